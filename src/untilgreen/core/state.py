@@ -175,9 +175,9 @@ def _checked(state: State, record: Record) -> Changes:
         changes["reference"] = verdict.tally
     if not work:
         return {**changes, "baseline": verdict}
-    if verdict.dodged:
+    if verdict.dodged and not record.get("reused"):
         changes["tampering_rounds"] = state.tampering_rounds | {work.round}
-    if verdict.leaning:
+    if verdict.leaning and not record.get("reused"):
         changes["leaning_rounds"] = state.leaning_rounds | {work.round}
     counted = bool(state.ledger) and state.ledger[-1][0].round == work.round
     if not (work.unfinished or counted):

@@ -18,7 +18,7 @@ def observe(run: Run) -> None:
     work, last = state.work, state.verdict
     if work and last and work.status in ("limited", "refused") and not work.changed and not state.resumed:
         # The agent never got to work, so the last verdict stands, and a bad key ends the run at once.
-        verdict, extras = last._replace(round=state.round, dodged="", seconds=0), {"tree": state.tree, "reused": True}
+        verdict, extras = last._replace(round=state.round, seconds=0), {"tree": state.tree, "reused": True}
         run.save(run.folder() / "feedback.txt", run.last_report())
     else:
         verdict, extras = _checked(run) if work else _baseline(run)
