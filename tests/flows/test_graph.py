@@ -201,3 +201,11 @@ def test_the_holdout_judges_the_merged_result_and_is_written_nowhere(project):
     assert ran.ending == (5, "holdout_failed", 1) and "hidden-word" in ran.err
     written = [path for path in (project.base / "seen", *project.state.rglob("*")) if path.is_file()]
     assert not [path for path in written if b"hidden-word" in path.read_bytes()]
+
+
+def test_a_secret_that_equals_a_commits_hash_is_masked_only_in_text(project):
+    project.env["CACHE_KEY"] = head = project.git("rev-parse", "HEAD")
+    ran = graph(project, {"a": {"run": f"echo {head} > done"}})
+    assert ran.ending == (0, "verified", 0)
+    assert project.git("show", f"{ran.json['branch']}:done") == head
+    assert project.records("started")[0]["nodes"][0]["text"] == "echo [masked:CACHE_KEY] > done"

@@ -20,8 +20,9 @@ from untilgreen.system.workspace import Workspace
 
 _CACHE_AFTER_RECORDS = 100
 _RUN_ID = r"\w[\w.-]{0,100}"
-# Masking these would break a run whose folder happens to hold a secret's value; `settings` is unmasked on reading.
-_UNMASKED_KEYS = ("type", "run", "root", "cwd", "entry", "status", "outcome", "session", "frozen", "changed")
+# Only free text is masked: a hash or a name that happens to hold a secret's value must stay usable.
+_FREE_TEXT = ("settings", "nodes", "arms", "label", "prompt", "text", "reason", "extras")
+_FREE_TEXT += ("error", "denied", "blocked", "leftovers", "failure", "dodged", "objection")  # type: ignore[assignment]
 
 
 def new_run_id() -> str:
@@ -155,9 +156,7 @@ class Journal:
     def append(self, kind: str, /, **fields: object) -> Record:
         assert self._writer is not None
         record = {"type": kind, "time": round(time.time(), 3), **fields}
-        masked = {
-            key: value if key in _UNMASKED_KEYS else _each_text(value, mask_text) for key, value in record.items()
-        }
+        masked = {key: _each_text(value, mask_text) if key in _FREE_TEXT else value for key, value in record.items()}
         line = json.dumps(masked, separators=(",", ":")).encode() + b"\n"
         try:
             while line:
