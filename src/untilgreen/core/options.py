@@ -102,7 +102,7 @@ def parse(argv: Sequence[str], options: Iterable[Option] = RUN_OPTIONS) -> Argum
             word = f"--jobs={short[1]}" if short[1] else "--jobs"
         flag, equals, value = word.partition("=")
         if word == "--" and "--agent-args" in table:
-            found.values["agent_args"] = tuple(reversed(remaining))
+            found.values["agent_args"] = (*found.values.get("agent_args", ()), *reversed(remaining))
             break
         if not _looks_like_option(word):
             found.words.append(word)
