@@ -131,3 +131,32 @@ def test_the_shell_loop_says_what_it_cannot_do(project):
 def test_closed_streams_do_not_end_a_run(project):
     assert project.run("sh", "-c", '"$@" <&- >&- 2>&-', "sh", LOOP, *project.scripted("touch done")).code == 0
     assert project.loop("status", "--json").ending == (0, "verified", 1)
+
+
+def test_the_agents_arguments_add_up_however_they_are_given(project):
+    ran = project.loop("--dry-run", "--json", "--agent-args=--one", "--", "--two")
+    assert ran.json["settings"]["agent_args"] == ["--one", "--two"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "año €".encode("cp1252"),
+        "año €".encode("utf-16"),
+        "添加导出功能".encode("gbk"),
+        "añade el IVA ".encode() + b"\xff ok",
+    ],
+    ids=["cp1252", "utf-16", "gbk", "a stray byte"],
+)
+def test_a_file_that_is_not_utf_8_is_never_read_in_silence(project, content):
+    project.write("task.md", content)
+    assert "task.md is not UTF-8, so it was read as" in project.loop("--prompt-file", "task.md", "--dry-run").err
+
+
+def test_a_file_in_an_unknown_encoding_is_refused_and_utf_8_needs_no_word(project):
+    project.write("task.md", "Добавь экспорт в CSV, пожалуйста".encode("cp1251"))
+    refused = project.loop("--prompt-file", "task.md", "--dry-run")
+    assert refused.code == 2
+    assert "Save it as UTF-8" in refused.err
+    project.write("task.md", "Добавь экспорт".encode("utf-8-sig"))
+    assert project.loop("--prompt-file", "task.md", "--dry-run").err == ""

@@ -8,7 +8,8 @@ from typing import NoReturn
 
 from untilgreen import __version__
 from untilgreen.core.errors import Interrupted, UsageError
-from untilgreen.system import signals
+from untilgreen.system import signals, textfiles
+from untilgreen.views.terminal import say
 
 # Each is a module here with `main(argv) -> int`, OPTIONS, and a docstring that is its help.
 COMMANDS = (
@@ -60,6 +61,7 @@ def _dispatch(argv: list[str]) -> int:
 def main() -> NoReturn:
     argv = sys.argv[1:]
     signals.install()
+    textfiles.tell_guesses_to(say)
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # closed; left so, its descriptor would go to the next file that we open
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115

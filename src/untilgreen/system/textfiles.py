@@ -1,7 +1,8 @@
 """Read the files that people type, however their editor saved them."""
 
-import codecs
 import sys
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,8 @@ from untilgreen.core.errors import UsageError
 
 LARGEST_FILE_BYTES = 2 * 2**20
 _INVISIBLE = ("\u00a0", "\u202f", "\u3000", "\u200b", "\ufeff")
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+# Left to guess among all encodings, the library takes a short Spanish text for Czech.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def read_text(path: Path | str) -> str:
@@ -32,19 +28,26 @@ def read_text(path: Path | str) -> str:
 
 
 def decode(data: bytes, name: str) -> str:
-    encodings = [encoding for bom, encoding in _BOMS if data.startswith(bom)][:1]
-    if not encodings and b"\0" in data:  # UTF-16 without its mark: Latin text has every other byte zero
-        encodings = ["utf-16-le" if data[1::2].count(0) > data[::2].count(0) else "utf-16-be"]
-        if data.count(0) < len(data) / 4:
-            raise UsageError(f"{name} is not text: it holds NUL bytes. Save it as UTF-8.")
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    raise UsageError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    """Turn a file's bytes into text. Any encoding but UTF-8 is a guess, which is told as a UnicodeWarning."""
+    import charset_normalizer  # heavy, and most of a hook's starts read no file
+
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=99, preemptive_behaviour=False)
+    # Valid UTF-8 is taken however odd it looks: the library's own best guess at a short line can be UTF-16.
+    texts = [text for text in readings if "\0" not in str(text) and (text.encoding == "utf_8" or text.chaos < 1)]
+    guess = min(texts, key=lambda text: text.encoding != "utf_8", default=None)
+    if guess is None:
+        raise UsageError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    if guess.encoding != "utf_8":
+        notice = f"{name} is not UTF-8, so it was read as {guess.encoding}. If that is wrong, save it as UTF-8."
+        warnings.warn(notice, UnicodeWarning, stacklevel=1)
+    return str(guess).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def tell_guesses_to(tell: Callable[[str], None]) -> None:
+    """Show each guess at an encoding to the user, once."""
+    warnings.simplefilter("ignore")
+    warnings.simplefilter("default", UnicodeWarning)
+    warnings.showwarning = lambda message, *_where: tell(f"warning: {message}")  # type: ignore[assignment]
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
