@@ -10,7 +10,7 @@ PACKAGE = ROOT / "src" / "untilgreen"
 LAYERS = [
     {"core"},
     {"system", "replay"},
-    {"agents", "checks"},
+    {"agents", "verify"},
     {"engine"},
     {"flows", "views"},
     {"hooks", "demo"},

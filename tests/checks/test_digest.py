@@ -1,6 +1,6 @@
 import pytest
 
-from untilgreen.checks.digest import Digest
+from untilgreen.verify.digest import Digest
 
 
 def digest(*blocks):

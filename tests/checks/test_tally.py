@@ -3,8 +3,8 @@
 import pytest
 
 from tests.checks.shops import FIX, PYTEST, append, stock
-from untilgreen.checks.tally import TallyReader, way_out
 from untilgreen.core.records import Tally
+from untilgreen.verify.tally import TallyReader, way_out
 
 JEST = "Test Suites: 1 failed, 1 passed, 2 total\nTests:       1 failed, 1 skipped, 1 todo, 2 passed, 5 total\n"
 JEST_GREEN = "Test Suites: 2 passed, 2 total\nTests:       1 skipped, 1 todo, 3 passed, 5 total\n"

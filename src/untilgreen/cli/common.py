@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from untilgreen.checks import swap
 from untilgreen.core.errors import UsageError
 from untilgreen.core.options import Arguments
 from untilgreen.core.result import refusal
@@ -16,6 +15,7 @@ from untilgreen.engine.failures import as_stop
 from untilgreen.system.journal import Journal
 from untilgreen.system.secrets import mask_text
 from untilgreen.system.workspace import Workspace
+from untilgreen.verify import swap
 from untilgreen.views.terminal import say
 
 

@@ -9,9 +9,6 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from untilgreen import agents
-from untilgreen.checks import conventions, frozen, holdout, project
-from untilgreen.checks.check import Checker, Report, require_startable, run_checks
-from untilgreen.checks.conventions import Globs
 from untilgreen.core.errors import LoopError
 from untilgreen.core.settings import Settings
 from untilgreen.core.text import duration, listed, one_line, plural
@@ -25,6 +22,9 @@ from untilgreen.system.snapshots import CACHES
 from untilgreen.system.streams import Tail
 from untilgreen.system.supervisor import Supervisor
 from untilgreen.system.workspace import Workspace, is_repository
+from untilgreen.verify import conventions, frozen, holdout, project
+from untilgreen.verify.check import Checker, Report, require_startable, run_checks
+from untilgreen.verify.conventions import Globs
 
 TESTED = {"pi": "1.10.0", "omp": "18.2.3", "claude": "2.1.358", "codex": "0.177.3"}
 SLOW_CHECK_SECONDS = 120

@@ -6,13 +6,13 @@ verification differs from it. Freeze before the work, while the ticket is red.
 
 import sys
 
-from untilgreen.checks import project, rubric
 from untilgreen.cli import common
 from untilgreen.cli.verify import judge
 from untilgreen.core import options
 from untilgreen.core.errors import UsageError
 from untilgreen.core.text import listed
 from untilgreen.system.git import git_try
+from untilgreen.verify import project, rubric
 from untilgreen.views.terminal import say
 
 OPTIONS = (options.switch("all", "freeze every ticket"),)

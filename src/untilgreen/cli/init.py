@@ -9,12 +9,12 @@ import shlex
 import sys
 from pathlib import Path
 
-from untilgreen.checks import project
-from untilgreen.checks.discovery import test_commands
 from untilgreen.cli import common
 from untilgreen.core import options, values
 from untilgreen.core.errors import UsageError
 from untilgreen.core.options import Option
+from untilgreen.verify import project
+from untilgreen.verify.discovery import test_commands
 from untilgreen.views.terminal import say
 
 OPTIONS = (Option("until", values.several, "CMD", "the test command, in place of the one found (repeatable)"),)

@@ -9,8 +9,6 @@ import os
 import sys
 from pathlib import Path
 
-from untilgreen.checks import project, rubric, tally
-from untilgreen.checks.check import Checker
 from untilgreen.cli import common
 from untilgreen.core import options, values
 from untilgreen.core.errors import Interrupted, UsageError
@@ -22,6 +20,8 @@ from untilgreen.system.git import git, git_try
 from untilgreen.system.secrets import check_environment
 from untilgreen.system.supervisor import Supervisor
 from untilgreen.system.textfiles import decode, parse_toml
+from untilgreen.verify import project, rubric, tally
+from untilgreen.verify.check import Checker
 from untilgreen.views.terminal import say
 
 OPTIONS = (Option("base", values.words, "REF", "judge by this commit's rubric, as a gate on a pull request does"),)

@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
-from untilgreen.checks import swap
 from untilgreen.core.errors import UsageError
 from untilgreen.core.records import Record
 from untilgreen.system import places
@@ -13,6 +12,7 @@ from untilgreen.system.git import environment, git
 from untilgreen.system.journal import Journal
 from untilgreen.system.snapshots import Snapshots
 from untilgreen.system.workspace import Workspace
+from untilgreen.verify import swap
 
 
 class Recorded(NamedTuple):

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from untilgreen import agents
-from untilgreen.checks import holdout, project
-from untilgreen.checks.rubric import DEFAULT_CHECK
 from untilgreen.core.errors import UsageError
 from untilgreen.core.options import Arguments
 from untilgreen.core.settings import Settings
@@ -15,6 +13,8 @@ from untilgreen.core.text import did_you_mean, one_line
 from untilgreen.system import signals
 from untilgreen.system.textfiles import read_text
 from untilgreen.system.workspace import Workspace
+from untilgreen.verify import holdout, project
+from untilgreen.verify.rubric import DEFAULT_CHECK
 
 CI_MAX_WAIT = 600
 # Giving one of a group takes back what a lower layer said of the others.

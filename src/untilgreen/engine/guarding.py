@@ -4,10 +4,6 @@ import os
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
-from untilgreen.checks import conventions, frozen, project, rubric, tally, watched
-from untilgreen.checks.check import Report, run_checks
-from untilgreen.checks.frozen import Entries
-from untilgreen.checks.swap import swapped
 from untilgreen.core.errors import UsageError
 from untilgreen.core.records import Tally
 from untilgreen.core.text import listed
@@ -16,6 +12,10 @@ from untilgreen.system import overwrite
 from untilgreen.system.commands import named_paths, simple_commands
 from untilgreen.system.git import git_try
 from untilgreen.system.snapshots import EMPTY_TREE
+from untilgreen.verify import conventions, frozen, project, rubric, tally, watched
+from untilgreen.verify.check import Report, run_checks
+from untilgreen.verify.frozen import Entries
+from untilgreen.verify.swap import swapped
 
 _MOST_IGNORED_FILES = 500  # more than that are a tool's output, and too slow to swap
 TAG = "tag rubric/"  # how a tag is named among files

@@ -7,8 +7,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from untilgreen.checks import holdout, project, swap
-from untilgreen.checks.check import require_startable
 from untilgreen.core import options, text
 from untilgreen.core.errors import Interrupted, LoopError, UsageError
 from untilgreen.core.records import FINAL_OUTCOMES, FORMAT, Stop
@@ -26,6 +24,8 @@ from untilgreen.system.processes import Identity
 from untilgreen.system.secrets import mask_files
 from untilgreen.system.supervisor import Supervisor
 from untilgreen.system.workspace import Workspace
+from untilgreen.verify import holdout, project, swap
+from untilgreen.verify.check import require_startable
 
 # What a resume may change: never the task or who decides.
 RESUME_OPTIONS = options.named(

@@ -2,7 +2,6 @@
 
 import time
 
-from untilgreen.checks.check import Report, run_checks
 from untilgreen.core import text
 from untilgreen.core.decision import counts_as_done
 from untilgreen.core.records import Verdict
@@ -10,6 +9,7 @@ from untilgreen.engine import guarding
 from untilgreen.engine.run import Run
 from untilgreen.system import signals
 from untilgreen.system.git import git_try
+from untilgreen.verify.check import Report, run_checks
 
 
 def observe(run: Run) -> None:

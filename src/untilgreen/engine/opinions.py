@@ -4,12 +4,12 @@ from contextlib import closing
 
 from untilgreen import agents
 from untilgreen.agents.call import Tools
-from untilgreen.checks import project, rubric
 from untilgreen.core import messages, text
 from untilgreen.core.decision import spent_budget, time_left
 from untilgreen.core.errors import AgentError, UsageError
 from untilgreen.core.reply import Reply, closing_line
 from untilgreen.engine.run import Run
+from untilgreen.verify import project, rubric
 
 LONGEST_CONVERSATION = 60_000
 LONGEST_DIFF = 120_000

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from untilgreen.checks import frozen
-from untilgreen.checks.check import run_checks
 from untilgreen.core.state import State
 from untilgreen.engine.run import Run, Unwatched
 from untilgreen.system.commands import simple_commands
 from untilgreen.system.journal import Journal
 from untilgreen.system.supervisor import Supervisor
 from untilgreen.system.workspace import Workspace
+from untilgreen.verify import frozen
+from untilgreen.verify.check import run_checks
 
 _WRITERS = ("write", "edit", "multiedit", "notebookedit", "ast_edit", "apply_patch")
 _SHELLS = ("bash", "exec_command", "shell")

@@ -8,9 +8,6 @@ from pathlib import Path
 from typing import Protocol
 
 from untilgreen.agents.call import Call, Request, Tools
-from untilgreen.checks import rubric
-from untilgreen.checks.check import Checker
-from untilgreen.checks.frozen import Freezer
 from untilgreen.core.decision import spent_budget, time_left
 from untilgreen.core.errors import Interrupted
 from untilgreen.core.records import Record
@@ -23,6 +20,9 @@ from untilgreen.system.secrets import check_environment, mask
 from untilgreen.system.snapshots import Snapshots
 from untilgreen.system.supervisor import Supervisor
 from untilgreen.system.workspace import Workspace
+from untilgreen.verify import rubric
+from untilgreen.verify.check import Checker
+from untilgreen.verify.frozen import Freezer
 
 
 class Watcher(Protocol):

@@ -8,12 +8,12 @@ from contextlib import closing
 
 from untilgreen.agents import activity, transcripts
 from untilgreen.agents.prices import priced_together
-from untilgreen.checks import conventions
 from untilgreen.core.decision import reached_cap
 from untilgreen.core.text import listed
 from untilgreen.core.usage import Usage
 from untilgreen.engine import guarding
 from untilgreen.engine.run import Run
+from untilgreen.verify import conventions
 
 _LAST_WRITES_SECONDS = 2
 

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from untilgreen.checks import conventions
-from untilgreen.checks.check import Checker
 from untilgreen.core import text
 from untilgreen.core.errors import UsageError
 from untilgreen.core.flow import Node
@@ -26,6 +24,8 @@ from untilgreen.system.git import git, names
 from untilgreen.system.journal import Journal
 from untilgreen.system.secrets import check_environment
 from untilgreen.system.worktrees import Repository, Worktree
+from untilgreen.verify import conventions
+from untilgreen.verify.check import Checker
 
 
 class OutOfTime(UsageError):

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from untilgreen import agents
-from untilgreen.checks import project, rubric
-from untilgreen.checks.project import anchored
 from untilgreen.core import comparison, options, values
 from untilgreen.core.errors import UsageError
 from untilgreen.core.flow import FlowState, Node
@@ -26,6 +24,8 @@ from untilgreen.system.journal import Journal
 from untilgreen.system.textfiles import read_toml
 from untilgreen.system.workspace import Workspace
 from untilgreen.system.worktrees import Repository, Worktree
+from untilgreen.verify import project, rubric
+from untilgreen.verify.project import anchored
 
 DEFAULT_TRIALS = 3
 MOST_TRIALS = 1000

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from untilgreen.checks.project import anchored
 from untilgreen.core import options, schedule, values
 from untilgreen.core.errors import UsageError
 from untilgreen.core.flow import FINAL_CHECK, Node
@@ -13,6 +12,7 @@ from untilgreen.core.options import FILE_OPTIONS
 from untilgreen.core.text import did_you_mean, one_line
 from untilgreen.flows.planning import JOBS, Blueprint, Planner, key
 from untilgreen.system.textfiles import read_toml
+from untilgreen.verify.project import anchored
 
 MOST_NODES = 1000
 DEFAULT_JOBS = 4

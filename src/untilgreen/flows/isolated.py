@@ -12,8 +12,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from untilgreen.checks import frozen, holdout, project
-from untilgreen.checks.check import Checker, require_startable
 from untilgreen.core import text
 from untilgreen.core.errors import UsageError
 from untilgreen.core.records import FINAL_OUTCOMES
@@ -30,6 +28,8 @@ from untilgreen.system.secrets import unmask
 from untilgreen.system.supervisor import Supervisor
 from untilgreen.system.workspace import Workspace
 from untilgreen.system.worktrees import BRANCHES, Repository, Worktree
+from untilgreen.verify import frozen, holdout, project
+from untilgreen.verify.check import Checker, require_startable
 
 CHECKOUT = "LOOP_CHECKOUT"  # tells --setup where the user's checkout is
 

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 
-from untilgreen.checks.check import REPORT_BYTES
 from untilgreen.core import schedule, text
 from untilgreen.core.records import Stop
 from untilgreen.engine import lifecycle, opinions
@@ -13,6 +12,7 @@ from untilgreen.system.git import git
 from untilgreen.system.journal import Journal
 from untilgreen.system.secrets import unmask
 from untilgreen.system.streams import CappedLog
+from untilgreen.verify.check import REPORT_BYTES
 
 
 def attempt_prompt(attempt: Attempt) -> Stop:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from untilgreen.checks import holdout
 from untilgreen.core import options, schedule, text, values
 from untilgreen.core.errors import UsageError
 from untilgreen.core.flow import FlowState, Node, fold
@@ -21,6 +20,7 @@ from untilgreen.system.journal import Journal, new_run_id
 from untilgreen.system.processes import Identity
 from untilgreen.system.workspace import Workspace
 from untilgreen.system.worktrees import Repository
+from untilgreen.verify import holdout
 
 JOBS = Option("jobs", values.count, "N", "parts at a time (also -j N)")
 _NOT_FLAGS = ("prompt", "prompt-file", "repeat", "judge", "worktree", "commit", "confirm", "gate-commits")

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from untilgreen.checks import project, rubric
 from untilgreen.core import schedule, text
 from untilgreen.core.errors import UsageError
 from untilgreen.core.flow import FINAL_CHECK, FIRST_CHECK, Node
@@ -17,6 +16,7 @@ from untilgreen.flows.planning import Blueprint, Planner
 from untilgreen.system.git import git_try
 from untilgreen.system.workspace import Workspace
 from untilgreen.system.worktrees import Repository
+from untilgreen.verify import project, rubric
 
 
 def load(cwd: Path, flags: Mapping[str, Any]) -> Blueprint:

@@ -47,7 +47,7 @@ def tell_guesses_to(tell: Callable[[str], None]) -> None:
     """Show each guess at an encoding to the user, once."""
     warnings.simplefilter("ignore")
     warnings.simplefilter("default", UnicodeWarning)
-    warnings.showwarning = lambda message, *_where: tell(f"warning: {message}")  # type: ignore[assignment]
+    warnings.showwarning = lambda message, *_where: tell(f"warning: {message}")
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from untilgreen.checks import tally
-from untilgreen.checks.digest import Digest
 from untilgreen.core import text
 from untilgreen.core.errors import CheckError
 from untilgreen.core.records import Tally
@@ -16,6 +14,8 @@ from untilgreen.system.commands import why_unstartable
 from untilgreen.system.secrets import StreamMask, mask_text
 from untilgreen.system.streams import CappedLog
 from untilgreen.system.supervisor import Supervisor
+from untilgreen.verify import tally
+from untilgreen.verify.digest import Digest
 
 REPORT_BYTES = 5000  # with the notes around it, feedback stays under 6 KB
 _BLOCK_BYTES = 2**16

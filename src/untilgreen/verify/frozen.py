@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from untilgreen.checks import conventions, project
-from untilgreen.checks.conventions import Globs
 from untilgreen.core.settings import Settings
 from untilgreen.system import overwrite, places
 from untilgreen.system.commands import named_paths
 from untilgreen.system.snapshots import EMPTY_TREE, Entry, Snapshots
+from untilgreen.verify import conventions, project
+from untilgreen.verify.conventions import Globs
 
 Entries = dict[str, Entry | None]  # None: there is no such file
 

@@ -9,10 +9,10 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from untilgreen.checks.frozen import Entries
 from untilgreen.system import overwrite, places
 from untilgreen.system.snapshots import Entry, Snapshots
 from untilgreen.system.workspace import Workspace
+from untilgreen.verify.frozen import Entries
 
 NOTE = "swap.json"
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
-from untilgreen.checks import conventions
-from untilgreen.checks.frozen import Entries
 from untilgreen.system.snapshots import LINK, Entry, Snapshots
+from untilgreen.verify import conventions
+from untilgreen.verify.frozen import Entries
 
 
 class Edits(NamedTuple):
@@ -77,7 +77,7 @@ def only_extended(snapshots: Snapshots, path: str, original: Entry | None) -> bo
 
 
 def _merged_manifest(snapshots: Snapshots, path: str, old: Entry | None, new: Entry) -> Entry | None:
-    from untilgreen.checks.manifests import with_original_settings
+    from untilgreen.verify.manifests import with_original_settings
 
     content = with_original_settings(os.path.basename(path), old and snapshots.read(old), snapshots.read(new))
     return None if content is None else snapshots.keep(new.mode, content)

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from untilgreen.checks import frozen, project
-from untilgreen.checks.conventions import Globs
 from untilgreen.system.git import git, git_text, git_try, names
 from untilgreen.system.workspace import is_repository
+from untilgreen.verify import frozen, project
+from untilgreen.verify.conventions import Globs
 
 TAGS = "refs/tags/rubric/"
 PIN_VARIABLE = "LOOP_RUBRIC"  # "COMMIT ROOT": a run's checks judge by this commit, wherever the tags point by now
