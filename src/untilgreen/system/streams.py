@@ -15,17 +15,35 @@ class Tail:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._data = bytearray()
+        self.data = bytearray()
 
     def write(self, data: bytes) -> None:
-        self._data += data
-        del self._data[: -self._limit]
-
-    def data(self) -> bytes:
-        return bytes(self._data)
+        self.data += data
+        del self.data[: -self._limit]
 
     def text(self) -> str:
-        return self._data.decode(errors="replace")
+        return self.data.decode(errors="replace")
+
+
+class BothEnds:
+    """Passes on a stream's first `head` bytes as they come and, at `close`, its last `tail` bytes."""
+
+    def __init__(self, sink: Callable[[bytes], object], head: int, tail: int) -> None:
+        self._sink, self._room, self._tail = sink, head, Tail(tail)
+        self._left_out = -tail  # above zero once the tail has overflowed
+
+    def write(self, data: bytes) -> None:
+        head, rest = data[: self._room], data[self._room :]
+        if head:
+            self._sink(head)
+            self._room -= len(head)
+        self._tail.write(rest)
+        self._left_out += len(rest)
+
+    def close(self) -> None:
+        if self._left_out > 0:
+            self._sink(f"\n[... {self._left_out:,} bytes left out ...]\n".encode())
+        self._sink(bytes(self._tail.data))
 
 
 class CappedLog:
@@ -33,28 +51,16 @@ class CappedLog:
 
     def __init__(self, path: Path) -> None:
         self._file = open(path, "ab", buffering=0)  # noqa: SIM115
-        self._room = max(0, LOG_HEAD_BYTES - self._file.tell())
+        self._ends = BothEnds(self._file.write, max(0, LOG_HEAD_BYTES - self._file.tell()), LOG_TAIL_BYTES)
         self._mask = StreamMask()
-        self._tail = Tail(LOG_TAIL_BYTES)
-        self._overflow = 0
 
     def write(self, data: bytes) -> None:
-        self._keep(self._mask.feed(data))
-
-    def _keep(self, data: bytes) -> None:
-        head, rest = data[: self._room], data[self._room :]
-        if head:
-            self._file.write(head)
-            self._room -= len(head)
-        self._tail.write(rest)
-        self._overflow += len(rest)
+        self._ends.write(self._mask.feed(data))
 
     def close(self) -> None:
         with self._file:
-            self._keep(self._mask.flush())
-            if self._overflow > LOG_TAIL_BYTES:
-                self._file.write(f"\n[... {self._overflow - LOG_TAIL_BYTES:,} bytes left out ...]\n".encode())
-            self._file.write(self._tail.data())
+            self._ends.write(self._mask.flush())
+            self._ends.close()
 
 
 class Lines:

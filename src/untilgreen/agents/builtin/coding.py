@@ -13,7 +13,7 @@ from untilgreen.agents.builtin.tools import Tool, ToolError
 from untilgreen.core.text import plain
 from untilgreen.system.children import Command
 from untilgreen.system.secrets import SHORTEST_SECRET, is_secret
-from untilgreen.system.streams import Tail
+from untilgreen.system.streams import BothEnds
 from untilgreen.system.supervisor import Supervisor
 
 LONGEST_OUTPUT = 24_000
@@ -22,7 +22,7 @@ LARGEST_EDIT_BYTES = 10 * 2**20
 
 
 def coding_tools(root: Path | str, cwd: Path | str | None = None, keep_processes: bool = False) -> list[Tool]:
-    """File tools stay inside `root`. `keep_processes` leaves what a command put in the background running."""
+    """Make the four tools. File tools stay inside `root`; `keep_processes` spares commands' background processes."""
     workspace = _Workspace(Path(root).resolve(), Path(cwd or root).resolve(), keep_processes)
     writing = (workspace.write, workspace.edit, workspace.bash)
     return [Tool(workspace.read, writes=False), *(Tool(function, writes=True) for function in writing)]
@@ -44,7 +44,8 @@ class _Workspace:
         """Read a text file from line `offset` on, or list a folder."""
         real = self._inside(path)
         if real.is_dir():
-            return "\n".join(sorted(entry.name + "/" * entry.is_dir() for entry in real.iterdir())[offset - 1 :])
+            names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in real.iterdir())
+            return "\n".join(names[offset - 1 :])
         page = ""
         with open(real, encoding="utf-8", errors="replace") as file:
             lines = iter(lambda: file.readline(LONGEST_LINE), "")
@@ -80,35 +81,20 @@ class _Workspace:
     def bash(self, command: str, timeout: Annotated[float, Field(gt=0, le=1800)] = 120) -> str:
         """Run a shell command, with no input, for at most `timeout` seconds. Each call starts a new shell."""
         shell = Command([shutil.which("bash") or "/bin/sh", "-c", command], self._cwd, _without_model_keys())
-        output = _BothEnds()
-        ended = Supervisor(f"BASH_{os.getpid()}").run(shell, timeout, [output.write], spare=self._keep_processes)
+        kept = bytearray()
+        ends = BothEnds(kept.extend, LONGEST_OUTPUT // 2, LONGEST_OUTPUT // 2)
+        ended = Supervisor(f"BASH_{os.getpid()}").run(shell, timeout, [ends.write], spare=self._keep_processes)
+        ends.close()
+        output = plain(kept.decode(errors="replace"))
         if ended.timed_out:
-            raise ToolError(f"{output.text()}\n[Timed out after {timeout:g} s, and was ended.]".lstrip())
+            raise ToolError(f"{output}\n[Timed out after {timeout:g} s, and was ended.]".lstrip())
         if ended.code:
-            raise ToolError(f"{output.text()}\n[Exit status {ended.code}.]".lstrip())
-        return output.text()
-
-
-class _BothEnds:
-    """The start and the end of a stream of any size."""
-
-    def __init__(self) -> None:
-        self._head, self._tail, self._size = b"", Tail(LONGEST_OUTPUT // 2), 0
-
-    def write(self, data: bytes) -> None:
-        room = LONGEST_OUTPUT // 2 - len(self._head)
-        self._head += data[:room]
-        self._tail.write(data[room:])
-        self._size += len(data)
-
-    def text(self) -> str:
-        dropped = self._size - LONGEST_OUTPUT
-        gap = f"\n[... {dropped:,} bytes left out ...]\n".encode() if dropped > 0 else b""
-        return plain((self._head + gap + self._tail.data()).decode(errors="replace"))
+            raise ToolError(f"{output}\n[Exit status {ended.code}.]".lstrip())
+        return output
 
 
 def _without_model_keys() -> dict[str, str]:
-    """Also drops a key's copies, as after OPENAI_API_KEY=$DEEPSEEK_API_KEY."""
+    """The environment without the providers' keys, or their copies, as after OPENAI_API_KEY=$DEEPSEEK_API_KEY."""
     prefixes = tuple(f"{provider.upper()}_" for provider in CREDENTIALS)
     hidden = {n for n in os.environ if n.startswith(prefixes) and (is_secret(n) or n.endswith("_CUSTOM_HEADERS"))}
     keys = {os.environ[name] for name in hidden if len(os.environ[name]) >= SHORTEST_SECRET}
