@@ -1,6 +1,5 @@
 """One round in a process of its own: the message on stdin, events as JSON lines on stdout."""
 
-import gc
 import json
 import os
 import sys
@@ -30,7 +29,6 @@ def main(job_json: str) -> None:
     tools = coding_tools(job.root, Path.cwd(), keep_processes=True)  # the end of the round ends them
     go_ahead = os.open(job.go_ahead, os.O_RDONLY | os.O_NONBLOCK)  # a plain open would hang if the runner were dead
     os.set_blocking(go_ahead, True)
-    gc.disable()  # an SDK loads thousands of classes, and going over them again and again is a third of the start
     try:
         agent = Agent(
             job.model,
@@ -41,8 +39,6 @@ def main(job_json: str) -> None:
             confirm=partial(ask_on, job.terminal) if job.confirm else lambda name, arguments: True,
             watch=partial(_report, go_ahead),
         )
-        gc.freeze()
-        gc.enable()
         answer = agent.run(sys.stdin.buffer.read().decode(), Conversation(Path(job.session)))
         _emit("answer", text=answer.text)
     except ModelError as error:
