@@ -4,11 +4,13 @@ It ends when the model stops asking for tools, or when it is made to sum up: at 
 or sooner if it only repeats itself. Nothing that a tool does ends it.
 """
 
+import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
 
 from untilgreen.agents.builtin.conversation import Conversation, Message, ToolCall
-from untilgreen.agents.builtin.models import Model, Turn, connect
+from untilgreen.agents.builtin.models import Turn, locate
 from untilgreen.agents.builtin.tools import Tool, ToolError
 from untilgreen.agents.builtin.trace import Answer, Result, Step, Stop
 from untilgreen.agents.builtin.veto import Confirm, ask_person
@@ -23,6 +25,23 @@ CALL_CUT_OFF = "Not run: your reply was cut off by the token limit. Call again, 
 REPEATED = "\n\n[You have made this same call three times running. Do something else: one more ends your turn.]"
 DECLINED = "Not run: the user did not allow this call. Do not try it again or work around it; say what is left undone."
 SUM_UP = "Your turn is over and tools are off. Say what you found or did, and what is still missing."
+
+
+class Model(Protocol):
+    name: str
+
+    def reply(self, system: str, messages: Sequence[Message], tools: Sequence[Tool], may_call: bool) -> Turn: ...
+
+
+def _connect(model: str | None, base_url: str | None) -> Model:
+    endpoint = locate(model, base_url, os.environ)
+    if endpoint.provider == "anthropic":
+        from untilgreen.agents.builtin.anthropic_messages import AnthropicMessages
+
+        return AnthropicMessages(endpoint)
+    from untilgreen.agents.builtin.openai_chat import OpenAIChat
+
+    return OpenAIChat(endpoint)
 
 
 class Agent:
@@ -46,7 +65,7 @@ class Agent:
                 raise TypeError(f"{tool!r} is not a tool. Put @tool(writes=False) or @tool(writes=True) above it.")
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise ValueError(f"Two tools are named {tool.name}. Rename one.")
-        self.model = connect(model, base_url) if model is None or isinstance(model, str) else model
+        self.model = _connect(model, base_url) if model is None or isinstance(model, str) else model
         self.system, self.max_steps, self.confirm, self.watch = system, max_steps, confirm, watch
 
     def run(self, prompt: str, conversation: Conversation | None = None) -> Answer:
@@ -62,7 +81,8 @@ class Agent:
             turn = self._think(conversation, steps, may_call=True)
             calls = turn.message.calls
             asked = [(call.name, call.parsed() or call.arguments) for call in calls]
-            previous, repeats = asked, repeats + 1 if asked == previous else 1
+            repeats = repeats + 1 if asked == previous else 1
+            previous = asked
             pieces = [] if calls else [*pieces, turn.message.text]
             if not calls and not turn.cut_off:
                 return Answer("\n".join(pieces), "finished", steps)
@@ -95,7 +115,7 @@ class Agent:
     def _act(
         self, conversation: Conversation, step: Step, calls: Iterable[ToolCall], refusal: str = "", note: str = ""
     ) -> None:
-        """Every call gets a result under its id, whether it runs or not."""
+        """Run the calls, or refuse them. Either way each gets a result under its id."""
         for call in calls:
             self.watch(call)
             result = Result(call, refusal, "failed") if refusal else self._use(call)
@@ -105,12 +125,10 @@ class Agent:
             self.watch(result)
 
     def _use(self, call: ToolCall) -> Result:
-        tool = self.tools.get(call.name)
-        if tool is None:
-            return Result(
-                call, f"Unknown tool {call.name}. The tools are: {', '.join(self.tools) or 'none'}.", "failed"
-            )
         try:
+            if call.name not in self.tools:
+                raise ToolError(f"Unknown tool {call.name}. The tools are: {', '.join(self.tools) or 'none'}.")
+            tool = self.tools[call.name]
             arguments = tool.validate(call)
             if tool.writes and not self.confirm(tool.name, arguments):
                 return Result(call, DECLINED, "declined")

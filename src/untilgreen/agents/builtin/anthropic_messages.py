@@ -43,7 +43,7 @@ class AnthropicMessages:
 
 
 def _wire(messages: Sequence[Message]) -> list[dict[str, Any]]:
-    """Roles alternate, and all the results of one turn travel in one user message."""
+    """The messages in the API's form: roles alternate, and all the results of one turn travel in one user message."""
     blocks = [("assistant" if m.role == "assistant" else "user", block) for m in messages for block in _blocks(m)]
     wire: list[dict[str, Any]] = [
         {"role": role, "content": [block for _, block in run]} for role, run in groupby(blocks, lambda pair: pair[0])

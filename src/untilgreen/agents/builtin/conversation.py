@@ -15,7 +15,7 @@ class ToolCall(NamedTuple):
     arguments: str  # as the model wrote them, which may not be JSON
 
     def parsed(self) -> dict[str, Any] | None:
-        """None unless the arguments are a JSON object."""
+        """The arguments if they are a JSON object, or else None."""
         try:
             value = json.loads(self.arguments.strip() or "{}")
         except (ValueError, RecursionError):
@@ -33,7 +33,7 @@ class Message(NamedTuple):
 
 
 class Conversation:
-    """With a `path`, it starts from that file and replaces it at each message, so a kill leaves it whole."""
+    """The messages so far. A `path` is read at the start and replaced at each message, so a kill leaves it whole."""
 
     def __init__(self, path: Path | None = None) -> None:
         self.messages: list[Message] = []

@@ -34,7 +34,7 @@ def model_error(error: Any, server: Any) -> ModelError:
 
 
 def skip_long_waits(response: Any) -> None:
-    """An HTTP hook. An SDK may sleep through any Retry-After, unseen; a long wait is the caller's to decide."""
+    """An HTTP hook that leaves a long wait to the caller: an SDK may sleep through any Retry-After, unseen."""
     if (_retry_at(response) or 0) > time.time() + LONGEST_SDK_WAIT_SECONDS:
         response.headers["x-should-retry"] = "false"
 

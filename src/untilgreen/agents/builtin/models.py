@@ -1,18 +1,14 @@
-"""What the loop needs of a model, and how a name such as `anthropic/NAME` becomes one. Imports no SDK."""
+"""Find the server and the key for a name such as `anthropic/NAME`. Imports no SDK."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from untilgreen.agents.builtin.conversation import Message
 from untilgreen.core.errors import AgentError, UsageError
 from untilgreen.core.text import one_line
 from untilgreen.core.usage import Usage
-
-if TYPE_CHECKING:
-    from untilgreen.agents.builtin.tools import Tool
 
 # The variables with which each SDK can sign in.
 CREDENTIALS = {
@@ -37,12 +33,6 @@ class Turn(NamedTuple):
     cut_off: bool = False  # by the token limit
 
 
-class Model(Protocol):
-    name: str
-
-    def reply(self, system: str, messages: Sequence[Message], tools: "Sequence[Tool]", may_call: bool) -> Turn: ...
-
-
 class Endpoint(NamedTuple):
     provider: str
     name: str
@@ -60,13 +50,17 @@ def locate(model: str | None, base_url: str | None, env: Mapping[str, str]) -> E
     base_url = base_url or env.get(f"{provider.upper()}_BASE_URL") or None
     if base_url and not _is_address(base_url):
         raise UsageError(f"The base URL {one_line(base_url)!r} is no address. Write it like http://localhost:8080/v1.")
-    signed_in = any(env.get(variable) for variable in CREDENTIALS[provider])
+    return Endpoint(provider, name, base_url, _stand_in_key(CREDENTIALS[provider], base_url, env))
+
+
+def _stand_in_key(variables: tuple[str, ...], base_url: str | None, env: Mapping[str, str]) -> str | None:
+    signed_in = any(map(env.get, variables))
     if not (signed_in or base_url):
-        raise AgentError(f"The built-in agent has no key: {CREDENTIALS[provider][0]} is not set. {WAYS}")
-    key = env.get(CREDENTIALS[provider][0], "")
+        raise AgentError(f"The built-in agent has no key: {variables[0]} is not set. {WAYS}")
+    key = env.get(variables[0], "")
     if not (key.isascii() and key.isprintable() and key == key.strip()):  # the HTTP library's error would quote it
-        raise AgentError(f"{CREDENTIALS[provider][0]} holds a space, a line break or an accent. Set it again.")
-    return Endpoint(provider, name, base_url, None if signed_in else "none")
+        raise AgentError(f"{variables[0]} holds a space, a line break or an accent. Set it again.")
+    return None if signed_in else "none"
 
 
 def _is_address(url: str) -> bool:
@@ -74,14 +68,3 @@ def _is_address(url: str) -> bool:
         parts = urlsplit(url)
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
     return False
-
-
-def connect(model: str | None, base_url: str | None = None) -> Model:
-    endpoint = locate(model, base_url, os.environ)
-    if endpoint.provider == "anthropic":
-        from untilgreen.agents.builtin.anthropic_messages import AnthropicMessages
-
-        return AnthropicMessages(endpoint)
-    from untilgreen.agents.builtin.openai_chat import OpenAIChat
-
-    return OpenAIChat(endpoint)

@@ -55,7 +55,7 @@ def _turn(reply: dict[str, Any]) -> Turn:
 
 
 def _call(call: dict[str, Any]) -> ToolCall:
-    """Local servers may leave out the id, or send the arguments as an object."""
+    """Read a tool call. Local servers may leave out the id, or send the arguments as an object."""
     arguments = call["function"].get("arguments") or ""
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     return ToolCall(call.get("id") or f"call_{os.urandom(6).hex()}", call["function"].get("name") or "unnamed", text)

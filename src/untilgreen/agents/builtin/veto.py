@@ -21,7 +21,7 @@ def ask_person(name: str, arguments: Mapping[str, object]) -> bool:
 
 
 def ask_on(terminal: str | None, name: str, arguments: Mapping[str, object]) -> bool:
-    """Only a typed yes allows the call."""
+    """Ask on this terminal. Only a typed yes allows the call."""
     if terminal is None:
         return False
     shown = "".join(f"  {key}: {_visible(value)}\n" for key, value in arguments.items())
@@ -35,6 +35,6 @@ def ask_on(terminal: str | None, name: str, arguments: Mapping[str, object]) -> 
 
 
 def _visible(value: object) -> str:
-    """Control characters are spelled out, not dropped: the person must see exactly what would run."""
+    """Spell out control characters, and drop none: the person must see exactly what would run."""
     spelled = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in str(value))
     return spelled.replace("\n", "\n    | ")
