@@ -1,7 +1,7 @@
 """The table of agents. An adapter is a module that meets `Agent`."""
 
 import importlib
-import os
+import shutil
 from typing import Protocol, cast
 
 from untilgreen.agents.call import Call
@@ -31,8 +31,7 @@ class Agent(Protocol):
 
 def installed(name: str) -> bool:
     program = PROGRAMS[name]
-    paths = (os.path.join(folder, program or "") for folder in os.get_exec_path())
-    return program is None or any(os.path.isfile(path) and os.access(path, os.X_OK) for path in paths)
+    return program is None or shutil.which(program) is not None
 
 
 def first_installed() -> str:

@@ -28,7 +28,7 @@ def users(call: Call, permissions: Collection[str]) -> list[str]:
 
 
 def workspace_flag(call: Call) -> list[str]:
-    """An agent that is confined to its directory must still reach the rest of the repository."""
+    """The flag that lets an agent that is confined to its directory reach the rest of the repository."""
     cwd = call.request.cwd
     root = next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), cwd)
     return [] if root == cwd else ["--add-dir", str(root)]

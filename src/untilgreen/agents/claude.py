@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable
+from functools import reduce
 from pathlib import Path
 
 from untilgreen.agents import arguments, transcripts
@@ -79,11 +80,14 @@ class Events:
         elif kind == "background_tasks_changed":
             self._delegating = any(task.get("task_type") != "local_bash" for task in event["tasks"])
         elif kind == "result":
-            self._result = event
-            self._denied.update(denial["tool_name"] for denial in event.get("permission_denials") or [])
-            if not self._delegating:
-                self._call.finished()
-            self.bill.settle(event)
+            self._end_turn(event)
+
+    def _end_turn(self, result: Event) -> None:
+        self._result = result
+        self._denied.update(denial["tool_name"] for denial in result.get("permission_denials") or [])
+        if not self._delegating:
+            self._call.finished()
+        self.bill.settle(result)
 
     def _message(self, event: Event) -> None:
         call, message = self._call, event["message"]
@@ -92,7 +96,8 @@ class Events:
         elif event["type"] == "assistant":
             self._error_class = event.get("error", "")
             call.said("" if self._error_class else text_of(message))
-        for block in message["content"] if isinstance(message["content"], list) else []:
+        blocks = message["content"] if isinstance(message["content"], list) else []
+        for block in blocks:
             if block["type"] == "tool_use":
                 call.tool_started(block["id"], block["name"], block["input"], int(block["name"] in ("Agent", "Task")))
             elif block["type"] == "tool_result":
@@ -139,7 +144,7 @@ class Ledger:
 
 
 class Bill:
-    """Claude Code states its bill only at the end of a turn. Until then, requests are counted and priced here."""
+    """Counts and prices requests as they come, since Claude Code states its bill only at the end of a turn."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -176,7 +181,7 @@ class Bill:
         self._reported, self._held, self._answering, self._settled = Usage(), Usage(), None, True
 
     def close(self, session: str | None) -> None:
-        """A call that was cut short gets no statement. Its subagents' output is then read from their transcripts."""
+        """Bill a call that was cut short and got no statement. Its subagents' output is read from their transcripts."""
         if self._settled or not session:
             return
         env = self._call.request.env
@@ -204,12 +209,10 @@ def transcript_usage(path: str | Path, offset: int) -> tuple[Usage, int, str | N
         for entry in earlier.new(path):
             if earlier.offsets[path] > offset:
                 break
-            for message in _answers([entry]):
-                ledger.gain(message)
+            if entry.get("type") == "assistant":
+                ledger.gain(entry["message"])
     times = transcripts.period(path, offset, reader.offsets[path])
     delegated = _answers(transcripts.within(times, reader, transcripts.of_subagents(path)))
-    total = Usage()
-    for message in (*own, *delegated):
-        total = total.plus(ledger.gain(message))
+    total = reduce(Usage.plus, map(ledger.gain, own + delegated), Usage())
     models = [message.get("model") for message in own if message.get("model") != "<synthetic>"]
     return total, reader.offsets[path], models[-1] if models else None

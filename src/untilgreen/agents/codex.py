@@ -6,8 +6,11 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import Any
+
+import tomli
 
 from untilgreen.agents import arguments, transcripts
 from untilgreen.agents.call import Call, Event
@@ -18,6 +21,7 @@ from untilgreen.core.text import one_line
 from untilgreen.core.usage import Usage
 
 INSTALL = "npm install -g @openai/codex"
+_COMMAND = ["codex", "exec", "--json", "--skip-git-repo-check"]
 _SANDBOXES = {"-s", "--sandbox", "--approve-for-me", "--dangerously-bypass-approvals-and-sandbox", "--yolo"}
 _READ_ONLY = ["features.apps=false", "features.plugins=false", "features.hooks=false", "agents.enabled=false"]
 # No switch takes away apply_patch. The sandbox refuses it.
@@ -27,6 +31,7 @@ _NO_TOOLS = [
     *("include_environment_context=false", "include_permissions_instructions=false"),
 ]
 _FAULTS: dict[str, Status] = {"model_not_found": "refused", "unauthorized": "refused", "server_overloaded": "limited"}
+_TOOL_INPUTS = ("command", "changes", "arguments", "prompt", "query")
 _USAGE = b'"token_usage_record"'
 # The sandbox's refusals come as no event, only as a tool's output.
 _DENIAL = (
@@ -48,21 +53,10 @@ def ask(call: Call) -> Reply:
     call.poll = events.read_rollouts
     # Retries in its HTTP layer come with no event. Built-in providers accept no such setting.
     retries = _settings(f"model_providers.{name}.request_max_retries=0" for name in _own_providers(call))
-    argv = [
-        "codex",
-        "exec",
-        "--json",
-        "--skip-git-repo-check",
-        *retries,
-        *args,
-        *_permissions(call, args),
-        *resume,
-        "-",
-    ]
     try:
-        ended = call.run(argv, events.feed)
+        ended = call.run([*_COMMAND, *retries, *args, *_permissions(call, args), *resume, "-"], events.feed)
     finally:
-        events.read_rollouts(last=True)
+        events.close()
     return events.reply(ended.code)
 
 
@@ -95,8 +89,6 @@ def _home(call: Call) -> Path:
 
 
 def _config(call: Call) -> dict[str, Any]:
-    import tomli
-
     with suppress(OSError, ValueError):
         if "--ignore-user-config" not in call.settings.agent_args:
             return tomli.loads((_home(call) / "config.toml").read_text())
@@ -149,13 +141,11 @@ class Events:
                 result = item.get("aggregated_output") or item.get("error") or item.get("result") or ""
                 self._call.tool_ended(item["id"], str(result), item.get("status") in ("failed", "declined"))
             else:
-                given = {
-                    key: item[key] for key in ("command", "changes", "arguments", "prompt", "query") if key in item
-                }
+                given = {key: item[key] for key in _TOOL_INPUTS if key in item}
                 self._call.tool_started(item["id"], name, given, int(name == "spawn_agent"))
 
     def _retry(self, message: str) -> None:
-        """Codex does not say how long it will sleep. It obeys any Retry-After, and waits for a network for ever."""
+        """Report a retry. Codex does not say its delay: it obeys any Retry-After, and waits for a network for ever."""
         attempt, _, cause = message.removeprefix("Reconnecting... ").partition(" (")
         fault = from_provider(cause.removesuffix(")") or message)
         # Broken streams are left to it: after five retries it falls back from WebSockets to HTTPS.
@@ -164,24 +154,25 @@ class Events:
         if self._call.retrying(fault, number, math.inf if endless else 0):
             self._reply = fault
 
-    def read_rollouts(self, last: bool = False) -> None:
-        for entry in self.rollouts.new(last):
+    def read_rollouts(self, thorough: bool = False) -> None:
+        for entry in self.rollouts.new(thorough):
             payload = entry["payload"]
             kind = payload.get("type", entry["type"])
             if kind == "token_usage_record":
                 self._counted = True
                 self._call.spent(_usage_of(payload["usage"]), payload.get("model"))
             elif kind == "token_count":
-                windows = [(payload.get("rate_limits") or {}).get(name) or {} for name in ("primary", "secondary")]
-                spent = [window.get("resets_at") or 0 for window in windows if window.get("used_percent", 0) >= 100]
-                self._resets_at = max(spent, default=None)
+                self._resets_at = _reset_time(payload.get("rate_limits") or {})
             elif kind == "task_complete":
                 self._error_code = str((payload.get("error") or {}).get("codex_error_info"))
             elif kind.endswith("_call_output"):
                 lines = re.sub(r'\\+n|\\*"', "\n", json.dumps(payload.get("output"))[-2000:])  # it may be JSON in JSON
                 if found := re.search(_DENIAL, lines):
                     self._denied = one_line(found[1])
-        if last and self._total and not self._counted:  # no rollout, as with --ephemeral
+
+    def close(self) -> None:
+        self.read_rollouts(thorough=True)
+        if self._total and not self._counted:  # no rollout, as with --ephemeral
             self._call.spent(Usage(partial=True) if self._call.session else _usage_of(self._total), _model(self._call))
 
     def reply(self, code: int | None) -> Reply:
@@ -197,8 +188,14 @@ class Events:
         return with_session(reply, self.rollouts.thread if self.rollouts.root else None)
 
 
+def _reset_time(limits: Event) -> float | None:
+    windows = [limits.get(name) or {} for name in ("primary", "secondary")]
+    used_up = [window for window in windows if window.get("used_percent", 0) >= 100]
+    return max((window.get("resets_at") or 0 for window in used_up), default=None)
+
+
 def _clock_time(error: str) -> float | None:
-    """From `try again at 6:03 AM` or `try again at Dec 27th, 2026 11:42 AM`: local time, cut to the minute."""
+    """Read `try again at 6:03 AM` or `try again at Dec 27th, 2026 11:42 AM`: local time, cut to the minute."""
     found = re.search(r"again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)", error)
     if not found:
         return None
@@ -215,7 +212,6 @@ class Rollouts:
         self._home = home
         self._reader = transcripts.Reader(_USAGE, b'"token_count"', b'"task_complete"', b'_call_output"')
         self._subagents: list[Path] = []
-        self._next_search = 0.0
         self._search()
         self._reader.skip([self.root, *self._subagents] if self.root else [])
         self._next_search = 0.0
@@ -237,7 +233,7 @@ class Rollouts:
 
 
 def _subagents(root: Path) -> Iterator[Path]:
-    """Rollouts lie in YEAR/MONTH/DAY folders. A subagent's starts by naming the root thread as its session."""
+    """Find subagents' rollouts in the YEAR/MONTH/DAY folders. Each starts by naming the root thread as its session."""
     mark = f'"session_id":"{root.stem[-36:]}"'.encode()
     days = root.parent.parent.parent.parent.glob("[0-9]*/[0-9]*/[0-9]*")
     for path in (path for day in days if day >= root.parent for path in day.glob("rollout-*.jsonl")):
@@ -248,7 +244,7 @@ def _subagents(root: Path) -> Iterator[Path]:
 
 
 def _own_usage(entries: Iterable[Event], path: Path) -> Iterator[Event]:
-    """A forked thread's file begins with a copy of its parent's."""
+    """The usage records of this file's own thread. A forked thread's file begins with a copy of its parent's."""
     records = (entry for entry in entries if entry["type"] == "token_usage_record")
     return (record for record in records if record["payload"]["thread_id"] == path.stem[-36:])
 
@@ -267,7 +263,5 @@ def transcript_usage(path: str | Path, offset: int) -> tuple[Usage, int, str | N
     times = transcripts.period(path, offset, reader.offsets[path])
     for subagent in _subagents(path):
         records += _own_usage(transcripts.within(times, reader, [subagent]), subagent)
-    total = Usage()
-    for record in records:
-        total = total.plus(_usage_of(record["payload"]["usage"]))
+    total = reduce(Usage.plus, (_usage_of(record["payload"]["usage"]) for record in records), Usage())
     return total, reader.offsets[path], model

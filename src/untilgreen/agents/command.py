@@ -65,17 +65,23 @@ def ask(call: Call) -> Reply:
 def _with_variable(line: str) -> str:
     """The line with each placeholder turned into the variable, quoted to suit the quotes it stands in."""
     spelling = {"": '"$LOOP_PROMPT_FILE"', '"': "${LOOP_PROMPT_FILE}", "'": "'\"$LOOP_PROMPT_FILE\"'"}
-    first, *rest = line.split(_PLACEHOLDER)
-    done, quotes, before = first, [""], first
-    for piece in rest:
-        for at, char in enumerate(before):
-            if quotes[-1] != "'" and before[at - 1 : at] == "\\":
-                continue
-            if char in "'\"" and quotes[-1] in ("", char):
-                quotes[-1] = "" if quotes[-1] else char
-            elif before[at : at + 2] == "$(" and quotes[-1] != "'":
-                quotes.append("")
-            elif char == ")" and not quotes[-1] and len(quotes) > 1:
-                quotes.pop()
-        done, before = done + spelling[quotes[-1]] + piece, piece
-    return done
+    *pieces, last = line.split(_PLACEHOLDER)
+    done, quotes = "", [""]
+    for piece in pieces:
+        _follow_quotes(piece, quotes)
+        done += piece + spelling[quotes[-1]]
+    return done + last
+
+
+def _follow_quotes(text: str, quotes: list[str]) -> None:
+    """Update `quotes` for this text. It holds the open quote, or "", of the line and of each `$(` that is open."""
+    for at, char in enumerate(text):
+        is_literal = quotes[-1] == "'"
+        if not is_literal and text[at - 1 : at] == "\\":
+            continue
+        if char in "'\"" and quotes[-1] in ("", char):
+            quotes[-1] = "" if quotes[-1] else char
+        elif text.startswith("$(", at) and not is_literal:
+            quotes.append("")
+        elif char == ")" and not quotes[-1] and len(quotes) > 1:
+            quotes.pop()

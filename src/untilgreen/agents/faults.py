@@ -23,25 +23,25 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def from_provider(error: str, status: int | None = None) -> Reply:
-    def says(pattern: str) -> re.Match[str] | None:
-        return re.search(pattern, error[:4000], re.I)
-
-    if status is None and (found := says(_STATUS)):
+    start = error[:4000]
+    if status is None and (found := re.search(_STATUS, start, re.I)):
         status = int(found[1])
-    kind: Status = "failed"
-    if status in (401, 402) or says(_NO_CREDIT):
-        kind = "refused"
-    elif status in (408, 429) or (status or 0) >= 500 or (status in (None, 403) and says(_LIMIT)):
-        kind = "limited"
-    elif status in (403, 404) or says(_REFUSAL):
-        kind = "refused"
-    elif status is None and says(_OUTAGE):
-        kind = "limited"
+    kind = _kind_of(start, status)
     return Reply(kind, error=one_line(error, 400), retry_at=_stated_reset(error) if kind == "limited" else None)
 
 
+def _kind_of(error: str, status: int | None) -> Status:
+    if status in (401, 402) or re.search(_NO_CREDIT, error, re.I):
+        return "refused"
+    if status in (408, 429) or (status or 0) >= 500 or (status in (None, 403) and re.search(_LIMIT, error, re.I)):
+        return "limited"
+    if status in (403, 404) or re.search(_REFUSAL, error, re.I):
+        return "refused"
+    return "limited" if status is None and re.search(_OUTAGE, error, re.I) else "failed"
+
+
 def _stated_reset(error: str) -> float | None:
-    """From `retry-after-ms=7200000`, `try again in 1m30s` or `Try again in ~42 min`."""
+    """When the limit lifts, from `retry-after-ms=7200000`, `try again in 1m30s` or `Try again in ~42 min`."""
     if found := re.search(r"retry-after-ms=(\d+)", error):
         return time.time() + int(found[1]) / 1000
     if found := re.search(r"(?:try again|retry|resets) in ~?((?:\d+(?:\.\d+)? ?[a-z]+ ?)+)", error.lower()):
@@ -51,13 +51,13 @@ def _stated_reset(error: str) -> float | None:
 
 
 def with_session(reply: Reply, session: str | None) -> Reply:
-    """A conversation that the model can no longer hold is dropped: every later round would fail on it too."""
+    """Add the session to the reply, unless the model can no longer hold it: every later round would fail on it too."""
     overflowed = reply.status == "failed" and re.search(_OVERFLOW, reply.error, re.I)
     return reply._replace(session=None if overflowed else session)
 
 
 def from_stderr(stderr: str, code: int | None, started: bool = True) -> Reply:
-    """For an agent that ended with no answer and no error event.
+    """The reply for an agent that ended with no answer and no error event.
 
     One that gives up before it has `started` its turn was set up wrongly: no key, or an unknown model or flag.
     """

@@ -88,7 +88,7 @@ class SessionUsage:
         self._reader.skip(self._folder.rglob("*.jsonl"))
 
     def subagents(self) -> Usage:
-        """What they have added since this was made or last asked."""
+        """What subagents have spent since this was made or last asked."""
         total = Usage()
         for entry in self._reader.new(*self._folder.rglob("*.jsonl")):
             record = entry.get("message", {}) if entry.get("type") == "message" else entry

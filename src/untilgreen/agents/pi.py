@@ -97,7 +97,7 @@ class Events:
         self._call.spent(usage_of(record.get("usage")), record.get("model") or (self.last_message or {}).get("model"))
 
     def _subagents(self, event: Event) -> int:
-        """pi has no delegating tool of its own. This is the shape of omp's, and of pi's example extension."""
+        """How many subagents a tool call starts, in omp or pi's example extension. pi itself has no such tool."""
         args = event.get("args")
         if event["toolName"] not in ("task", "subagent") or not isinstance(args, dict):
             return 0

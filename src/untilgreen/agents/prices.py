@@ -33,7 +33,7 @@ def priced(usage: Usage, model: str | None) -> Usage:
 
 
 def priced_together(usage: Usage, model: str | None) -> Usage:
-    """For the sum of several requests, which must not pass for one long request and get its higher rates."""
+    """Price the sum of several requests at base rates: it must not pass for one long request, which costs more."""
     if not model or not usage.unpriced:
         return usage
     cost = sum(rate * (count or 0) for rate, count in zip(_base_rates(model), usage[:4], strict=True))

@@ -5,6 +5,7 @@ import json
 import mmap
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from untilgreen.agents.call import Event
@@ -22,7 +23,7 @@ class Reader:
         self._needles = needles
 
     def skip(self, paths: Iterable[Path]) -> None:
-        """What these files hold now is not new."""
+        """Pass over what these files hold now."""
         for path in paths:
             with suppress(OSError):
                 self.offsets[path] = path.stat().st_size
@@ -57,7 +58,7 @@ def within(times: tuple[float, float], reader: Reader, paths: Iterable[Path]) ->
 
 
 def of_subagents(path: Path) -> Iterable[Path]:
-    """Where Claude Code keeps them, beside a conversation's transcript."""
+    """The subagents' transcripts, which Claude Code keeps beside the conversation's."""
     return path.with_suffix("").glob("subagents/**/*.jsonl")
 
 
@@ -69,13 +70,11 @@ def usage_since(place: Transcript) -> tuple[Usage, int, str | None]:
 
 
 def time_of(line: bytes) -> float:
-    """Of an entry that has not been parsed; 0 if it has none."""
+    """The time of an entry that has not been parsed; 0 if it has none."""
     return _epoch(line.partition(_STAMP)[2][:64].partition(b'"')[0].decode(errors="replace"))
 
 
 def _epoch(stamp: str) -> float:
-    from datetime import datetime
-
     with suppress(ValueError):
         return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp()
     return 0
