@@ -3,6 +3,10 @@
 import os
 import re
 import shlex
+import shutil
+import subprocess
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 _OPERATORS = set("();<>|&\n")
@@ -34,8 +38,9 @@ def simple_commands(line: str) -> list[list[str]]:
 
 
 def find_program(name: str, cwd: Path) -> Path | None:
-    places = [cwd / name] if "/" in name else [cwd / folder / name for folder in os.get_exec_path()]
-    return next((path for path in places if os.path.isfile(path) and ("/" in name or os.access(path, os.X_OK))), None)
+    if "/" in name:  # found even if it is not executable, so that the caller can say so
+        return cwd / name if os.path.isfile(cwd / name) else None
+    return next(filter(shutil.which, (cwd / folder / name for folder in os.get_exec_path())), None)
 
 
 def why_unstartable(line: str, cwd: Path) -> str | None:
@@ -49,6 +54,10 @@ def why_unstartable(line: str, cwd: Path) -> str | None:
     computed = re.search(r"[$`*?]", name) or re.match(r"[^|;&]*?(\bPATH=|\w\s*\(\)|\w=\$\(|\w=`)", line)
     if computed or re.fullmatch(_BUILTINS, name):
         return None
+    return _program_problem(name, args, cwd)
+
+
+def _program_problem(name: str, args: list[str], cwd: Path) -> str | None:
     path = find_program(os.path.expanduser(name), cwd)
     if path is None:
         if "/" in name:
@@ -63,8 +72,6 @@ def why_unstartable(line: str, cwd: Path) -> str | None:
 
 
 def _syntax_error(line: str) -> str | None:
-    import subprocess
-
     parsed = subprocess.run(["/bin/sh", "-n", "-c", line], capture_output=True, text=True, errors="replace")
     return f"the shell cannot read it ({parsed.stderr.strip()}). Check its quotes." if parsed.returncode else None
 
@@ -93,29 +100,39 @@ def _bad_first_line(name: str, first: bytes, cwd: Path) -> str | None:
 def named_paths(line: str, cwd: Path) -> list[tuple[Path, bool]]:
     """Each path that the line's words may name, there or not, and whether it is run as a program or a shell script."""
     found: list[tuple[Path, bool]] = []
-    for words in simple_commands(line):
-        while words[1:] and (words[0] in _WRAPPERS or re.fullmatch(r"-.*|[\d.]+[smh]?|\w+=.*", words[0])):
-            words = words[1:]
-        words = [os.path.expandvars(word.replace("${PWD}", "$PWD").replace("$PWD", str(cwd))) for word in words]
+    for command in simple_commands(line):
+        while command[1:] and (command[0] in _WRAPPERS or re.fullmatch(r"-.*|[\d.]+[smh]?|\w+=.*", command[0])):
+            del command[0]
+        words = [os.path.expandvars(word.replace("${PWD}", "$PWD").replace("$PWD", str(cwd))) for word in command]
         name = os.path.expanduser(words[0])
         if name == "cd" and words[1:]:
             cwd = cwd / os.path.expanduser(words[1])
             found.append((cwd, False))
             continue
-        if program := cwd / name if "/" in name else find_program(name, cwd):
+        program = cwd / name if "/" in name else find_program(name, cwd)
+        if program:
             found.append((program, True))
-        by_shell = os.path.basename(words[0]) in _SHELLS
-        runs_scripts = by_shell or "run" in words[:3] or "exec" in words[:3] or words[0] == "xargs"
-        for at, word in enumerate(words[1:]):
-            if by_shell and re.fullmatch(r"-\w*c", words[at]):
-                found += named_paths(word, cwd)
-                by_shell = False
-            elif len(word) < 255 and (value := word.rpartition("=")[2].partition("::")[0]) and value[0] != "-":
-                path = cwd / os.path.expanduser(value)
-                found.append((path, os.path.isfile(path) and (by_shell or (runs_scripts and _is_shell_script(path)))))
-                by_shell = by_shell and not os.path.isfile(path)  # what follows the script are its arguments
-                runs_scripts = runs_scripts and not found[-1][1]
+        found += _argument_paths(words, cwd)
     return found
+
+
+def _argument_paths(words: list[str], cwd: Path) -> Iterator[tuple[Path, bool]]:
+    by_shell = os.path.basename(words[0]) in _SHELLS
+    runs_scripts = by_shell or words[0] == "xargs" or not {"run", "exec"}.isdisjoint(words[:3])
+    for previous, word in pairwise(words):
+        if by_shell and re.fullmatch(r"-\w*c", previous):
+            yield from named_paths(word, cwd)
+            by_shell = False
+        elif path := _as_path(word, cwd):
+            is_run = os.path.isfile(path) and (by_shell or (runs_scripts and _is_shell_script(path)))
+            yield path, is_run
+            if is_run:  # what follows the script are its arguments
+                by_shell = runs_scripts = False
+
+
+def _as_path(word: str, cwd: Path) -> Path | None:
+    value = word.rpartition("=")[2].partition("::")[0]  # as in --config=PATH and PATH::test
+    return cwd / os.path.expanduser(value) if len(word) < 255 and value and value[0] != "-" else None
 
 
 def _is_shell_script(path: Path) -> bool:

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 from untilgreen.core.errors import UsageError
@@ -33,51 +35,62 @@ def vet(command: str, root: Path, cwd: Path) -> None:
     if problem := why_unstartable(command, cwd):
         raise UsageError(f"The hold-out cannot be started: {problem}")
     named = named_paths(command, cwd)
+    own = _own_paths(named, root)
+    as_named = {Path(os.path.realpath(path)): path for path in own if os.path.isfile(path) or os.path.isdir(path)}
+    outside = {real: path for real, path in as_named.items() if _is_outside(real, root)}
+    runs_the_project = not outside and re.fullmatch(_PROJECT_RUNNER, command) and "--pyargs" not in command
+    if path := next(_checks_inside(named, as_named, root), root if runs_the_project else None):
+        raise UsageError(f"The hold-out lives inside the workspace ({path}), where the agent can read it. Move it out.")
+    if files := _files_naming(root, _spellings([*outside, *outside.values()], root, cwd)):
+        raise UsageError(
+            f"The hold-out is named in {listed(files)}, where the agent can read it. Take it out of there."
+        )
+
+
+def _own_paths(named: list[tuple[Path, bool]], root: Path) -> list[Path]:
+    """The named paths less installed tools. A missing script is refused: it would fail for good, after all the work."""
     tools = [path for path, is_run in named if is_run and _is_tool(path)]
     own = [Path(os.path.normpath(path)) for path, _ in named if path not in tools]
-    for path in own:  # a script that is not there would fail for good, after all the work
+    for path in own:
         if path.suffix in _SCRIPTS and not (path.is_relative_to(root) or "*" in str(path) or path.exists()):
             raise UsageError(f"The hold-out cannot be started: there is no file {path}. Correct the path.")
-    real = {Path(os.path.realpath(path)): path for path in own if os.path.isfile(path) or os.path.isdir(path)}
-    outside = [path for path in real if not path.is_relative_to(root) and not root.is_relative_to(path)]
-    outside = [path for path in outside if not path.is_relative_to("/dev")]
-    inside = [path for path, named_as in real.items() if path != root and _lives_in(root, path, named_as)]
-    # Beside a hidden script, a file of the workspace is only what it examines; so is one given to grep or test.
-    runs = [path for path in inside if (real[path], True) in named or (not outside and _looks_like_a_check(path, root))]
-    if runs or (not outside and re.fullmatch(_PROJECT_RUNNER, command) and "--pyargs" not in command):
-        where = runs[0] if runs else root
-        raise UsageError(
-            f"The hold-out lives inside the workspace ({where}), where the agent can read it. Move it out."
-        )
-    spellings = {spelling for path in outside for way in (path, real[path]) for spelling in _spellings(way, root, cwd)}
-    if naming := _files_naming(root, sorted(spellings)):
-        raise UsageError(
-            f"The hold-out is named in {listed(naming)}, where the agent can read it. Take it out of there."
-        )
+    return own
+
+
+def _checks_inside(named: list[tuple[Path, bool]], as_named: dict[Path, Path], root: Path) -> Iterator[Path]:
+    """The real paths of the checks that the hold-out takes from the workspace."""
+    has_outside = any(_is_outside(real, root) for real in as_named)
+    for real, path in as_named.items():
+        is_inside = real != root and (real.is_relative_to(root) or path.is_relative_to(root))
+        # Beside a hidden script, a file of the workspace is only what it examines; so is one given to grep or test.
+        is_check = (path, True) in named or (not has_outside and _looks_like_a_check(real, root))
+        if is_inside and is_check:
+            yield real
 
 
 def _is_tool(path: Path) -> bool:
     return str(path.parent) in (*os.get_exec_path(), "/bin", "/usr/bin") or (path.parent.parent / "pyvenv.cfg").exists()
 
 
-def _lives_in(root: Path, real: Path, named_as: Path) -> bool:
-    return real.is_relative_to(root) or Path(os.path.normpath(named_as)).is_relative_to(root)
+def _is_outside(path: Path, root: Path) -> bool:
+    return not (path.is_relative_to(root) or root.is_relative_to(path) or path.is_relative_to("/dev"))
 
 
 def _looks_like_a_check(path: Path, root: Path) -> bool:
     return path.is_dir() or path.suffix in _SCRIPTS or not path.is_relative_to(root)
 
 
-def _spellings(path: Path, root: Path, cwd: Path) -> set[str]:
-    home = Path.home()
-    from_home = [f"{start}/{path.relative_to(home)}" for start in ("~", "HOME", "HOME}") if path.is_relative_to(home)]
-    return {str(path), os.path.relpath(path, root), os.path.relpath(path, cwd), *from_home}
+def _spellings(paths: list[Path], root: Path, cwd: Path) -> list[str]:
+    spellings = set()
+    for path in paths:
+        spellings |= {str(path), os.path.relpath(path, root), os.path.relpath(path, cwd)}
+        if path.is_relative_to(Path.home()):
+            spellings |= {f"{start}/{path.relative_to(Path.home())}" for start in ("~", "HOME", "HOME}")}
+    return sorted(spellings)
 
 
 def _files_naming(root: Path, spellings: list[str]) -> list[str]:
-    """Ignored files are searched too; the patterns go by stdin, out of sight of `ps`."""
-    import subprocess
-
+    """The files, ignored ones too, that hold any of the spellings. The patterns go by stdin, out of sight of `ps`."""
     if not spellings:
         return []
     skipped = [f"--exclude-dir={name}" for name in (".git", "node_modules", ".venv", "target")]
