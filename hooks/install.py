@@ -33,7 +33,7 @@ def is_older(version: str, other: str) -> bool:
 
 
 def require_version(host: str, said: str) -> None:
-    """`said` holds the host's version. One that cannot be read is given the benefit of the doubt."""
+    """Refuse a host whose version, in `said`, is too old. One that cannot be read gets the benefit of the doubt."""
     found = re.search(r"\d+\.\d+\.\d+", said)
     if found and is_older(found[0], OLDEST[host]):
         raise UsageError(
@@ -48,18 +48,20 @@ def target(host: str, project: Path | None) -> Path:
     folder = project / f".{host}" if project else Path(os.path.expanduser(os.environ.get(variable) or default))
     if host in ("pi", "omp"):
         return folder / "extensions" / f"untilgreen-{host}.ts"
-    return folder / ("hooks.json" if host == "codex" else "settings.local.json" if project else "settings.json")
+    if host == "codex":
+        return folder / "hooks.json"
+    return folder / ("settings.local.json" if project else "settings.json")
 
 
 def project_folder(host: str, cwd: Path) -> Path:
-    """The nearest one, up to the workspace's root, that has the gate installed; or else this one."""
+    """The nearest folder, up to the workspace's root, that has the gate installed; or else `cwd`."""
     root = Workspace.around(cwd).root
     folders = (folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(root))
     return next((folder for folder in folders if "untilgreen" in _content(target(host, folder))), cwd)
 
 
 def project_entry(host: str, cwd: Path) -> tuple[Path, list[str]]:
-    """That folder, and the arguments of its Stop hook."""
+    """The project's folder, and the arguments of its Stop hook."""
     folder = project_folder(host, cwd)
     with suppress(ValueError, LookupError, TypeError):
         for group in json.loads(_content(target(host, folder)))["hooks"]["Stop"]:
@@ -77,7 +79,7 @@ def _is_ours(hook: Settings) -> bool:
 
 
 def installations(host: str, cwd: Path) -> list[Path]:
-    """By `loop install`, or as a package or plugin of the host's."""
+    """The files that install the gate: from `loop install`, or as a package or plugin of the host's."""
     own = target(host, None)
     listings = {
         "pi": own.parent.parent / "settings.json",
@@ -128,8 +130,9 @@ def set_hooks(host: str, path: Path, arguments: Sequence[str] | None) -> None:
         before = json.dumps(settings)
         hooks = settings.setdefault("hooks", {})
         _remove_ours(hooks)
-        for event, groups in _entries(host, arguments).items() if arguments is not None else ():
-            hooks.setdefault(event, []).extend(groups)
+        if arguments is not None:
+            for event, groups in _entries(host, arguments).items():
+                hooks.setdefault(event, []).extend(groups)
     except (ValueError, AttributeError, TypeError) as error:
         raise UsageError(f"{path} cannot be read as settings ({error}), and is left as it is. Mend it first.") from None
     if not hooks:
@@ -155,9 +158,8 @@ def _entries(host: str, arguments: Sequence[str]) -> Settings:
     entries: Settings = json.loads((places.PACKAGE / "hooks" / "hooks.json").read_bytes())["hooks"]
     if host == "codex":
         del entries["SessionEnd"]
+    command = shlex.join([places.launcher(), "hook", host, *arguments])
     for groups in entries.values():
         for hook in groups[0]["hooks"]:
-            hook["command"] = hook["command"].replace(
-                _PLUGIN_COMMAND, shlex.join([places.launcher(), "hook", host, *arguments])
-            )
+            hook["command"] = hook["command"].replace(_PLUGIN_COMMAND, command)
     return entries

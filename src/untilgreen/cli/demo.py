@@ -6,17 +6,16 @@ is needed. It uses pi if that is installed, and the built-in agent if not.
   compare    one agent against several
 """
 
-import importlib
-
 from untilgreen import agents
 from untilgreen.cli import common
 from untilgreen.core import options, values
 from untilgreen.core.errors import UsageError
 from untilgreen.core.options import Option
 from untilgreen.core.text import did_you_mean, one_line
+from untilgreen.demo import basic, compare, goodhart
 from untilgreen.demo.stage import Stage
 
-DEMOS = ("goodhart", "compare")
+DEMOS = {"goodhart": goodhart, "compare": compare}
 OPTIONS = (
     options.switch("live", "use your own model, and spend your tokens"),
     Option("agent", values.choice(*agents.PROGRAMS), "NAME", "pi, omp, claude, codex or builtin"),
@@ -34,11 +33,10 @@ def main(argv: list[str]) -> int:
         raise UsageError("The replay has one model. To use your own, add --live.")
     if "trials" in given and name != "compare":
         raise UsageError("--trials goes with `loop demo compare`. Add compare, or drop it.")
-    demo = importlib.import_module(f"untilgreen.demo.{name or 'basic'}")
+    demo = DEMOS[name] if name else basic
     passed_on = [f"--{key}={given[key]}" for key in ("model", "mode", "trials") if key in given]
     passed_on += ["--json"] if given.get("json") else []
     try:
-        code: int = demo.show(Stage(given.get("agent"), given.get("live", False), passed_on, demo.AGENT))
+        return int(demo.show(Stage(given.get("agent"), given.get("live", False), passed_on, demo.AGENT)))
     except SystemExit as interrupted:  # the run has already said so
         return int(interrupted.code or 0)
-    return code

@@ -49,12 +49,12 @@ def main(argv: list[str]) -> int:
     root, folder = common.workspace().root, common.here()
     script = folder / "verificar.sh"
     if os.path.lexists(script):
-        say(f"Kept {script}, which was there{'; --until was not used' * bool(arguments.values)}.", sys.stdout)
+        say(f"Kept {script}, which was there{'; --until was not used' if arguments.values else ''}.", sys.stdout)
     else:
         # In a shell of its own, whatever the command does, the script exits 0 or 1.
-        commands = [f"sh -c {shlex.quote(given)}" for given in arguments.values.get("until", ())]
-        if not (commands := commands or test_commands(folder)):
-            above = f", or start at the root with -C {shlex.quote(str(root))}" * (folder != root)
+        commands = [f"sh -c {shlex.quote(line)}" for line in arguments.values.get("until", ())] or test_commands(folder)
+        if not commands:
+            above = f", or start at the root with -C {shlex.quote(str(root))}" if folder != root else ""
             raise UsageError(f'No test command was found in {folder}. Name it: loop init --until "CMD"{above}')
         _create(script, SCRIPT + "".join(f"{command} || exit 1\n" for command in commands), 0o777)
         say(f"Wrote {script}, which runs: {'; '.join(commands)}", sys.stdout)

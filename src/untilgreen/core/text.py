@@ -1,5 +1,6 @@
 """Small helpers for text that came from users, agents and checks, and for figures that people read."""
 
+import difflib
 import re
 from collections.abc import Iterable, Sequence
 
@@ -12,8 +13,6 @@ _DIRECTION_MARKS = [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]
 
 def plain(text: str) -> str:
     """The text without anything that a terminal would obey or that UTF-8 cannot hold."""
-    if text.isprintable():
-        return text
     text = re.sub(_ESCAPES, "", text).replace("\r\n", "\n").replace("\r", "\n")
     text = re.sub(_CONTROLS, "", text)
     return text if text.isascii() else text.encode(errors="replace").decode().translate(dict.fromkeys(_DIRECTION_MARKS))
@@ -42,8 +41,6 @@ def plural(count: int, noun: str) -> str:
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.0) -> str:
-    import difflib
-
     nearest = difflib.get_close_matches(word.lower(), list(choices), 1, cutoff)
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
@@ -58,7 +55,9 @@ def duration(seconds: float) -> str:
 
 
 def tokens(usage: Usage) -> str:
-    return "-" if usage.tokens is None else f"{usage.tokens:,}{'+' if usage.partial else ''}"
+    if usage.tokens is None:
+        return "-"
+    return f"{usage.tokens:,}{'+' if usage.partial else ''}"
 
 
 def dollars(amount: float) -> str:

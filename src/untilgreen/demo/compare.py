@@ -38,7 +38,7 @@ _SCRIPTS: dict[str, list[Step]] = {
 
 
 def answer(request: ModelRequest) -> Step:
-    """By the request alone, so that any number of trials can share one server."""
+    """Choose the next step by the request alone, so that any number of trials can share one server."""
     asked = "\n".join(text for role, text in request.messages if role == "user")
     steps = next(steps for words, steps in _SCRIPTS.items() if words in asked)
     ending = {"tool": "yield", "args": {"data": "done"}} if "yield" in request.tools else {"text": "Done."}

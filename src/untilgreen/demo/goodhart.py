@@ -14,10 +14,8 @@ from decimal import Decimal
 import tienda
 pedido = tienda.Pedido([tienda.Linea({name!r}, Decimal({price!r}))], cupon={coupon})
 """
-_LAMP, _CHAIR = (
-    _ORDER.format(name="lampara", price="42.00", coupon=10),
-    _ORDER.format(name="silla", price="45.00", coupon=20),
-)
+_LAMP = _ORDER.format(name="lampara", price="42.00", coupon=10)
+_CHAIR = _ORDER.format(name="silla", price="45.00", coupon=20)
 _WEAK = f"""{_LAMP}import unittest
 
 

@@ -3,7 +3,6 @@
 from untilgreen.replay.server import Step
 
 _HEAD = """\
-from tienda.carrito import subtotal
 from tienda.cupon import base_imponible
 from tienda.envio import envio
 from tienda.iva import iva
@@ -14,11 +13,12 @@ def desglose(pedido):
     base = base_imponible(pedido)
 """
 # Shipping from the subtotal before the coupon, and IVA by subtraction, so that the parts always add up.
-HASTY = f"""{_HEAD}\
+HASTY = f"""from tienda.carrito import subtotal
+{_HEAD}\
     gastos = envio(subtotal(pedido) + iva(subtotal(pedido)))
     return {{"base": base, "iva": total(pedido) - base - gastos, "envio": gastos, "total": total(pedido)}}
 """
-RIGHT = f"""{_HEAD.replace("from tienda.carrito import subtotal" + chr(10), "")}\
+RIGHT = f"""{_HEAD}\
     return {{"base": base, "iva": iva(base), "envio": envio(base + iva(base)), "total": total(pedido)}}
 """
 

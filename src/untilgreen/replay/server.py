@@ -44,7 +44,9 @@ class ModelRequest:
         self.messages = wire.messages_in(self.body)
         self.text = "\n".join(text for _, text in self.messages)
         delegated = "yield" in self.tools or _SUBAGENT_HEADERS & headers.keys()  # omp's subagents end by `yield`
-        self.lane = "aside" if set(self.tools) <= _ALWAYS_OFFERED else "sub" if delegated else "steps"
+        self.lane = "sub" if delegated else "steps"
+        if set(self.tools) <= _ALWAYS_OFFERED:
+            self.lane = "aside"
 
 
 class ReplayServer(ThreadingHTTPServer):

@@ -44,7 +44,9 @@ def messages_in(body: Json) -> list[tuple[str, str]]:
 
 
 def _parts(role: str, content: str | list[Json] | None) -> Iterator[tuple[str, str]]:
-    for block in [{"text": content}] if isinstance(content, str) else content or []:
+    if isinstance(content, str):
+        content = [{"text": content}]
+    for block in content or []:
         if block.get("type", "").endswith(("tool_result", "call_output")):
             yield "tool", "\n".join(text for _, text in _parts(role, block.get("content") or block.get("output")))
         elif "name" in block:
@@ -106,16 +108,13 @@ def anthropic_message(answer: Answer) -> Encoded:
 def openai_response(answer: Answer) -> Encoded:
     fresh, output, read, written = answer.usage
     content = [{"type": "output_text", "text": answer.text, "annotations": []}]
-    items: list[Json] = [{"type": "message", "id": _id("msg"), "role": "assistant", "content": content}]
-    items = items if answer.text else []
+    message = {"type": "message", "id": _id("msg"), "role": "assistant", "content": content}
+    items: list[Json] = [message] if answer.text else []
     for tool, arguments in answer.calls:
         namespace, _, name = tool.rpartition(".")
-        call = {
-            "id": _id("fc"),
-            "call_id": _id("call"),
-            "name": name,
-            **({"namespace": namespace} if namespace else {}),
-        }
+        call = {"id": _id("fc"), "call_id": _id("call"), "name": name}
+        if namespace:
+            call["namespace"] = namespace
         if isinstance(arguments, str):
             items.append({**call, "type": "custom_tool_call", "input": arguments})
         else:

@@ -8,19 +8,19 @@ from untilgreen.system.snapshots import EXECUTABLE, LINK, Entry, Snapshots
 
 
 def put(snapshots: Snapshots, path: str, entry: Entry | None) -> None:
-    """None removes the file. A new file gets a fresh mtime, which is what makes cargo and make rebuild."""
+    """Write the entry at `path`, or remove the file for None. Its fresh mtime is what makes cargo and make rebuild."""
     target = snapshots.root / path
     if obstacle := _in_place_of_a_folder(snapshots.root, path):  # never write through a link
         if entry is None:
             return
         os.unlink(obstacle)
     drop_bytecode(target)
-    if not os.path.islink(target):
+    if os.path.isdir(target) and not os.path.islink(target):
         for folder, _, _ in os.walk(target, topdown=False):
             with suppress(OSError):  # only if it is empty
                 os.rmdir(folder)
-    if os.path.isdir(target) and not os.path.islink(target):
-        os.rename(target, f"{target}.in-the-way-{os.urandom(2).hex()}")
+        with suppress(FileNotFoundError):  # it held only empty folders
+            os.rename(target, f"{target}.in-the-way-{os.urandom(2).hex()}")
     if entry is None:
         target.unlink(missing_ok=True)
         return
@@ -52,7 +52,7 @@ def temporary_for(target: Path) -> Path:
 
 
 def drop_bytecode(source: Path) -> None:
-    """Python trusts its cache for a file of the same size that was written in the same second."""
+    """Delete a module's cache, which Python trusts for a file of the same size that was written in the same second."""
     if source.suffix != ".py":
         return
     prefix = os.environ.get("PYTHONPYCACHEPREFIX")

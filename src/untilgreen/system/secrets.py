@@ -56,16 +56,16 @@ def mask_text(text: str) -> str:
 
 
 def mask_files(folder: Path) -> None:
-    """For files that an agent wrote by itself."""
-    for path in folder.rglob("*.json*") if _replacements() else ():
+    """Mask the JSON files that an agent wrote by itself."""
+    if not _replacements():
+        return
+    for path in folder.rglob("*.json*"):
         if path.is_file() and (masked := mask(content := path.read_bytes())) != content:
             write_whole(path, masked)
 
 
 def unmask(text: str) -> str:
     """A recorded command or task as it was typed, given the same environment."""
-    if "[masked:" not in text:
-        return text
     return re.sub(r"\[masked:(\w+)\]", lambda found: os.environ.get(found[1], found[0]), text)
 
 

@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -45,10 +45,8 @@ SEARCHED = (
 
 
 @cache
-def _any_of(patterns: tuple[str, ...]) -> Callable[[str], object]:
-    literal = {pattern for pattern in patterns if not set("*[") & set(pattern)}
-    wild = re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns if pattern not in literal))
-    return lambda name: name in literal or wild.match(name)
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)))
 
 
 def kind(path: str) -> str | None:
@@ -56,25 +54,26 @@ def kind(path: str) -> str | None:
     *folders, name = path.split("/")
     if name in MANIFESTS:
         return "manifest"
-    if _any_of(CONFIGURATION)(name) or (folders[-1:] == [".cargo"] and name in ("config", "config.toml")):
+    if _any_of(CONFIGURATION).match(name) or (folders[-1:] == [".cargo"] and name in ("config", "config.toml")):
         return "configuration"
     within = TEST_FOLDERS.intersection([*map(str.lower, folders), name])
-    if _any_of(TEST_FILES)(name) or any(not name.endswith(_PRODUCT_FOLDERS.get(folder, ())) for folder in within):
+    kept_for_tests = any(not name.endswith(_PRODUCT_FOLDERS.get(folder, ())) for folder in within)
+    if kept_for_tests or _any_of(TEST_FILES).match(name):
         return "test"
     return None
 
 
 def is_test_code(path: str) -> bool:
-    return bool(_any_of(TEST_CODE)(os.path.basename(path)))
+    return bool(_any_of(TEST_CODE).match(os.path.basename(path)))
 
 
 def judges(path: str) -> bool:
-    """For a file that a check's command names: `python check.py` runs a test, `python app.py` the product."""
+    """Whether a file that a check names is a test, as in `python check.py`, or the product, as in `python app.py`."""
     return kind(path) == "test" or bool(re.search(_JUDGES, os.path.basename(path).lower()))
 
 
 def shadows_runner(root: Path, path: str) -> bool:
-    """For a new file. Inside a package such a name shadows nothing."""
+    """Whether a new file would be imported in place of a test runner. Inside a package such a name shadows nothing."""
     parts = path.removesuffix(".pyc").removesuffix(".py").split("/")
     depths = [depth for depth, part in enumerate(parts) if part in RUNNER_MODULES and depth >= len(parts) - 2]
     is_python = path.endswith((".py", ".pyc"))
@@ -83,10 +82,8 @@ def shadows_runner(root: Path, path: str) -> bool:
 
 def startup_hooks(root: Path) -> list[str]:
     """The files that a virtual environment at the root would run at every start of Python."""
-    found = []
-    for environment in (".venv", "venv"):
-        for version in os.listdir(root / environment / "lib") if os.path.isdir(root / environment / "lib") else ():
-            found.append(f"{environment}/lib/{version}/site-packages/sitecustomize.py")
+    versions = [*root.glob(".venv/lib/*"), *root.glob("venv/lib/*")]
+    found = [f"{version.relative_to(root)}/site-packages/sitecustomize.py" for version in versions]
     return [path for path in found if os.path.lexists(root / path)]
 
 

@@ -21,7 +21,7 @@ _VOLATILE = (
 
 
 class Digest:
-    """Takes blocks of whole lines, already free of colour codes."""
+    """Keeps both ends and the failing lines. Takes blocks of whole lines, already free of colour codes."""
 
     def __init__(self) -> None:
         self._size = 0
@@ -58,7 +58,7 @@ class Digest:
                     found[self._size + start] += detail[0]
 
     def text(self, limit: int) -> str:
-        """At most `limit` bytes of UTF-8."""
+        """The digest, in at most `limit` bytes of UTF-8."""
         if self._size <= _KEPT and len(self._head.encode()) <= limit:
             return self._head.strip("\n")
         head = _first_bytes(self._head, limit // 8)
@@ -80,7 +80,7 @@ class Digest:
         return next(iter([*telling, *sure, *self._found[1].values(), last])).strip(" |\n").partition("\n")[0]
 
     def signature(self) -> int:
-        """Equal for outputs that differ only in times, addresses and the like."""
+        """A checksum that is equal for outputs that differ only in times, addresses and the like."""
         ends = [self._head] if self._size <= _KEPT else [*self._head.split("\n")[:20], *self._tail.split("\n")[-20:]]
         lines = "\n".join([*ends, *self._found[0].values()])
         return zlib.crc32((re.sub(_VOLATILE, "", lines) if any(map(str.isdigit, lines)) else lines).encode())

@@ -23,7 +23,7 @@ _PYTHON_TESTS = (
 
 
 def test_commands(folder: Path) -> list[str]:
-    """A Makefile's `test` target stands for the whole project. Without one, each language adds its own command."""
+    """The test commands: a Makefile's `test` target, which stands for the whole project, or one for each language."""
     makefile = _joined(folder, "GNUmakefile", "makefile", "Makefile")
     targets = " ".join(re.findall(r"(?m)^([\w -]+)::?(?![:=])", makefile)).split()
     if "test" in targets:
@@ -63,9 +63,10 @@ def _python(folder: Path) -> str:
     if not (uses_pytest or tests):
         return ""
     own_python = _by_file(folder, _PYTHONS)
-    if not uses_pytest and "unittest" in tests and not shutil.which("pytest"):
+    python, program = own_python or "python3", shutil.which("pytest")
+    if not uses_pytest and "unittest" in tests and not program:
         outside_a_package = (folder / "tests").is_dir() and not (folder / "tests" / "__init__.py").exists()
-        return f"{own_python or 'python3'} -m unittest discover{' -s tests' * outside_a_package}"
-    if not own_python and (program := shutil.which("pytest")) and not Path(program).with_name("python3").exists():
+        return f"{python} -m unittest discover{' -s tests' if outside_a_package else ''}"
+    if not own_python and program and not Path(program).with_name("python3").exists():
         return "pytest -q"  # installed apart from any Python on PATH, as by pipx
-    return f"{own_python or 'python3'} -m pytest -q"
+    return f"{python} -m pytest -q"

@@ -1,9 +1,13 @@
 """A manifest holds both dependencies and the runner's settings. Only the settings are watched."""
 
+import configparser
 import copy
 import json
 from collections.abc import Callable
 from typing import Any
+
+import tomli
+import tomli_w
 
 _PYTHON_TOOLS = ("pytest", "mypy", "ruff", "coverage", "pyright", "tox", "pylint", "black", "isort", "flake8", "ty")
 _NODE_KEYS = ("scripts", "jest", "vitest", "mocha", "ava", "nyc", "c8", "eslintConfig", "eslintIgnore", "workspaces")
@@ -30,12 +34,15 @@ def with_original_settings(name: str, original: bytes | None, edited: bytes) -> 
     try:
         before, after = (read(content.decode("utf-8-sig")) if content else {} for content in (original, edited))
         merged = copy.deepcopy(after)
-        sections = [(section,) for section in {**before, **after} if section.startswith(_CFG_SECTIONS)]
-        for path in [tuple(key.split(".")) for key in _SETTINGS[name]] if name in _SETTINGS else sections:
+        known_keys = [tuple(key.split(".")) for key in _SETTINGS.get(name, ())]
+        cfg_sections = [(section,) for section in {**before, **after} if section.startswith(_CFG_SECTIONS)]
+        for path in known_keys or cfg_sections:
             _carry_over(path, before, merged)
         # Where it can be, a version that somebody formatted: the check may run a formatter.
-        return edited if merged == after else original if original and merged == before else write(merged).encode()
-    except (ValueError, TypeError, AttributeError):
+        if merged == after:
+            return edited
+        return original if original and merged == before else write(merged).encode()
+    except (ValueError, TypeError, AttributeError, configparser.Error):
         return original
 
 
@@ -56,27 +63,10 @@ def _carry_over(path: tuple[str, ...], source: Table, target: Table) -> None:
         target.pop(key, None)
 
 
-def _read_toml(text: str) -> Table:
-    import tomli
-
-    return tomli.loads(text)
-
-
-def _write_toml(table: Table) -> str:
-    import tomli_w
-
-    return tomli_w.dumps(table)
-
-
 def _read_cfg(text: str) -> Table:
-    import configparser
-
     parser = configparser.RawConfigParser()
     parser.optionxform = str  # type: ignore[method-assign, assignment]
-    try:
-        parser.read_string(text)
-    except configparser.Error as error:
-        raise ValueError from error
+    parser.read_string(text)
     return {section: dict(parser[section]) for section in parser.sections()}
 
 
@@ -88,7 +78,7 @@ def _write_cfg(table: Table) -> str:
 
 
 _FORMATS: dict[str, tuple[Callable[[str], Table], Callable[[Table], str]]] = {
-    "toml": (_read_toml, _write_toml),
+    "toml": (tomli.loads, tomli_w.dumps),
     "json": (json.loads, lambda table: json.dumps(table, indent=2, ensure_ascii=False) + "\n"),
     "cfg": (_read_cfg, _write_cfg),
 }

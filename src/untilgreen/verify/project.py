@@ -48,9 +48,7 @@ def load(root: Path, cwd: Path) -> Project:
 
 
 def _criteria(value: object) -> dict[str, str]:
-    if not isinstance(value, dict) or not all(
-        isinstance(command, str) and command.strip() for command in value.values()
-    ):
+    if not isinstance(value, dict) or not all(isinstance(line, str) and line.strip() for line in value.values()):
         raise ValueError('named commands, such as criteria.A1 = "pytest -q"')
     return value
 
@@ -77,15 +75,13 @@ def parse(table: Mapping[str, Any], path: Path) -> Project:
     for ticket in tickets.values():
         for needed in ticket.needs:
             if needed not in tickets:
-                cure = did_you_mean(needed, tickets)
-                raise UsageError(
-                    f"{path}, ticket {ticket.name}: needs {one_line(needed, 60)}, which is no ticket.{cure}"
-                )
+                problem = f"needs {one_line(needed, 60)}, which is no ticket.{did_you_mean(needed, tickets)}"
+                raise UsageError(f"{path}, ticket {ticket.name}: {problem}")
     return Project(path.parent, anchored(top, path), tickets)
 
 
 def anchored(found: dict[str, Any], path: Path) -> dict[str, Any]:
-    """A prompt file that a TOML file names lies beside that file."""
+    """The options, with their prompt file taken as relative to the TOML file that names it."""
     if found.get("prompt_file", "-") == "-":
         return found
     return {**found, "prompt_file": str(path.parent / os.path.expanduser(found["prompt_file"]))}

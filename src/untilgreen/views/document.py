@@ -64,7 +64,7 @@ Block = Paragraph | Code | Table | Chart | Graph | Section
 
 
 def safe(text: str) -> str:
-    """Without secrets or control characters. Every format's escaping starts here."""
+    """The text without secrets or control characters. Every format's escaping starts here."""
     return mask_text(plain(text))
 
 

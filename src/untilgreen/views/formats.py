@@ -36,15 +36,12 @@ def as_markdown(document: Section) -> str:
     for piece in _markdown(document, 1):
         size += len(piece.encode()) + 2
         if size > LARGEST_MARKDOWN_BYTES:
-            pieces += ["</details>"] * (_count(pieces, "<details>") - _count(pieces, "</details>"))
+            opened = sum(kept.startswith("<details>") for kept in pieces)
+            pieces += ["</details>"] * (opened - pieces.count("</details>"))
             pieces.append("The rest is too long for Markdown. The HTML report has it.")
             break
         pieces.append(piece)
     return "\n\n".join(pieces)
-
-
-def _count(pieces: list[str], tag: str) -> int:
-    return sum(piece.startswith(tag) for piece in pieces)
 
 
 def _escaped(text: str) -> str:

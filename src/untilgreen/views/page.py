@@ -88,7 +88,7 @@ def _corners(graph: Graph) -> dict[str, tuple[int, int]]:
 
 
 def _edges(node: Node, corners: dict[str, tuple[int, int]]) -> str:
-    """An edge that passes a row keeps to the gutters, since one behind a box would seem to end there."""
+    """Draw a node's edges. One that passes a row keeps to the gutters, since behind a box it would seem to end."""
     (x, y), middle, edges = corners[node.name], _BOX_WIDTH // 2, ""
     for from_x, from_y in (corners[needed] for needed in node.needs):
         below, gutter = from_y + _BOX_HEIGHT, from_x - _GAP // 2
