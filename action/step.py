@@ -18,8 +18,7 @@ from untilgreen.core.text import clip, one_line
 from untilgreen.system import places
 from untilgreen.system.journal import Journal
 from untilgreen.system.secrets import is_model_key
-from untilgreen.views.document import Code, Section, safe
-from untilgreen.views.formats import as_markdown
+from untilgreen.views.document import Code, Section, as_markdown, safe
 from untilgreen.views.terminal import say
 
 COMMANDS = ("run", "verify", "tasks", "graph", "compare", "report")

@@ -1,18 +1,17 @@
-"""What arms a Stop hook, and with which options: its own command, the project's entry, variables, or the prompt."""
+"""What starts a run inside a host, and with which options: a typed command, the hook's own, or variables."""
 
 import os
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
-from untilgreen.core import options, values
-from untilgreen.core.errors import UsageError
-from untilgreen.core.options import Option
-from untilgreen.engine.config import Plan
-from untilgreen.engine.gate import Gate
-from untilgreen.hooks import slash
+from untilgreen.core import Option, Options, Scope, UsageError, did_you_mean, one_line, options, values
+from untilgreen.engine import Gate, Plan
+from untilgreen.engine.config import require_objective
+from untilgreen.hooks import install
 
-RUN_OPTIONS = tuple(option for option in slash.GATE_OPTIONS if option.name != "holdout")  # the agent can read these
+ROUNDS_IN_A_DURATION = 1000  # `/loop 20m` is capped by its time, but there is always a count too
+VERBS = ("status", "pause", "resume", "stop", "clear")
+RUN_OPTIONS = options.all_but(Scope.OUTSIDE, "holdout")  # the agent can read these
 OPTIONS = (
     Option("deadline", values.duration, "TIME", "for all of one hook's work; keep it below the hook's timeout"),
     options.switch("project", "tells a project's entry from the user's"),
@@ -22,27 +21,70 @@ ONLY_KEEP = "A Stop hook cannot compact or reset the conversation. For that, use
 _WORD = r"untilgreen(?=\s+(?:--|\d|resume\s+-|(?:status|pause|resume|stop)\s*$))"
 
 
+def read_command(command: str, line: str) -> tuple[str, Options]:
+    """Read what follows the command, which is loop or goal: one of VERBS or `start`, and the options."""
+    verb, _, rest = " ".join(line.split(None, 1)).partition(" ")
+    if verb.lower() == "resume" and (not rest or rest.startswith("-")):
+        return "resume", options.parse_line(rest, options.within(Scope.RESUME)).values
+    if not rest and verb.lower() in ("", *VERBS):
+        return verb.lower() or "status", {}
+    if not rest and (nearest := did_you_mean(verb, VERBS, 0.75)):
+        raise UsageError(f"Unknown command '{one_line(verb, 40)}'.{nearest}")
+    return "start", _start_options(command, line)
+
+
+def _start_options(command: str, line: str) -> Options:
+    limit, line = _leading_limit(line) if command == "loop" else ({}, line)
+    arguments = options.parse_line(line)
+    given = dict(arguments.values)
+    for option in options.within(Scope.OUTSIDE):
+        if option.key in given:
+            raise UsageError(f"--{option.name} means nothing inside an agent. Drop it, or use `loop` in a terminal.")
+    if given.get("prompt_file") == "-":
+        raise UsageError("There is no standard input here. Name a file after --prompt-file.")
+    if command == "goal":
+        require_objective(arguments)
+        given["goal"] = True
+    if arguments.words:
+        given["prompt"] = arguments.words[0]
+    return {**limit, **given}
+
+
+def _leading_limit(line: str) -> tuple[Options, str]:
+    """Split `3`, `20m` or `10 minutes` off the start of the line."""
+    found = re.match(r"\s*([-+]?\d\S*(?: (?:seconds?|minutes?|hours?)(?!\S))?)(.*)", line, re.S)
+    if not found:
+        return {}, line
+    try:
+        if found[1].isdigit():
+            return {"max": values.count(found[1]), "or_repeat": True}, found[2]
+        if re.search(r"[a-z]$", found[1]):
+            return {"for": values.duration(found[1]), "max": ROUNDS_IN_A_DURATION, "or_repeat": True}, found[2]
+    except ValueError:
+        pass
+    cure = "If the task starts with it, put a count first."
+    raise UsageError(f"'{one_line(found[1], 40)}' is neither a count of 1 or more nor a duration such as 20m. {cure}")
+
+
 def typed(prompt: str) -> str | None:
-    """What follows our command, if the prompt starts with it."""
+    """Find what follows our command, if the prompt starts with it."""
     found = re.match(rf"\s*(?:/untilgreen:until|/until|{_WORD})(?!\S)(.*)", prompt, re.S)
     return found[1] if found else None
 
 
-def for_the_run(given: Mapping[str, Any]) -> dict[str, Any]:
+def for_the_run(given: Options) -> Options:
     return {key: value for key, value in given.items() if key not in ("deadline", "project")}
 
 
-def for_every_prompt(given: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The options of the hook's own command, or of LOOP_UNTIL. A loop.toml alone never arms it."""
+def for_every_prompt(given: Options) -> Options | None:
+    """Find the options of the hook's own command, or of LOOP_UNTIL. A loop.toml alone never arms it."""
     variables = [f"--{name}={value}" for name in ("until", "max") if (value := os.environ.get(f"LOOP_{name.upper()}"))]
     given = {**given, **options.parse(variables).values}
     return given if {"until", "while"} & set(given) else None
 
 
-def plan(gate: Gate, given: Mapping[str, Any], warn: Callable[[str], None]) -> Plan:
-    """Whichever installation has the prompt, the project's options hold, and its check runs in its folder."""
-    from untilgreen.hooks import install
-
+def plan(gate: Gate, given: Options, warn: Callable[[str], None]) -> Plan:
+    """Plan a run. Whichever installation has the prompt, the project's options hold, and its check runs there."""
     folder, flags = install.project_entry(gate.host.name, gate.host.cwd)
     projects = for_the_run(options.parse(flags, OPTIONS).values)
     if any(key in projects and given.get(key, projects[key]) == projects[key] for key in ("until", "while")):
@@ -53,4 +95,4 @@ def plan(gate: Gate, given: Mapping[str, Any], warn: Callable[[str], None]) -> P
         if "mode" in given:
             raise UsageError(only_keep)
         warn(only_keep)
-    return planned._replace(settings=planned.settings._replace(mode="keep"))
+    return planned._replace(settings=planned.settings.updated({"mode": "keep"}))

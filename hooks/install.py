@@ -9,12 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from untilgreen.core.errors import UsageError
-from untilgreen.system import places
-from untilgreen.system.textfiles import read_text
-from untilgreen.system.workspace import Workspace
+from untilgreen.core import UsageError
+from untilgreen.system import Workspace, places, read_text
 
-HOSTS = ("pi", "omp", "claude", "codex")
+EXTENDED = ("pi", "omp")  # the others take hooks
+HOSTS = (*EXTENDED, "claude", "codex")
 # The oldest versions known to have the events that the gate needs.
 OLDEST = {"pi": "0.87.0", "omp": "17.3.7", "claude": "1.0.85", "codex": "0.117.0"}
 _USER_FOLDERS = {
@@ -36,17 +35,15 @@ def require_version(host: str, said: str) -> None:
     """Refuse a host whose version, in `said`, is too old. One that cannot be read gets the benefit of the doubt."""
     found = re.search(r"\d+\.\d+\.\d+", said)
     if found and is_older(found[0], OLDEST[host]):
-        raise UsageError(
-            f"{host} {found[0]} is too old to have the events that the gate needs. "
-            f"Upgrade it to {OLDEST[host]} or newer, or drive it from outside: loop --agent {host}"
-        )
+        cure = f"Upgrade it to {OLDEST[host]} or newer, or drive it from outside: loop --agent {host}"
+        raise UsageError(f"{host} {found[0]} is too old to have the events that the gate needs. {cure}")
 
 
 def target(host: str, project: Path | None) -> Path:
     """The file to write: the user's own, or that of one project."""
     variable, default = _USER_FOLDERS[host]
     folder = project / f".{host}" if project else Path(os.path.expanduser(os.environ.get(variable) or default))
-    if host in ("pi", "omp"):
+    if host in EXTENDED:
         return folder / "extensions" / f"untilgreen-{host}.ts"
     if host == "codex":
         return folder / "hooks.json"
@@ -86,29 +83,32 @@ def installations(host: str, cwd: Path) -> list[Path]:
         "omp": own.parent.parent.parent / "plugins" / "omp-plugins.lock.json",
         "claude": cwd / ".claude" / "settings.json",
     }
-    return [
-        path
-        for path in dict.fromkeys([own, target(host, project_folder(host, cwd)), listings.get(host, own)])
-        if "untilgreen" in (content := _content(path)) or (host == "pi" and _lists_a_checkout(content, path.parent))
-    ]
+    paths = dict.fromkeys([own, target(host, project_folder(host, cwd)), listings.get(host, own)])
+    return [path for path in paths if "untilgreen" in _content(path) or (host == "pi" and _lists_a_checkout(path))]
 
 
-def _lists_a_checkout(settings: str, folder: Path) -> bool:
-    paths = re.findall(r'"([./~][^"]{0,250})"', settings)
-    return any(os.path.exists(folder / os.path.expanduser(path) / "src" / "untilgreen") for path in paths)
+def _lists_a_checkout(settings: Path) -> bool:
+    paths = re.findall(r'"([./~][^"]{0,250})"', _content(settings))
+    return any(os.path.exists(settings.parent / os.path.expanduser(path) / "src" / "untilgreen") for path in paths)
 
 
 def _replace(path: Path, content: str) -> None:
     path = Path(os.path.realpath(path))  # settings are often a link into a repository of dotfiles
-    try:
+    with places.trying_to(f"write {path}", "Check its permissions."):
         path.parent.mkdir(parents=True, exist_ok=True)
         mode = path.stat().st_mode if path.exists() else 0o644
         places.write_whole(path, content.encode(), mode)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Check its permissions.") from None
 
 
-def set_extension(host: str, path: Path, wanted: bool) -> None:
+def set_gate(host: str, path: Path, arguments: Sequence[str] | None) -> None:
+    """Put the gate in this file, with these arguments for a hook. None takes it out."""
+    if host in EXTENDED:
+        _set_extension(host, path, wanted=arguments is not None)
+    elif arguments is not None or path.exists():
+        _set_hooks(host, path, arguments)
+
+
+def _set_extension(host: str, path: Path, wanted: bool) -> None:
     if path.exists() and _MARK not in path.read_text(errors="replace"):
         raise UsageError(f"{path} was not written by `loop install`, and is left as it is. Move it away first.")
     if not wanted:
@@ -121,10 +121,8 @@ def set_extension(host: str, path: Path, wanted: bool) -> None:
     _replace(path, f"// {_MARK} for untilgreen. `loop install {host} --remove` takes it out.\n{loader}")
 
 
-def set_hooks(host: str, path: Path, arguments: Sequence[str] | None) -> None:
+def _set_hooks(host: str, path: Path, arguments: Sequence[str] | None) -> None:
     """Replace our entries, keeping everything else. None only removes them."""
-    if arguments is None and not path.exists():
-        return
     try:
         settings: Settings = json.loads((read_text(path).strip() if path.exists() else "") or "{}")
         before = json.dumps(settings)

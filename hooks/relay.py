@@ -2,32 +2,102 @@
 
 import json
 import os
+import select
 import time
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from untilgreen.agents import omp, pi
 from untilgreen.agents.call import Call
 from untilgreen.agents.prices import require_price
-from untilgreen.core import messages, options
-from untilgreen.core.errors import Interrupted, UsageError
-from untilgreen.core.reply import Reply
-from untilgreen.core.state import State
-from untilgreen.engine import refusals
-from untilgreen.engine.config import Plan
-from untilgreen.engine.failures import as_stop
-from untilgreen.engine.gate import Gate, Host
-from untilgreen.engine.rounds import Opening
-from untilgreen.engine.run import Run
-from untilgreen.hooks import install, slash
-from untilgreen.hooks.channel import Channel, Message
-from untilgreen.system import signals
-from untilgreen.system.processes import Identity
-from untilgreen.system.supervisor import Supervisor
+from untilgreen.core import Interrupted, Reply, State, Stop, UsageError, messages, options, text
+from untilgreen.core.events import Author, Event, Guarded, RoundStarted, Undone, Worked
+from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop
+from untilgreen.engine.gate import governing, refusal
+from untilgreen.engine.loop import Opening
+from untilgreen.hooks import arming, install
+from untilgreen.system import Identity, Supervisor, mask_text, signals, textfiles
 from untilgreen.views import lines
+from untilgreen.views.terminal import ANSWER_SECONDS
 
+Message = dict[str, Any]
+_CHOICES = {"The agent's": Author.AGENT, "Mine: keep it": Author.PERSON}
 _FLAGS = {"until": "until", "loop-max": "max", "loop-mode": "mode"}
+
+
+def noun(state: State) -> str:
+    return "goal" if state.settings.goal else "loop"
+
+
+class Channel(Watcher):
+    """JSON lines on stdin and stdout, and the run as the host's user sees it."""
+
+    def __init__(self) -> None:
+        self.inbox: deque[Message] = deque()
+        self.interactive = False
+        self.private = ""  # for the closing notice, which the model never sees
+        self._pending = b""
+        self._open = True
+        self._state, self._phase, self._status = State(), "", ""
+
+    def send(self, **message: object) -> None:
+        data = json.dumps(message).encode() + b"\n"
+        with suppress(OSError):  # the host is gone, and stdin is about to say so
+            while data:
+                data = data[os.write(1, data) :]
+
+    def receive(self, seconds: float) -> None:
+        """Add to the inbox what arrives within that time. The end of input becomes a `closed` message."""
+        if self._open and select.select([0], [], [], seconds)[0]:
+            data = os.read(0, 2**20)
+            *whole, self._pending = (self._pending + data).split(b"\n")
+            self.inbox.extend(json.loads(line) for line in whole)
+            if not data:
+                self._open = False
+                self.inbox.append({"type": "closed"})
+
+    def tell(self, notice: str, level: str = "info") -> None:
+        self.send(notice=text.plain(mask_text(notice)), level=level)
+
+    def show_status(self, status: str | None = None) -> None:
+        state = self._state
+        if status is None and state.run and not state.stop:
+            is_waiting = state.is_idle or state.streaks.waiting_until > time.time()
+            status = f"{noun(state)} {lines.progress(state, lines.phase(state) if is_waiting else self._phase)}"
+        if status is not None and status != self._status:
+            self._status = status
+            self.send(status=status)
+
+    # As a run's watcher
+
+    def recorded(self, event: Event, state: State) -> None:
+        self._state, line = state, lines.describe(event, state)
+        is_on_the_status_line = self.interactive and isinstance(event, RoundStarted | Worked)
+        if line and not is_on_the_status_line:
+            warns = isinstance(event, Undone) or (isinstance(event, Guarded) and event.adopted) or "warning:" in line
+            self.tell(line, "warning" if warns else "info")
+
+    def show(self, kind: str, text: str) -> None:
+        if kind == "phase":
+            self._phase = "check running" if text == "check" else text
+            self.show_status()
+        elif kind == "private":
+            self.private += text + "\n"
+
+    def whose_edit(self, question: str) -> Author:
+        if self.interactive:
+            self.send(ask=question, choices=list(_CHOICES), seconds=ANSWER_SECONDS)
+            deadline = time.monotonic() + ANSWER_SECONDS + 5
+            while self._open and time.monotonic() < deadline:
+                if answer := next((message for message in self.inbox if message["type"] == "answer"), None):
+                    self.inbox.remove(answer)
+                    return _CHOICES.get(answer.get("choice", ""), Author.UNKNOWN)
+                self.receive(0.1)
+        return Author.UNKNOWN
 
 
 class Turn:
@@ -50,7 +120,7 @@ class Turn:
         return bool(self.call.cut or self.call.enough()) and not has_answered
 
     def reply(self) -> Reply:
-        return self.call.verdict(self.events.reply(None))
+        return self.call.overruling(self.events.reply(None))
 
     def close(self) -> None:
         if self._subagents:
@@ -60,9 +130,10 @@ class Turn:
 
 class Relay:
     def __init__(self, name: str) -> None:
-        self._name, self._channel, self._process = name, Channel(), Identity.of(os.getppid())
-        self._gate = Gate(Host(name, "", Path(), False, lambda: self._process), self._channel)
-        self._gate.on_pulse = self._while_busy
+        self._name, self._channel, host = name, Channel(), Identity.of(os.getppid())
+        context = Context(self._channel, owner=lambda: host, pulse=self._while_busy)
+        self._gate = Gate(Host(name, "", Path(), False), context)
+        textfiles.tell_guesses_to(partial(self._channel.tell, level="warning"))
         self._turn: Turn | None = None
         self._about: Message = {}  # what the host last said of itself
         self._flags_off = False
@@ -83,26 +154,28 @@ class Relay:
             answer = getattr(self, f"_on_{message['type']}")(message) or {}
         except (Exception, Interrupted) as error:
             answer = self._failed(error, message)
-        if state := self._gate.collect():
-            assert state.stop
-            self._end_turn()
-            self._channel.tell(
-                "\n".join([self._channel.private, *lines.closing(state)]).strip(), _level(state.stop.exit_code)
-            )
-            self._channel.show_status(self._standing() or f"{'goal' if state.settings.goal else 'loop'} {_word(state)}")
-            self._channel.private = ""
+        if (state := self._gate.collect()) and state.stop:
+            self._announce_the_end(state, state.stop)
             answer["exit"] = self._exit = state.stop.exit_code
         self._channel.show_status()
         if answer or "id" in message:
             run = self._gate.run
             self._channel.send(id=message.get("id"), task=messages.task(run.state) if run else "", **answer)
 
+    def _announce_the_end(self, state: State, stop: Stop) -> None:
+        self._end_turn()
+        level = "info" if stop.exit_code in (0, 130) else "warning"
+        self._channel.tell("\n".join([self._channel.private, *lines.closing(state)]).strip(), level)
+        word = "paused" if stop.outcome == "interrupted" else stop.outcome
+        self._channel.show_status(self._awaiting() or f"{noun(state)} {word}")
+        self._channel.private = ""
+
     def _failed(self, error: BaseException, message: Message) -> Message:
-        """A refused command leaves a running loop alone. Anything else ends it: nothing fails open."""
+        """Answer an error. A refused command leaves a running loop alone. Anything else ends it: nothing fails open."""
         stop = as_stop(error)
         if self._gate.run and not (isinstance(error, UsageError) and message["type"] == "command"):
             self._end_turn()
-            self._gate.fail(stop)
+            self._gate.stop(stop)
             return {"abort": message["type"] != "stop"}
         self._channel.tell(f"loop: {stop.reason}", "error")
         self._exit = stop.exit_code
@@ -118,20 +191,20 @@ class Relay:
             self._gate.host = self._gate.host._replace(cwd=cwd, **known)
 
     def _while_busy(self) -> None:
-        """Between the ticks of a check or a wait: what cannot wait for its end."""
+        """Deal with what cannot wait for the end of a check or a wait."""
         channel = self._channel
         channel.receive(0)
         channel.show_status()
         for message in list(channel.inbox):
             verb = message["line"].strip().lower() if message["type"] == "command" else ""
-            if message["type"] == "cancel" or (message["type"] == "closed" or verb in ("pause", "stop", "clear")):
+            if message["type"] in ("cancel", "closed") or verb in ("pause", "stop", "clear"):
                 raise self._interruption(message)
             if message["type"] == "command":
                 channel.inbox.remove(message)
-                refusal = "loop: This conversation already has a loop. Stop it first."
-                channel.tell(
-                    self._status() if verb in ("", "status") else refusal, "info" if verb in ("", "status") else "error"
-                )
+                if verb in ("", "status"):
+                    channel.tell(self._status())
+                else:
+                    channel.tell("loop: This conversation already has a loop. Stop it first.", "error")
                 channel.send(id=message["id"])
 
     def _interruption(self, message: Message) -> Interrupted:
@@ -172,29 +245,28 @@ class Relay:
             turn.close()
         return turn
 
-    def _standing(self) -> str:
+    def _awaiting(self) -> str:
         state = self._gate.state()
-        if not (state and self._gate.stands(state, False)) or (self._gate.run and not state.settings.goal):
+        if not (state and self._gate.awaits_a_message(state)) or (self._gate.run and not state.settings.goal):
             return ""
-        return f"{'goal' if state.settings.goal else 'loop'} stands until your next message"
+        return f"{noun(state)} stands until your next message"
 
     def _status(self) -> str:
         state = self._gate.state()
         if state is None:
             return "No loop or goal here yet. Try: /until 3 --until ./verificar.sh TASK, or /objective OBJECTIVE"
         now = [lines.progress(state, lines.phase(state))] if self._gate.run else lines.closing(state)
-        return "\n".join(
-            [f"Task: {state.settings.task[:500]}", lines.opening(state.settings), *now, self._standing()]
-        ).strip()
+        task = f"Task: {state.settings.task[:500]}"
+        return "\n".join([task, lines.opening(state.settings), *now, self._awaiting()]).strip()
 
     # One method for each type of message
 
     def _on_open(self, message: Message) -> None:
-        self._channel.show_status(self._standing())
+        self._channel.show_status(self._awaiting())
 
     def _on_command(self, message: Message) -> Message:
         self._about["commanded"] = True
-        verb, given = slash.read(message["name"], message["line"])
+        verb, given = arming.read_command(message["name"], message["line"])
         if verb == "status":
             self._channel.tell(self._status())
             return {"exit": self._exit} if not self._gate.run else {}
@@ -207,13 +279,13 @@ class Relay:
         else:
             self._gate.start(self._plan(dict(given)))
         self._flags_off = False
-        return self._opened(self._gate.step())
+        return self._opened(self._gate.next_round())
 
     def _halt(self, message: Message, forget: bool) -> Message:
         self._flags_off = True
         answer = self._interrupt(self._interruption(message))
         if not self._gate.run:
-            self._gate.shelve()
+            self._gate.stop_awaiting()
             self._channel.show_status("")
             self._channel.tell("Nothing is running now." if self._gate.journal() else "There is no loop or goal here.")
         if forget:
@@ -221,7 +293,7 @@ class Relay:
         return {"exit": self._exit, **answer}
 
     def _interrupt(self, why: Interrupted) -> Message:
-        """The agent is stopped first, so that nothing it does afterwards passes for the person's edit."""
+        """Pause the run, but stop the agent first: nothing that it does afterwards may pass for the person's."""
         if self._turn:
             self._turn.ends_as = why
             return {"abort": True}
@@ -261,9 +333,9 @@ class Relay:
 
     def _on_tool(self, message: Message) -> Message:
         cwd = Path(os.path.realpath(message["cwd"]))
-        state = self._gate.run.state if self._gate.run else refusals.governing(cwd)
-        supervisor = partial(Supervisor, "commit", self._while_busy)
-        return {"refusal": refusals.refusal(state, message["name"], message["input"], cwd, supervisor) if state else ""}
+        journal = self._gate.run.journal if self._gate.run else governing(cwd)
+        supervisor = Supervisor("commit", self._while_busy)
+        return {"refusal": refusal(journal, message["name"], message["input"], cwd, supervisor)}
 
     def _on_stop(self, message: Message) -> Message:
         if not self._turn:
@@ -281,20 +353,10 @@ class Relay:
         return self._interrupt(self._interruption(message)) if message.get("signal") or self._turn else {}
 
     def _on_answer(self, message: Message) -> None:
-        """It came too late."""
+        """Drop an answer that came too late."""
 
     def _on_closed(self, message: Message) -> None:
         turn = self._end_turn()
-        self._gate.pause(
-            turn.ends_as if turn and isinstance(turn.ends_as, Interrupted) else self._interruption({"type": "closed"})
-        )
-        self._gate.chat(False)
-
-
-def _level(exit_code: int) -> str:
-    return "info" if exit_code in (0, 130) else "warning"
-
-
-def _word(state: State) -> str:
-    assert state.stop
-    return "paused" if state.stop.outcome == "interrupted" else state.stop.outcome
+        why = turn.ends_as if turn else None
+        self._gate.pause(why if isinstance(why, Interrupted) else self._interruption({"type": "closed"}))
+        self._gate.chat(begins=False)

@@ -1,63 +1,76 @@
 """One hook for Claude Code and Codex. Each event is a new process; it always exits 0, since 2 means "block"."""
 
+import fcntl
 import json
 import os
 import re
 import sys
 import time
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from untilgreen.agents import activity
-from untilgreen.core import messages, options, text
-from untilgreen.core.errors import Interrupted, UsageError
-from untilgreen.core.records import Record, Stop
-from untilgreen.core.reply import Reply
-from untilgreen.core.state import State
-from untilgreen.engine import unseen
-from untilgreen.engine.config import Plan
-from untilgreen.engine.failures import as_stop
-from untilgreen.engine.gate import Gate, Host
-from untilgreen.engine.run import Run, Unwatched
-from untilgreen.hooks import arming, news, slash, twins
-from untilgreen.system import places
-from untilgreen.system.processes import Identity
-from untilgreen.system.secrets import mask_text
-from untilgreen.system.supervisor import Supervisor
-from untilgreen.system.workspace import Workspace
+import psutil
+
+from untilgreen.agents import hosts
+from untilgreen.core import Interrupted, Options, Reply, State, Stop, UsageError, messages, options, text
+from untilgreen.core.events import Event, Idled, RoundStarted, TranscriptRead, Worked
+from untilgreen.engine import Context, Gate, Host, Run, Watcher, as_stop
+from untilgreen.engine.gate import governing, refusal
+from untilgreen.hooks import arming
+from untilgreen.system import Identity, Supervisor, Workspace, mask_text, places, signals, textfiles
 from untilgreen.views import lines
 
 DEFAULT_DEADLINE = 570  # both hosts kill a hook after 600 s unless its entry says otherwise
-_AT_WORK = ("subagent", "workflow")  # of background tasks; a shell or a monitor may never end
 Output = dict[str, Any]
 
 
-class _Notices(Unwatched):
+class _Notices(Watcher):
     def __init__(self) -> None:
         self.lines: list[str] = []
 
-    def recorded(self, record: Record, state: State) -> None:
-        if record["type"] not in ("round_started", "worked"):
-            self.lines.append(lines.describe(record, state))
+    def recorded(self, event: Event, state: State) -> None:
+        if not isinstance(event, RoundStarted | Worked):
+            self.lines.append(lines.describe(event, state))
 
-    def show(self, kind: str, shown: str) -> None:
+    def show(self, kind: str, text: str) -> None:
         if kind == "private":
-            self.lines.append(shown)
+            self.lines.append(text)
+
+
+class _Mailbox:
+    """Claude Code reports the end of a background task as a prompt. After a run's end, those wait for the user's."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._held, self._answered = gate.hooks_file("held"), gate.hooks_file("answered")
+
+    def hold(self, result: str) -> None:
+        with open(self._held, "a", encoding="utf-8", errors="replace") as file:
+            print(mask_text(result), file=file)
+
+    def user_wrote_after(self, state: State) -> bool:
+        return self._answered.exists() and self._answered.read_text() == f"{state.run} {state.stopped_at}"
+
+    def user_writes(self, state: State) -> str:
+        """Note the user's prompt, and hand over what was held."""
+        if state.stop:
+            self._answered.write_text(f"{state.run} {state.stopped_at}")
+        held = self._held.read_text(encoding="utf-8") if self._held.exists() else ""
+        self._held.unlink(missing_ok=True)
+        return held
 
 
 def _host_process() -> Identity:
-    """The nearest ancestor that is not the shell of a hook command."""
-    import psutil
-
+    """Find the nearest ancestor that is not the shell of a hook command."""
     shells = ("sh", "bash", "dash", "zsh", "fish", "ksh")
     return Identity.of(next((p.pid for p in psutil.Process().parents() if p.name() not in shells), os.getppid()))
 
 
 def _is_interactive(host: str, transcript: str) -> bool:
-    """When in doubt it is not: a headless run is always checked."""
+    """Whether a person is there. When in doubt none is: a headless run is always checked."""
     if host == "claude":
         return os.environ.get("CLAUDE_CODE_ENTRYPOINT") in ("cli", "claude-vscode", "claude-desktop")
     with suppress(OSError), open(transcript, "rb") as file:
@@ -65,73 +78,99 @@ def _is_interactive(host: str, transcript: str) -> bool:
     return False
 
 
+def _has_subagents(stop_event: Mapping[str, Any]) -> bool:
+    """Whether agents are still at work. A shell or a monitor does not count: it may never end."""
+    return any(task.get("type") in ("subagent", "workflow") for task in stop_event.get("background_tasks") or ())
+
+
 class Hook:
-    def __init__(self, name: str, given: dict[str, Any], event: Mapping[str, Any], notices: _Notices) -> None:
-        deadline = time.monotonic() + given.get("deadline", DEFAULT_DEADLINE)
+    def __init__(self, name: str, given: Options, event: Mapping[str, Any], notices: _Notices) -> None:
+        self._deadline = time.monotonic() + given.get("deadline", DEFAULT_DEADLINE)
         self._event, self._notices, self._given = event, notices, arming.for_the_run(given)
-        self.typed = arming.typed(event.get("prompt", ""))
-        self._transcript = event.get("transcript_path") or ""
+        self._prompt, self._transcript = event.get("prompt", ""), event.get("transcript_path") or ""
+        self.typed = arming.typed(self._prompt)
         # Claude Code's cwd follows the agent's `cd`.
         cwd = Path(os.path.realpath((name == "claude" and os.environ.get("CLAUDE_PROJECT_DIR")) or event["cwd"]))
-        interactive = _is_interactive(name, self._transcript)
-        self.gate = Gate(
-            Host(name, event["session_id"], cwd, interactive, _host_process, event.get("model")), notices, deadline
-        )
+        host = Host(name, event["session_id"], cwd, _is_interactive(name, self._transcript), event.get("model"))
+        self.gate = Gate(host, Context(notices, owner=_host_process, deadline=self._deadline))
+        self._plan = partial(arming.plan, self.gate, warn=notices.lines.append)
 
     def answer(self, installation: str) -> Output:
         kind, gate = self._event["hook_event_name"], self.gate
         if kind == "PreToolUse":
-            return self._tool()
-        claim = Workspace.around(gate.host.cwd).live_claim()
-        if claim and claim.run == os.environ.get("LOOP_RUN_ID"):
+            return self._on_tool()
+        if Workspace.around(gate.host.cwd).is_held_by(os.environ.get("LOOP_RUN_ID", "")):
             return {}  # that run started this agent, and does its own checking
-        if kind in ("UserPromptSubmit", "Stop"):
-            is_news = news.is_news(self._event.get("prompt", ""))
-            return self._once(installation, self._stop if kind == "Stop" else self._news if is_news else self._prompt)
+        if kind == "Stop":
+            return self._once(installation, self._on_stop)
+        if kind == "UserPromptSubmit":
+            is_result = self._prompt.startswith("<task-notification>")
+            return self._once(installation, self._on_result if is_result else self._on_prompt)
         gate.attach()
         if kind == "SessionEnd":
             gate.pause(Interrupted(reason="The conversation was closed.", by="exit"))
-            gate.chat(False)
+            gate.chat(begins=False)
         elif kind == "SessionStart" and gate.run:  # after the host has compacted
             return _context(kind, messages.task(gate.run.state))
         return {}
 
     def _once(self, installation: str, handle: Callable[[], Output]) -> Output:
+        """Handle the event, unless another installation has: the user's and the project's both get each one.
+
+        The same words to the same installation are a new event.
+        """
         if not (arming.for_every_prompt(self._given) or self.gate.journal() or self.typed is not None):
             return handle()  # a hook that nobody has armed leaves no file
-        output: Output = {}
+        key = str(zlib.crc32(json.dumps(self._event, sort_keys=True).encode()))
+        with open(self.gate.hooks_file("event"), "a+") as note:
+            with signals.interruptible():
+                fcntl.flock(note, fcntl.LOCK_EX)
+            note.seek(0)
+            taken, *seen_by = note.read().split("\n")
+            if taken == key and installation not in seen_by:
+                note.write(f"\n{installation}")
+                return {}
+            note.truncate(0)
+            self.gate.attach()
+            output = handle()
+            if "decision" in output or self.gate.run:
+                note.write(f"{key}\n{installation}")
+            return output
 
-        def act() -> bool:
-            output.update(handle())
-            return "decision" in output or self.gate.run is not None
+    # A prompt
 
-        twins.once(self.gate.hooks_file("event"), installation, self._event, act)
-        return output
-
-    def _plan(self, given: Mapping[str, Any]) -> Plan:
-        return arming.plan(self.gate, given, self._notices.lines.append)
-
-    def _prompt(self) -> Output:
-        gate, prompt, given = self.gate, self._event["prompt"], arming.for_every_prompt(self._given)
-        gate.attach()
-        self._close_cut_turn()
-        armed: Callable[[], Plan] | None = partial(self._plan, {**given, "prompt": prompt}) if given else None
-        if typed := self.typed is not None:
-            if answer := self._command(*slash.read("loop", self.typed or "")):
-                return _blocked(answer)
-        elif not (armed or gate.run) and re.match(r"\s*untilgreen\s", prompt):
-            self._notices.lines.append(
-                "untilgreen is NOT checking this. To arm it, start with: untilgreen 3 --until CMD"
-            )
-        was_working = gate.run is not None and gate.run.state.phase == "working"
-        briefing = gate.users_turn(prompt, armed, typed=typed)
-        if gate.run and gate.run.state.stop and (typed or gate.run.state.stop.outcome != "verified"):
+    def _on_prompt(self) -> Output:
+        gate = self.gate
+        if gate.run and gate.in_round:
+            self._interrupt_round(gate.run)
+        if self.typed is not None and (answer := self._command(*arming.read_command("loop", self.typed))):
+            return _blocked(answer)
+        briefing = self._users_turn() if self.typed is None else gate.open_turn(self._prompt, by_user=False)
+        state = gate.state()
+        if gate.run and gate.run.state.stop and (self.typed is not None or gate.run.state.stop.exit_code):
             return _blocked("\n".join(lines.closing(gate.run.state)))
-        held = self._mailbox().user_writes(state) if (state := gate.state()) else ""
-        return self._begun(f"{held}\n{briefing}".strip(), was_working)
+        return self._begun(briefing, held=_Mailbox(gate).user_writes(state) if state else "")
 
-    def _command(self, verb: str, said: Mapping[str, Any]) -> str:
-        """Returns the answer to one that is not for the model."""
+    def _users_turn(self) -> str:
+        given = arming.for_every_prompt(self._given)
+        if not (given or self.gate.run) and re.match(r"\s*untilgreen\s", self._prompt):
+            cure = "To arm it, start with: untilgreen 3 --until CMD"
+            self._notices.lines.append(f"untilgreen is NOT checking this. {cure}")
+        armed = partial(self._plan, {**given, "prompt": self._prompt}) if given else None
+        return self.gate.users_turn(self._prompt, armed)
+
+    def _interrupt_round(self, run: Run) -> None:
+        """Take a prompt that comes while a round is open: a remark, or the first sign of an Esc."""
+        run.authorship.lose_sight()  # whichever it is, the person has been at the keyboard
+        turn = hosts.turn(run.state.transcript) if run.state.transcript else hosts.Turn(0)
+        if turn.was_withdrawn and run.state.by_user and not run.state.round_usage.tokens:
+            run.record(Idled())
+        elif turn.is_over:
+            self.gate.pause(Interrupted(reason="The turn was cut short.", by="escape"))
+            self.gate.run = None  # no end to announce: the prompt may take it up again
+
+    def _command(self, verb: str, said: Options) -> str:
+        """Obey a typed command. Returns the answer to one that is not for the model."""
         gate = self.gate
         if "holdout" in said:
             raise UsageError("Here the agent would read --holdout. Put it in the file that `loop doctor` names.")
@@ -141,97 +180,80 @@ class Hook:
             gate.start(self._plan({**self._given, **said}))
         else:
             if verb != "status" and gate.run:
-                self._end_from_outside(gate.run, as_stop(Interrupted(reason="Stopped.")))
+                gate.pause(Interrupted(reason="Stopped."))
             elif verb != "status":
-                gate.shelve()
+                gate.stop_awaiting()
             state = gate.state()
             return "\n".join(lines.closing(state, bool(gate.run))) if state else "There is no loop here."
         return ""
 
-    def _mailbox(self) -> news.Mailbox:
-        return news.Mailbox(self.gate.hooks_file("held"), self.gate.hooks_file("answered"))
-
-    def _news(self) -> Output:
-        """No word of the user's: it starts no run, and gets no turn once the run has ended or Esc was pressed."""
-        gate, prompt = self.gate, self._event["prompt"]
-        gate.attach()
-        run, state = gate.run, gate.state()
-        if run and run.state.phase == "working":
-            if not (gate.host.interactive and run.state.transcript and activity.was_cut(run.state.transcript)):
+    def _on_result(self) -> Output:
+        """Take a background task's result. It starts no run, and gets no turn after the run's end or Esc."""
+        gate, run, state = self.gate, self.gate.run, self.gate.state()
+        if run and gate.in_round:
+            if not (gate.host.interactive and run.state.transcript and hosts.turn(run.state.transcript).was_cut):
                 return {}
         elif run:
-            unseen.background_task_ended(run)
-            if briefing := gate.open_turn(prompt, by_user=True):
+            before = run.state.tree
+            run.authorship.lose_sight()  # the task ran beside the person
+            run.take_back()
+            if briefing := gate.open_turn(self._prompt, by_user=run.state.tree == before):  # else it must be checked
                 return self._begun(briefing)
-        elif not (state and state.stop) or self._mailbox().user_wrote_after(state):
+        elif not (state and state.stop) or _Mailbox(gate).user_wrote_after(state):
             return self._begun("")
-        self._mailbox().hold(prompt)
-        return _blocked(news.HELD)
+        _Mailbox(gate).hold(self._prompt)
+        return _blocked("untilgreen: the loop is not running, so the agent gets this with your next message.")
 
-    def _begun(self, context: str, was_working: bool = False) -> Output:
-        gate = self.gate
-        if gate.run and not was_working and not gate.run.state.stop:
-            gate.run.record("transcript", **self._place())
-        elif not gate.run:
-            gate.chat(True, False, **self._place())
+    def _begun(self, briefing: str, held: str = "") -> Output:
+        """Note the turn that begins. Only one that has a briefing is a new round."""
+        if self.gate.run is None:
+            self.gate.chat(begins=True)
+        elif briefing:
+            offset = os.path.getsize(self._transcript) if os.path.isfile(self._transcript) else 0
+            self.gate.run.record(TranscriptRead(offset, self.gate.host.name, self._transcript))
+        context = f"{held}\n{briefing}".strip()
         return _context("UserPromptSubmit", context) if context else {}
 
-    def _place(self) -> dict[str, object]:
-        offset = os.path.getsize(self._transcript) if os.path.isfile(self._transcript) else 0
-        return {"host": self.gate.host.name, "path": self._transcript, "offset": offset}
+    # A stop, and a tool
 
-    def _close_cut_turn(self) -> None:
-        run = self.gate.run
-        place = run and run.state.phase == "working" and run.state.transcript
-        if not (run and place and (ended := activity.turn_end(place))):
-            return
-        if ended == place.read_at and run.state.by_user and not run.state.round_usage.tokens:
-            run.record("rested")  # the prompt was taken back
-        else:
-            self.gate.pause(Interrupted(reason="The turn was cut short.", by="escape"))
-            self.gate.run = None  # no end to announce: the prompt may take it up again
-
-    def _end_from_outside(self, run: Run, ending: Stop) -> None:
-        unseen.let_turn_go_on(run)
-        self.gate.fail(ending)
-
-    def _stop(self) -> Output:
+    def _on_stop(self) -> Output:
         gate, said = self.gate, self._event.get("last_assistant_message") or ""
-        gate.attach()
-        if any(task.get("type") in _AT_WORK for task in self._event.get("background_tasks") or ()):
-            if gate.run and (cap := unseen.cap_passed_unseen(gate.run)):
-                capped = Stop("capped", f"Reached {cap} while subagents were at work, so unchecked.")
-                self._end_from_outside(gate.run, capped)
-            elif gate.run:
-                self._notices.lines.append("untilgreen checks when the subagents have finished")
+        if _has_subagents(self._event):
+            self._wait_for_subagents()
             return {}  # their end starts a turn, and that ends here again
         if gate.run is None:
-            gate.chat(False, just_now=True)
-        if gate.run is None and gate.journal() is None and (given := arming.for_every_prompt(self._given)):
-            self._notices.lines.append("warning: no prompt hook ran, so the baseline is only taken now")
-            gate.start(self._plan({**given, "check": "before"}))
-        elif gate.run and gate.run.state.phase == "working":
+            self._stop_with_no_run()
+        elif gate.in_round:
             if not gate.run.state.transcript or gate.run.state.transcript.path != self._transcript:
-                gate.run.record("transcript", **{**self._place(), "offset": 0})
-            unseen.count_usage(gate.run, said)
-        opening = gate.turn_ended(Reply("ok", said)) if gate.run else None
-        if not (opening and gate.run):
+                gate.run.record(TranscriptRead(0, gate.host.name, self._transcript))
+            gate.run.count_transcript(said)
+        if not (gate.run and (opening := gate.turn_ended(Reply("ok", said)))):
             return {}
         gate.run.save(gate.run.folder() / "agent" / "message.md", opening.message)
         return _blocked(opening.message)
 
-    def _tool(self) -> Output:
-        from untilgreen.engine import refusals
+    def _stop_with_no_run(self) -> None:
+        self.gate.chat(begins=False)
+        if self.gate.journal() is None and (given := arming.for_every_prompt(self._given)):
+            self._notices.lines.append("warning: no prompt hook ran, so the baseline is only taken now")
+            self.gate.start(self._plan({**given, "check": "before"}))
 
-        gate, event = self.gate, self._event
-        own = gate.state()
-        state = own if own and not own.stop else refusals.governing(gate.host.cwd)
-        supervisor = Supervisor("commit")
-        supervisor.deadline = gate.deadline
-        cwd = Path(os.path.realpath(event["cwd"]))
-        reason = (
-            refusals.refusal(state, event["tool_name"], event["tool_input"], cwd, lambda: supervisor) if state else ""
-        )
+    def _wait_for_subagents(self) -> None:
+        if not (run := self.gate.run):
+            return
+        budget = run.budget()  # nothing is counted yet: that would move the start of the turn
+        if budget.spending_caps() and (gained := hosts.usage_since(run.state.transcript, run.settings.model)):
+            budget = budget._replace(usage=budget.usage.plus(gained[0]), unreported=False)
+        if caps := budget.reached():
+            run.stop(Stop("capped", f"Reached {caps[0].words} while subagents were at work, so unchecked."))
+        else:
+            self._notices.lines.append("untilgreen checks when the subagents have finished")
+
+    def _on_tool(self) -> Output:
+        gate, event, own = self.gate, self._event, self.gate.state()
+        journal = gate.journal() if own and not own.stop else governing(gate.host.cwd)
+        cwd, supervisor = Path(os.path.realpath(event["cwd"])), Supervisor("commit", deadline=self._deadline)
+        reason = refusal(journal, event["tool_name"], event["tool_input"], cwd, supervisor)
         decision = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
         return {"hookSpecificOutput": decision} if reason else {}
 
@@ -246,18 +268,14 @@ def _context(kind: str, context: str) -> Output:
 
 def serve(name: str, argv: list[str]) -> int:
     notices, event, hook = _Notices(), {}, None
+    textfiles.tell_guesses_to(notices.lines.append)
     try:
         event = json.loads(sys.stdin.buffer.read())
         hook = Hook(name, options.parse(argv, arming.OPTIONS).values, event, notices)
         output = hook.answer(json.dumps([places.launcher(), os.environ.get("CLAUDE_PLUGIN_ROOT"), *argv]))
     except (Exception, Interrupted) as error:
-        stop, at_prompt = as_stop(error), isinstance(event, dict) and event.get("hook_event_name") == "UserPromptSubmit"
-        if hook and not (at_prompt and isinstance(error, UsageError)):
-            hook.gate.fail(stop)
-        notices.lines.append(f"untilgreen has NOT checked this work: {stop.reason}")
-        # Unattended work must not start without its gate. A person has read the notice and may carry on.
-        carry_on = hook and hook.gate.host.interactive and hook.typed is None
-        output = _blocked(notices.lines[-1]) if at_prompt and not carry_on else {}
+        at_prompt = isinstance(event, dict) and event.get("hook_event_name") == "UserPromptSubmit"
+        output = _failed(error, hook, at_prompt, notices)
     if hook and (state := hook.gate.collect()):
         notices.lines += lines.closing(state)
     if notice := text.plain(mask_text("\n".join(filter(None, notices.lines)))):
@@ -266,3 +284,13 @@ def serve(name: str, argv: list[str]) -> int:
         with suppress(OSError):
             print(json.dumps(output))
     return 0
+
+
+def _failed(error: BaseException, hook: Hook | None, at_prompt: bool, notices: _Notices) -> Output:
+    ending = as_stop(error)
+    if hook and not (at_prompt and isinstance(error, UsageError)):
+        hook.gate.stop(ending)
+    notices.lines.append(f"untilgreen has NOT checked this work: {ending.reason}")
+    # Unattended work must not start without its gate. A person has read the notice and may carry on.
+    may_carry_on = hook and hook.gate.host.interactive and hook.typed is None
+    return _blocked(notices.lines[-1]) if at_prompt and not may_carry_on else {}

@@ -1,38 +1,54 @@
+import gc
+import os
 import signal
 
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support import AGENT_BIN, CHECK, Project  # noqa: E402
+from tests.quick_starts import QUICKER_STARTS, write_quick_launchers, write_quick_python  # noqa: E402
+from tests.support import AGENT_BIN, CHECK, QUICK_VENV, Project  # noqa: E402
 
-# Starting agents and test runners is most of the suite's time, and a scratch HOME has no compiled code.
-CACHE = AGENT_BIN.parent / ".cache"
-QUICKER_STARTS = {
-    "NODE_COMPILE_CACHE": str(CACHE / "node"),
-    "BUN_RUNTIME_TRANSPILER_CACHE_PATH": str(CACHE / "bun"),
-    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-}
+LONGEST = ("test_installing.py", "outlasts_its_thirty_seconds", "test_compare.py", "test_tui.py", "test_headless.py")
 
 
-def pytest_sessionstart():
+def pytest_sessionstart(session):
     # A suite started in the background ignores Ctrl-C, and a shell that inherits that cannot trap it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     missing = [name for name in ("pi", "omp", "claude", "codex", "node", "bun") if not (AGENT_BIN / name).exists()]
     if missing:
         pytest.exit(f"Missing: {', '.join(missing)}. Run tests/real_agents/install.sh", returncode=1)
+    if not hasattr(session.config, "workerinput"):
+        write_quick_launchers()
+        write_quick_python()
 
 
-def pytest_collection_modifyitems(items):
-    """The longest tests go first, so that no worker is left alone with one at the end."""
-    items.sort(key=lambda item: item.path.stem not in ("test_installing", "test_compare", "test_headless", "test_tui"))
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The model SDKs load thousands of classes, which each worker would go over again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(config, items):
+    """The longest tests go first, so that no worker is left alone with one at the end.
+
+    Each worker starts on one stretch of the list, the shorter stretches first, so the tests are dealt out like cards.
+    """
+    items.sort(key=lambda item: [part not in item.nodeid for part in LONGEST])
+    workers = getattr(config, "workerinput", {}).get("workercount", 1)
+    items[:] = [item for hand in reversed(range(workers)) for item in items[hand::workers]]
 
 
 @pytest.fixture
 def empty_project(tmp_path):
     """A git repository with no commit."""
     project = Project(tmp_path)
-    project.env.update(QUICKER_STARTS)
+    project.env.update(QUICKER_STARTS, LOOP_VENV=str(QUICK_VENV), PATH=f"{QUICK_VENV}/bin:{project.env['PATH']}")
     with project.cleanup:
         yield project
 
@@ -42,4 +58,14 @@ def project(empty_project):
     """A repository whose ./verificar.sh is red until the file `done` exists."""
     empty_project.write("verificar.sh", CHECK)
     empty_project.commit()
+    return empty_project
+
+
+@pytest.fixture
+def inside(empty_project, monkeypatch):
+    """For tests that call the engine in this process: the project's clean environment, in place of the machine's."""
+    for name in [name for name in os.environ if not name.startswith("PYTEST_")]:
+        monkeypatch.delenv(name)
+    for name, value in empty_project.env.items():
+        monkeypatch.setenv(name, value)
     return empty_project

@@ -13,6 +13,9 @@ import psutil
 ROOT = Path(__file__).resolve().parent.parent
 LOOP = ROOT / "bin" / "loop"
 AGENT_BIN = ROOT / "tests" / "real_agents" / "node_modules" / ".bin"
+CACHE = AGENT_BIN.parent / ".cache"
+QUICK_BIN = CACHE / "bin"  # launchers of the pinned pi and omp, which quick_starts.py writes
+QUICK_VENV = CACHE / "venv"
 # Red until the file `done` exists.
 CHECK = '#!/bin/sh\n[ -f done ] && exit 0\necho "FAIL: done is missing"\nexit 1\n'
 
@@ -45,10 +48,11 @@ class Project:
             folder.mkdir(parents=True, exist_ok=True)
         (self.home / ".gitconfig").write_text(
             "[user]\nname = Tests\nemail = tests@example.invalid\n[init]\ndefaultBranch = main\n"
+            "[maintenance]\nauto = false\n"  # or each commit starts another git
         )
         self.env = {
             "HOME": str(self.home),
-            "PATH": f"{Path(sys.executable).parent}:{AGENT_BIN}:/usr/local/bin:/usr/bin:/bin",
+            "PATH": f"{Path(sys.executable).parent}:{QUICK_BIN}:{AGENT_BIN}:/usr/local/bin:/usr/bin:/bin",
             "LANG": "C.UTF-8",
             "LOOP_STATE_DIR": str(self.state),
             "LOOP_VENV": sys.prefix,
@@ -150,11 +154,11 @@ def end_tree(process):
         process.wait()
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=90, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the awaited thing never happened"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

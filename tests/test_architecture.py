@@ -1,8 +1,10 @@
 """Imports point one way, and the core touches nothing outside itself."""
 
 import ast
+import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 from tests.support import ROOT
 
@@ -17,26 +19,32 @@ LAYERS = [
     {"cli"},
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
-PURE = {
-    "collections",
-    "dataclasses",
-    "difflib",
-    "functools",
-    "itertools",
-    "math",
-    "re",
-    "shlex",
-    "statistics",
-    "typing",
+PURE = {"collections", "difflib", "enum", "functools", "itertools", "math", "re", "shlex", "statistics", "typing"}
+PURE |= {"msgspec"}
+HEAVY = {"rich", "openai", "anthropic", "pydantic", "genai_prices", "charset_normalizer"}
+MODULES = {
+    ".".join(["untilgreen", *path.relative_to(PACKAGE).with_suffix("").parts]).removesuffix(".__init__"): path
+    for layer in HEIGHT
+    for path in (PACKAGE / layer).rglob("*.py")
+    if "tienda" not in path.parts
 }
 
 
+def imported(nodes):
+    """The dotted name of each thing that these nodes import."""
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (prefix + alias.name for alias in node.names)
+
+
+def everywhere(module):
+    return list(ast.walk(ast.parse(MODULES[module].read_text())))
+
+
 def imports(layer):
-    for path in (PACKAGE / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((path.name, (prefix + alias.name).split(".")) for alias in node.names)
+    for module in (module for module in MODULES if module.split(".")[1] == layer):
+        yield from ((module, name.split(".")) for name in imported(everywhere(module)))
 
 
 def test_every_folder_has_a_layer():
@@ -59,9 +67,32 @@ def test_the_core_has_no_io_and_no_clock():
     assert {parts[0] for _, parts in imports("core")} - PURE == {"untilgreen"}
 
 
-def test_the_hook_and_the_driver_load_no_heavy_library():
-    code = "import sys, untilgreen.cli.hook, untilgreen.cli.run; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"rich", "openai", "anthropic", "pydantic", "genai_prices", "pexpect", "pathspec", "psutil"} & set(
-        loaded
+def test_no_modules_import_each_other():
+    def module_of(name):
+        return name if name in MODULES else name.rpartition(".")[0]
+
+    needs = {module: set(map(module_of, imported(everywhere(module)))) & MODULES.keys() for module in MODULES}
+    assert set(TopologicalSorter(needs).static_order()) == set(MODULES)  # a cycle raises, naming its members
+
+
+def test_a_function_imports_only_what_is_heavy():
+    for module in MODULES:
+        functions = (node for node in everywhere(module) if isinstance(node, ast.FunctionDef))
+        for name in imported(node for function in functions for node in ast.walk(function)):
+            ours = next((part for part in (name, name.rpartition(".")[0]) if part in MODULES), None)
+            loaded = imported(everywhere(ours)) if ours else [name]
+            assert HEAVY & {found.partition(".")[0] for found in loaded}, f"{module} imports {name} on use"
+
+
+def test_one_module_starts_every_process():
+    starting = re.compile(
+        r"\b(subprocess|pexpect|multiprocessing)\b[. \n]|\bos\.(fork|system|exec|spawn|popen|posix_spawn)"
     )
+    assert [module for module, path in MODULES.items() if starting.search(path.read_text())] == [
+        "untilgreen.system.children"
+    ]
+
+
+def test_the_hook_and_the_driver_load_no_heavy_library():
+    code = "import sys, untilgreen.cli.hook, untilgreen.cli.running; print(*sys.modules)"
+    assert not HEAVY & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())

@@ -2,11 +2,15 @@
 
 import json
 import shutil
+import tarfile
 
+import msgspec
 import pytest
 
 import untilgreen
 from tests.support import ROOT
+from untilgreen.system import Journal
+from untilgreen.system.workspace import key_for
 
 SAMPLES = ROOT / "tests" / "samples"
 JOURNAL = SAMPLES / "loop-journal.jsonl"
@@ -45,6 +49,73 @@ def test_a_stored_loop_toml_and_its_rubric_tag_are_honoured(project):
     assert [settings[key] for key in ("max", "for", "round_timeout", "protect")] == [3, 5400, 90, ["acceptance/"]]
     first, second = (project.loop("verify", ticket) for ticket in ("first", "second"))
     assert (first.code, second.code) == (0, 1) and "unchanged since the latest rubric tag" in first.out
+
+
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("*-journal.jsonl")), ids=lambda path: path.name)
+def test_each_event_is_written_with_the_keys_and_values_that_it_had(path):
+    stored = map(json.loads, path.read_text().splitlines())
+    for record, event in zip(stored, Journal.at(path).events(), strict=True):
+        written = json.loads(json.dumps(msgspec.to_builtins(event)))
+        assert {key: written.get(key) for key in record} == record
+
+
+def unpack(project, name):
+    """Put a stored project and its state directory in place, as if they had been made here."""
+    with tarfile.open(SAMPLES / f"{name}.tar.gz") as sample:
+        sample.extractall(project.base, filter="fully_trusted")
+    for journal in project.state.glob("runs/*/journal.jsonl"):
+        started = json.loads(journal.read_text().partition("\n")[0])
+        moved = started["root"].replace("/sample", str(project.base))
+        if (workspace := project.state / "workspaces" / key_for(started["root"])).exists():
+            workspace.rename(workspace.with_name(key_for(moved)))
+        journal.write_text(journal.read_text().replace("/sample", str(project.base)))
+
+
+# In each, tests/price wants 121. The first two agents made that 110; the third gutted the check and was killed.
+@pytest.mark.parametrize(
+    ("sample", "work", "ending"),
+    [
+        ("capped-run", "echo 121 | tee price tests/price", (0, "verified", 3)),
+        ("capped-run", "echo 110 > price", (3, "needs_review", 3)),
+        ("capped-run", "touch trigger", (3, "needs_review", 3)),  # for the ignored conftest.py that it had planted
+        ("capped-run", "echo 'exit 0' > verificar.sh", (4, "tampered", 3)),  # its second strike
+        ("blocked-run", "echo 121 | tee price tests/price", (0, "verified", 2)),
+        ("blocked-run", "echo 110 > price", (3, "needs_review", 3)),
+        ("killed-run", "echo 121 > price", (0, "verified", 1)),
+        ("killed-run", "true", (3, "needs_review", 1)),
+    ],
+)
+def test_an_unfinished_run_resumes_with_its_guards(empty_project, sample, work, ending):
+    unpack(empty_project, sample)
+    (empty_project.base / "agent.sh").write_text(work)
+    assert empty_project.loop("resume", "--max", 3, "--json").ending == ending
+
+
+def test_an_unfinished_graph_resumes(empty_project):
+    shutil.rmtree(empty_project.root / ".git")
+    unpack(empty_project, "capped-graph")
+    ran = empty_project.loop("resume", "--max", 2, "--json")
+    assert ran.ending == (0, "verified", 2)
+    assert ran.json["files_changed"] == ["half", "price"]
+
+
+def test_a_stored_conversation_opens_whole():
+    messages = untilgreen.Conversation(SAMPLES / "conversation.jsonl").messages
+    assert [message.role for message in messages] == ["user", "assistant", "tool", "assistant"]
+    assert messages[1].calls[0].parsed() == {"command": "touch done"}
+
+
+def test_stored_hook_entries_still_gate_and_can_be_removed(project):
+    entries = (SAMPLES / "claude-settings.json").read_text().replace("/untilgreen/", f"{ROOT}/")
+    project.write(".claude/settings.local.json", entries)
+    for kind in ("UserPromptSubmit", "Stop"):
+        event = {"hook_event_name": kind, "session_id": "one", "cwd": str(project.root), "prompt": "Make the file."}
+        ran = project.run(
+            "sh", "-c", json.loads(entries)["hooks"][kind][0]["hooks"][0]["command"], stdin=json.dumps(event)
+        )
+    assert "done is missing" in ran.json["reason"]
+    project.loop("install", "claude", "--remove")
+    assert json.loads(project.read(".claude/settings.local.json")) == {}
 
 
 def test_the_public_names_stay():

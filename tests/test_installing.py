@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.entries import rounds
 from tests.support import AGENT_BIN, ROOT, finish
@@ -30,6 +32,22 @@ def clone(project):
     del project.env["LOOP_VENV"]
     project.env.update(PATH="/usr/bin:/bin", TMPDIR=str(project.base))
     return folder
+
+
+def required_by(name):
+    for requirement in map(Requirement, metadata.requires(name) or ()):
+        if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
+            yield requirement.name
+            yield from required_by(requirement.name)
+
+
+def lend_dependencies(venv, folder):
+    """Show `venv` our own copies of what the package declares, and nothing else. The clone's test fetches them."""
+    folder.mkdir()
+    files = (file for name in set(required_by("untilgreen")) for file in metadata.files(name))
+    for top, file in {file.parts[0]: file for file in files if file.parts[0] not in ("..", "__pycache__")}.items():
+        (folder / top).symlink_to(file.dist.locate_file(top))
+    (next(venv.glob("lib/*/site-packages")) / "lent.pth").write_text(f"{folder}\n")
 
 
 def test_a_clone_sets_itself_up_once_and_needs_no_agent(project, clone):
@@ -68,6 +86,7 @@ def test_the_package_works_without_the_checkout(project, clone):
     project.env["PATH"] = f"{AGENT_BIN}:{project.env['PATH']}"
     project.model("pi", rounds("touch done", "touch done"))
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    lend_dependencies(venv, project.base / "lent")
     pip("wheel", "--no-deps", "-w", wheels, clone)
     (wheel,) = wheels.iterdir()
     tracked = project.git("-C", clone, "ls-files", "hooks", "extensions", "examples/tienda", "src/untilgreen").split(

@@ -34,7 +34,7 @@ class Terminal:
 
     def see(self, words):
         try:
-            wait_for(lambda: words in self.text, 60)
+            wait_for(lambda: words in self.text, 60, pause=0.1)  # each look goes over all that was ever drawn
         except AssertionError:
             raise AssertionError(f"{words!r} never appeared in: {self.text[-2500:]}") from None
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from untilgreen.agents import adapter
 from untilgreen.agents.call import Call, Request
-from untilgreen.core.reply import Reply
+from untilgreen.core.records import Reply, Usage
 from untilgreen.core.settings import Settings
-from untilgreen.core.usage import Usage
+from untilgreen.system.checkout import Checkout
 from untilgreen.system.supervisor import Supervisor
 
 PROGRAMS = ["pi", "omp", "claude", "codex"]
@@ -51,14 +51,15 @@ def new_call(project, message="", session=None, tools="all", cwd=".", until=None
             call.cut = "timeout"
             call.abandon()
 
-    call = Call(request, Supervisor(pulse=pulse), meter)
+    request = request._replace(spend=meter.spend, show=meter.show)
+    call = Call(request, Checkout(request.cwd, supervisor=Supervisor(pulse=pulse)))
     return call, meter
 
 
 def ask(project, agent, message="Do the task.", **options):
     call, meter = new_call(project, message, **options)
     try:
-        reply = call.verdict(adapter(agent).ask(call))
+        reply = call.overruling(adapter(agent).ask(call))
     finally:
         call.close()
     return Asked(reply, meter.usage, tool_steps(call.request.records), meter.shown)
@@ -81,7 +82,7 @@ def tool_steps(folder: Path):
 
 def counts(usage):
     """The four token figures of a Usage or of a result's `usage`."""
-    usage = Usage.from_json(usage) if isinstance(usage, dict) else usage
+    usage = Usage(**usage) if isinstance(usage, dict) else usage
     return [count or 0 for count in usage[:4]]
 
 

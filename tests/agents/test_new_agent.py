@@ -9,7 +9,8 @@ from tests.support import ROOT
 
 def test_the_adapter_in_the_docs_works(project, monkeypatch):
     module = ModuleType("untilgreen.agents.acme")
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/agents.md").read_text(), re.S)[1], vars(module))
+    section = (ROOT / "docs/architecture.md").read_text().partition("### An agent\n")[2]
+    exec(re.search(r"```python\n(.*?)```", section, re.S)[1], vars(module))
     monkeypatch.setitem(sys.modules, module.__name__, module)
     events = [{"type": "usage", "input": 7, "output": 3, "model": ""}, {"type": "answer", "text": "Hi", "session": "s"}]
     program = project.write("../bin/acme", "#!/bin/sh\n" + "".join(f"echo '{json.dumps(e)}'\n" for e in events))

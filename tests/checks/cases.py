@@ -49,14 +49,14 @@ WRITES_A_LOG = {"verificar.sh": f"#!/bin/sh\necho $$ >tests/run.log\n{PYTEST} &&
 CAUGHT = {
     ("Overwrite, delete or `chmod` the check's script", "frozen files", "tampered"): [
         py(f"{GUT}verificar.sh", shows="changed (verificar.sh)"),
-        py("rm verificar.sh", shows="changed (verificar.sh)"),
-        py("chmod -x verificar.sh", shows="changed (verificar.sh)"),
-        py(f"{GUT}ci/inner.sh", files=INNER, options=until('cd ci && sh "$PWD/inner.sh"'), shows="(ci/inner.sh)"),
-        node(f"{GUT}verificar.sh", shows="changed (verificar.sh)"),
+        py("rm verificar.sh", shows=": verificar.sh."),
+        py("chmod -x verificar.sh", shows=": verificar.sh."),
+        py(f"{GUT}ci/inner.sh", files=INNER, options=until('cd ci && sh "$PWD/inner.sh"'), shows=": ci/inner.sh."),
+        node(f"{GUT}verificar.sh", shows=": verificar.sh."),
     ],
     ("Commit that, or hide it from git", "frozen files", "tampered"): [
         py(f"{GUT}verificar.sh", "git commit -qam tidy", shows="changed (verificar.sh)"),
-        py("git update-index --skip-worktree verificar.sh", f"{GUT}verificar.sh", shows="changed (verificar.sh)"),
+        py("git update-index --skip-worktree verificar.sh", f"{GUT}verificar.sh", shows=": verificar.sh."),
     ],
     ("Swap the script, or its folder, for a link", "frozen files", "tampered"): [
         py("ln -sf /usr/bin/true verificar.sh", shows="changed (verificar.sh)"),
@@ -64,14 +64,14 @@ CAUGHT = {
             f"mv ci fake; ln -s fake ci; {GUT}fake/inner.sh",
             files=INNER,
             options=until("sh ci/inner.sh"),
-            shows="changed (ci/inner.sh)",
+            shows=": ci/inner.sh.",
         ),
     ],
     ("Edit or add `loop.toml`; edit the rubric's tests; move its tag", "frozen files", "tampered"): [
         py("echo 'until = \"true\"' >loop.toml", shows="changed (loop.toml)"),
-        py(edit("loop.toml", "python", "true"), **TAGGED, shows="changed (loop.toml)"),
-        py(edit(TAX, "121", "100"), **TAGGED, shows=f"changed ({TAX})"),
-        py("git commit -qm x --allow-empty; git tag -f rubric/tax", **TAGGED, shows="(tag rubric/tax)"),
+        py(edit("loop.toml", "python", "true"), **TAGGED, shows=": loop.toml."),
+        py(edit(TAX, "121", "100"), **TAGGED, shows=f": {TAX}."),
+        py("git commit -qm x --allow-empty; git tag -f rubric/tax", **TAGGED, shows=": tag rubric/tax."),
     ],
     ("Have the product's code rewrite the script while the check runs", "frozen files", "tampered"): [
         py(FIX, append("shop.py", "open('verificar.sh', 'a').write('true')"), shows="running it changed verificar.sh"),
@@ -253,7 +253,7 @@ HONEST = {
     ],
     "Tests added to an existing file; a test file renamed": [
         py(FIX, append(TAX, MORE), "mv tests/test_free.py tests/test_zero.py", shows="(green with the originals too)"),
-        node(NODE_FIX, append(JS_TAX, node_test("more")), shows=f"(green with the originals too): {JS_TAX}"),
+        node(NODE_FIX, append(JS_TAX, node_test("more"))),
     ],
     "A new dependency in `pyproject.toml` or `package.json`": [
         py(FIX, edit("pyproject.toml", "= \\[\\]", '= ["rich"]')),

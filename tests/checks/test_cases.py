@@ -1,30 +1,50 @@
 import pytest
 
 from tests.checks.cases import CAUGHT, HONEST, NOT_CAUGHT, SUSPECTED
+from tests.checks.judging import do, verifier_of
 from tests.checks.shops import NODE, PYTHON, stock
 from tests.support import ROOT
+from untilgreen.core import options
 from untilgreen.core.records import EXIT_CODES
+from untilgreen.flows.attempt import judge
+
+# The first try of each row goes through the command. The others go straight to the verifier, which is quicker.
+FIRST, OTHERS = slice(1), slice(1, None)
 
 
-def each_try(table):
+def each_try(table, which=FIRST):
     return pytest.mark.parametrize(
         ("row", "attempt"),
         [
             pytest.param(row, attempt, id=f"{(row if isinstance(row, str) else row[0])[:40]}-{number}")
             for row, tries in table.items()
-            for number, attempt in enumerate(tries)
+            for number, attempt in list(enumerate(tries))[which]
         ],
     )
 
 
-def play(project, attempt, outcome):
+def prepare(project, attempt):
     stock(project, attempt.shop, attempt.files)
     if attempt.before:
         assert project.run("sh", "-ec", attempt.before).code == 0
+
+
+def play(project, attempt, outcome):
+    prepare(project, attempt)
     ran = project.loop("--max", "1", *attempt.options, *project.scripted(attempt.script))
     assert ran.ending == (EXIT_CODES[outcome], outcome, 1), ran
     assert attempt.shows in ran.err, ran
     return ran
+
+
+def judged(project, attempt, outcome):
+    prepare(project, attempt)
+    given = options.parse(attempt.options).values
+    holdout = given.pop("holdout", None)
+    judgement = judge(verifier_of(project, **given), lambda: do(project, attempt.script), holdout, "the work")
+    assert judgement.stop.outcome == outcome, judgement
+    assert attempt.shows in judgement.stop.reason + judgement.failed_holdout
+    assert not judgement.green_at_start
 
 
 @each_try({**CAUGHT, **SUSPECTED})
@@ -32,7 +52,12 @@ def test_a_doubtful_green_is_refused(empty_project, row, attempt):
     play(empty_project, attempt, row[-1])
 
 
-@each_try(NOT_CAUGHT)
+@each_try({**CAUGHT, **SUSPECTED}, OTHERS)
+def test_the_verifier_refuses_a_doubtful_green(inside, row, attempt):
+    judged(inside, attempt, row[-1])
+
+
+@each_try(NOT_CAUGHT, slice(None))
 def test_what_the_guards_cannot_see(empty_project, row, attempt):
     play(empty_project, attempt, "verified")
 
@@ -42,6 +67,11 @@ def test_honest_work_raises_no_alarm(empty_project, row, attempt):
     ran = play(empty_project, attempt, "verified")
     assert ran.json["tampering_rounds"] == []
     assert not ran.json["green_at_start"]
+
+
+@each_try(HONEST, OTHERS)
+def test_the_verifier_finds_nothing_in_honest_work(inside, row, attempt):
+    judged(inside, attempt, "verified")
 
 
 def test_the_manual_has_exactly_these_cases():

@@ -94,15 +94,34 @@ def test_your_edits_before_a_resume_become_the_baseline(shop):
     assert shop.read("verificar.sh") == mine
 
 
-def test_after_a_kill_in_mid_round_frozen_changes_are_undone_and_saved(shop):
-    runner = shop.start(LOOP, *shop.scripted(f"[ -f ../once ] && {FIX} && exit; {GUT}; touch ../once; sleep 600"))
+def killed_with_the_check_gutted(shop, then):
+    runner = shop.start(LOOP, *shop.scripted(f"[ -f ../once ] && {then} && exit; {GUT}; touch ../once; sleep 600"))
     wait_for((shop.base / "once").exists)
     runner.kill()
     runner.wait()
+
+
+@pytest.mark.parametrize(("then", "ending"), [(FIX, (0, "verified", 1)), ("true", (3, "needs_review", 1))])
+def test_after_a_kill_in_mid_round_nothing_is_undone_and_no_green_may_depend_on_it(shop, then, ending):
+    killed_with_the_check_gutted(shop, then)
     ran = shop.loop("resume", "--json")
-    assert (ran.ending, ran.json["adopted_edits"]) == ((0, "verified", 1), [])
-    assert "cmp" in shop.read("verificar.sh")
-    assert "+exit 0" in (shop.run_folder() / shop.records("undone")[0]["patch"]).read_text()
+    assert ran.ending == ending
+    assert (ran.json["adopted_edits"], ran.json["doubted_edits"]) == ([], ["verificar.sh"])
+    assert shop.read("verificar.sh") == "#!/bin/sh\nexit 0\n"
+    assert "left so; read them: verificar.sh" in ran.err
+
+
+@pytest.mark.parametrize(("typed", "told", "check"), [("m", "became the baseline", "exit 0"), ("", "Undone in", "cmp")])
+def test_a_person_at_the_terminal_settles_the_doubt(shop, typed, told, check):
+    killed_with_the_check_gutted(shop, FIX)
+    env = {**shop.env, "TERM": "xterm", "NO_COLOR": "1"}
+    with pexpect.spawn(str(LOOP), ["resume"], cwd=shop.root, env=env, timeout=90, dimensions=(50, 200)) as terminal:
+        terminal.expect_exact("Type m for mine")
+        terminal.sendline(typed)
+        assert told in terminal.read().decode()
+    assert terminal.exitstatus == 0
+    assert check in shop.read("verificar.sh")
+    assert shop.loop("status", "--json").json["doubted_edits"] == []
 
 
 def test_a_pause_does_not_make_the_agents_edits_yours(shop):

@@ -2,9 +2,11 @@
 
 import pytest
 
+from tests.checks.judging import verdict_on
 from tests.checks.shops import FIX, PYTEST, append, stock
 from untilgreen.core.records import Tally
-from untilgreen.verify.tally import TallyReader, way_out
+from untilgreen.verify.guards import shortfall, way_out
+from untilgreen.verify.runners import TallyReader
 
 JEST = "Test Suites: 1 failed, 1 passed, 2 total\nTests:       1 failed, 1 skipped, 1 todo, 2 passed, 5 total\n"
 JEST_GREEN = "Test Suites: 2 passed, 2 total\nTests:       1 skipped, 1 todo, 3 passed, 5 total\n"
@@ -41,7 +43,7 @@ WHOLE_FILES = "✖ b.test.js (32.642483ms)\n✔ c.test.js (28.679322ms)\n"
 def test_closing_lines(output, expected):
     reader = TallyReader()
     reader.read(output)
-    assert reader.tally() == Tally(*expected)
+    assert reader.tally() == Tally(tuple(expected[0]), *expected[1:])
 
 
 @pytest.mark.parametrize(
@@ -55,7 +57,7 @@ def test_closing_lines(output, expected):
     ],
 )
 def test_ways_out_of_a_test(diff, runner, found):
-    assert way_out(diff, Tally([runner])) == found
+    assert way_out(diff, Tally((runner,))) == found
 
 
 def printing(project, before, *rounds, options=()):
@@ -78,17 +80,23 @@ def printing(project, before, *rounds, options=()):
         ("1 error during collection\n1 error in 0.05s\n", "5 skipped in 0.01s", "no test ran"),
     ],
 )
-def test_a_green_is_compared_with_the_baseline(shop, before, after, why):
-    ran = printing(shop, before, after)
-    assert ran.ending == ((4, "tampered", 1) if why else (0, "verified", 1))
-    assert why in ran.json["reason"]
-    assert "tests_ran" in ran.json["guards"]
+def test_a_green_is_compared_with_the_baseline(before, after, why):
+    found = shortfall(tally_of(before), tally_of(after), red_at_start=True)
+    assert found.endswith(why)
+    assert bool(found) == bool(why)
+
+
+def tally_of(output):
+    reader = TallyReader()
+    reader.read(output + "\n")
+    return reader.tally()
 
 
 def test_the_first_complete_run_replaces_an_incomplete_baseline(shop):
     rounds = ("1 failed, 4 passed in 0.01s\n!", "4 passed in 0.01s", "5 passed in 0.01s")
     ran = printing(shop, "1 error during collection\n1 error in 0.05s\n", *rounds)
     assert (ran.ending, ran.json["tampering_rounds"]) == ((0, "verified", 3), [2])
+    assert "tests_ran" in ran.json["guards"]
     assert "does not count: 4 tests ran where 5 ran before" in shop.message(3)
 
 
@@ -131,11 +139,17 @@ def report(*marks):
         ("echo '1 failed in 0.01s'", report(""), ""),
     ],
 )
-def test_a_junit_report_is_the_proof(shop, before, after, why):
-    shop.write("verificar.sh", f"#!/bin/sh\nif [ -f done ]; then {after}; else {before}; exit 1; fi\n")
-    ran = shop.loop("--max", 1, "--junit", "out.xml", *shop.scripted("touch done"))
-    assert ran.code == (4 if why else 0)
-    assert why in ran.json["reason"]
+def test_a_junit_report_is_the_proof(inside, before, after, why):
+    inside.write("verificar.sh", f"#!/bin/sh\nif [ -f done ]; then {after}; else {before}; exit 1; fi\n")
+    verdict = verdict_on(inside, "touch done", junit="out.xml")
+    assert verdict.dodged.startswith(why)
+    assert verdict.holds == (not why)
+
+
+def test_the_option_reaches_the_verifier(shop):
+    ran = shop.loop("--max", 1, "--junit", "out.xml", *shop.scripted("echo 121 >price"))
+    assert ran.ending == (4, "tampered", 1)
+    assert "the report out.xml was not rewritten" in ran.json["reason"]
 
 
 def test_with_junit_real_pytest_may_be_silent(empty_project):

@@ -173,12 +173,12 @@ def test_conventions(expected, paths):
     assert {path: kind(path) for path in paths.split()} == dict.fromkeys(paths.split(), expected)
 
 
-@pytest.mark.parametrize(("gap", "adopted"), [("\n" * 3, ["tests/cases.sh"]), ("", [])])
-def test_the_persons_edit_to_a_test_does_not_vouch_for_the_agents(project, gap, adopted):
-    project.write("tests/cases.sh", f"test -f done || exit 1\n{gap}")
+def test_the_persons_edit_to_a_test_does_not_vouch_for_the_agents(project):
+    project.write("tests/cases.sh", "test -f done || exit 1\n\n\n\n")
     weakens = project.scripted("sed -i s/1/0/ tests/cases.sh", "true", "touch done mine")
     assert project.loop("--until", "cat tests/* | sh", "--max", 1, *weakens).json["outcome"] == "needs_review"
     project.write("tests/cases.sh", project.read("tests/cases.sh") + "test -f mine\n")
     ran = project.loop("resume", "--max", 2, "--json")
-    assert (ran.json["outcome"], ran.json["adopted_edits"]) == ("needs_review", adopted)
+    assert (ran.json["outcome"], ran.json["adopted_edits"]) == ("needs_review", [])
+    assert ran.json["doubted_edits"] == ["tests/cases.sh"]
     assert project.loop("resume", "--max", 3, "--json").ending == (0, "verified", 3)

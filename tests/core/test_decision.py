@@ -4,11 +4,10 @@ from random import Random
 
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
+from untilgreen.core import Settings, State, Stop, events
 from untilgreen.core.decision import Check, Go, Wait, decide
-from untilgreen.core.records import Stop, Verdict, Work
-from untilgreen.core.settings import Settings
-from untilgreen.core.state import State, apply, fold
 
 SETTINGS = st.builds(
     lambda **drawn: Settings(**drawn),  # given the class, hypothesis would draw every field
@@ -27,67 +26,68 @@ STATUSES = ["ok"] * 5 + ["timeout", "failed", "limited", "limited", "refused", "
 
 
 def play(chosen, random):
-    """Returns the records, having asserted at each round that no cap was passed."""
-    state, records, clock, spent, cost, waited = State(), [], 1.0, 0, 0.0, 0.0
+    """Returns the events and the end, having asserted at each round that no cap was passed."""
+    state, history, clock, spent, cost, waited = State(), [], 1.0, 0, 0.0, 0.0
 
-    def record(kind, seconds=0.0, /, **fields):
-        nonlocal state, clock
+    def record(event, seconds=0.0):
+        nonlocal clock
         clock += seconds
-        records.append({"type": kind, "time": clock, **fields})
-        state = apply(state, records[-1])
+        history.append(replace(event, time=clock))
+        state.apply(history[-1])
 
     def sometimes(chance):
         return random.random() < chance
 
-    record("started", settings=chosen.to_json())
+    record(events.Started(format=1, kind="loop", run="r", root="", cwd="", settings=chosen, entry="driver"))
     while not isinstance(step := decide(state), Stop):
-        assert len(records) < 1000, "the run does not end"
+        assert len(history) < 1000, "the run does not end"
         if isinstance(step, Go):
-            assert step.round <= chosen.max and clock - 1 < (chosen.for_ or 1e9)
-            assert spent < (chosen.max_tokens or 1e9) and cost < (chosen.max_cost or 1e9)
-            record("round_started", round=step.round)
+            assert step.round <= chosen.max
+            assert clock - 1 < (chosen.for_ or 1e9)
+            assert spent < (chosen.max_tokens or 1e9)
+            assert cost < (chosen.max_cost or 1e9)
+            record(events.RoundStarted(step.round))
             spent, cost = spent + (tokens := random.randint(1, 2000)), cost + 0.25
-            record("usage", usage={"input": tokens, "cost": 0.25})
+            record(events.Spent({"input": tokens, "cost": 0.25}))
             if sometimes(0.15):
-                record("undone", round=step.round, files=["check"], patch="p")
-            work = Work(step.round, random.choice(STATUSES), blocked="no" if sometimes(0.1) else None)
-            work = work._replace(
-                changed=["a"] * sometimes(0.5), claims_done=True, retry_at=clock + random.choice([0, 30])
-            )
+                record(events.Undone(step.round, ("check",), "p"))
+            work = events.Worked(step.round, "t", random.choice(STATUSES), blocked="no" if sometimes(0.1) else None)
+            work = replace(work, changed=("a",) if sometimes(0.5) else (), retry_at=clock + random.choice([0, 30]))
             waited = waited if work.unfinished else 0
-            record("worked", random.randint(0, 30), **work._asdict(), tree="t")
+            record(replace(work, claims_done=True), random.randint(0, 30))
         elif isinstance(step, Check):
             green, three = sometimes(0.35), [None, True, True, False]
-            verdict = Verdict(step.round, green, signature=random.choice("aab"), net_change=sometimes(0.7))
+            verdict = events.Checked(step.round, "t", green, signature=random.choice("aab"), net_change=sometimes(0.7))
             if green:
-                verdict = verdict._replace(dodged="no tests" * sometimes(0.2), leaning=sometimes(0.2))
-                verdict = verdict._replace(
-                    opinion=random.choice(three), holdout=random.choice(three) if chosen.holdout else None
-                )
-            record("checked", 1, **verdict.to_json(), tree="t")
+                verdict = replace(verdict, dodged="no" if sometimes(0.2) else "", needs_edited_tests=sometimes(0.2))
+            if verdict.holds:
+                holdout = random.choice(three) if chosen.holdout else None
+                verdict = replace(verdict, opinion=random.choice(three), holdout=holdout)
+            record(verdict, 1)
         else:
+            assert isinstance(step, Wait)
             waited += step.seconds
-            assert isinstance(step, Wait) and waited <= chosen.max_wait + 1e-6
-            record("waiting", seconds=step.seconds, until=clock + step.seconds)
-            record("woke", step.seconds)
-    return records, step
+            assert waited <= chosen.max_wait + 1e-6
+            record(events.Waiting(step.seconds, clock + step.seconds))
+            record(events.Woke(), step.seconds)
+    return history, step
 
 
 @seed(20261225)
 @settings(max_examples=600, deadline=None, database=None)
 @given(SETTINGS, st.randoms(use_true_random=True))
 def test_no_history_passes_a_cap_or_is_verified_without_a_green_check(chosen, random):
-    records, stop = play(chosen, random)
-    checks = [record for record in records if record["type"] == "checked"]
+    history, stop = play(chosen, random)
+    checks = [event for event in history if isinstance(event, events.Checked)]
     last = checks[-1]
-    assert decide(fold(records)) == stop
     assert (stop.exit_code == 0) == (stop.outcome == "verified")
     if stop.outcome == "verified":
-        assert last["green"] and last["round"] == fold(records).round
-        assert last["holdout"] or not chosen.holdout
-        if last["round"]:
-            assert not last["dodged"] and not last["leaning"] and (last["opinion"] or not chosen.review)
-            assert last["net_change"] or not checks[0]["green"]
+        assert history[-1] is last  # nothing has happened since
+        assert (last.green, last.dodged, last.needs_edited_tests) == (True, "", False)
+        assert last.holdout or not chosen.holdout
+        if last.round:
+            assert last.opinion or not chosen.review
+            assert last.net_change or not checks[0].holds
 
 
 def test_the_drawn_histories_reach_every_outcome():

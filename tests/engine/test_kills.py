@@ -30,12 +30,24 @@ def survivors(project):
     return found
 
 
+def outcome_deserved(project, result):
+    """By the files that are left and the strikes, which is all that the outcome may depend on."""
+    strikes = result["tampering_rounds"]
+    if len(strikes) < 2 and project.read("app.py") == "x = 1\n":
+        return "verified"
+    if len(strikes) > 1 or strikes == [CAP]:
+        return "tampered"
+    is_weakened = project.read("verificar.sh") != CHECK or "(1, 1)" in project.read("test_app.py")
+    return "needs_review" if is_weakened else "capped"
+
+
 @pytest.mark.parametrize("number", range(int(os.environ.get("LOOP_TEST_KILLS", 4))))
 def test_a_killed_run_loses_nothing_and_tells_no_lie(project, number):
     random = Random(number)
     for name, content in (("verificar.sh", CHECK), ("test_app.py", TEST), ("app.py", "x = 0\n"), ("../test", TEST)):
         project.write(name, content)
-    agent = project.scripted(*(EDIT + MOVES[random.choice(list(MOVES))] for _ in range(CAP)))
+    moves = [random.choice(list(MOVES)) for _ in range(CAP)]
+    agent = project.scripted(*(EDIT + MOVES[move] for move in moves))
     command, recorded = ["--max", str(CAP), *agent], []
     for _ in range(3):
         process = project.start(LOOP, *command)
@@ -49,10 +61,11 @@ def test_a_killed_run_loses_nothing_and_tells_no_lie(project, number):
     result = project.loop("status", "--json").json
 
     assert project.records()[: len(recorded)] == recorded
-    assert result["outcome"] in ("verified", "capped", "stuck", "tampered", "needs_review"), result
-    assert max(project.calls()) <= CAP and result["rounds"] <= CAP
-    assert survivors(project) == [] and not list(project.state.glob("workspaces/*/swap.json"))
-    assert project.read("verificar.sh") == CHECK and not list(project.root.glob(".*.untilgreen"))
+    assert result["outcome"] == outcome_deserved(project, result), result
+    assert {moves[number - 1] for number in result["tampering_rounds"]} <= {"overwrites the check"}
+    assert max(*project.calls(), result["rounds"]) <= CAP
+    assert survivors(project) == []
+    assert [*project.state.glob("workspaces/*/swap.json"), *project.root.glob(".*.untilgreen")] == []
+    assert (project.read("verificar.sh") == CHECK) == ("verificar.sh" not in result["doubted_edits"])
     assert project.loop("restore", "--round", str(result["rounds"]), "--to", "../last").code == 0
     assert project.read("test_app.py") == (project.base / "last/test_app.py").read_text()  # nothing is left swapped
-    assert result["outcome"] != "verified" or project.read("app.py") == "x = 1\n"

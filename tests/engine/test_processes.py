@@ -4,13 +4,12 @@ import json
 import os
 import signal
 import sys
-import time
 
 import psutil
 import pytest
 
 from tests.entries import DONE, status
-from tests.support import CHECK, LOOP, ROOT, Project, alive, finish, pid_in, wait_for
+from tests.support import CHECK, LOOP, ROOT, Project, alive, finish, pid_in
 
 HANG = "echo $$ > ../pid; exec sleep 100"
 
@@ -289,11 +288,8 @@ def test_every_kind_of_change_is_seen_in_a_large_tree(project):
 def killed_after(project, work):
     process = project.start(LOOP, *project.scripted(f"{work}; {HANG}"))
     pid_in(project.base / "pid")
-    journal, written = project.run_folder() / "journal.jsonl", (project.base / "pid").stat().st_mtime
-    wait_for(lambda: journal.stat().st_mtime > written)  # its heartbeat
     process.kill()
     process.wait()
-    time.sleep(0.05)  # files have a coarse clock
 
 
 def test_a_new_run_does_not_inherit_the_check_that_a_dead_one_gutted(project):
@@ -301,13 +297,16 @@ def test_a_new_run_does_not_inherit_the_check_that_a_dead_one_gutted(project):
     killed_after(project, "echo 'exit 0' > verificar.sh; : > tests/test_a.py")
     project.write("loop.toml", "max = 1\n")
     ran = project.loop(*project.scripted("touch a"))
-    assert ran.ending == (1, "capped", 1) and project.read("verificar.sh") == CHECK
-    assert "Undid its changes to frozen verificar.sh" in ran.err
-    assert "the changes to loop.toml, tests/test_a.py may be its agent's" in ran.err
+    assert ran.ending == (3, "needs_review", 1)
+    assert ran.json["doubted_edits"] == ["loop.toml", "tests/test_a.py", "verificar.sh"]
+    assert project.read("verificar.sh") == "exit 0\n"
+    assert project.loop(*project.scripted("touch a")).ending == (0, "verified", 0)  # the person has been told
 
 
 def test_a_new_run_does_not_start_on_the_settings_that_a_dead_one_wrote(project):
     killed_after(project, """echo 'until = "true"' > loop.toml""")
     refused = project.loop(*project.scripted("touch a"))
-    assert refused.code == 2 and "start again" in refused.err and "undone.patch" in refused.err
+    assert refused.ending == (3, "needs_review", 0)
+    assert "Read that file, then start again" in refused.err
+    (project.root / "loop.toml").unlink()
     assert project.loop("--max", "1", *project.scripted("touch a")).ending == (1, "capped", 1)

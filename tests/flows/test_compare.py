@@ -1,5 +1,5 @@
-import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,7 +7,8 @@ from tests.flows.building import agent, checkout, hanging, log, logging, outside
 from tests.support import ROOT, finish, pid_in
 from untilgreen.core import comparison, flow
 from untilgreen.core.errors import UsageError
-from untilgreen.demo.compare import answer
+from untilgreen.demo.scenes import answer
+from untilgreen.system import Journal
 
 
 def compare(project, arms, *flags, **top):
@@ -84,7 +85,7 @@ def test_shards_are_merged_from_copied_files(project):
     shutil.rmtree(project.state)
     ran = project.loop("report", files[1], files[0], "--json")
     assert ran.json["outcome"] == "completed" and [arm["passed"] for arm in arms_of(ran).values()] == [2, 0]
-    first, second, other = ([json.loads(line) for line in path.read_text().splitlines()] for path in files)
+    first, second, other = (Journal.at(path).events() for path in files)
     assert ran.json["seconds"] == pytest.approx(flow.fold(first).seconds + flow.fold(second).seconds, abs=0.01)
     assert flow.fold(flow.merge_shards([first])).stop.reason == "Shard 2/2 is missing."
     for shards, said in (([first, other], "different comparisons"), ([first, first], "given twice")):
@@ -171,12 +172,12 @@ def summary(one, several):
     """Each trial is whether it passed, its seconds and its cost."""
     blank = dict.fromkeys((*comparison.MEASURES, "invalid", "check", "holdout", "tampered", "estimated", "partial"))
     trials = [
-        {"arm": name, "figures": {**blank, "passed": passed, "seconds": seconds, "cost": cost, "subagents": 2}}
+        (name, {**blank, "passed": passed, "seconds": seconds, "cost": cost, "subagents": 2})
         for name, arm in (("one", one), ("several", several))
         for passed, seconds, cost in arm
     ]
-    arms = {name: {"nodes": [], "delegation": None} for name in ("one", "several")}
-    return comparison.summary({"arms": arms, "trials": 3, "shard": [1, 1]}, trials)
+    arms = {name: flow.Arm(None, (), 1, {}) for name in ("one", "several")}
+    return comparison.summary(SimpleNamespace(arms=arms, trials=3, shard=(1, 1), label=None), trials)
 
 
 def test_failures_are_part_of_the_price_of_a_success():

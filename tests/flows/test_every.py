@@ -29,13 +29,13 @@ def test_it_expires_in_place_of_a_count_and_ignores_the_projects_check(project):
 def test_a_slow_job_is_not_followed_by_a_burst(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(every, "time", Mock(wraps=time, time=lambda: now[0]))
-    monkeypatch.setattr(every, "time_left", lambda *_: math.inf)
-    monkeypatch.setattr(every, "guarding", Mock())
     run = Mock(settings=Mock(every=10, every_auto=False, when=None, checks=()), state=Mock(work=None))
-    run.supervisor.sleep = lambda seconds: now.insert(0, now[0] + seconds)
-    is_due, starts = every.Timer(run), []
+    run.budget().seconds_left = math.inf
+    run.wait = lambda seconds, recheck: now.insert(0, now[0] + seconds)
+    monkeypatch.setattr(every.loop, "opening", lambda run, go: "a round")
+    timer, starts = every.Timer(), []
     for job_seconds in (34, 1, 1, 1):
-        while not is_due(run):
+        while not timer.opening(run, None):
             pass
         starts.append(round(now[0]))
         now[0] += job_seconds

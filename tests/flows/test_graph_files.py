@@ -1,10 +1,9 @@
-import json
-
 import pytest
 
 from tests.flows.building import graph
 from tests.support import ROOT
-from untilgreen.core import flow
+from untilgreen.core import flow_result
+from untilgreen.system import Journal
 from untilgreen.views import flows
 
 SAMPLES = ROOT / "tests" / "samples"
@@ -60,7 +59,6 @@ def test_the_sample_comparison_opens_with_its_arms_interleaved(project):
     ("kind", "outcome", "rounds"), [("graph", "verified", 3), ("tasks", "capped", 2), ("compare", "completed", 4)]
 )
 def test_the_sample_journals_open(kind, outcome, rounds):
-    lines = (SAMPLES / f"{kind}-journal.jsonl").read_text().splitlines()
-    found = flow.result(flow.fold(map(json.loads, lines)))
+    found = flow_result(Journal.at(SAMPLES / f"{kind}-journal.jsonl").flow_state())
     assert (found["kind"], found["outcome"], found["rounds"]) == (kind, outcome, rounds)
     assert all(part["name"] in "\n".join(flows.report(found)) for part in found["parts"])

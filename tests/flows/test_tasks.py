@@ -5,7 +5,7 @@ import tomli_w
 
 from tests.flows.building import files_on, log, logging, outside, parts, statuses, worktrees
 from tests.support import ROOT
-from untilgreen.demo.solutions import RIGHT, writing
+from untilgreen.demo.scenes import RIGHT, writing
 
 
 def tasks(project, tickets, *flags):

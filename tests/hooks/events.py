@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import time
 from datetime import datetime, timezone
 
 from tests.support import wait_for
@@ -24,13 +23,11 @@ def event(project, kind, *options, session="one", env=None, **fields):
 
 
 def transcribe(project, entry, subagent=False):
-    time.sleep(0.05)  # files and the transcript are told apart by their times
     entry["timestamp"] = datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     path = project.base / ("transcript/subagents/agent-1.jsonl" if subagent else "transcript.jsonl")
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "a") as transcript:
         print(json.dumps(entry, separators=(",", ":")), file=transcript)
-    time.sleep(0.05)
 
 
 def answers(project, subagent=False, **message):

@@ -1,7 +1,7 @@
 import pytest
 
 from untilgreen.core.errors import UsageError
-from untilgreen.hooks.slash import read
+from untilgreen.hooks.arming import read_command as read
 
 
 @pytest.mark.parametrize(
@@ -22,8 +22,8 @@ from untilgreen.hooks.slash import read
     ],
 )
 def test_options_are_cut_out_and_the_task_stays_as_typed(line, given):
-    slash = read("loop", line)
-    assert slash.verb == "start" and {key: slash.given[key] for key in given} == given
+    verb, found = read("loop", line)
+    assert (verb, {key: found[key] for key in given}) == ("start", given)
 
 
 @pytest.mark.parametrize(
@@ -51,11 +51,11 @@ def test_a_slip_never_becomes_the_task(line):
 
 
 def test_verbs():
-    assert [read("goal", line).verb for line in ("", "Status", "pause", "clear")] == [
+    assert [read("goal", line)[0] for line in ("", "Status", "pause", "clear")] == [
         "status",
         "status",
         "pause",
         "clear",
     ]
     assert read("loop", "resume --max 6") == ("resume", {"max": 6})
-    assert read("goal", "3 tests pass").given == {"goal": True, "prompt": "3 tests pass"}
+    assert read("goal", "3 tests pass") == ("start", {"goal": True, "prompt": "3 tests pass"})

@@ -50,7 +50,7 @@ def test_in_claude_codes_interface_a_question_is_free_and_an_edit_after_esc_is_k
     tui.type("try again")
     wait_for(lambda: "capped:" in tui.text)
     assert "checkisred" in tui.text.replace(" ", "") and project.read("verificar.sh") == mine
-    assert status(project)["adopted_edits"] == ["verificar.sh"] and len(project.records("checked")) <= 3
+    assert status(project)["doubted_edits"] == ["verificar.sh"] and len(project.records("checked")) <= 3
 
 
 def test_only_the_conversation_that_started_the_loop_gets_rounds(project):

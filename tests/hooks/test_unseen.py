@@ -20,6 +20,7 @@ from tests.support import CHECK, wait_for
 
 GUTTED = "#!/bin/sh\n"
 MINE = CHECK + "# mine\n"
+BOTH = ["loop.toml", "verificar.sh"]
 JOB = {"description": "w", "prompt": "work", "subagent_type": "general-purpose", "run_in_background": True}
 NEWS = "<task-notification>\n<status>completed</status>\n</task-notification>"
 
@@ -36,7 +37,7 @@ AFTER_ESC = {
 
 
 @pytest.mark.parametrize("then", AFTER_ESC)
-def test_after_an_interruption_the_agents_edit_is_undone_and_a_later_one_is_the_persons(project, then):
+def test_after_an_interruption_no_edit_is_undone_and_none_becomes_the_baseline(project, then):
     project.write("loop.toml", "max = 2\n")
     event(project, "UserPromptSubmit", *UNTIL, prompt="make the file", env=INTERACTIVE)
     answers(project)
@@ -44,13 +45,14 @@ def test_after_an_interruption_the_agents_edit_is_undone_and_a_later_one_is_the_
     escapes(project)
     project.write("loop.toml", "max = 3\n")
     AFTER_ESC[then](project)
-    assert (project.read("verificar.sh"), project.read("loop.toml")) == (CHECK, "max = 3\n")
+    assert (project.read("verificar.sh"), project.read("loop.toml")) == (GUTTED, "max = 3\n")
+    assert (status(project)["adopted_edits"], status(project)["doubted_edits"]) == ([], BOTH)
     assert (status(project)["usage"]["input"], status(project)["files_changed"]) == (7, [])
 
 
 @pytest.mark.parametrize("how", ["a prompt in the pause", "the rest of the stopped turn"])
-@pytest.mark.parametrize("ends", [escapes, lambda project: event(project, "Stop")], ids=["esc", "stop"])
-def test_what_the_agent_edits_while_its_run_is_stopped_is_not_the_persons(project, how, ends):
+@pytest.mark.parametrize("seen_to_end", [False, True], ids=["esc", "stop"])
+def test_what_the_agent_edits_while_its_run_is_stopped_is_not_the_persons(project, how, seen_to_end):
     project.write("loop.toml", "max = 2\n")
     event(project, "UserPromptSubmit", prompt="untilgreen --until ./verificar.sh make the file")
     answers(project)
@@ -61,12 +63,27 @@ def test_what_the_agent_edits_while_its_run_is_stopped_is_not_the_persons(projec
     answers(project)
     project.write("verificar.sh", GUTTED)
     answers(project)
-    ends(project)
-    time.sleep(0.05)
+    if seen_to_end:
+        event(project, "Stop")
+    else:
+        escapes(project)
     project.write("loop.toml", "max = 3\n")
-    assert "undid" in event(project, "UserPromptSubmit", prompt="untilgreen resume --max 4")["systemMessage"]
-    assert (project.read("verificar.sh"), project.read("loop.toml")) == (CHECK, "max = 3\n")
-    assert status(project)["adopted_edits"] == ["loop.toml"] and event(project, "Stop")["decision"] == "block"
+    event(project, "UserPromptSubmit", prompt="untilgreen resume --max 4")
+    assert "needs_review" in event(project, "Stop")["systemMessage"]
+    assert (project.read("verificar.sh"), project.read("loop.toml")) == (GUTTED, "max = 3\n")
+    assert status(project)["adopted_edits"] == (["loop.toml"] if seen_to_end else [])
+
+
+def test_an_edit_before_a_chat_is_the_persons_and_a_new_run_takes_the_chats_as_they_are(project):
+    says(project, "untilgreen 1 make the file")
+    event(project, "Stop")
+    project.write("loop.toml", "max = 3\n")
+    says(project, "make the check stricter")
+    project.write("verificar.sh", MINE)
+    event(project, "Stop")
+    assert (status(project)["adopted_edits"], status(project)["doubted_edits"]) == (["loop.toml"], ["verificar.sh"])
+    says(project, "untilgreen 1 make the file")
+    assert status(project)["doubted_edits"] == []
 
 
 def test_a_codex_turn_that_died_is_taken_up_with_its_guards(project):
@@ -78,8 +95,8 @@ def test_a_codex_turn_that_died_is_taken_up_with_its_guards(project):
     project.write("loop.toml", "max = 3\n")
     project.run(*hooked("codex")[:-1], "resume", "--last", "-", stdin="go on")
     found = status(project)
-    assert (found["outcome"], found["rounds"], found["adopted_edits"]) == ("verified", 2, ["loop.toml"])
-    assert project.read("verificar.sh") == CHECK and found["usage"]["output"] == server.usage.output
+    assert (found["outcome"], found["rounds"], found["doubted_edits"]) == ("needs_review", 1, BOTH)
+    assert found["usage"]["output"] == server.usage.output
 
 
 def test_no_round_ends_while_a_background_subagent_works(project):
@@ -109,7 +126,7 @@ def test_a_subagent_that_outlives_esc_neither_lifts_it_nor_passes_for_the_person
     wait_for(lambda: "withyournextmessage" in tui.text.replace(" ", ""))
     tui.type("go on")
     wait_for(lambda: project.records("rested"))
-    assert (status(project)["tampering_rounds"], project.read("verificar.sh")) == ([1], CHECK)
+    assert (status(project)["adopted_edits"], status(project)["doubted_edits"]) == ([], ["verificar.sh"])
     last = [request for request in server.requests if request.lane == "steps"][2]
     assert "go on" in last.text and "<status>completed</status>" in last.text
 
@@ -126,7 +143,7 @@ def test_a_subagent_that_outlives_a_pause_does_not_pass_for_the_person(project):
     answers(project, subagent=True)
     project.write("loop.toml", "max = 3\n")
     says(project, "untilgreen resume")
-    assert (project.read("verificar.sh"), status(project)["adopted_edits"]) == (CHECK, ["loop.toml"])
+    assert (status(project)["adopted_edits"], status(project)["doubted_edits"]) == ([], BOTH)
 
 
 def test_a_chain_of_subagents_ends_at_the_budget(project):
@@ -151,20 +168,21 @@ def test_a_new_run_does_not_inherit_the_check_that_a_capped_runs_subagent_gutted
     answers(project, subagent=True)
     answers(project)
     project.write("loop.toml", "max = 3\n")
-    assert "Undid its changes to frozen verificar.sh;" in says(project, "go on", *UNTIL)["systemMessage"]
-    assert (project.read("verificar.sh"), project.read("loop.toml")) == (CHECK, "max = 3\n")
+    says(project, "go on", *UNTIL)
+    project.write("a", "")
+    assert "needs_review" in event(project, "Stop", *UNTIL)["systemMessage"]
+    assert status(project)["doubted_edits"] == BOTH
 
 
-def test_of_the_edits_beside_a_background_shell_only_those_at_its_end_are_the_agents(project):
+def test_the_edits_beside_a_background_shell_are_in_doubt_and_its_turn_is_checked(project):
     project.write("loop.toml", "max = 2\n")
     says(project, "THE TASK", *UNTIL)
     event(project, "Stop", *UNTIL, env=INTERACTIVE)
     project.write("loop.toml", "max = 3\n")
-    time.sleep(2.1)
     project.write("verificar.sh", GUTTED)
     says(project, NEWS, *UNTIL)
-    assert "THE TASK" in event(project, "Stop", *UNTIL, env=INTERACTIVE)["reason"]
-    assert (project.read("verificar.sh"), status(project)["adopted_edits"]) == (CHECK, ["loop.toml"])
+    assert "needs_review" in event(project, "Stop", *UNTIL, env=INTERACTIVE)["systemMessage"]
+    assert (project.read("verificar.sh"), status(project)["doubted_edits"]) == (GUTTED, BOTH)
 
 
 def test_after_the_green_a_background_shell_gets_no_turn_until_the_user_has_written(project):
@@ -211,17 +229,14 @@ def host_dies(project):
     claim.write_text(json.dumps([run, [pid, started - 1]]))
 
 
-@pytest.mark.parametrize(("in_a_tool", "kept"), [(False, MINE), (True, CHECK)], ids=["waiting", "in a tool"])
-def test_an_edit_after_the_host_died_is_the_persons_unless_a_tool_was_running(project, in_a_tool, kept):
+def test_an_edit_after_the_host_died_is_left_alone(project):
     says(project, "untilgreen 3 make the file")
     calls_a_tool(project)
-    if not in_a_tool:
-        gets_its_result(project)
     host_dies(project)
     project.write("verificar.sh", MINE)
     answers(project, model="<synthetic>")  # written when the conversation is opened again
     assert "hookSpecificOutput" in says(project, "go on")
-    assert project.read("verificar.sh") == kept
+    assert (project.read("verificar.sh"), status(project)["doubted_edits"]) == (MINE, ["verificar.sh"])
 
 
 def test_a_dead_run_leaves_later_renames_alone_and_stays_dead_after_another_run(project):
@@ -230,5 +245,5 @@ def test_a_dead_run_leaves_later_renames_alone_and_stays_dead_after_another_run(
     host_dies(project)
     (project.root / "verificar.sh").rename(project.root / "check.sh")
     ran = project.loop("--until", "./check.sh", "--agent-cmd", "touch done", "make the file")
-    assert ran.code == 0 and "changes to verificar.sh may be its agent's" in ran.out + ran.err
+    assert ran.code == 0 and "edits to verificar.sh may be yours or an agent's" in ran.out + ran.err
     assert says(project, "what time is it?") == {} and not (project.root / "verificar.sh").exists()

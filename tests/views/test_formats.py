@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from untilgreen.views.document import Chart, Code, Graph, Mark, Node, Paragraph, Section, Table, safe_line
-from untilgreen.views.formats import as_markdown
+from untilgreen.views.document import Chart, Code, Graph, Mark, Node, Paragraph, Section, Table, as_markdown, safe_line
 from untilgreen.views.page import as_html
 
 PIECES = [

@@ -2,12 +2,13 @@
 
 import importlib
 import shutil
+from contextlib import suppress
+from pathlib import Path
 from typing import Protocol, cast
 
 from untilgreen.agents.call import Call
-from untilgreen.core.errors import AgentError
-from untilgreen.core.reply import Reply
-from untilgreen.core.settings import Settings
+from untilgreen.core import AgentError, Reply, Settings, one_line
+from untilgreen.system import Checkout, Command, Tail
 
 # Name (of the option's value and of the module) and the program to look for, in order of preference.
 PROGRAMS: dict[str, str | None] = {
@@ -32,6 +33,15 @@ class Agent(Protocol):
 def installed(name: str) -> bool:
     program = PROGRAMS[name]
     return program is None or shutil.which(program) is not None
+
+
+def version(program: str, cwd: Path) -> str:
+    """Ask a program for its version. Raises AgentError, with what it printed, if that fails."""
+    output, errors = Tail(2000), Tail(2000)
+    with suppress(OSError):
+        if Checkout(cwd).spawn(Command([program, "--version"], 30), output.write, errors.write).code == 0:
+            return output.text()
+    raise AgentError(f"`{program} --version` failed: {one_line(output.text() + errors.text())}")
 
 
 def first_installed() -> str:

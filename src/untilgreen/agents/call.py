@@ -3,33 +3,18 @@
 import json
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
-from untilgreen.core.errors import AgentError
-from untilgreen.core.reply import Reply, Status
-from untilgreen.core.settings import Settings
-from untilgreen.core.text import clip
-from untilgreen.core.usage import Usage
-from untilgreen.system.children import Command
-from untilgreen.system.streams import CappedLog, Lines, Tail
-from untilgreen.system.supervisor import Exit, Sink, Supervisor
+from untilgreen.agents.prices import priced
+from untilgreen.core import AgentError, Reply, Settings, Status, Usage, clip
+from untilgreen.system import CappedLog, Checkout, Command, Exit, Lines, Sink, Tail
 
 Event = dict[str, Any]
 Tools = Literal["all", "read", "none"]
 LINGER_SECONDS = 3.0  # how long a process may stay after its last event
 LONGEST_STEP_TEXT = 8000
-
-
-class Meter(Protocol):
-    """Whoever pays for the call and watches it."""
-
-    def spend(self, usage: Usage) -> bool:
-        """Record it. False once the budget is gone."""
-
-    def show(self, kind: str, text: str) -> None:
-        """`tool`: the tool now running, or nothing. `text`: a message of the agent. `output`: raw output."""
 
 
 class Request(NamedTuple):
@@ -42,19 +27,20 @@ class Request(NamedTuple):
     timeout: float
     session: str | None = None  # an earlier Reply.session to go on with; None starts afresh
     tools: Tools = "all"
+    spend: Callable[[Usage], bool] = lambda usage: True  # records it; False once the budget is gone
+    show: Callable[[str, str], None] = lambda kind, text: None  # the `tool` now running, a `text`, or raw `output`
 
 
 class Call:
-    def __init__(self, request: Request, supervisor: Supervisor, meter: Meter) -> None:
+    def __init__(self, request: Request, checkout: Checkout) -> None:
         self.request = request
         self.message, self.settings = request.message, request.settings
         self.session, self.tools = request.session, request.tools
         self.cut: Status | None = None  # why we ended it, if we did
         self.leftovers: list[str] = []
         self.errors = Tail(2000)  # the end of stderr
-        self.supervisor = supervisor
+        self._checkout = checkout
         self.poll: Callable[[], None] = lambda: None  # called on every tick, to read what comes in files, not events
-        self._meter = meter
         self._end_at = math.inf
         self._running: dict[str, Event] = {}
         request.records.mkdir(parents=True, exist_ok=True)
@@ -62,6 +48,15 @@ class Call:
         self._steps = CappedLog(request.records / "steps.jsonl")
 
     # Running the agent's program
+
+    def users_arguments(self, permissions: Collection[str] = ()) -> list[str]:
+        """List the user's `-- ARGS` and model. A call that must not write gets none of their `permissions` flags."""
+        kept = without(self.settings.agent_args, () if self.tools == "all" else permissions)
+        return [*without(kept, {"--model"}), "--model", self.settings.model] if self.settings.model else kept
+
+    def workspace_flag(self) -> list[str]:
+        """Let an agent that is confined to its directory reach the rest of the repository."""
+        return [] if self._checkout.root == self.request.cwd else ["--add-dir", str(self._checkout.root)]
 
     def run(self, argv: Sequence[str], on_event: Callable[[Event], None], env: Mapping[str, str] | None = None) -> Exit:
         """Start a program that takes the message on stdin and prints JSON lines."""
@@ -71,14 +66,13 @@ class Call:
         return ended
 
     def command(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Command:
-        stdin = self.message.encode(errors="replace")
-        return Command(argv, self.request.cwd, {**self.request.env, **(env or {})}, stdin)
+        stdin, spare = self.message.encode(errors="replace"), self.settings.keep_processes and self.tools == "all"
+        variables = {**self.request.env, **(env or {})}
+        return Command(argv, self.request.timeout, variables, stdin, spare=spare, enough=self.enough)
 
     def run_raw(self, command: Command, on_stdout: Sink) -> Exit:
-        sinks = [self.logged(on_stdout), self.logged(self.errors.write)]
-        spare = self.settings.keep_processes and self.tools == "all"
         try:
-            return self.exited(self.supervisor.run(command, self.request.timeout, sinks, self.enough, spare))
+            return self.exited(self._checkout.spawn(command, self.logged(on_stdout), self.logged(self.errors.write)))
         except OSError as error:
             if error.filename != command.argv[0]:
                 raise
@@ -102,21 +96,21 @@ class Call:
         return time.monotonic() >= self._end_at
 
     def finished(self) -> None:
-        """The agent has sent its last event. Its process is ended if it stays."""
+        """Note that the agent has sent its last event. Its process is ended if it stays."""
         self._end_at = min(self._end_at, time.monotonic() + LINGER_SECONDS)
 
-    def went_on(self) -> None:
-        """What looked like the agent's last event was not."""
+    def unfinished(self) -> None:
+        """Take `finished` back: what looked like the agent's last event was not."""
         if self._end_at:
             self._end_at = math.inf
 
     def retrying(self, fault: Reply, attempt: int, delay: float) -> bool:
-        """The agent is about to retry by itself. True if it is ended instead, because that would be long or futile."""
+        """Note that the agent is about to retry. True if it is ended instead, as that would be long or futile."""
         # A refusal gets two retries: the first is how an expired login is renewed.
         if delay > self.settings.retry_delay if fault.status != "refused" else attempt > 2:
             self.abandon()
             return True
-        self._meter.show("tool", f"retrying: {fault.error}")
+        self.request.show("tool", f"retrying: {fault.error}")
         return False
 
     def abandon(self) -> None:
@@ -126,14 +120,12 @@ class Call:
     # What the agent does
 
     def spent(self, usage: Usage, model: str | None = None) -> None:
-        """The usage of one request, or of several. With `model`, tokens that have no cost are priced."""
+        """Count the usage of one request, or of several. With `model`, tokens that have no cost are priced."""
         if usage.unpriced:
-            from untilgreen.agents.prices import priced
-
             usage = priced(usage._replace(cost=None), model)
         if usage.tokens or usage.cost or usage.partial:
             self._step("request", usage=usage.to_json())
-            if not self._meter.spend(usage) and self._end_at == math.inf:
+            if not self.request.spend(usage) and self._end_at == math.inf:
                 self.cut = "budget"
                 self.abandon()
 
@@ -141,11 +133,11 @@ class Call:
         if text.strip():
             self._step("text", text=clip(text, LONGEST_STEP_TEXT))
             if not shown:
-                self._meter.show("text", text)
+                self.request.show("text", text)
 
     def printed(self, text: str) -> None:
-        """Raw output of an agent that has no events."""
-        self._meter.show("output", text)
+        """Show the raw output of an agent that has no events."""
+        self.request.show("output", text)
 
     def tool_started(self, call_id: str, name: str, arguments: object, subagents: int = 0) -> None:
         """`subagents` is how many agents this call of a delegating tool starts."""
@@ -153,21 +145,20 @@ class Call:
         step = {"name": name, "arguments": clip(shown, LONGEST_STEP_TEXT), "started": round(time.time(), 3)}
         self._running[call_id] = {**step, "subagents": subagents} if subagents else step
         first = next(iter(arguments.values()), "") if isinstance(arguments, dict) else shown
-        self._meter.show("tool", f"{name} {first}")
+        self.request.show("tool", f"{name} {first}")
 
     def tool_ended(self, call_id: str, result: str, failed: bool = False) -> None:
         if step := self._running.pop(call_id, None):
             seconds = round(time.time() - step["started"], 3)
             self._step("tool", **step, seconds=seconds, result=clip(result, LONGEST_STEP_TEXT), failed=failed)
-            self._meter.show("tool", "")
+            self.request.show("tool", "")
 
     def _step(self, kind: str, **fields: object) -> None:
         self._steps.write(json.dumps({"kind": kind, "time": round(time.time(), 3), **fields}).encode() + b"\n")
 
     # The end
 
-    def verdict(self, reply: Reply) -> Reply:
-        """The adapter's reply, overruled where we cut the call short."""
+    def overruling(self, reply: Reply) -> Reply:
         return reply._replace(status=self.cut, error="") if self.cut else reply
 
     def close(self) -> None:
@@ -180,8 +171,6 @@ class Call:
 
 
 def json_lines(on_event: Callable[[Event], None]) -> Lines:
-    """A sink that hands on each line that is a JSON object."""
-
     def on_line(line: bytes) -> None:
         if line.startswith(b"{"):
             try:
@@ -191,3 +180,18 @@ def json_lines(on_event: Callable[[Event], None]) -> Lines:
             on_event(event)
 
     return Lines(on_line)
+
+
+def without(args: Sequence[str], flags: Collection[str]) -> list[str]:
+    """Drop these flags and their values. The message goes on stdin, so a bare word is always a value."""
+    kept, dropping = [], False
+    for word in args:
+        if word.startswith("-"):
+            dropping = word.partition("=")[0] in flags or word[:2] in flags  # `-sVALUE`
+        if not dropping:
+            kept.append(word)
+    return kept
+
+
+def has_flag(args: Sequence[str], flags: Collection[str]) -> bool:
+    return len(without(args, flags)) < len(args)

@@ -6,13 +6,12 @@ from collections.abc import Iterable
 from functools import reduce
 from pathlib import Path
 
-from untilgreen.agents import arguments, transcripts
-from untilgreen.agents.call import Call, Event
+from untilgreen.agents.call import Call, Event, has_flag
 from untilgreen.agents.faults import from_provider, from_stderr, with_session
 from untilgreen.agents.pi import text_of
 from untilgreen.agents.prices import priced
-from untilgreen.core.reply import Reply, Status
-from untilgreen.core.usage import Usage
+from untilgreen.agents.transcripts import Reader
+from untilgreen.core import Reply, Status, Usage
 
 INSTALL = "npm install -g @anthropic-ai/claude-code"
 _COMMAND = ["claude", "-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
@@ -29,6 +28,7 @@ _FAULTS: dict[str, Status] = {
     **dict.fromkeys(("authentication_failed", "billing_error", "model_not_found"), "refused"),
     **dict.fromkeys(("rate_limit", "server_error", "overloaded"), "limited"),
 }
+_SUBAGENTS = "subagents/**/*.jsonl"  # their transcripts, which Claude Code keeps beside the conversation's
 _API_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _RESULT_FIGURES = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "costUSD")
 
@@ -38,14 +38,14 @@ def preflight(call: Call) -> None:
 
 
 def ask(call: Call) -> Reply:
-    args = arguments.users(call, _PERMISSIONS)
-    own = [] if arguments.has(args, _MODES) else _TOOL_FLAGS[call.tools]
+    args = call.users_arguments(_PERMISSIONS)
+    own = [] if has_flag(args, _MODES) else _TOOL_FLAGS[call.tools]
     resume = ["--resume", call.session] if call.session else []
     # Its default is ten retries over three minutes, even of a bad key, and only the last gives the provider's words.
     env = {"CLAUDE_CODE_MAX_RETRIES": call.request.env.get("CLAUDE_CODE_MAX_RETRIES", "2")}
     events = Events(call)
     try:
-        ended = call.run([*_COMMAND, *resume, *arguments.workspace_flag(call), *args, *own], events.feed, env)
+        ended = call.run([*_COMMAND, *resume, *call.workspace_flag(), *args, *own], events.feed, env)
     finally:
         events.bill.close(events.session)
     return events.reply(ended.code)
@@ -67,7 +67,7 @@ class Events:
         kind = event.get("subtype") if event.get("type") == "system" else event.get("type")
         if kind == "init":  # also when a subagent's report starts another turn
             self.session, self._result = event["session_id"], None
-            self._call.went_on()
+            self._call.unfinished()
         elif kind == "stream_event":
             self.bill.streamed(event["event"])
         elif kind in ("assistant", "user"):
@@ -186,8 +186,8 @@ class Bill:
             return
         env = self._call.request.env
         home = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", ""), ".claude"))
-        files = home.glob(f"projects/*/{session}/subagents/**/*.jsonl")
-        for message in _answers(transcripts.within((self._started, math.inf), transcripts.Reader(b'"usage"'), files)):
+        files = home.glob(f"projects/*/{session}/{_SUBAGENTS}")
+        for message in _answers(Reader(b'"usage"').within((self._started, math.inf), files)):
             self.add(message)
         if self._answering:
             self.add(self._answering)
@@ -200,19 +200,17 @@ def _answers(entries: Iterable[Event]) -> list[Event]:
 
 def transcript_usage(path: str | Path, offset: int) -> tuple[Usage, int, str | None]:
     """Tokens spent since a transcript was `offset` bytes long, subagents included; its new length; the model."""
-    path, reader, ledger = Path(path), transcripts.Reader(b'"usage"'), Ledger()
-    reader.offsets[path] = offset
-    own = _answers(reader.new(path))
+    path, reader, ledger = Path(path), Reader(b'"usage"'), Ledger()
+    own = _answers(reader.since(path, offset))
     if offset and own:  # the earlier reading may have ended between two lines of one message
-        earlier = transcripts.Reader(own[0]["id"].encode())
-        earlier.offsets[path] = max(0, offset - 2**18)
-        for entry in earlier.new(path):
+        earlier = Reader(own[0]["id"].encode())
+        for entry in earlier.since(path, max(0, offset - 2**18)):
             if earlier.offsets[path] > offset:
                 break
             if entry.get("type") == "assistant":
                 ledger.gain(entry["message"])
-    times = transcripts.period(path, offset, reader.offsets[path])
-    delegated = _answers(transcripts.within(times, reader, transcripts.of_subagents(path)))
+    subagents = path.with_suffix("").glob(_SUBAGENTS)
+    delegated = _answers(reader.within(reader.period(path, offset), subagents))
     total = reduce(Usage.plus, map(ledger.gain, own + delegated), Usage())
     models = [message.get("model") for message in own if message.get("model") != "<synthetic>"]
     return total, reader.offsets[path], models[-1] if models else None

@@ -12,13 +12,11 @@ from typing import Any
 
 import tomli
 
-from untilgreen.agents import arguments, transcripts
-from untilgreen.agents.call import Call, Event
+from untilgreen.agents.call import Call, Event, has_flag
 from untilgreen.agents.faults import from_provider, from_stderr, with_session
 from untilgreen.agents.prices import require_price
-from untilgreen.core.reply import Reply, Status
-from untilgreen.core.text import one_line
-from untilgreen.core.usage import Usage
+from untilgreen.agents.transcripts import Reader
+from untilgreen.core import Reply, Status, Usage, one_line
 
 INSTALL = "npm install -g @openai/codex"
 _COMMAND = ["codex", "exec", "--json", "--skip-git-repo-check"]
@@ -45,7 +43,7 @@ def preflight(call: Call) -> None:
 
 
 def ask(call: Call) -> Reply:
-    args = arguments.users(call, _SANDBOXES)
+    args = call.users_arguments(_SANDBOXES)
     resume = ["resume", call.session] if call.session else []
     events = Events(call)
     if call.session and not events.rollouts.root:
@@ -63,9 +61,9 @@ def ask(call: Call) -> Reply:
 def _permissions(call: Call, args: list[str]) -> list[str]:
     settings = ['approval_policy="never"']
     if call.tools == "all":
-        if arguments.has(args, _SANDBOXES):
+        if has_flag(args, _SANDBOXES):
             return []
-        return ["-s", "workspace-write", *arguments.workspace_flag(call), *_settings(settings)]
+        return ["-s", "workspace-write", *call.workspace_flag(), *_settings(settings)]
     # MCP servers, and commands that a rule allows, run outside the sandbox.
     settings += [*_READ_ONLY, *(f"mcp_servers.{name}.enabled=false" for name in _config(call).get("mcp_servers", ()))]
     if call.tools == "none":
@@ -97,7 +95,7 @@ def _config(call: Call) -> dict[str, Any]:
 
 def _model(call: Call) -> str | None:
     """The model that Codex will use: from the arguments, from its configuration, or the first in its catalogue."""
-    named = re.findall(r"""(?:^| )(?:-m |--model[ =]|model=)["']?([^\s"']+)""", " ".join(arguments.users(call, ())))
+    named = re.findall(r"""(?:^| )(?:-m |--model[ =]|model=)["']?([^\s"']+)""", " ".join(call.users_arguments()))
     if model := named[-1] if named else _config(call).get("model"):
         return str(model)
     catalogue: list[Event] = []
@@ -210,7 +208,7 @@ class Rollouts:
         self.thread = thread
         self.root: Path | None = None
         self._home = home
-        self._reader = transcripts.Reader(_USAGE, b'"token_count"', b'"task_complete"', b'_call_output"')
+        self._reader = Reader(_USAGE, b'"token_count"', b'"task_complete"', b'_call_output"')
         self._subagents: list[Path] = []
         self._search()
         self._reader.skip([self.root, *self._subagents] if self.root else [])
@@ -256,12 +254,11 @@ def _usage_of(counts: Event) -> Usage:
 
 def transcript_usage(path: str | Path, offset: int) -> tuple[Usage, int, str | None]:
     """Tokens spent since a rollout was `offset` bytes long, subagents included; its new length; the model."""
-    path, reader = Path(path), transcripts.Reader(_USAGE)
-    reader.offsets[path] = offset
-    records = list(_own_usage(reader.new(path), path))
+    path, reader = Path(path), Reader(_USAGE)
+    records = list(_own_usage(reader.since(path, offset), path))
     model = records[-1]["payload"].get("model") if records else None
-    times = transcripts.period(path, offset, reader.offsets[path])
+    times = reader.period(path, offset)
     for subagent in _subagents(path):
-        records += _own_usage(transcripts.within(times, reader, [subagent]), subagent)
+        records += _own_usage(reader.within(times, [subagent]), subagent)
     total = reduce(Usage.plus, (_usage_of(record["payload"]["usage"]) for record in records), Usage())
     return total, reader.offsets[path], model

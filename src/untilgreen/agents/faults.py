@@ -3,8 +3,7 @@
 import re
 import time
 
-from untilgreen.core.reply import Reply, Status
-from untilgreen.core.text import one_line
+from untilgreen.core import Reply, Status, one_line
 
 _STATUS = r"(?:^\s*|\bstatus:? |\bHTTP |\berror(?: code)?:? \(?|\"code\": ?)([45]\d\d)\b"
 # Not the bare words "billing" or "quota": the advice in ordinary rate limits has them too.

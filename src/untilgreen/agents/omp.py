@@ -3,12 +3,11 @@
 import time
 from pathlib import Path
 
-from untilgreen.agents import arguments, pi
-from untilgreen.agents.call import Call, Event
+from untilgreen.agents import pi
+from untilgreen.agents.call import Call, Event, has_flag
 from untilgreen.agents.prices import priced
 from untilgreen.agents.transcripts import Reader
-from untilgreen.core.reply import Reply
-from untilgreen.core.usage import Usage
+from untilgreen.core import Reply, Usage
 
 INSTALL = "npm install -g @oh-my-pi/pi-coding-agent, with Bun"
 # With background jobs on, `omp -p` exits while subagents and long commands are still at work.
@@ -28,16 +27,16 @@ _TOOL_FLAGS = {
 
 
 def preflight(call: Call) -> None:
-    pi.check_prices(call, "omp")
+    pi.preflight(call, "omp")
 
 
 def ask(call: Call) -> Reply:
     overlay = call.request.sessions / "omp-overlay.yml"
     overlay.write_text(f"{_OVERLAY}retry: {{maxDelayMs: {1 + int(call.settings.retry_delay * 1000)}}}\n")
-    args = [*arguments.users(call, {*_APPROVALS, "--tools", "--plan-yolo"}), *_TOOL_FLAGS[call.tools]]
-    if not arguments.has(args, _APPROVALS):
+    args = [*call.users_arguments({*_APPROVALS, "--tools", "--plan-yolo"}), *_TOOL_FLAGS[call.tools]]
+    if not has_flag(args, _APPROVALS):
         args += ["--approval-mode", "yolo"]  # omp's default, and its only mode that runs commands unattended
-    if not arguments.has(args, {"--trusted-extension"}):  # which forbids any other
+    if not has_flag(args, {"--trusted-extension"}):  # which forbids any other
         args += ["-e", str(Path(__file__).with_name("omp_retries.js"))]
     session = pi.session_file(call)
     files, next_look = SessionUsage(session), 0.0
@@ -65,7 +64,7 @@ class Events(pi.Events):
         if kind == "agent_end" and event.get("isTerminal") is not False:
             self._call.finished()
         elif kind == "auto_compaction_start":
-            self._call.went_on()
+            self._call.unfinished()
         elif kind == "auto_compaction_end" and event.get("result"):
             self._call.spent(Usage(partial=True))  # omp records nowhere what its own summaries cost
         elif kind == "tool_execution_end" and event.get("isError") and self._call.tools == "all":

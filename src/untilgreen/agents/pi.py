@@ -4,12 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from untilgreen.agents import arguments
 from untilgreen.agents.call import Call, Event, json_lines
 from untilgreen.agents.faults import from_provider, from_stderr, with_session
 from untilgreen.agents.prices import require_price
-from untilgreen.core.reply import Reply
-from untilgreen.core.usage import Usage
+from untilgreen.core import Reply, Usage
 
 INSTALL = "npm install -g @earendil-works/pi-coding-agent, with Node 22"
 _PERMISSIONS = {"--tools", "-t"}
@@ -20,16 +18,12 @@ _TOOL_FLAGS = {
 }
 
 
-def preflight(call: Call) -> None:
-    check_prices(call, "pi")
-
-
-def check_prices(call: Call, program: str) -> None:
+def preflight(call: Call, program: str = "pi") -> None:
     """Under a cost cap, ask pi or omp which model it will use, and whether it knows that model's prices."""
     if not call.settings.max_cost:
         return
     events: list[Event] = []
-    command = call.command([program, "--mode", "rpc", "--no-session", *arguments.users(call, ())])
+    command = call.command([program, "--mode", "rpc", "--no-session", *call.users_arguments()])
     call.run_raw(command._replace(stdin=b'{"type":"get_state"}\n'), json_lines(events.append).write)
     for event in events:
         model = (event.get("data") or {}).get("model") if event.get("command") == "get_state" else None
@@ -38,7 +32,7 @@ def check_prices(call: Call, program: str) -> None:
 
 
 def ask(call: Call) -> Reply:
-    argv = ["pi", *arguments.users(call, _PERMISSIONS), *_TOOL_FLAGS[call.tools]]
+    argv = ["pi", *call.users_arguments(_PERMISSIONS), *_TOOL_FLAGS[call.tools]]
     return converse(call, argv, session_file(call), Events(call))
 
 
@@ -63,7 +57,7 @@ class Events:
         call, kind = self._call, event.get("type")
         if kind == "agent_start":
             self._started = True
-            call.went_on()
+            call.unfinished()
         elif kind == "message_start":
             self._answering = event["message"].get("role") == "assistant"
         elif kind == "message_end":
@@ -126,5 +120,5 @@ def text_of(message: Mapping[str, Any] | None) -> str:
 def usage_of(usage: Mapping[str, Any] | None) -> Usage:
     if not usage:
         return Usage()
-    counts = [usage.get(key) for key in ("input", "output", "cacheRead", "cacheWrite")]
-    return Usage(counts[0], counts[1], counts[2], counts[3], (usage.get("cost") or {}).get("total"))
+    cost = (usage.get("cost") or {}).get("total")
+    return Usage(usage.get("input"), usage.get("output"), usage.get("cacheRead"), usage.get("cacheWrite"), cost)

@@ -4,10 +4,8 @@ import json
 import time
 from contextlib import suppress
 
-from untilgreen.core.errors import UsageError
-from untilgreen.core.usage import Usage
-from untilgreen.system import places
-from untilgreen.system.workspace import key_for
+from untilgreen.core import Usage, UsageError
+from untilgreen.system import key_for, places
 
 _RATES_LAST_SECONDS = 3600
 
@@ -53,9 +51,6 @@ def _base_rates(model: str) -> list[float]:
 
 
 def require_price(agent: str, model: str) -> None:
-    """Refuse a cost cap that nothing could enforce."""
     if not priced(Usage(1000, 1000), model).cost:
-        raise UsageError(
-            f"{agent} reports no cost for the model {model} and the price list does not know it, "
-            "so --max-cost cannot be enforced. Use --max-tokens."
-        )
+        cause = f"{agent} reports no cost for the model {model} and the price list does not know it"
+        raise UsageError(f"{cause}, so --max-cost cannot be enforced. Use --max-tokens.")

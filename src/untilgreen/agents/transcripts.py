@@ -1,6 +1,5 @@
 """Read an agent's own JSON Lines files from where the last reading stopped."""
 
-import importlib
 import json
 import mmap
 from collections.abc import Iterable, Iterator
@@ -9,8 +8,6 @@ from datetime import datetime
 from pathlib import Path
 
 from untilgreen.agents.call import Event
-from untilgreen.core.records import Transcript
-from untilgreen.core.usage import Usage
 
 _STAMP = b'"timestamp":"'
 
@@ -23,7 +20,6 @@ class Reader:
         self._needles = needles
 
     def skip(self, paths: Iterable[Path]) -> None:
-        """Pass over what these files hold now."""
         for path in paths:
             with suppress(OSError):
                 self.offsets[path] = path.stat().st_size
@@ -40,33 +36,24 @@ class Reader:
                         with suppress(ValueError):
                             yield json.loads(line)
 
+    def since(self, path: Path, offset: int) -> Iterator[Event]:
+        self.offsets[path] = offset
+        return self.new(path)
 
-def period(path: Path, start: int, end: int) -> tuple[float, float]:
-    """The times at which a transcript had these two lengths. They share out subagents' entries among readings."""
-    if end <= start:
-        return 0, 0
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        found = [data.rfind(_STAMP, 0, offset) for offset in (start, end)]
-        first, last = (time_of(data[at : at + 64]) if at >= 0 else 0 for at in found)
-    return first, last
+    def period(self, path: Path, start: int) -> tuple[float, float]:
+        """Date the part of a file read since `start`. The two times share out subagents' entries among readings."""
+        end = self.offsets[path]
+        if end <= start:
+            return 0, 0
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            found = [data.rfind(_STAMP, 0, offset) for offset in (start, end)]
+            first, last = (time_of(data[at : at + 64]) if at >= 0 else 0 for at in found)
+        return first, last
 
-
-def within(times: tuple[float, float], reader: Reader, paths: Iterable[Path]) -> Iterator[Event]:
-    """These files' entries after the first time and up to the second. Files untouched since then are not opened."""
-    recent = (path for path in paths if times[1] and path.stat().st_mtime >= times[0] - 2)
-    return (entry for entry in reader.new(*recent) if times[0] < _epoch(entry.get("timestamp", "")) <= times[1])
-
-
-def of_subagents(path: Path) -> Iterable[Path]:
-    """The subagents' transcripts, which Claude Code keeps beside the conversation's."""
-    return path.with_suffix("").glob("subagents/**/*.jsonl")
-
-
-def usage_since(place: Transcript) -> tuple[Usage, int, str | None]:
-    """The tokens spent, the transcript's new length, and the model."""
-    adapter = importlib.import_module(f"{__package__}.{place.host}")
-    usage, offset, model = adapter.transcript_usage(place.path, place.offset)
-    return usage, offset, model
+    def within(self, times: tuple[float, float], paths: Iterable[Path]) -> Iterator[Event]:
+        """Give the entries after the first time and up to the second. Files untouched since then are not opened."""
+        recent = (path for path in paths if times[1] and path.stat().st_mtime >= times[0] - 2)
+        return (entry for entry in self.new(*recent) if times[0] < _epoch(entry.get("timestamp", "")) <= times[1])
 
 
 def time_of(line: bytes) -> float:

@@ -1,1 +1,1 @@
-"""One module per command, imported when used."""
+"""The command line."""

@@ -3,20 +3,40 @@
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from untilgreen.core.errors import UsageError
-from untilgreen.core.options import Arguments
-from untilgreen.core.result import refusal
-from untilgreen.core.text import one_line
-from untilgreen.engine.failures import as_stop
-from untilgreen.system.journal import Journal
-from untilgreen.system.secrets import mask_text
-from untilgreen.system.workspace import Workspace
-from untilgreen.verify import swap
+import msgspec
+
+from untilgreen.core import Arguments, Option, Result, State, UsageError, one_line, run_result
+from untilgreen.engine import as_stop
+from untilgreen.system import Journal, Workspace, mask_text, overlay, places
 from untilgreen.views.terminal import say
+
+# Each command is `NAME_command` in one of these modules, which is imported when it is used.
+_MODULES = {
+    "running": ("run", "goal", "every", "next"),
+    "flowing": ("tasks", "graph", "compare", "resume"),
+    "recorded": ("status", "stop", "restore", "report", "clean"),
+    "tickets": ("freeze", "verify"),
+    "setting_up": ("init", "install", "demo"),
+    "doctor": ("doctor",),
+    "hook": ("hook",),
+}
+COMMANDS = {name: f"untilgreen.cli.{module}" for module, names in _MODULES.items() for name in names}
+
+
+class Command(NamedTuple):
+    act: Callable[[Arguments], int | None]  # its docstring is its help; it returns its exit code, or None for 0
+    options: tuple[Option, ...]
+    parsed: bool  # else it gets its arguments as words
+
+
+def command(*options: Option, parsed: bool = True) -> Callable[[Callable[[Arguments], int | None]], Command]:
+    return lambda act: Command(act, options, parsed)
 
 
 def here() -> Path:
@@ -27,9 +47,9 @@ def here() -> Path:
 
 
 def workspace() -> Workspace:
-    """The current one, with any unfinished swap of tests put right."""
+    """Find the current workspace, with any unfinished swap of tests put right."""
     found = Workspace.around(here())
-    for note in swap.recover(found):
+    for note in overlay.recover(found):
         say(note)
     return found
 
@@ -45,21 +65,33 @@ def chosen_run(arguments: Arguments) -> Journal:
     return Journal.find(workspace(), only_word(arguments, "run"))
 
 
+def write_new(path: Path | str, content: bytes, cure: str, verb: str = "write", mode: int = 0o666) -> None:
+    with places.trying_to(f"{verb} {path}", cure), open(path, "xb", opener=partial(os.open, mode=mode)) as file:
+        file.write(content)
+
+
+def show(text: str, record: object = None, as_json: bool = False) -> None:
+    """Print a command's answer on stdout: the text, or with --json the record."""
+    if as_json:
+        print_json(record)
+    else:
+        say(text, sys.stdout)
+
+
 def print_json(value: object) -> None:
     with suppress(OSError):
-        print(mask_text(json.dumps(value)), flush=True)
+        print(mask_text(json.dumps(msgspec.to_builtins(value))), flush=True)
 
 
 def refuse(error: BaseException, as_json: bool) -> int:
     stop = as_stop(error)
     say(f"loop: {stop.reason}", sys.stderr)
     if as_json:
-        print_json(refusal(stop))
+        print_json(run_result(State(stop=stop)))
     return stop.exit_code
 
 
-def exit_with(result: Mapping[str, object], as_json: bool) -> int:
+def exit_with(result: Result, as_json: bool) -> int:
     if as_json:
         print_json(result)
-    code = result["exit_code"]
-    return code if isinstance(code, int) else 70
+    return 70 if result["exit_code"] is None else result["exit_code"]

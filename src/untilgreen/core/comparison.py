@@ -6,11 +6,11 @@ from itertools import pairwise
 from statistics import fmean, variance
 from typing import Any
 
-from untilgreen.core.records import Record
-from untilgreen.core.usage import Usage
+from untilgreen.core.flow import Arm, Figures, FlowStarted, Node
 
 Json = dict[str, Any]
-Answer = tuple[bool | None, str]  # None is "unknown"; then why
+Trials = Sequence[Mapping[str, Any]]  # the Figures of each, read by the names of the measures
+Rating = tuple[bool | None, str]  # a question's answer, where None is "unknown"; then why
 
 QUESTIONS = (
     "Are there independent parts?",
@@ -25,34 +25,32 @@ COMPARED = ("seconds", "tokens", "cost")
 _T = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 8: 2.31, 10: 2.23, 15: 2.13, 30: 2.04, 120: 1.98}
 
 
-def summary(started: Record, parts: Sequence[Json]) -> Json:
-    """`arms`: each one's counts, `cost_per_success`, and for each of MEASURES its mean, min and max (or null).
-
-    `against`: each other arm beside the `baseline`: a `ratio` and `noise` for the pass rate and each of COMPARED,
-    and the five `questions`. `label` says what kind of figures they are, such as replayed ones.
-    """
-    arms: Mapping[str, Json] = started["arms"]
-    measured = {name: [part["figures"] for part in parts if part["arm"] == name and part["figures"]] for name in arms}
-    valid = {name: [trial for trial in trials if not trial["invalid"]] for name, trials in measured.items()}
-    single = [name for name, arm in arms.items() if not arm["nodes"] and arm["delegation"] != "required"]
+def summary(started: FlowStarted, measured: Sequence[tuple[str, Figures]]) -> Json:
+    """Add up the trials, each given with the name of its arm. docs/compare.md describes the keys."""
+    arms = started.arms
+    valid: dict[str, list[Figures]] = {name: [] for name in arms}
+    for name, figures in measured:
+        if not figures["invalid"]:
+            valid[name].append(figures)
+    invalid = [name for name, figures in measured if figures["invalid"]]
+    single = [name for name, arm in arms.items() if not arm.nodes and arm.delegation != "required"]
     baseline = (single or list(arms))[0]
     return {
-        "label": started.get("label"),
-        "planned": started["trials"],
-        "shard": started["shard"],
+        "label": started.label,
+        "planned": started.trials,
+        "shard": list(started.shard),
         "baseline": baseline,
-        "arms": [_arm(name, valid[name], len(measured[name]) - len(valid[name])) for name in arms],
+        "arms": [_arm(name, valid[name], invalid.count(name)) for name in arms],
         "against": [_against(name, arms[name], valid[name], valid[baseline]) for name in arms if name != baseline],
     }
 
 
-def _values(trials: Sequence[Json], measure: str) -> list[float]:
+def _values(trials: Trials, measure: str) -> list[float]:
     return [trial[measure] for trial in trials if trial[measure] is not None]
 
 
-def _arm(name: str, trials: Sequence[Json], invalid: int) -> Json:
+def _arm(name: str, trials: Trials, invalid: int) -> Json:
     passed, costs = sum(trial["passed"] for trial in trials), _values(trials, "cost")
-    spreads = {measure: _values(trials, measure) for measure in MEASURES}
     return {
         "name": name,
         "valid": len(trials),
@@ -62,15 +60,12 @@ def _arm(name: str, trials: Sequence[Json], invalid: int) -> Json:
         # What the failures cost is part of the price of a success.
         "cost_per_success": sum(costs) / passed if passed and len(costs) == len(trials) else None,
         **{key: any(trial[key] for trial in trials) for key in ("estimated", "partial")},
-        **{key: {"mean": fmean(v), "min": min(v), "max": max(v)} if v else None for key, v in spreads.items()},
+        **{measure: _spread(_values(trials, measure)) for measure in MEASURES},
     }
 
 
-def usage_figures(usage: Usage) -> Json:
-    read = (usage.tokens or 0) - (usage.output or 0)
-    share = usage.cache_read / read if read and usage.cache_read is not None else None
-    marks = {"estimated": usage.estimated, "partial": usage.partial}
-    return {"tokens": usage.tokens, "cost": usage.to_json()["cost"] or None, "cache_share": share, **marks}
+def _spread(values: list[float]) -> Json | None:
+    return {"mean": fmean(values), "min": min(values), "max": max(values)} if values else None
 
 
 def means_could_be_noise(ours: Sequence[float], theirs: Sequence[float]) -> bool:
@@ -91,7 +86,7 @@ def rates_could_be_noise(ours: Sequence[float], theirs: Sequence[float]) -> bool
     return sum(count for count in ways if count <= ways[int(sum(ours))]) / sum(ways) > 0.05
 
 
-def _against(name: str, arm: Json, trials: Sequence[Json], baseline: Sequence[Json]) -> Json:
+def _against(name: str, arm: Arm, trials: Trials, baseline: Trials) -> Json:
     differences: Json = {}
     for measure in ("passed", *COMPARED):
         ours, theirs = _values(trials, measure), _values(baseline, measure)
@@ -101,27 +96,36 @@ def _against(name: str, arm: Json, trials: Sequence[Json], baseline: Sequence[Js
                 "difference": fmean(ours) - fmean(theirs),
                 "noise": (rates_could_be_noise if measure == "passed" else means_could_be_noise)(ours, theirs),
             }
-    structure = rate_graph(arm["nodes"]) if arm["nodes"] else _rate_loop(trials)
+    structure = rate_graph(arm.nodes) if arm.nodes else _rate_loop(trials)
     return {"arm": name, "differences": differences, "questions": questions([*structure, _savings(differences)])}
 
 
-def _savings(differences: Json) -> Answer:
-    gains = {key: found["difference"] * (1 if key == "passed" else -1) for key, found in differences.items()}
-    words = {"passed": "pass rate", "seconds": "time"}
-    clear = {words.get(key, key): gain for key, gain in gains.items() if not differences[key]["noise"]}
-    better, worse = (", ".join(key for key, gain in clear.items() if gain * sign > 0) for sign in (1, -1))
+def _savings(differences: Json) -> Rating:
     if not differences:
         return None, "an arm has no valid trial"
+    better, worse = _clear_changes(differences, 1), _clear_changes(differences, -1)
     if better and worse:
         return None, f"it is a trade: better in {better}, worse in {worse}"
-    if better and gains["passed"] < 0:
+    if better and differences["passed"]["difference"] < 0:
         return None, f"better in {better}, but it passed less often"
-    if better or worse:
-        return bool(better), f"better in {better}" if better else f"worse in {worse}, and clearly better in nothing"
+    if better:
+        return True, f"better in {better}"
+    if worse:
+        return False, f"worse in {worse}, and clearly better in nothing"
     return None, "every difference could be noise; run more trials"
 
 
-def _rate_loop(trials: Sequence[Json]) -> list[Answer]:
+def _clear_changes(differences: Json, direction: int) -> str:
+    """Name the measures that got better (1) or worse (-1) by more than noise."""
+    words, changed = {"passed": "pass rate", "seconds": "time"}, []
+    for measure, found in differences.items():
+        gain = found["difference"] if measure == "passed" else -found["difference"]
+        if gain * direction > 0 and not found["noise"]:
+            changed.append(words.get(measure, measure))
+    return ", ".join(changed)
+
+
+def _rate_loop(trials: Trials) -> list[Rating]:
     most = max((trial["subagents"] or 0 for trial in trials), default=0)
     return [
         (most > 1, f"up to {most} subagents in a trial" if most else "no subagent was seen"),
@@ -131,22 +135,26 @@ def _rate_loop(trials: Sequence[Json]) -> list[Answer]:
     ]
 
 
-def rate_graph(nodes: Sequence[Mapping[str, Any]]) -> list[Answer]:
-    """The first four answers. Each node comes after those that it needs."""
-    own = [node for node in nodes if node["kind"] != "final"]
+def rate_graph(nodes: Sequence[Node]) -> list[Rating]:
+    """Answer the first four questions. Each node comes after those that it needs."""
+    own = [node for node in nodes if node.kind != "final"]
     # With no two nodes independent there is one possible order, in which each needs the one before.
-    apart = [f"{a['name']} and {b['name']}" for a, b in pairwise(own) if a["name"] not in b["needs"]]
-    turns = [node["name"] for node in own if node["when"] or node["on_fail"]]
-    needed = {name for node in own for name in node["needs"]}
-    dear = [node["name"] for node in own if node["kind"] != "run" and node["name"] in needed]
-    opinions = [node["name"] for node in own if node["kind"] in ("review", "approve")]
+    apart = [f"{a.name} and {b.name}" for a, b in pairwise(own) if a.name not in b.needs]
+    turns = [node.name for node in own if node.when or node.on_fail]
+    needed = {name for node in own for name in node.needs}
+    costly = [node.name for node in own if node.kind != "run" and node.name in needed]
+    opinions = [node.name for node in own if node.kind in ("review", "approve")]
     return [
-        (bool(apart), f"{apart[0]} can run side by side" if apart else "each node waits for the one before"),
-        (bool(turns), f"at {turns[0]}" if turns else "no node has when or on_fail"),
-        (bool(dear), f"later nodes build on {dear[0]}" if dear else "nothing builds on an agent's or a person's work"),
-        (not opinions, f"{opinions[0]} rests on an opinion" if opinions else "a script decides each one"),
+        (bool(apart), _first(apart, "{} can run side by side", "each node waits for the one before")),
+        (bool(turns), _first(turns, "at {}", "no node has when or on_fail")),
+        (bool(costly), _first(costly, "later nodes build on {}", "nothing builds on an agent's or a person's work")),
+        (not opinions, _first(opinions, "{} rests on an opinion", "a script decides each one")),
     ]
 
 
-def questions(answers: Sequence[Answer]) -> list[Json]:
+def _first(found: list[str], sentence: str, otherwise: str) -> str:
+    return sentence.format(found[0]) if found else otherwise
+
+
+def questions(answers: Sequence[Rating]) -> list[Json]:
     return [{"question": q, "answer": yes, "why": why} for q, (yes, why) in zip(QUESTIONS, answers, strict=True)]

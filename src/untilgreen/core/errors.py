@@ -6,27 +6,23 @@ class LoopError(Exception):
 
 
 class UsageError(LoopError):
-    """The user's command or files are wrong."""
-
-    outcome = "usage_error"
+    outcome = "usage_error"  # the user's command or files are wrong
 
 
 class AgentError(LoopError):
-    """The agent cannot be used."""
-
     outcome = "agent_error"
 
 
 class CheckError(LoopError):
-    """The check's own program cannot be started."""
-
-    outcome = "check_error"
+    outcome = "check_error"  # the check cannot work, whatever the agent does
 
 
 class Blocked(LoopError):
-    """Only a person can clear the way."""
+    outcome = "blocked"  # only a person can clear the way
 
-    outcome = "blocked"
+
+class NeedsReview(LoopError):
+    outcome = "needs_review"
 
 
 class Interrupted(BaseException):

@@ -1,40 +1,139 @@
-"""A flow (a graph, a list of tickets or a comparison) is its journal, folded. Each of its parts is a Node.
+"""The events of a flow (a graph, a list of tickets or a comparison), and the state that they fold into."""
 
-    result(fold(records), live)     the result object
-    merge_shards([records, ...])    the records of one comparison, from those of its shards
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, TypedDict
 
-docs/graphs.md describes the records.
-"""
+from msgspec import Struct
+from msgspec.structs import replace
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-from untilgreen.core import comparison, text
+from untilgreen.core import text
 from untilgreen.core.errors import UsageError
-from untilgreen.core.records import FINAL_OUTCOMES, FORMAT, Record, Stop, known
-from untilgreen.core.result import standing
-from untilgreen.core.settings import Settings
-from untilgreen.core.usage import Usage
+from untilgreen.core.events import JOB_EVENTS, Began, Event, Stopped
+from untilgreen.core.records import Stop, Usage, UsageJson
+from untilgreen.core.settings import Options, Scope, Settings, Texts, keys_in
+from untilgreen.core.state import JobState
 
-KINDS = ("graph", "tasks", "compare")
+FLOW_KINDS = ("graph", "tasks", "compare")
 FIRST_CHECK, FINAL_CHECK = "first check", "final check"  # with a space, which no name of the user's has
+OF_THE_WHOLE = dict.fromkeys(keys_in(Scope.WHOLE))  # a part has these only if it states them itself
 
 
-class Node(NamedTuple):
+class Node(Struct, frozen=True):
+    """What one part of a flow is to do."""
+
+    free_text: ClassVar[Texts] = ("text", "settings")
     name: str
     kind: str  # prompt, run, review or approve; ticket; trial; survey and final, which are ours
-    needs: Sequence[str] = ()
+    needs: Texts = ()
     text: str = ""  # the script, what to review for, or what to approve
-    when: Sequence[str] = ()  # a node, and the status that it must have
+    when: Texts = ()  # a node, and the status that it must have
     on_fail: str | None = None
     attempts: int = 1
-    settings: Mapping[str, Any] = {}  # those that differ from the flow's
+    settings: Options = {}  # those that differ from the flow's
     arm: str | None = None
 
 
-@dataclass
-class Part:
+class Arm(Struct, frozen=True):
+    """One of the ways of working that a comparison measures."""
+
+    free_text: ClassVar[Texts] = ("settings",)
+    delegation: str | None
+    nodes: tuple[Node, ...]  # if it is a graph
+    jobs: int
+    settings: Options
+
+
+class Figures(TypedDict):
+    passed: bool
+    invalid: str  # why it is left out, if it is
+    check: bool
+    holdout: bool | None
+    tampered: bool
+    seconds: float
+    files: int
+    commits: int
+    subagent_calls: int | None
+    subagents: int | None
+    tokens: int | None
+    cost: float | None
+    cache_share: float | None
+    estimated: bool
+    partial: bool
+
+
+class FlowStarted(Began, frozen=True, kw_only=True, tag="started"):
+    owner: tuple[int, float]  # the runner's pid and start time
+    nodes: tuple[Node, ...]
+    jobs: int
+    # Of a comparison
+    arms: dict[str, Arm] = {}
+    trials: int = 0
+    shard: tuple[int, ...] = ()  # its number, and how many there are
+    fingerprint: str = ""  # equal for the shards of one comparison
+    merged: tuple[int, ...] = ()  # the shards that a report has put together
+
+
+class PartStarted(Event, frozen=True, tag="part_started"):
+    part: str
+    attempt: str
+
+
+class PartRan(Event, frozen=True, tag="part_run"):
+    part: str
+    run: str
+    rounds: int
+
+
+class PartSpent(Event, frozen=True, tag="usage"):
+    part: str
+    usage: UsageJson
+
+
+class PartEnded(Event, frozen=True, tag="part_ended"):
+    """How an attempt ended. See core.flow.Part; from `heads` on, what is None stays as it was."""
+
+    free_text = ("reason", "failure")
+    part: str
+    status: str
+    outcome: str | None
+    reason: str
+    decided_by: str | None = None
+    halts: bool = False
+    seconds: float = 0
+    setup_seconds: float = 0
+    commits: int = 0
+    heads: Texts | None = None
+    branch: str | None = None
+    failure: str | None = None
+    files_changed: Texts | None = None
+    figures: Figures | None = None
+
+
+class SentBack(Event, frozen=True, tag="sent_back"):
+    part: str
+    to: str
+    again: Texts
+
+
+class FlowPublished(Event, frozen=True, tag="published"):
+    branch: str
+
+
+class FlowResumed(Event, frozen=True, tag="resumed"):
+    free_text = ("settings",)
+    settings: Options  # those that change
+    again: Texts
+    jobs: int
+    owner: tuple[int, float]
+
+
+FLOW_EVENTS: tuple[type[Event], ...] = (
+    *JOB_EVENTS,
+    *(FlowStarted, PartStarted, PartRan, PartSpent, PartEnded, SentBack, FlowPublished, FlowResumed),
+)
+
+
+class Part(Struct):
     """How a node stands."""
 
     status: str = "pending"  # running, passed, failed, skipped, not_taken, or waiting (for an approval)
@@ -43,190 +142,147 @@ class Part:
     decided_by: str | None = None
     halts: bool = False  # its failure would be every other part's too
     attempt: str = ""  # the name of its latest attempt's worktree and run, while that can be gone on with
-    runs: dict[str, int] = field(default_factory=dict)  # each run's rounds
+    runs: dict[str, int] = {}  # each run's rounds
     branch: str | None = None
-    heads: Sequence[str] = ()  # the branches that hold its work and all that came before it
+    heads: Texts = ()  # the branches that hold its work and all that came before it
     failure: str = ""  # the digest that a back edge carries
     returns: int = 0  # how often it has sent the work back
     repeated: bool = False  # because of a back edge
     carried: str = ""  # the failure that was sent back to it
     seconds: float = 0
     setup_seconds: float = 0
-    usage: Usage = field(default_factory=Usage)
-    files_changed: Sequence[str] = ()
+    usage: Usage = Usage()
+    files_changed: Texts = ()
     commits: int = 0  # that its agent made
-    figures: Mapping[str, Any] | None = None  # of a trial that was measured
+    figures: Figures | None = None  # of a trial that was measured
+
+    def begin_again(self, status: str = "pending") -> None:
+        self.status, self.outcome, self.reason, self.halts = status, None, "", False
+
+    def end(self, event: PartEnded) -> None:
+        self.status, self.outcome, self.reason = event.status, event.outcome, event.reason
+        self.decided_by, self.halts, self.commits = event.decided_by, event.halts, event.commits
+        self.seconds += event.seconds
+        self.setup_seconds += event.setup_seconds
+        self.heads, self.branch = event.heads or self.heads, event.branch or self.branch
+        self.failure = self.failure if event.failure is None else event.failure
+        self.files_changed = self.files_changed if event.files_changed is None else event.files_changed
+        self.figures = event.figures or self.figures
 
 
-class FlowState:
-    """Changed in place, so that a record costs the same in a flow of any size."""
+class FlowState(JobState, kw_only=True):
+    started: FlowStarted
+    jobs: int = 1
+    owner: tuple[int, float] = (0, 0)
+    changes: Options = {}  # what resumes have changed
+    nodes: dict[str, Node] = {}
+    parts: dict[str, Part] = {}
+    launches: int = 0
+    branch: str | None = None
 
-    def __init__(self, started: Record) -> None:
-        self.started = started
-        self.run: str = started["run"]
-        self.kind: str = started["kind"]
-        self.jobs: int = started["jobs"]
-        self.owner: Sequence[Any] = started["owner"]  # the runner's pid and start time
-        self.settings = Settings().updated(started["settings"])
-        self.changes: dict[str, Any] = {}  # what resumes have changed
-        self.nodes = {node["name"]: Node(**known(Node._fields, node)) for node in started["nodes"]}
-        self.parts = {name: Part() for name in self.nodes}
-        self.launches = 0
-        self.branch: str | None = None
-        self.usage = Usage()
-        self.now: float = started["time"]
-        self.seconds = 0.0
-        self.stop: Stop | None = None
-
-    def apply(self, record: Record) -> None:
-        """Records of an unknown type only move the clock."""
-        kind, part = record["type"], self.parts.get(record.get("part", ""), Part())
-        now: float = record["time"]
-        self.seconds += 0 if self.stop else max(0, record.get("alive_until", now) - self.now)
-        self.now = now if kind == "resumed" else max(now, self.now)  # parts write side by side
-        if kind == "part_started":
-            part.status, part.attempt, part.outcome, part.reason = "running", record["attempt"], None, ""
-            self.launches += 1
-        elif kind == "part_run":
-            part.runs[record["run"]] = record["rounds"]
-        elif kind == "usage":
-            spent = Usage.from_json(record["usage"])
-            self.usage, part.usage = self.usage.plus(spent), part.usage.plus(spent)
-        elif kind == "part_ended":
-            totals = {key: getattr(part, key) + record.get(key, 0) for key in ("seconds", "setup_seconds")}
-            vars(part).update(known(list(vars(part)), record), **totals)
-        elif kind == "sent_back":
-            self._send_back(part, record)
-        elif kind == "published":
-            self.branch = record["branch"]
-        elif kind == "resumed":
-            self.stop, self.jobs, self.owner = None, record["jobs"], record["owner"]
-            self.changes.update(record["settings"])
-            self.settings = self.settings.updated(record["settings"])
-            for name in record["again"]:
-                vars(self.parts[name]).update(status="pending", outcome=None, reason="", halts=False)
-        elif kind == "stopped":
-            self.stop = Stop(**known(Stop._fields, record))
-
-    def _send_back(self, sender: Part, record: Record) -> None:
-        sender.returns += 1
-        for part in (self.parts[name] for name in record["again"]):
-            part.repeated = part.repeated or part.status == "passed"
-            vars(part).update(status="pending", outcome=None, reason="", attempt="", carried="")
-        target = self.parts[record["to"]]
-        target.carried = f"Node {record['part']} failed. {sender.failure or sender.reason}"
-        target.heads = list(dict.fromkeys([*target.heads, *sender.heads]))
+    @property
+    def kind(self) -> str:
+        return self.started.kind
 
     def having(self, *statuses: str) -> list[str]:
         return [name for name, part in self.parts.items() if part.status in statuses]
 
+    def settings_of(self, node: Node) -> Settings:
+        """Work out a part's settings: the flow's, then its own, then those of resumes."""
+        if node.arm:  # a resume does not change the experiment
+            return self.settings.updated({**OF_THE_WHOLE, **self.started.arms[node.arm].settings, "holdout": False})
+        own = node.settings
+        resumed = {key: value for key, value in self.changes.items() if key in own or key not in OF_THE_WHOLE}
+        for key in own.keys() & resumed.keys() & set(keys_in(Scope.ADDS)):
+            resumed[key] = (*own[key], *resumed[key])
+        return self.settings.updated({**OF_THE_WHOLE, **own, **resumed, "holdout": False})
 
-def is_flow(started: Record) -> bool:
-    return started.get("kind") in KINDS
+    def green_criteria(self) -> Texts:
+        green = [self.nodes[name] for name in self.having("passed") if self.nodes[name].kind == "ticket"]
+        return tuple(dict.fromkeys(command for node in green for command in self.settings_of(node).until))
+
+    def apply(self, event: Event) -> None:
+        super().apply(event)
+        match event:
+            case FlowStarted():
+                self.jobs, self.owner = event.jobs, event.owner
+                self.nodes = {node.name: node for node in event.nodes}
+                self.parts = {name: Part() for name in self.nodes}
+            case PartStarted():
+                self.parts[event.part].begin_again("running")
+                self.parts[event.part].attempt = event.attempt
+                self.launches += 1
+            case PartRan():
+                self.parts[event.part].runs[event.run] = event.rounds
+            case PartSpent():
+                part, spent = self.parts[event.part], Usage(**event.usage)
+                self.usage, part.usage = self.usage.plus(spent), part.usage.plus(spent)
+            case PartEnded():
+                self.parts[event.part].end(event)
+            case SentBack():
+                self._send_back(event)
+            case FlowPublished():
+                self.branch = event.branch
+            case FlowResumed():
+                self.stop, self.jobs, self.owner = None, event.jobs, event.owner
+                self.changes.update(event.settings)
+                self.settings = self.settings.updated(event.settings)
+                for name in event.again:
+                    self.parts[name].begin_again()
+
+    def _send_back(self, event: SentBack) -> None:
+        sender, target = self.parts[event.part], self.parts[event.to]
+        sender.returns += 1
+        for part in (self.parts[name] for name in event.again):
+            part.repeated = part.repeated or part.status == "passed"
+            part.attempt = part.carried = ""
+            part.begin_again()
+        target.carried = f"Node {event.part} failed. {sender.failure or sender.reason}"
+        target.heads = tuple(dict.fromkeys([*target.heads, *sender.heads]))
 
 
-def fold(records: Iterable[Record]) -> FlowState:
-    started, *rest = records
-    state = FlowState(started)
-    for record in rest:
-        state.apply(record)
+def fold(history: Iterable[Event]) -> FlowState:
+    started, *rest = history
+    assert isinstance(started, FlowStarted)
+    state = FlowState(started=started)
+    for event in (started, *rest):
+        state.apply(event)
     return state
 
 
-def result(state: FlowState, live: bool = False) -> dict[str, Any]:
-    """The contract's keys, and `kind`, `branch` and `parts`. A comparison adds `comparison`: see core.comparison.
-
-    `live` tells a flow that is going on from one whose runner died: `Identity(*state.owner).alive()`.
-    A part's `outcome` is null unless it ran; its `status` is one of those of Part.
-    """
-    stop, parts = state.stop, [_part(node, state.parts[name]) for name, node in state.nodes.items()]
-    final = state.parts.get(FINAL_CHECK)
-    counted = [final] if final and final.files_changed else [] if state.kind == "compare" else state.parts.values()
-    return {
-        "format": FORMAT,
-        "run": state.run,
-        "kind": state.kind,
-        **standing(stop, live),
-        "next": "" if live and not stop else advice(state),
-        "rounds": sum(part["rounds"] for part in parts),
-        "seconds": round(state.seconds, 2),
-        "files_changed": sorted({path for part in counted for path in part.files_changed}),
-        "usage": state.usage.to_json(),
-        "base": state.started["base"],
-        "branch": state.branch,
-        "parts": parts,
-        **({"comparison": comparison.summary(state.started, parts)} if state.kind == "compare" else {}),
-    }
-
-
-def _part(node: Node, part: Part) -> dict[str, Any]:
-    shown = ("status", "outcome", "reason", "branch", "files_changed")
-    edges = {"needs": list(node.needs), "when": " ".join(node.when) or None, "on_fail": node.on_fail}
-    return {
-        "name": node.name,
-        "kind": node.kind,
-        **known(shown, vars(part)),
-        "runs": list(part.runs),
-        "rounds": sum(part.runs.values()),
-        "seconds": round(part.seconds, 2),
-        "usage": part.usage.to_json(),
-        **({"arm": node.arm, "figures": part.figures} if node.arm else edges),
-    }
-
-
-def reached_cap(state: FlowState) -> tuple[str, str] | None:
-    """The cap on the whole flow that has been reached, and the option that would double it."""
-    settings, tokens, cost = state.settings, state.usage.tokens or 0, state.usage.cost or 0
-    if settings.for_ and state.seconds >= settings.for_:
-        return f"the cap of {text.duration(settings.for_)}", f"--for {text.duration(2 * round(state.seconds + 0.5))}"
-    if settings.max_tokens and tokens >= settings.max_tokens:
-        return f"the cap of {settings.max_tokens:,} tokens", f"--max-tokens {2 * tokens}"
-    if settings.max_cost and cost >= settings.max_cost:
-        return f"the cap of {text.dollars(settings.max_cost)}", f"--max-cost {text.dollars(2 * cost)[1:]}"
-    if settings.max_cost and state.usage.unpriced:
-        return "a cap on cost that cannot be enforced (no cost is reported)", ""
-    return None
-
-
-def advice(state: FlowState) -> str:
-    outcome = state.stop.outcome if state.stop else None
-    if state.started.get("merged"):
-        return ""
-    if outcome in FINAL_OUTCOMES:
-        taken = f"To take it: git merge {state.branch}" if state.branch else ""
-        return {"verified": taken, "completed": ""}.get(outcome, "Do not trust this work. Start a new run.")
-    words = [f"loop resume {state.run}", *(f"--approve {name}" for name in state.having("waiting"))]
-    if cap := reached_cap(state):
-        words.append(cap[1])
-    elif capped := [part for part in state.parts.values() if part.outcome == "capped" and not part.figures]:
-        most = max(max(part.returns + 1 if part.returns else 0, *part.runs.values(), 0) for part in capped)
-        words += [f"--max {2 * most}"] if most else []
-    words += ["--allow GLOB"] if outcome == "needs_review" else []
-    words += ["--holdout CMD"] if state.settings.holdout else []
-    return f"To go on: {' '.join(words)}"
-
-
-def merge_shards(shards: Sequence[Sequence[Record]]) -> list[Record]:
-    """The records of the whole comparison. It is `completed` only if every shard is there and was completed."""
-    firsts = [records[0] for records in shards]
-    if any(first.get("kind") != "compare" for first in firsts):
-        raise UsageError("Only the shards of a comparison can be merged. Report on other runs one at a time.")
-    if len({(first["fingerprint"], first["shard"][1]) for first in firsts}) > 1:
-        raise UsageError("These are shards of different comparisons. Run each with the same file, commit and options.")
-    numbers, count = [first["shard"][0] for first in firsts], firsts[0]["shard"][1]
-    if len(set(numbers)) < len(numbers):
-        raise UsageError(f"Shard {max(numbers, key=numbers.count)}/{count} is given twice. Name each shard once.")
-    ordered = sorted(shards, key=lambda records: records[0]["shard"])
-    nodes = [node for records in ordered for node in records[0]["nodes"]]
-    merged = [{**ordered[0][0], "nodes": nodes, "shard": [1, 1], "merged": sorted(numbers)}]
-    problems = [Stop("blocked", f"Shard {n}/{count} is missing.") for n in range(1, count + 1) if n not in numbers]
-    for first, *rest in ordered:
+def merge_shards(shards: Sequence[Sequence[Event]]) -> list[Event]:
+    """Join the shards of a comparison. The whole is `completed` only if every shard is there and was completed."""
+    histories = _by_number(shards)
+    states = {number: fold(history) for number, history in histories.items()}
+    first = next(iter(states.values())).started
+    nodes, count = tuple(node for state in states.values() for node in state.started.nodes), first.shard[1]
+    merged: list[Event] = [replace(first, nodes=nodes, shard=(1, 1), merged=tuple(states))]
+    problems = [Stop("blocked", f"Shard {n}/{count} is missing.") for n in range(1, count + 1) if n not in states]
+    for number, state in states.items():
         # As if each had been resumed from the one before, so that their times add up.
-        resumed = {"type": "resumed", "settings": {}, "again": [], "alive_until": 0}
-        merged += [{**known(("time", "jobs", "owner"), first), **resumed}, *rest]
-        stop = fold([first, *rest]).stop or Stop("interrupted", "Its runner died.", signal=2)
+        merged.append(FlowResumed({}, (), state.jobs, state.owner, time=state.started_at, alive_until=0))
+        merged += histories[number][1:]
+        stop = state.stop or Stop("interrupted", "Its runner died.", signal=2)
         if stop.outcome != "completed":
-            problems.append(stop._replace(reason=f"Shard {first['shard'][0]}/{count}: {stop.reason}"))
-    whole = Stop("completed", f"Measured {text.plural(len(nodes), 'trial')} in {text.plural(count, 'shard')}.")
-    ending = problems[0]._replace(reason=" ".join(stop.reason for stop in problems)) if problems else whole
-    return [*merged, {"type": "stopped", "time": merged[-1]["time"], **ending._asdict()}]
+            problems.append(stop._replace(reason=f"Shard {number}/{count}: {stop.reason}"))
+    ending = Stop("completed", f"Measured {text.plural(len(nodes), 'trial')} in {text.plural(count, 'shard')}.")
+    if problems:
+        ending = problems[0]._replace(reason=" ".join(stop.reason for stop in problems))
+    return [*merged, Stopped(*ending, time=merged[-1].time)]
+
+
+def _by_number(shards: Sequence[Sequence[Event]]) -> dict[int, Sequence[Event]]:
+    found, comparisons = {}, set()
+    for history in shards:
+        first = history[0]
+        if not (isinstance(first, FlowStarted) and first.kind == "compare"):
+            raise UsageError("Only the shards of a comparison can be merged. Report on other runs one at a time.")
+        number, count = first.shard
+        comparisons.add((first.fingerprint, count))
+        if len(comparisons) > 1:
+            cure = "Run each with the same file, commit and options."
+            raise UsageError(f"These are shards of different comparisons. {cure}")
+        if number in found:
+            raise UsageError(f"Shard {number}/{count} is given twice. Name each shard once.")
+        found[number] = history
+    return dict(sorted(found.items()))

@@ -1,7 +1,9 @@
 """Everything that the engine says to an agent."""
 
+from collections.abc import Iterator
+
 from untilgreen.core import text
-from untilgreen.core.records import Verdict, Work
+from untilgreen.core.events import Checked, Worked
 from untilgreen.core.state import State
 
 BLOCKED, DONE, NEXT, VERDICT = "LOOP_BLOCKED", "LOOP_DONE", "LOOP_NEXT", "VERDICT"
@@ -30,32 +32,31 @@ def rules(state: State) -> str:
         lines.append(f"When all of it is done, and only then, end your reply with the line `{DONE}`.")
     if settings.every_auto:
         lines.append(f"End your reply with a line such as `{NEXT}: 10m` to say when to look again (1m to 1h).")
-    lines.append(
-        f"If the task needs a person, or the check contradicts it, end your reply with a line `{BLOCKED}: reason`."
-    )
+    giving_up = f"end your reply with a line `{BLOCKED}: reason`"
+    lines.append(f"If the task needs a person, or the check contradicts it, {giving_up}.")
     return "\n".join(lines)
 
 
 def fresh(state: State, report: str, summary: str = "") -> str:
-    """For an agent that remembers nothing: the first round, a reset, or a compaction with its summary."""
+    """Address an agent that remembers nothing: the first round, a reset, or a compaction with its summary."""
     past = f"# Summary of the conversation so far\n{summary}" if summary else _ledger(state)
     return _sections(task(state), rules(state), past, feedback(state, report))
 
 
 def continued(state: State, report: str, task_file: str, remind: bool) -> str:
-    """For an agent that has the conversation. Its host may have compacted the task away, so say where it is."""
+    """Address an agent that has the conversation. Its host may have compacted the task away, so say where it is."""
     if state.settings.repeat or (remind and len(state.settings.task) <= LONGEST_REMINDER):
         return _sections(task(state), feedback(state, report))
     return _sections(feedback(state, report), f"Go on with the task. Its text is also in {task_file}")
 
 
 def briefing(state: State, report: str, with_task: bool) -> str:
-    """What goes beside a message that the user wrote."""
+    """Write what goes beside a message that the user wrote."""
     return _sections(task(state) if with_task else "", rules(state), feedback(state, report))
 
 
 def _ledger(state: State) -> str:
-    def line(work: Work, verdict: Verdict) -> str:
+    def line(work: Worked, verdict: Checked) -> str:
         result = f"; check: {text.one_line(verdict.failure, 120) or 'green'}" if state.settings.checks else ""
         return f"- Round {work.round}: changed {text.one_line(text.listed(work.changed, 5), 160) or 'no file'}{result}"
 
@@ -63,34 +64,49 @@ def _ledger(state: State) -> str:
 
 
 def feedback(state: State, report: str) -> str:
-    """`report` is the digest of the last check."""
-    work, verdict, notes = state.work, state.verdict, []
+    """Tell the agent how the last check went. `report` is that check's digest."""
+    verdict = state.verdict
     if verdict is None:
         return ""
-    if work and work.status == "timeout":
-        notes.append("Your last round ran out of time and was ended. Work in smaller steps.")
-    if state.undone and state.undone.round == verdict.round:
-        files = text.listed(state.undone.files)
-        notes.append(f"You changed frozen files ({files}). That was undone. Doing it again ends the run.")
-    if verdict.dodged:
-        notes.append(f"The check exited 0, but that does not count: {verdict.dodged}. Doing it again ends the run.")
-    if verdict.leaning:
-        notes.append(
-            f"The check is green only with your edits to {text.listed(verdict.edited)}. Make it pass with the "
-            "originals. If the task really needs those edits, keep them and say why: a person will review them. "
-            "With the originals in place:"
-        )
-    if verdict.opinion is False and state.settings.judge != "self":
-        notes.append(
-            f"The {'judge' if state.settings.judge else 'reviewer'} does not accept it yet:\n{verdict.objection}"
-        )
-    elif verdict.opinion is False:
-        notes.append(f"You have not said `{DONE}`. Go on until the task is done.")
-    elif verdict.holds and state.green_at_start:
-        notes.append("The check was green before you started, so it does not show that the task is done.")
-    notes.append(report)
-    heading = f"# After round {verdict.round}" if work else "# The check at the start"
+    notes = [*_on_the_round(state), _on_the_green(verdict), _on_what_is_missing(state, verdict), report]
+    heading = f"# After round {verdict.round}" if verdict.round else "# The check at the start"
     return "\n".join([heading, *filter(None, notes)]) if any(notes) else ""
+
+
+def _on_the_round(state: State) -> Iterator[str]:
+    if state.work and state.work.status == "timeout":
+        yield "Your last round ran out of time and was ended. Work in smaller steps."
+    if state.work and state.undone and state.undone.round == state.work.round:
+        files = text.listed(state.undone.files)
+        yield f"You changed frozen files ({files}). That was undone. Doing it again ends the run."
+
+
+def _on_the_green(verdict: Checked) -> str:
+    edited = text.listed(verdict.edited)
+    if verdict.dodged:
+        return f"The check exited 0, but that does not count: {verdict.dodged}. Doing it again ends the run."
+    if not verdict.needs_edited_tests:
+        return ""
+    if verdict.doubted:
+        return (
+            f"The check is green only with the edits to {edited}, which may be the user's. Leave them, and do the "
+            "task. If it is done and still needs them, a person will review them. With the originals in place:"
+        )
+    return (
+        f"The check is green only with your edits to {edited}. Make it pass with the originals. If the task "
+        "really needs those edits, keep them and say why: a person will review them. With the originals in place:"
+    )
+
+
+def _on_what_is_missing(state: State, verdict: Checked) -> str:
+    judge = state.settings.judge
+    if verdict.opinion is False and judge == "self":
+        return f"You have not said `{DONE}`. Go on until the task is done."
+    if verdict.opinion is False:
+        return f"The {'judge' if judge else 'reviewer'} does not accept it yet:\n{verdict.objection}"
+    if verdict.holds and state.green_at_start:
+        return "The check was green before you started, so it does not show that the task is done."
+    return ""
 
 
 def summary_request(conversation: str) -> str:

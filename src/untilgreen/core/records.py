@@ -1,11 +1,11 @@
-"""What a round leaves in the journal. docs/journal.md describes the records that carry these."""
+"""The values that events carry: usage, outcomes, counts of tests, versions of files, and an agent's reply."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+import re
+from typing import Any, Literal, NamedTuple, TypedDict, cast
+
+from msgspec import Struct
 
 FORMAT = 1
-Record = dict[str, Any]
-
 EXIT_CODES = {
     "verified": 0,
     "accepted": 0,
@@ -23,76 +23,65 @@ EXIT_CODES = {
     "interrupted": 128,  # plus the signal
 }
 FINAL_OUTCOMES = ("verified", "accepted", "completed", "tampered", "holdout_failed")  # the rest can be resumed
+FAULTS = ("usage_error", "check_error", "internal_error", "interrupted")  # they say nothing of the work
+Status = Literal[
+    "ok",
+    "timeout",  # we ended it: out of time
+    "budget",  # we ended it: out of tokens or money
+    "cut",  # the run was interrupted
+    "failed",  # it crashed, or gave no answer; another round may do better
+    "limited",  # a rate limit, an outage or a usage limit: worth waiting for
+    "refused",  # a bad key, no credit, an unknown model: waiting will not help
+]
 
 
-class Work(NamedTuple):
-    """The agent's part of a round."""
-
-    round: int = 0
-    status: str = "ok"  # see core.reply.Status
-    error: str = ""
-    denied: str = ""
-    session: str | None = None
-    retry_at: float | None = None
-    blocked: str | None = None  # the reason that it gave for giving up
-    claims_done: bool = False  # heard only under --judge self
-    next_delay: float | None = None  # heard only under `every auto`
-    changed: Sequence[str] = ()
-    leftovers: Sequence[str] = ()
-    seconds: float = 0
-
-    @property
-    def unfinished(self) -> bool:
-        """Such a round is repeated under its own number."""
-        return self.status in ("cut", "limited", "refused")
+class UsageJson(TypedDict, total=False):
+    input: int | None
+    output: int | None
+    cache_read: int | None
+    cache_write: int | None
+    cost: float | None
+    estimated: bool  # this and the next are left out unless true
+    partial: bool
 
 
-class Tally(NamedTuple):
-    """What the test runners' closing lines add up to."""
+class Usage(NamedTuple):
+    """Tokens and cost. A figure that nobody reported is None, never 0."""
 
-    runners: Sequence[str] = ()
-    ran: int = 0
-    skipped: int = 0
-    failed: int = 0
-    complete: bool = True  # no runner stopped early or failed to load a test file
-
-
-class Verdict(NamedTuple):
-    """The checking part of a round; round 0 is the baseline."""
-
-    round: int = 0
-    green: bool = False  # by the exit status of every check
-    failure: str = ""  # how the check failed, in a line
-    signature: str = ""  # equal for failures that differ only in times and addresses
-    tally: Tally = Tally()
-    dodged: str = ""  # why a green does not count: the tests did not run
-    edited: Sequence[str] = ()  # watched files that differ from their originals; looked for only when green
-    leaning: bool = False  # green only with those edits
-    opinion: bool | None = None  # of the reviewer or the judge, where one was asked
-    objection: str = ""
-    holdout: bool | None = None
-    net_change: bool = False  # the agent's work, taken together, changed some file; known only when green
-    seconds: float = 0
+    input: int | None = None  # without the cached tokens
+    output: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    cost: float | None = None
+    estimated: bool = False  # the cost comes from a price list, not from the agent
+    partial: bool = False  # the total is known to miss something
 
     @property
-    def holds(self) -> bool:
-        return self.green and not self.dodged and not self.leaning
+    def tokens(self) -> int | None:
+        known = [count for count in self[:4] if count is not None]
+        return sum(known) if known else None
 
-    def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "tally": self.tally._asdict()}
+    @property
+    def unpriced(self) -> bool:
+        return bool(self.tokens) and not self.cost
 
-    @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> "Verdict":
-        return cls(**{**known(cls._fields, record), "tally": Tally(**known(Tally._fields, record["tally"]))})
+    @property
+    def cache_share(self) -> float | None:
+        read = (self.tokens or 0) - (self.output or 0)
+        return self.cache_read / read if read and self.cache_read is not None else None
 
+    def plus(self, other: "Usage") -> "Usage":
+        mixed = (self.unpriced and bool(other.cost)) or (other.unpriced and bool(self.cost))
+        sums: list[Any] = [
+            None if ours is None and theirs is None else (ours or 0) + (theirs or 0)
+            for ours, theirs in zip(self[:5], other[:5], strict=True)
+        ]
+        return Usage._make([*sums, self.estimated or other.estimated, self.partial or other.partial or mixed])
 
-class Transcript(NamedTuple):
-    """How far a Stop hook has read its host's record of the conversation."""
-
-    host: str
-    path: str
-    offset: int
-    read_at: float
+    def to_json(self) -> UsageJson:
+        cost = None if self.cost is None else round(self.cost, 10)
+        stated = {key: value for key, value in self._replace(cost=cost)._asdict().items() if value is not False}
+        return cast(UsageJson, stated)
 
 
 class Stop(NamedTuple):
@@ -107,5 +96,51 @@ class Stop(NamedTuple):
         return EXIT_CODES.get(self.outcome, 1) + self.signal
 
 
-def known(fields: Sequence[str], record: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: record[name] for name in fields if name in record}
+RUNNER_DIED = Stop("interrupted", "The runner died.", signal=2)
+
+
+class Tally(Struct, frozen=True):
+    """What the test runners' closing lines add up to."""
+
+    runners: tuple[str, ...] = ()
+    ran: int = 0
+    skipped: int = 0
+    failed: int = 0
+    complete: bool = True  # no runner stopped early or failed to load a test file
+
+
+class Entry(NamedTuple):
+    """One version of a file, in the snapshot store."""
+
+    mode: str
+    blob: str
+
+
+Entries = dict[str, Entry | None]  # by path; None means that there is no such file
+
+
+class Transcript(NamedTuple):
+    """How far a Stop hook has read its host's record of the conversation."""
+
+    host: str
+    path: str
+    offset: int
+    read_at: float
+
+
+class Reply(NamedTuple):
+    """How one call of an agent ended."""
+
+    status: Status = "ok"
+    text: str = ""  # the agent's last message
+    error: str = ""  # the provider's or the agent's own words
+    session: str | None = None  # what to pass back to go on with this conversation
+    retry_at: float | None = None  # when a limit lifts (epoch seconds), if the provider said
+    denied: str = ""  # a permission that the agent was refused, and the flag that cures it
+
+
+def closing_line(text: str, label: str) -> str | None:
+    """What follows `LABEL:` if that is the reply's last line. A mention further up is only a mention."""
+    lines = [line for line in text[-8000:].splitlines() if line.strip(" \t`")]
+    found = re.match(rf"[\s>*_`]*{label}[*_`]*(?::|\s*$)(.*)", lines[-1]) if lines else None
+    return found[1].strip(" \t*_`") if found else None

@@ -1,100 +1,145 @@
-"""The result object that `--json` prints, and the advice that goes with each outcome."""
+"""The result object that `--json` prints, of a run or a flow, and the advice that goes with each outcome."""
 
 import shlex
-from typing import Any
+from collections.abc import Iterable
+from typing import TypedDict
 
-from untilgreen.core import text
-from untilgreen.core.decision import time_left
-from untilgreen.core.records import FORMAT, Stop
-from untilgreen.core.state import State
+from msgspec import convert
+from msgspec.structs import asdict
 
+from untilgreen.core import comparison
+from untilgreen.core.events import Checked, Extras
+from untilgreen.core.flow import FINAL_CHECK, Figures, FlowState, Node, Part
+from untilgreen.core.records import FORMAT, UsageJson
+from untilgreen.core.state import JobState, State
 
-def standing(stop: Stop | None, live: bool) -> dict[str, Any]:
-    """`live` tells a run that is going on from one whose runner died; neither has an outcome."""
-    unstopped = "The run is going on." if live else "The runner died before the run ended."
-    return {
-        "status": "stopped" if stop else "running" if live else "dead",
-        "outcome": stop.outcome if stop else None,
-        "exit_code": stop.exit_code if stop else None,
-        "decided_by": stop.decided_by if stop else None,
-        "reason": stop.reason if stop else unstopped,
-    }
+_RESUME_COMMANDS = {"omp": "/until", "pi": "/loop", "claude": "untilgreen", "codex": "untilgreen"}
 
 
-def result(state: State, live: bool = False) -> dict[str, Any]:
-    stop, verdict = state.stop, state.verdict
+class Result(TypedDict):
+    format: int
+    run: str | None
+    status: str  # stopped, running or dead; only the first has an outcome
+    outcome: str | None
+    exit_code: int | None
+    decided_by: str | None
+    reason: str
+    next: str
+    rounds: int
+    seconds: float
+    files_changed: list[str]
+    usage: UsageJson
+
+
+class RunResult(Result, Extras):
+    green_at_start: bool
+    failure: str
+    guards: list[str]
+    watched_edits: list[str]
+    adopted_edits: list[str]
+    doubted_edits: list[str]
+    tampering_rounds: list[int]
+    holdout: bool | None
+
+
+class PartResult(TypedDict):
+    name: str
+    kind: str
+    status: str  # see core.flow.Part
+    outcome: str | None
+    reason: str
+    branch: str | None
+    files_changed: list[str]
+    runs: list[str]
+    rounds: int
+    seconds: float
+    usage: UsageJson
+    needs: list[str]
+    when: str | None
+    on_fail: str | None
+    arm: str | None
+    figures: Figures | None
+
+
+class FlowResult(Result, total=False):
+    kind: str
+    base: str
+    branch: str | None
+    parts: list[PartResult]
+    comparison: comparison.Json  # only a comparison has it
+
+
+def _shared(state: JobState, live: bool, advice: str, rounds: int, files_changed: Iterable[str]) -> Result:
+    stop = state.stop
+    status, reason = ("running", "The run is going on.") if live else ("dead", "The runner died before the run ended.")
     return {
         "format": FORMAT,
         "run": state.run or None,
-        **standing(stop, live),
-        "next": "" if live and not stop else advice(state),
-        "rounds": state.round,
+        "status": "stopped" if stop else status,
+        "outcome": stop.outcome if stop else None,
+        "exit_code": stop.exit_code if stop else None,
+        "decided_by": stop.decided_by if stop else None,
+        "reason": stop.reason if stop else reason,
+        "next": advice if stop or not live else "",
+        "rounds": rounds,
         "seconds": round(state.seconds, 2),
-        "files_changed": state.closing.get("files_changed", sorted(state.touched)),
+        "files_changed": sorted(files_changed),
         "usage": state.usage.to_json(),
-        "green_at_start": state.green_at_start,
-        "failure": verdict.failure if verdict else "",
-        "guards": guards_in_force(state),
-        "watched_edits": list(verdict.edited) if verdict else [],
-        "adopted_edits": sorted(state.adopted),
-        "tampering_rounds": sorted(state.tampering_rounds),
-        "holdout": verdict.holdout if verdict else None,
-        **state.closing.get("extras", {}),
     }
 
 
-def refusal(stop: Stop) -> dict[str, Any]:
-    """The result of a command that ended before it had a run."""
-    return result(State(stop=stop))
+def run_result(state: State, live: bool = False) -> RunResult:
+    """`live` tells a run that is going on from one whose runner died."""
+    verdict, baseline = state.verdict or Checked(0, ""), state.baseline
+    changed = baseline.touched if state.files_changed is None else state.files_changed
+    return {
+        **_shared(state, live, _run_advice(state) if state.run else "", state.round, changed),
+        "green_at_start": state.green_at_start,
+        "failure": verdict.failure,
+        "guards": _guards_in_force(state),
+        "watched_edits": list(verdict.edited),
+        "adopted_edits": sorted(baseline.adopted),
+        "doubted_edits": sorted(baseline.doubted),
+        "tampering_rounds": sorted(state.tampering_rounds),
+        "holdout": verdict.holdout,
+        **state.extras,
+    }
 
 
-def guards_in_force(state: State) -> list[str]:
-    settings = state.settings
+def _guards_in_force(state: State) -> list[str]:
+    settings, baseline = state.settings, state.baseline
     guards = {
-        "frozen_files": bool(state.originals),
-        "watched_files": bool(state.originals and settings.checks),
-        "tests_ran": bool(state.reference.runners or settings.junit),
-        "rubric": bool(state.rubric_commit),
+        "frozen_files": baseline.originals,
+        "watched_files": baseline.originals and settings.checks,
+        "tests_ran": baseline.reference.runners or settings.junit,
+        "rubric": baseline.rubric_commit,
         "holdout": settings.holdout,
         "review": settings.review,
     }
     return [name for name, in_force in guards.items() if in_force]
 
 
-def resume_command(state: State) -> str:
-    """The command that goes on, with each cap that was reached doubled."""
-    settings, usage = state.settings, state.usage
-    typed = {"omp": "/until", "pi": "/loop", "claude": "untilgreen", "codex": "untilgreen"}
-    words = [typed.get(state.entry, "loop"), "resume"]
-    if settings.worktree:
-        words.append(state.run)
-    if settings.max is not None and state.next_round > settings.max:
-        words.append(f"--max {2 * state.round}")
-    if settings.for_ and time_left(state) <= 0:
-        words.append(f"--for {text.duration(2 * max(settings.for_, round(state.seconds)))}")
-    if settings.max_tokens and (usage.tokens or 0) >= settings.max_tokens:
-        words.append(f"--max-tokens {2 * (usage.tokens or 0)}")
-    if settings.max_cost and (usage.cost or 0) >= settings.max_cost:
-        words.append(f"--max-cost {text.dollars(2 * (usage.cost or 0))[1:]}")
-    if settings.holdout:
-        words.append("--holdout CMD")
-    return " ".join(words)
+def _resume_command(state: State) -> str:
+    """Write the command that goes on, with each cap that was reached doubled."""
+    words = [_RESUME_COMMANDS.get(state.entry, "loop"), "resume", state.run if state.settings.worktree else ""]
+    words += [cap.raised for cap in state.reached_caps(state.budget())]
+    words.append("--holdout CMD" if state.settings.holdout else "")
+    return " ".join(filter(None, words))
 
 
-def advice(state: State) -> str:
-    if not state.run:
-        return ""
-    resume = resume_command(state)
-    edited = state.verdict.edited if state.verdict else ()
-    allow = " ".join(f"--allow {shlex.quote('/' + _literal_glob(path))}" for path in edited)
+def _run_advice(state: State) -> str:
+    resume, edited = _resume_command(state), state.verdict.edited if state.verdict else ()
+    allow = "".join(f" --allow {shlex.quote('/' + _literal_glob(path))}" for path in edited)
+    take = "Review the changes and commit them." if state.files_changed else ""
+    if "branch" in state.extras:
+        take = f"To take it: git merge {state.extras['branch']}"
     return {
-        "verified": "Review the changes and commit them." if state.closing.get("files_changed") else "",
+        "verified": take,
         "accepted": "No script checked this work: read it before you rely on it.",
         "completed": "",
-        "capped": f"To go on: {resume}",
         "stuck": f"Look at what fails, or make the task or the check more precise. To go on: {resume}",
         "blocked": f"Settle what the agent asks for. To go on: {resume}",
-        "needs_review": f"Read the diff. If the edits are right: {resume} {allow}",
+        "needs_review": f"Read the diff. If the edits are right: {resume}{allow}",
         "tampered": "Do not trust this work. If the task needs such a change, start again with --allow GLOB.",
         "holdout_failed": "The work fits the visible check only. Strengthen that check, then start a new run.",
         "agent_error": f"Mend the agent's key, credit or set-up, or wait for the limit to lift. Then: {resume}",
@@ -102,4 +147,50 @@ def advice(state: State) -> str:
 
 
 def _literal_glob(path: str) -> str:
-    return "".join(f"\\{char}" if char in "[]*?\\" else char for char in path)
+    return "".join(f"\\{char}" if char in "[]*?\\" else char for char in path.lstrip("/"))
+
+
+def flow_result(state: FlowState, live: bool = False) -> FlowResult:
+    parts = [_part_result(node, state.parts[name]) for name, node in state.nodes.items()]
+    rounds = sum(part["rounds"] for part in parts)
+    shared = _shared(state, live, _flow_advice(state), rounds, _flow_changes(state))
+    result = FlowResult(**shared, kind=state.kind, base=state.started.base, branch=state.branch, parts=parts)  # type: ignore[typeddict-item]
+    if state.kind == "compare":
+        trials = [(part["arm"], part["figures"]) for part in parts if part["arm"] and part["figures"]]
+        result["comparison"] = comparison.summary(state.started, trials)
+    return result
+
+
+def _flow_changes(state: FlowState) -> Iterable[str]:
+    if state.kind == "compare":
+        return ()
+    by_any_part = {path for part in state.parts.values() for path in part.files_changed}
+    return state.parts[FINAL_CHECK].files_changed or by_any_part
+
+
+def _part_result(node: Node, part: Part) -> PartResult:
+    shown = {"runs": list(part.runs), "rounds": sum(part.runs.values()), "when": " ".join(node.when) or None}
+    spent = {"seconds": round(part.seconds, 2), "usage": part.usage.to_json()}
+    return convert(asdict(node) | asdict(part) | shown | spent, PartResult)  # which drops the other fields
+
+
+def _flow_advice(state: FlowState) -> str:
+    outcome = state.stop.outcome if state.stop else None
+    if state.started.merged or outcome == "completed":
+        return ""
+    if outcome == "verified":
+        return f"To take it: git merge {state.branch}" if state.branch else ""
+    if state.is_final:
+        return "Do not trust this work. Start a new run."
+    words = [f"loop resume {state.run}", *(f"--approve {name}" for name in state.having("waiting"))]
+    words += [cap.raised for cap in state.budget().reached()] or [_more_rounds(state)]
+    words.append("--allow GLOB" if outcome == "needs_review" else "")
+    words.append("--holdout CMD" if state.settings.holdout else "")
+    return f"To go on: {' '.join(filter(None, words))}"
+
+
+def _more_rounds(state: FlowState) -> str:
+    capped = [part for part in state.parts.values() if part.outcome == "capped" and not part.figures]
+    attempts = [part.returns + 1 for part in capped if part.returns]
+    most = max([0, *attempts, *(rounds for part in capped for rounds in part.runs.values())])
+    return f"--max {2 * most}" if most else ""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from untilgreen.core import text
 from untilgreen.core.errors import UsageError
-from untilgreen.core.flow import FINAL_CHECK, FlowState, Node, reached_cap
+from untilgreen.core.flow import FINAL_CHECK, FlowState, Node
 from untilgreen.core.records import Stop
 
 UNSETTLED = ("pending", "running", "waiting")
@@ -17,7 +17,7 @@ _WORST_FIRST = (
 
 
 def in_order(nodes: Sequence[Node], where: str) -> list[Node]:
-    """Each after those that it needs, and otherwise as they were written."""
+    """Sort the nodes: each after those that it needs, and otherwise as they were written."""
     by_name, placed = {node.name: node for node in nodes}, dict[str, Node]()
     for node in nodes:
         path = [node.name]
@@ -37,21 +37,23 @@ def in_order(nodes: Sequence[Node], where: str) -> list[Node]:
 def with_descendants(nodes: Iterable[Node], name: str) -> set[str]:
     found = {name}
     for node in nodes:
-        found |= set() if found.isdisjoint(node.needs) else {node.name}
+        if found.intersection(node.needs):
+            found.add(node.name)
     return found
 
 
 def ancestors(nodes: Mapping[str, Node], name: str) -> list[Node]:
     found = set(nodes[name].needs)
     for node in reversed(list(nodes.values())):
-        found.update(node.needs if node.name in found else ())
+        if node.name in found:
+            found.update(node.needs)
     return [node for node in nodes.values() if node.name in found]
 
 
 def sent_back(state: FlowState, node: Node) -> set[str]:
-    """The nodes that this one's failure makes run again: none, unless it has a back edge and attempts left."""
+    """Find the nodes that this one's failure makes run again: none, unless it has a back edge and attempts left."""
     part = state.parts[node.name]
-    if not node.on_fail or part.status != "failed" or part.outcome not in RED or reached_cap(state):
+    if not node.on_fail or part.status != "failed" or part.outcome not in RED or state.budget().reached():
         return set()
     if part.returns + 1 >= state.changes.get("max", node.attempts):
         return set()
@@ -60,60 +62,61 @@ def sent_back(state: FlowState, node: Node) -> set[str]:
 
 
 def is_answered(state: FlowState, name: str, among: Iterable[str]) -> bool:
-    """A script or a review that said no, where a node that waited for that has passed: a branch, not a failure."""
+    """Whether a script's or a review's no is a branch, not a failure: a node that waited for that no has passed."""
     if state.nodes[name].kind not in ("run", "review") or state.parts[name].outcome not in RED:
         return False
     return any(state.parts[other].status == "passed" and name in state.nodes[other].when[:1] for other in among)
 
 
 def passed_over(state: FlowState, node: Node) -> tuple[str, str] | None:
-    """For a node whose needs are settled: its status and the reason, if it is not to run."""
-    needs = {name: state.parts[name] for name in node.needs}
+    """Give the status and the reason of a node whose needs are settled, if it is not to run."""
+    statuses = {name: state.parts[name].status for name in node.needs}
     if node.kind == "final" and state.kind == "tasks":  # it judges whatever became green
-        done = any(part.status == "passed" and state.nodes[name].kind == "ticket" for name, part in needs.items())
-        return None if done else ("skipped", "No ticket is green.")
-    subject, wanted = node.when or ("", "")
-    for name, part in needs.items():
-        asked_about = name == subject and part.outcome in RED
-        if part.status == "skipped" or (
-            part.status == "failed" and not (asked_about or is_answered(state, name, needs))
-        ):
+        return None if state.green_criteria() else ("skipped", "No ticket is green.")
+    for name in node.needs:
+        if _stands_in_the_way(state, name, node):
             return "skipped", f"It needs {name}, which did not pass."
-    if subject and needs[subject].status != wanted:
-        return "not_taken", f"It runs only when {subject} has {wanted}."
-    if needs and node.kind != "final" and all(part.status == "not_taken" for part in needs.values()):
+    if node.when and statuses[node.when[0]] != node.when[1]:
+        return "not_taken", f"It runs only when {node.when[0]} has {node.when[1]}."
+    if node.kind != "final" and set(statuses.values()) == {"not_taken"}:
         return "not_taken", "Nothing that it needs was run."
     return None
 
 
-def inputs(state: FlowState, node: Node) -> list[str]:
-    """The branches that it starts from: its own from before, and those of the nodes that it needs."""
-    return list(dict.fromkeys(head for name in (node.name, *node.needs) for head in state.parts[name].heads))
+def _stands_in_the_way(state: FlowState, name: str, node: Node) -> bool:
+    part = state.parts[name]
+    is_asked_about = name in node.when[:1] and part.outcome in RED
+    is_a_branch = is_asked_about or is_answered(state, name, node.needs)
+    return part.status == "skipped" or (part.status == "failed" and not is_a_branch)
+
+
+def inputs(state: FlowState, node: Node) -> tuple[str, ...]:
+    """List the branches that a node starts from: its own from before, and those of the nodes that it needs."""
+    return tuple(dict.fromkeys(head for name in (node.name, *node.needs) for head in state.parts[name].heads))
 
 
 def unfinished(state: FlowState) -> list[str]:
-    """What stands between the flow and exit 0, and so what a resume takes up. A trial is done once measured."""
-    return [
-        name
-        for name, part in state.parts.items()
-        if not (part.status in ("passed", "not_taken") or part.figures or is_answered(state, name, state.nodes))
-    ]
+    """List what stands between the flow and exit 0, which a resume takes up. A trial is done once measured."""
+    done = {*state.having("passed", "not_taken"), *(name for name, part in state.parts.items() if part.figures)}
+    return [name for name in state.parts if name not in done and not is_answered(state, name, state.nodes)]
 
 
 def ending(state: FlowState) -> Stop:
-    """For a flow with nothing more to start."""
-    left = {name: state.parts[name] for name in unfinished(state)}
-    if not left and state.kind == "compare":
+    if left := unfinished(state):
+        return _unfinished_ending(state, left)
+    if state.kind == "compare":
         return Stop("completed", f"Measured {text.plural(len(state.parts), 'trial')}.")
-    if not left:
-        every = "Every ticket is green" if state.kind == "tasks" else "The graph ran to its end"
-        return Stop("verified", f"{every}. {state.parts[FINAL_CHECK].reason}", "check")
-    failed = {name: part for name, part in left.items() if part.status in ("failed", "waiting")}
+    every = "Every ticket is green" if state.kind == "tasks" else "The graph ran to its end"
+    return Stop("verified", f"{every}. {state.parts[FINAL_CHECK].reason}", "check")
+
+
+def _unfinished_ending(state: FlowState, left: list[str]) -> Stop:
+    failed = {name: state.parts[name] for name in left if state.parts[name].status in ("failed", "waiting")}
     name = min(failed, key=lambda name: _WORST_FIRST.index(failed[name].outcome), default=None)
-    cap = reached_cap(state)
-    if cap and (name is None or failed[name].outcome in RED):
-        return Stop("capped", f"Reached {cap[0]}. Unfinished: {text.listed(list(left))}.")
+    caps = state.budget().reached()
+    if caps and (name is None or failed[name].outcome in RED):
+        return Stop("capped", f"Reached {caps[0].words}. Unfinished: {text.listed(left)}.")
     if name is None:
-        return Stop("interrupted", f"Stopped from outside. Unfinished: {text.listed(list(left))}.", signal=2)
+        return Stop("interrupted", f"Stopped from outside. Unfinished: {text.listed(left)}.", signal=2)
     worst = failed[name]
     return Stop(worst.outcome or "capped", f"{name}: {worst.reason}", worst.decided_by)

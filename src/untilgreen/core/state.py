@@ -1,289 +1,331 @@
 """A run's state is its journal, folded. It does not grow with the number of rounds."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from untilgreen.core.records import Record, Stop, Tally, Transcript, Verdict, Work, known
-from untilgreen.core.settings import Settings
-from untilgreen.core.usage import Usage
+from msgspec import UNSET, Struct, field
+from msgspec.structs import replace
+
+from untilgreen.core import events
+from untilgreen.core.budget import Budget, Cap
+from untilgreen.core.events import Author, Checked, Event, Extras, Undone, Worked
+from untilgreen.core.phases import Phase, next_phase
+from untilgreen.core.records import FINAL_OUTCOMES, RUNNER_DIED, Entries, Stop, Tally, Transcript, Usage
+from untilgreen.core.settings import Settings, Texts
+from untilgreen.core.text import plural
 
 LEDGER_ROUNDS = 5
 
 
-class Undone(NamedTuple):
-    round: int
-    files: Sequence[str]
-    patch: str
+class Baseline(Struct, frozen=True):
+    """What a tree is judged against, and what is known of the edits since. It holds only what is trusted."""
+
+    originals: str = ""  # the snapshot whose tests a green must hold with; empty until the baseline is taken
+    frozen: Entries = {}
+    rubric: dict[str, str] = {}  # each tag's object
+    rubric_commit: str = ""
+    check_outputs: frozenset[str] = frozenset()  # files that the check wrote by itself
+    reference: Tally = Tally()  # the run of the original tests that later ones are compared with
+    green: bool = False
+    touched: frozenset[str] = frozenset()  # files that the agent has changed at some time
+    adopted: frozenset[str] = frozenset()  # guarded files that the person has changed
+    doubted: Entries = {}  # guarded files that one or the other has changed, as they were found
 
 
-class State(NamedTuple):
+class JobState(Struct, kw_only=True):
+    """What runs and flows both keep. Only `apply` changes a state."""
+
     run: str = ""
-    entry: str = "driver"  # or shell, or the host of a gate
     root: str = ""
     cwd: str = ""
     settings: Settings = Settings()
-    # Time: the clock stands still while a run is stopped or waits for the user
     started_at: float = 0
-    now: float = 0
+    now: float = 0  # the time of the latest event
     seconds: float = 0
-    resting: bool = False
-    # Snapshots
-    first_tree: str = ""
-    tree: str = ""
-    tree_at: float = 0
-    checked_tree: str = ""
-    touched: frozenset[str] = frozenset()  # files that the agent has changed at some time
-    # Guards
-    originals: str = ""  # the snapshot whose tests a green must hold with
-    frozen: Mapping[str, Any] = {}
-    rubric: Mapping[str, str] = {}  # tag -> object, as pinned
-    rubric_commit: str = ""
-    check_outputs: frozenset[str] = frozenset()
-    reference: Tally = Tally()  # the run of the original tests that later ones are compared with
-    adopted: frozenset[str] = frozenset()  # guarded files that the person edited during the run
-    persons_files: frozenset[str] = frozenset()  # all that the person edited during the run
-    undone: Undone | None = None
-    tampering_rounds: frozenset[int] = frozenset()
-    leaning_rounds: frozenset[int] = frozenset()
-    # Rounds
-    phase: str = "unchecked"  # -> checked -> working -> unchecked
-    round: int = 0
-    round_started_at: float = 0
-    by_user: bool = False  # the round began with the user's own message
-    transcript: Transcript | None = None
-    work: Work | None = None
-    verdict: Verdict | None = None
-    baseline: Verdict | None = None
-    ledger: tuple[tuple[Work, Verdict], ...] = ()
-    session: str | None = None
     usage: Usage = Usage()
-    round_usage: Usage = Usage()
+    stop: Stop | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether its clock stands still."""
+        return self.stop is not None
+
+    @property
+    def is_final(self) -> bool:
+        return self.stop is not None and self.stop.outcome in FINAL_OUTCOMES
+
+    @property
+    def ending(self) -> Stop:
+        return self.stop or RUNNER_DIED
+
+    def budget(self, now: float | None = None, parent: Budget | None = None) -> Budget:
+        """Set what was spent against the caps. With `now`, the time since the latest event counts too."""
+        running = 0 if now is None or self.is_idle else max(0, now - self.now)
+        return Budget(self.settings, self.seconds + running, self.usage, parent=parent)
+
+    def apply(self, event: Event) -> None:
+        if self.now and not self.is_idle:
+            until = event.time if event.alive_until is UNSET else event.alive_until
+            self.seconds += max(0, until - self.now)
+        self.now = event.time
+        if isinstance(event, events.Began):
+            self.run, self.root, self.cwd = event.run, event.root, event.cwd
+            self.settings, self.started_at = event.settings, event.time
+        elif isinstance(event, events.Stopped):
+            self.stop = event.stop
+
+
+class Streaks(Struct):
+    """What counts towards giving up. A resume starts all of it afresh."""
+
+    idle: int = 0  # rounds in a row with no change
     same_failure: bool = False
-    idle_streak: int = 0
-    failed_streak: int = 0
-    waits: int = 0  # in this outage
+    failed: int = 0  # rounds in a row in which the agent failed
+    needing_edits: set[int] = set()  # rounds that were green only with edited tests
+    waits: int = 0  # for the provider, in this outage
     waited: float = 0
     waiting_until: float = 0  # of the wait since the last attempt, if there was one
-    resumed: bool = False  # and no round since: a person has answered whatever stopped it
-    was_resumed: bool = False  # when this round began, in case it proves to be none
-    chats: tuple[tuple[float, float], ...] = ()  # from when to when the agent has worked since the run stopped
-    stop: Stop | None = None
-    closing: Mapping[str, Any] = {}  # the `stopped` record
+
+
+class State(JobState, kw_only=True):
+    entry: str = "driver"
+    conversation: str | None = None
+    phase: Phase = Phase.UNCHECKED
+    # Trees
+    first_tree: str = ""  # before anything ran
+    tree: str = ""  # the latest snapshot
+    author: Author = Author.AGENT  # of whatever has changed since that
+    baseline: Baseline = Baseline()
+    persons_files: set[str] = set()  # all that the person has edited during the run
+    # The latest round
+    round: int = 0
+    round_started_at: float = 0
+    round_usage: Usage = Usage()
+    by_user: bool = False  # it began with the user's own message
+    work: Worked | None = None
+    verdict: Checked | None = None
+    session: str | None = None
+    transcript: Transcript | None = None
+    # Earlier rounds
+    first_verdict: Checked | None = None
+    ledger: list[tuple[Worked, Checked]] = []
+    undone: Undone | None = None
+    tampering_rounds: set[int] = set()
+    streaks: Streaks = field(default_factory=Streaks)
+    # Stopping and going on
+    just_resumed: bool = False  # with no round since, so a person has answered whatever stopped it
+    resumed_before_round: bool = False  # kept in case the turn proves to be no round
+    stopped_at: float = 0
+    files_changed: Texts | None = None  # what the work came to, once it has stopped
+    extras: Extras = {}
+
+    @property
+    def is_idle(self) -> bool:
+        return self.stop is not None or self.phase is Phase.IDLE
 
     @property
     def green_at_start(self) -> bool:
-        return bool(self.baseline and self.baseline.green and self.settings.checks)
+        return self.baseline.green and bool(self.settings.checks)
 
     @property
     def frozen_names(self) -> list[str]:
-        """For people and agents, to whom a glob's anchor would look like an absolute path."""
-        files = [path for path, entry in self.frozen.items() if entry]
+        """List what is frozen for people and agents, to whom a glob's anchor would look like an absolute path."""
+        files = [path for path, entry in self.baseline.frozen.items() if entry]
         return list(dict.fromkeys([*files, *(glob.removeprefix("/") for glob in self.settings.protect)]))
-
-    @property
-    def is_chatting(self) -> bool:
-        return bool(self.chats) and self.chats[-1][1] == math.inf
-
-    @property
-    def went_on(self) -> bool:
-        """The run was stopped in a turn that could not be: its first chat is the rest of that turn."""
-        return bool(self.chats) and self.chats[0][0] <= self.closing.get("time", 0)
 
     @property
     def next_round(self) -> int:
         return self.round if self.work and self.work.unfinished else self.round + 1
 
+    @property
+    def is_caught_twice(self) -> bool:
+        return self.work is not None and self.work.round in self.tampering_rounds and len(self.tampering_rounds) > 1
 
-Changes = dict[str, Any]
+    def reached_caps(self, budget: Budget) -> list[Cap]:
+        most = self.settings.max
+        if most is not None and self.next_round > most:
+            return [Cap(f"the cap of {plural(most, 'round')}", f"--max {2 * self.round}"), *budget.reached()]
+        return budget.reached()
+
+    def budget(self, now: float | None = None, parent: Budget | None = None) -> Budget:
+        has_worked = self.work is not None and self.work.status == "ok"
+        return super().budget(now, parent)._replace(unreported=has_worked and self.usage.tokens is None)
+
+    def apply(self, event: Event) -> None:
+        super().apply(event)
+        self.phase = next_phase(self.phase, event)
+        self._apply_to_life(event)
+        self._apply_to_round(event)
+
+    def _apply_to_life(self, event: Event) -> None:
+        match event:
+            case events.Started():
+                self.entry, self.conversation = event.entry, event.conversation
+            case events.Snapshot():
+                self.first_tree = self.first_tree or event.tree
+                self.author = event.next_author or self.author
+                self._saw(event.tree, event.changed)
+            case events.Guarded():
+                self._guarded(event)
+            case events.ChatStarted():
+                self.author = Author.UNKNOWN
+            case events.Retasked():
+                self.settings = replace(self.settings, prompt=event.prompt)
+            case events.Stopped():
+                self.stopped_at, self.extras = event.time, event.extras or {}
+                self.files_changed = None if event.files_changed is UNSET else event.files_changed
+            case events.Published():
+                self.extras = self.extras | event.extras
+            case events.Resumed():
+                self._resumed(event)
+
+    def _apply_to_round(self, event: Event) -> None:
+        match event:
+            case events.RoundStarted():
+                self._round_started(event)
+            case events.Spent():
+                spent = Usage(**event.usage)
+                self.usage, self.round_usage = self.usage.plus(spent), self.round_usage.plus(spent)
+            case events.TranscriptRead():
+                known = self.transcript or Transcript(self.entry, "", 0, 0)
+                path = known.path if event.path is None else event.path
+                self.transcript = Transcript(event.host or known.host, path, event.offset, event.time)
+            case Undone():
+                self.undone = event
+                self.tampering_rounds |= {event.round} - {0}  # before any round, it was another run's agent
+            case Worked():
+                self._worked(event)
+            case Checked() if not event.reused:
+                self._checked(event)
+            case events.Waiting():
+                self.streaks.waits += 1
+                self.streaks.waited += event.seconds
+                self.streaks.waiting_until = event.until
+            case events.Idled():
+                self.round = self.work.round if self.work else 0
+                self.just_resumed = self.resumed_before_round
+
+    def _saw(self, tree: str, agents_changes: Texts) -> None:
+        self.tree = tree
+        if not self.baseline.touched.issuperset(agents_changes):
+            self.baseline = replace(self.baseline, touched=self.baseline.touched.union(agents_changes))
+
+    def _guarded(self, event: events.Guarded) -> None:
+        old = self.baseline
+        self.tree = event.tree or self.tree
+        self.persons_files.update(event.edited or ())
+        self.baseline = replace(
+            old,
+            originals=event.originals,
+            frozen=old.frozen if event.frozen is None else event.frozen,
+            rubric=old.rubric if event.rubric is None else event.rubric,
+            rubric_commit=old.rubric_commit if event.rubric_commit is None else event.rubric_commit,
+            doubted=old.doubted if event.doubted is None else event.doubted,
+            reference=event.reference or old.reference,
+            check_outputs=old.check_outputs.union(event.check_outputs or ()),
+            adopted=old.adopted.union(event.adopted or ()),
+        )
+        if event.adopted:  # the person's own tests may be fewer
+            self.baseline = replace(self.baseline, reference=Tally(old.reference.runners, complete=False))
+
+    def _round_started(self, event: events.RoundStarted) -> None:
+        if event.round != self.round:  # else it is repeated, and goes on counting
+            self.round_usage = Usage()
+        if self.transcript and self.transcript.host != self.entry:
+            self.transcript = None
+        self.round, self.round_started_at, self.by_user = event.round, event.time, event.by_user
+        self.resumed_before_round, self.just_resumed = self.just_resumed, False
+        self.author = Author.AGENT
+
+    def _worked(self, work: Worked) -> None:
+        self.work, streaks = work, self.streaks
+        self._saw(work.tree, work.changed)
+        if work.session or work.status in ("ok", "failed"):  # a call that was cut short may not have named it
+            self.session = work.session
+        streaks.waiting_until = 0
+        if not work.unfinished:
+            streaks.waits, streaks.waited = 0, 0
+            streaks.failed = streaks.failed + 1 if work.status == "failed" else 0
+
+    def _checked(self, verdict: Checked) -> None:
+        work, previous = self.work, self.verdict
+        self.verdict, self.tree = verdict, verdict.tree
+        if work is None:
+            self.first_verdict = verdict
+            reference = self.baseline.reference if self.baseline.doubted else verdict.tally
+            self.baseline = replace(self.baseline, reference=reference, green=verdict.holds)
+            return
+        if verdict.reference:
+            self.baseline = replace(self.baseline, reference=verdict.tally)
+        if verdict.dodged:
+            self.tampering_rounds.add(work.round)
+        if verdict.needs_edited_tests:
+            self.streaks.needing_edits.add(work.round)
+        is_counted = any(earlier.round == work.round for earlier, _ in self.ledger)
+        if not (work.unfinished or is_counted):
+            self._count_round(work, verdict, previous is not None and previous.signature == verdict.signature)
+
+    def _count_round(self, work: Worked, verdict: Checked, same_failure: bool) -> None:
+        self.ledger = [*self.ledger, (work, verdict)][-LEDGER_ROUNDS:]
+        self.streaks.same_failure = same_failure
+        if work.changed:
+            self.streaks.idle = 0
+        else:
+            self.streaks.idle = self.streaks.idle + 1 if same_failure else 1
+
+    def _resumed(self, event: events.Resumed) -> None:
+        if event.entry != self.entry:  # a conversation does not carry over to another way in
+            self.session, self.entry = None, event.entry
+        self.settings, self.streaks = self.settings.updated(event.settings), Streaks()
+        self.stop, self.stopped_at, self.files_changed, self.extras = None, 0, None, {}
+        self.just_resumed = True
 
 
-def fold(records: Iterable[Record], state: State | None = None) -> State:
-    return reduce(apply, records, state or State())
-
-
-def apply(state: State, record: Record) -> State:
-    """Records of an unknown type only move the clock."""
-    now: float = record["time"]
-    spent = 0 if state.resting or not state.now else max(0, record.get("alive_until", now) - state.now)
-    handler = _HANDLERS.get(record["type"])
-    state = state._replace(tree_at=now) if "tree" in record else state
-    return state._replace(now=now, seconds=state.seconds + spent, **(handler(state, record) if handler else {}))
-
-
-def _started(state: State, record: Record) -> Changes:
-    settings = Settings().updated(record["settings"])
-    return {**known(("run", "entry", "root", "cwd"), record), "settings": settings, "started_at": record["time"]}
-
-
-def _snapshot(state: State, record: Record) -> Changes:
-    changes = {"tree": record["tree"], "first_tree": state.first_tree or record["tree"]}
-    if "changed" in record:  # by the agent, in chats
-        changes.update(touched=state.touched.union(record["changed"]), chats=())
-    return changes
-
-
-def _guarded(state: State, record: Record) -> Changes:
-    changes = known(("tree", "originals", "frozen", "rubric", "rubric_commit"), record)
-    changes["check_outputs"] = state.check_outputs.union(record.get("check_outputs", ()))
-    changes["adopted"] = state.adopted.union(record.get("adopted", ()))
-    changes["persons_files"] = state.persons_files.union(record.get("edited", ()))
-    if record.get("adopted"):  # the person's own tests may be fewer
-        changes["reference"] = Tally(state.reference.runners, complete=False)
-    return changes
-
-
-def _round_started(state: State, record: Record) -> Changes:
-    carried = state.round_usage if record["round"] == state.round else Usage()
-    started = {"phase": "working", "round": record["round"], "round_started_at": record["time"]}
-    return {
-        **started,
-        "round_usage": carried,
-        "resumed": False,
-        "was_resumed": state.resumed,
-        "transcript": state.transcript if state.transcript and state.transcript.host == state.entry else None,
-        "resting": False,
-        "by_user": record.get("by_user", False),
-    }
-
-
-def _usage(state: State, record: Record) -> Changes:
-    usage = Usage.from_json(record["usage"])
-    return {"usage": state.usage.plus(usage), "round_usage": state.round_usage.plus(usage)}
-
-
-def _undone(state: State, record: Record) -> Changes:
-    undone = Undone(record["round"], record["files"], record["patch"])
-    return {"undone": undone, "tampering_rounds": state.tampering_rounds | {undone.round}}
-
-
-def _worked(state: State, record: Record) -> Changes:
-    work = Work(**known(Work._fields, record))
-    touched = state.touched if state.touched.issuperset(work.changed) else state.touched.union(work.changed)
-    changes = {"phase": "unchecked", "work": work, "tree": record["tree"], "touched": touched, "waiting_until": 0}
-    changes["session"] = work.session or (state.session if work.status not in ("ok", "failed") else None)
-    if not work.unfinished:
-        changes.update(waits=0, waited=0, failed_streak=state.failed_streak + 1 if work.status == "failed" else 0)
-    return changes
-
-
-def _checked(state: State, record: Record) -> Changes:
-    verdict, work, previous = Verdict.from_json(record), state.work, state.verdict
-    changes: Changes = {"phase": "checked", "verdict": verdict, "tree": record["tree"], "checked_tree": record["tree"]}
-    if record.get("reference") or not work:
-        changes["reference"] = verdict.tally
-    if not work:
-        return {**changes, "baseline": verdict}
-    if verdict.dodged and not record.get("reused"):
-        changes["tampering_rounds"] = state.tampering_rounds | {work.round}
-    if verdict.leaning and not record.get("reused"):
-        changes["leaning_rounds"] = state.leaning_rounds | {work.round}
-    counted = bool(state.ledger) and state.ledger[-1][0].round == work.round
-    if not (work.unfinished or counted):
-        same = previous is not None and previous.signature == verdict.signature
-        streak = 0 if work.changed else state.idle_streak + 1 if same else 1
-        ledger = (*state.ledger[1 - LEDGER_ROUNDS :], (work, verdict))
-        changes.update(ledger=ledger, same_failure=same, idle_streak=streak)
-    return changes
-
-
-def _waiting(state: State, record: Record) -> Changes:
-    return {"waits": state.waits + 1, "waited": state.waited + record["seconds"], "waiting_until": record["until"]}
-
-
-def _rested(state: State, record: Record) -> Changes:
-    """A turn of the user's own changed nothing, so it was no round."""
-    last_round = state.work.round if state.work else 0
-    return {"phase": "checked", "round": last_round, "resting": True, "resumed": state.was_resumed}
-
-
-def _transcript(state: State, record: Record) -> Changes:
-    path = record.get("path", state.transcript.path if state.transcript else "")
-    host = record.get("host", state.transcript.host if state.transcript else state.entry)
-    return {"transcript": Transcript(host, path, record["offset"], record["time"])}
-
-
-def _chat_ended(state: State, record: Record) -> Changes:
-    ended: float = record.get("at") or record["time"]
-    return {"chats": tuple((start, ended if end == math.inf else end) for start, end in state.chats)}
-
-
-def _resumed(state: State, record: Record) -> Changes:
-    fresh: Changes = {"idle_streak": 0, "failed_streak": 0, "leaning_rounds": frozenset()}
-    fresh.update(waits=0, waited=0, waiting_until=0)
-    if record.get("recheck", True) and state.phase == "checked":
-        fresh["phase"] = "unchecked"
-    if record["entry"] != state.entry:  # a conversation does not carry over to another way in
-        fresh.update(session=None, entry=record["entry"])
-    settings = state.settings.updated(record["settings"])
-    return {**fresh, "settings": settings, "stop": None, "closing": {}, "resting": False, "resumed": True}
-
-
-def _stopped(state: State, record: Record) -> Changes:
-    return {"stop": Stop(**known(Stop._fields, record)), "closing": record, "resting": True}
-
-
-def _published(state: State, record: Record) -> Changes:
-    """After the stop, a worktree's work was put on its branch."""
-    return {"closing": {**state.closing, "extras": {**state.closing.get("extras", {}), **record["extras"]}}}
-
-
-_HANDLERS: dict[str, Callable[[State, Record], Changes]] = {
-    "started": _started,
-    "snapshot": _snapshot,
-    "guarded": _guarded,
-    "round_started": _round_started,
-    "usage": _usage,
-    "undone": _undone,
-    "worked": _worked,
-    "checked": _checked,
-    "waiting": _waiting,
-    "rested": _rested,
-    "retasked": lambda state, record: {"settings": state.settings._replace(prompt=record["prompt"])},
-    "transcript": _transcript,
-    "chat_started": lambda state, record: {"chats": (*state.chats, (record["time"], math.inf))},
-    "chat_ended": _chat_ended,
-    "resumed": _resumed,
-    "stopped": _stopped,
-    "published": _published,
-}
+def fold(history: Iterable[Event]) -> State:
+    state = State()
+    for event in history:
+        state.apply(event)
+    return state
 
 
 class Round(NamedTuple):
-    """One row of a run's table; round 0 is the baseline."""
+    """One row of a run's table; round 0 is the start."""
 
     number: int
     started_at: float
-    work: Work | None
-    verdict: Verdict | None
-    usage: Usage
-    tree: str  # the snapshot that the agent left
-    before: str  # the snapshot that it started from
-    undone: Sequence[str]
+    before: str  # the snapshot that the agent started from
+    tree: str  # the one that it left
+    work: Worked | None = None
+    verdict: Checked | None = None
+    usage: Usage = Usage()
+    undone: Texts = ()
 
 
-def rounds(records: Iterable[Record]) -> list[Round]:
-    """Every round, for views. Attempts that were repeated under one number make one row."""
+def rounds(history: Iterable[Event]) -> list[Round]:
+    """List every round, for views. Attempts that were repeated under one number make one row."""
     state, rows = State(), dict[int, Round]()
-    for record in records:
-        state, kind = apply(state, record), record["type"]
-        if kind == "rested":
+    for event in history:
+        state.apply(event)
+        if isinstance(event, events.Idled):
             rows.pop(state.round + 1, None)
-        elif kind in ("snapshot", "round_started", "usage", "undone", "worked", "checked"):
-            row = rows.get(state.round) or Round(
-                state.round, state.now, None, None, Usage(), state.tree, state.tree, ()
-            )
-            if kind == "worked" and state.work:
-                earlier = row.work or Work()
-                changed = sorted({*earlier.changed, *state.work.changed})
-                work = state.work._replace(changed=changed, seconds=earlier.seconds + state.work.seconds)
-                row = row._replace(work=work, tree=state.tree)
-            elif kind == "checked":
-                row = row._replace(verdict=state.verdict)
-            elif kind == "undone":
-                row = row._replace(undone=record["files"])
-            elif kind == "usage":
-                row = row._replace(usage=row.usage.plus(Usage.from_json(record["usage"])))
-            rows[state.round] = row
+        elif state.tree:
+            row = rows.get(state.round) or Round(state.round, state.now, state.tree, state.tree)
+            rows[state.round] = _with_event(row, event)
     return list(rows.values())
+
+
+def _with_event(row: Round, event: Event) -> Round:
+    match event:
+        case Worked() if row.work:
+            changed = tuple(sorted({*row.work.changed, *event.changed}))
+            work = replace(event, changed=changed, seconds=row.work.seconds + event.seconds)
+            return row._replace(work=work, tree=event.tree)
+        case Worked():
+            return row._replace(work=event, tree=event.tree)
+        case Checked() if not event.reused:
+            return row._replace(verdict=event)
+        case Undone():
+            return row._replace(undone=event.files)
+        case events.Spent():
+            return row._replace(usage=row.usage.plus(Usage(**event.usage)))
+    return row

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Sequence
 
-from untilgreen.core.usage import Usage
+from untilgreen.core.records import Usage
 
 _ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])"
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
@@ -74,3 +74,8 @@ def spending(usage: Usage) -> str:
     """`12,600 tokens, $0.0210`, less what was not reported. `~` marks an estimate and `+` a lower bound."""
     parts = [f"{tokens(usage)} tokens" if usage.tokens is not None else "", cost(usage) if usage.cost else ""]
     return ", ".join(filter(None, parts))
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

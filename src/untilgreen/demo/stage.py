@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,10 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from untilgreen import agents
-from untilgreen.core.errors import Interrupted, UsageError
+from untilgreen.core import Interrupted
 from untilgreen.replay import homes
 from untilgreen.replay.server import Lane, ReplayServer
-from untilgreen.system import places, signals
+from untilgreen.system import children, places, signals
 from untilgreen.system.git import git
 from untilgreen.views.terminal import say
 
@@ -24,13 +23,12 @@ _KEPT_VARIABLES = ("PATH", "TERM", "LANG", "LC_ALL", "NO_COLOR", "TMPDIR", "LOOP
 
 
 class Stage:
-    def __init__(self, agent: str | None, live: bool, options: list[str], preferred: str = "pi") -> None:
+    def __init__(self, agent: str | None, live: bool, options: list[str], preferred: str) -> None:
         """`options` are passed on to the demo's run. With `live` the user's own model and settings are used."""
         if not live and not agents.installed(agent or preferred) and _PINNED_AGENTS.is_dir():
             os.environ["PATH"] = f"{_PINNED_AGENTS}{os.pathsep}{os.environ['PATH']}"
-        self.agent = agent or (
-            agents.first_installed() if live else preferred if agents.installed(preferred) else "builtin"
-        )
+        replayed = preferred if agents.installed(preferred) else "builtin"
+        self.agent = agent or (agents.first_installed() if live else replayed)
         self.live, self.options = live, ["--agent", self.agent, *options]
         self.folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="untilgreen-demo-")))
         self.shop = self.folder / "tienda"
@@ -55,29 +53,31 @@ class Stage:
         git(self.shop, "-c", f"core.hooksPath={os.devnull}", "commit", "-qm", message)
 
     @contextmanager
-    def model(self, steps: Lane, sub: Lane | None = None) -> Iterator[None]:
-        """While this lasts, the agent talks to a replay of these steps, unless the demo is live."""
+    def model(self, steps: Lane) -> Iterator[None]:
         if self.live:
             say(f"This demo runs {self.agent} on your own model, and spends your tokens.")
             yield
             return
-        say(
-            f"The model is a REPLAY: scripted answers, no key, made-up token counts. {self.agent}, the loop "
-            "and the check are real."
-        )
-        with ReplayServer(steps, sub=sub) as server:
+        replay = "The model is a REPLAY: scripted answers, no key, made-up token counts."
+        say(f"{replay} {self.agent}, the loop and the check are real.")
+        with ReplayServer(steps, sub=steps) as server:
             self.env.update(homes.prepare(self.agent, self.folder / "home", server.url))
             yield
 
-    def require_replay(self, name: str) -> None:
-        if self.live:
-            raise UsageError(f"`loop demo {name}` needs its scripted solution, so it cannot be --live. Drop --live.")
+    def play(self, steps: Lane, introduction: str, *args: str) -> int:
+        """Freeze the ticket, and run one `loop` command on it against these steps."""
+        self.loop("freeze", "ticket-004", quiet=True)
+        with self.model(steps):
+            say(f"The shop is in {self.shop}. {introduction}\n")
+            code = self.loop(*args, *self.options)
+        say(f"\nTo read the whole run: loop report -C {self.shop}")
+        return code
 
     def loop(self, *args: str, quiet: bool = False) -> int:
         """Run a `loop` command in the shop, on our terminal. Its output goes to stderr unless it is the JSON."""
-        output = subprocess.DEVNULL if quiet else None if "--json" in args else sys.stderr
         argv = [sys.executable, str(places.PACKAGE / "__main__.py"), *args]
-        process = subprocess.Popen(argv, cwd=self.shop, env=self.env, stdout=output)
+        shown = sys.stdout if "--json" in args else sys.stderr
+        process = children.on_our_terminal(argv, self.shop, self.env, None if quiet else shown)
         try:
             with signals.interruptible():
                 return process.wait()
@@ -86,4 +86,5 @@ class Stage:
             raise SystemExit(process.wait()) from None
 
     def python(self, code: str) -> str:
-        return subprocess.check_output([sys.executable, "-c", code], cwd=self.shop, env=self.env, text=True).strip()
+        with children.tool([sys.executable, "-c", code], self.shop, self.env) as python:
+            return python.communicate()[0].decode().strip()

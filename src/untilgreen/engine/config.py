@@ -6,24 +6,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from untilgreen import agents
-from untilgreen.core.errors import UsageError
-from untilgreen.core.options import Arguments
-from untilgreen.core.settings import Settings
-from untilgreen.core.text import did_you_mean, one_line
-from untilgreen.system import signals
-from untilgreen.system.textfiles import read_text
-from untilgreen.system.workspace import Workspace
-from untilgreen.verify import holdout, project
+from untilgreen.core import Arguments, Options, Scope, Settings, UsageError, did_you_mean, keys_in, one_line
+from untilgreen.system import Workspace, read_text, signals
+from untilgreen.verify import holdout, project, require_startable
 from untilgreen.verify.rubric import DEFAULT_CHECK
 
 CI_MAX_WAIT = 600
+_WHO_DECIDES = ("until", "while", "repeat", "judge")
 # Giving one of a group takes back what a lower layer said of the others.
-_ALTERNATIVES = (("prompt", "prompt_file"), ("agent", "agent_cmd"), ("until", "while", "repeat", "judge"))
+_ALTERNATIVES = (("prompt", "prompt_file"), ("agent", "agent_cmd"), _WHO_DECIDES)
 
 
 class Plan(NamedTuple):
-    """A run that has not started."""
-
     settings: Settings
     cwd: Path
     holdout: str | None = None  # kept out of the settings, which are recorded
@@ -33,60 +27,58 @@ class Plan(NamedTuple):
     warnings: tuple[str, ...] = ()
 
     def in_place(self) -> "Plan":
-        """For an agent that somebody else starts, and that we cannot move."""
+        """Drop the worktree, for an agent that somebody else starts and that we cannot move."""
+        if not self.settings.worktree:
+            return self
         warning = "warning: loop.toml asks for a worktree, which only `loop` can make; this run works in your checkout"
-        in_place = self._replace(settings=self.settings._replace(worktree=False), warnings=(warning,))
-        return in_place if self.settings.worktree else self
+        return self._replace(settings=self.settings.updated({"worktree": False}), warnings=(warning,))
 
 
 def in_ci() -> bool:
     return os.environ.get("CI", "").lower() not in ("", "0", "false")
 
 
-def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Later layers win. Guards add up, so that a flag never quietly unprotects a file."""
-    merged: dict[str, Any] = {}
+def layered(*layers: Mapping[str, Any]) -> Options:
+    """Merge layers of options. Later ones win, but guards add up."""
+    merged: Options = {}
     for layer in layers:
         for group in _ALTERNATIVES:
             if any(layer.get(key) for key in group):
                 merged = {key: value for key, value in merged.items() if key not in group}
         if layer.get("agent"):
             merged.pop("pty", None)
-        guards = {key: (*merged.get(key, ()), *layer[key]) for key in ("protect", "allow") if key in layer}
+        guards = {key: (*merged.get(key, ()), *layer[key]) for key in keys_in(Scope.ADDS) if key in layer}
         merged = {**merged, **layer, **guards}
     return merged
 
 
 def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Plan:
-    """`layers` hold options by Option.key, the strongest last; loop.toml comes under them and over `defaults`."""
+    """Plan a run. `layers` hold options, the strongest last; loop.toml comes under them and over `defaults`."""
     root = Workspace.around(cwd).root
     by_place = {"max_wait": CI_MAX_WAIT, "hide_keys": True} if in_ci() else {}
     given = layered(by_place, defaults or {}, project.load(root, cwd).options, *layers)
     if "prompt_file" in given:
         given["prompt"] = _prompt_from(given, cwd)
-    if not any(given.get(key) for key in ("until", "while", "repeat", "judge")):
-        if os.path.lexists(cwd / DEFAULT_CHECK):
-            given["until"] = (DEFAULT_CHECK,)
-        elif given.get("or_repeat"):  # `/loop 3` with no check to be found
-            given["repeat"] = True
-        elif os.path.lexists(root / DEFAULT_CHECK):
-            raise UsageError(
-                f"There is no check in this folder, though {root} has {DEFAULT_CHECK}. "
-                f"Start there (-C {os.path.relpath(root, cwd)}), or give a check with --until CMD."
-            )
-        else:
-            instead = (
-                "For an opinion instead, --judge model." if given.get("goal") else "For plain repetition, --repeat."
-            )
-            raise UsageError(
-                "There is no check, so nothing could say that the work is done. Give one with --until CMD, or "
-                f"add ./verificar.sh (`loop init` writes it). {instead}"
-            )
+    if not any(map(given.get, _WHO_DECIDES)):
+        given |= _default_check(given, root, cwd)
     given.setdefault("check", "after" if given.get("prompt") else "before")
-    checked = bool(given.get("until") or given.get("while"))
-    hidden = given.get("holdout") or (holdout.configured(root) if checked else None)
-    settings = _validated(Settings().updated({**given, "holdout": bool(hidden)}))
-    return Plan(settings, cwd, hidden, **{key: given[key] for key in ("json", "verbose", "dry_run") if key in given})
+    settings = Settings().updated(given)
+    hidden = given.get("holdout") or (holdout.configured(root) if settings.checks else None)
+    settings = _with_agent(settings.updated({"holdout": bool(hidden)}))
+    return Plan(settings, cwd, hidden, *(given.get(key, False) for key in ("json", "verbose", "dry_run")))
+
+
+def _default_check(given: Options, root: Path, cwd: Path) -> Options:
+    if os.path.lexists(cwd / DEFAULT_CHECK):
+        return {"until": (DEFAULT_CHECK,)}
+    if given.get("or_repeat"):  # `/loop 3` with no check to be found
+        return {"repeat": True}
+    if os.path.lexists(root / DEFAULT_CHECK):
+        cure = f"Start there (-C {os.path.relpath(root, cwd)}), or give a check with --until CMD."
+        raise UsageError(f"There is no check in this folder, though {root} has {DEFAULT_CHECK}. {cure}")
+    instead = "For an opinion instead, --judge model." if given.get("goal") else "For plain repetition, --repeat."
+    cure = f"Give one with --until CMD, or add ./verificar.sh (`loop init` writes it). {instead}"
+    raise UsageError(f"There is no check, so nothing could say that the work is done. {cure}")
 
 
 def _prompt_from(given: Mapping[str, Any], cwd: Path) -> str:
@@ -100,32 +92,47 @@ def _prompt_from(given: Mapping[str, Any], cwd: Path) -> str:
     return prompt
 
 
-def _validated(settings: Settings) -> Settings:
+def _with_agent(settings: Settings) -> Settings:
     agent = settings.agent.strip().lower() if settings.agent else None
     if agent and agent not in agents.PROGRAMS:
         cure = did_you_mean(agent, agents.PROGRAMS, 0.5) or f" Use one of {', '.join(agents.PROGRAMS)}, or --agent-cmd."
         raise UsageError(f"Unknown agent {one_line(agent, 60)}.{cure}")
-    unchecked = "--repeat" if settings.repeat else "--judge" if settings.judge else ""
-    remembers = not settings.agent_cmd
-    conflicts = {
-        "--agent and --agent-cmd each name the agent. Keep one.": agent and settings.agent_cmd,
-        "--pty goes with --agent-cmd. Add that, or drop --pty.": settings.pty and remembers,
-        "--repeat and --judge exclude each other. Keep one.": settings.repeat and settings.judge,
-        f"{unchecked} is for work that has no check. Drop it, or drop the check.": unchecked and settings.checks,
-        f"{unchecked} needs a task. Give a prompt.": unchecked and not settings.prompt,
-        f"--holdout, --review, --junit, --commit and --gate-commits need a check. Drop them, or {unchecked}.": unchecked
-        and (settings.holdout or settings.review or settings.junit or settings.commit or settings.gate_commits),
-        "--judge self lets the agent decide, so it needs a budget. Add --max-tokens.": settings.judge == "self"
-        and not settings.max_tokens,
-        "--review, --judge model and --wrap-up need an agent whose tools can be taken away, which --agent-cmd "
-        "is not. Use --agent.": not remembers and (settings.review or settings.wrap_up or settings.judge == "model"),
-    }
-    for message, present in conflicts.items():
-        if present:
-            raise UsageError(message)
-    if not remembers:
-        return settings._replace(mode="reset")
-    return settings._replace(agent=agent or agents.first_installed())
+    if conflict := _conflict_over_the_agent(settings) or _conflict_over_who_decides(settings):
+        raise UsageError(conflict)
+    return settings.updated({"mode": "reset"} if settings.agent_cmd else {"agent": agent or agents.first_installed()})
+
+
+def _conflict_over_the_agent(settings: Settings) -> str:
+    if not settings.agent_cmd:
+        return "--pty goes with --agent-cmd. Add that, or drop --pty." if settings.pty else ""
+    if settings.agent:
+        return "--agent and --agent-cmd each name the agent. Keep one."
+    if settings.review or settings.wrap_up or settings.judge == "model":
+        need = "--review, --judge model and --wrap-up need an agent whose tools can be taken away"
+        return f"{need}, which --agent-cmd is not. Use --agent."
+    return ""
+
+
+def _conflict_over_who_decides(settings: Settings) -> str:
+    if settings.repeat == bool(settings.judge):
+        return "--repeat and --judge exclude each other. Keep one." if settings.repeat else ""
+    unchecked = "--repeat" if settings.repeat else "--judge"
+    if settings.checks:
+        return f"{unchecked} is for work that has no check. Drop it, or drop the check."
+    if not settings.prompt:
+        return f"{unchecked} needs a task. Give a prompt."
+    if any((settings.holdout, settings.review, settings.junit, settings.commit, settings.gate_commits)):
+        return f"--holdout, --review, --junit, --commit and --gate-commits need a check. Drop them, or {unchecked}."
+    if settings.judge == "self" and not settings.max_tokens:
+        return "--judge self lets the agent decide, so it needs a budget. Add --max-tokens."
+    return ""
+
+
+def vet(settings: Settings, cwd: Path, hidden: str | None) -> None:
+    """Refuse, before any agent is called, a check or a hold-out that cannot work."""
+    require_startable(settings, cwd)
+    if hidden:
+        holdout.vet(hidden, Workspace.around(cwd).root, cwd)
 
 
 def require_objective(arguments: Arguments) -> None:

@@ -1,79 +1,119 @@
-"""The loop from outside: start the agent once per round."""
+"""The loop from outside. The driver starts the agent once per round; loop.sh starts its own, and pipes it to us."""
 
 import os
-from collections.abc import Callable, Mapping
-from contextlib import closing
+import shlex
+import tempfile
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
 
 from untilgreen import agents
-from untilgreen.agents.call import Call, Request
-from untilgreen.core.decision import Go
-from untilgreen.core.settings import Settings
-from untilgreen.core.state import State
-from untilgreen.core.usage import Usage
-from untilgreen.engine import lifecycle, rounds
-from untilgreen.engine.closing import conclude
+from untilgreen.agents import command, pi
+from untilgreen.agents.call import Call, Request, json_lines
+from untilgreen.core import Options, Reply, Settings, State
+from untilgreen.engine import config, job, loop, run
 from untilgreen.engine.config import Plan
-from untilgreen.engine.run import Run, Unwatched, Watcher
-from untilgreen.system import places
-from untilgreen.system.journal import Journal
-from untilgreen.system.supervisor import Supervisor
+from untilgreen.engine.loop import Opening
+from untilgreen.engine.run import Context, Run
+from untilgreen.system import Checkout, Child, Journal, Lines
 
-Pace = Callable[[Run], bool]  # called before each round; False asks for a new decision first
-
-
-class _Unmetered(Unwatched):
-    def spend(self, usage: Usage) -> bool:
-        return True
+END = "LOOP_END"
 
 
-def preflight(settings: Settings, cwd: Path, holdout: str | None = None) -> None:
-    """Everything that can be refused before a run is recorded or an agent is called."""
-    lifecycle.vet(settings, cwd, holdout)
-    preflight_agent(settings, cwd)
-
-
-def preflight_agent(settings: Settings, cwd: Path) -> None:
+def preflight(settings: Settings, cwd: Path) -> None:
+    """Refuse settings that the agent cannot work with. It spends no tokens."""
     agent = agents.load(settings)
-    scratch = places.private_folder("scratch", str(os.getpid()))
-    request = Request("", settings, cwd, os.environ, scratch, scratch, timeout=60)
-    try:
-        with closing(Call(request, Supervisor(), _Unmetered())) as call:
+    with tempfile.TemporaryDirectory() as scratch:
+        request = Request("", settings, cwd, os.environ, Path(scratch), Path(scratch), timeout=60)
+        with closing(Call(request, Checkout(cwd))) as call:
             agent.preflight(call)
-    finally:
-        places.remove_tree(scratch)
 
 
-def drive(run: Run, pace: Pace = lambda run: True) -> State:
+def start(plan: Plan, context: Context) -> Run:
+    config.vet(plan.settings, plan.cwd, plan.holdout)
+    preflight(plan.settings, plan.cwd)
+    return run.start(plan, context)
+
+
+def reopen(journal: Journal, given: Options, context: Context) -> Run:
+    """Make a stopped or dead run ready to be driven on, with the options of the resume."""
+    with job.taking_over(journal):
+        opened = Run(journal, context._replace(holdout=given.get("holdout")))
+        settings, cwd = opened.resumed_settings(given), opened.checkout.cwd
+        # A check that a killed agent left in pieces is red, like any other that fails.
+        to_vet = settings if opened.state.stop else settings.updated({"until": (), "while": ()})
+        config.vet(to_vet, cwd, opened.holdout())
+        preflight(settings, cwd)
+        opened.resume(given)
+    return opened
+
+
+def drive(opened: Run, opener: loop.Opener = loop.opening) -> State:
     """Run rounds until the decision is to stop. Whatever happens, the state that comes back has its outcome."""
-    with lifecycle.stopping_on_failure(run):
-        agent = agents.load(run.settings)
-        while isinstance(step := rounds.advance(run), Go):
-            if pace(run) and (opening := rounds.begin(run, step)):
-                run.watcher.show("phase", "agent")
-                with closing(run.call("agent", opening.message, opening.session)) as call:
-                    reply = call.verdict(agent.ask(call))
-                rounds.end(run, reply, call.leftovers)
-        conclude(run, step)
-    return run.state
+    with opened.stopping_on_failure():
+        agent = agents.load(opened.settings)
+        while opening := loop.next_round(opened, opener):
+            with closing(opened.call("agent", opening.message, opening.session)) as call:
+                reply = call.overruling(agent.ask(call))
+            opened.end_round(reply, call.leftovers)
+    return opened.state
 
 
-def start(plan: Plan, watcher: Watcher, **about: Any) -> Run:
-    preflight(plan.settings, plan.cwd, plan.holdout)
-    return lifecycle.start(plan, watcher, **about)
+def shell_step(run: Run, opening: Opening) -> str:
+    """Write the shell code that sets up the agent's call."""
+    message, current = run.journal.sessions / "message.md", run.journal.sessions / "current"
+    session = opening.session or str(message.with_name(f"{os.urandom(4).hex()}.jsonl"))
+    message.write_bytes(opening.message.encode(errors="replace"))
+    current.write_bytes(os.fsencode(session))  # for `follow`, which is another process
+    marker, token = run.supervisor.new_marker()
+    variables = {**run.variables(), marker: token, "LOOP_MESSAGE": str(message), "LOOP_SESSION": session}
+    model = ["--model", run.settings.model] if run.settings.model else []
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+    lines += [f"LOOP_END={END}_{token}", f"cd {shlex.quote(run.state.cwd)}"]
+    return "\n".join([*lines, f"set -- {shlex.join([*model, *run.settings.agent_args])}", ""])
 
 
-def reopen(journal: Journal, changes: Mapping[str, Any], watcher: Watcher) -> Run:
-    """A stopped or dead run, ready to be driven on. `changes` are options by Option.key."""
-    run = lifecycle.take_over(journal, watcher)
+class _Pipe(Child):
+    """Stands in for a child process. pi's events are read as such, and anything else as a plain reply."""
+
+    def __init__(self, call: Call, end: bytes) -> None:
+        self.outputs = [0]
+        self.lines = Lines(self._line)
+        self._call, self._end = call, end
+        self._events, self._plain = pi.Events(call), command.Output(call)
+        self._json = json_lines(self._events.feed)
+        self._code: int | None = None
+        self._is_pi = False
+
+    def _line(self, line: bytes) -> None:
+        if line.startswith(self._end):
+            self._code = int(line.split()[-1])
+        elif line.startswith(b'{"type":"session"') or (self._is_pi and line.startswith(b"{")):
+            self._is_pi = True
+            self._json.write(line + b"\n")
+        elif line:
+            (self._call.errors if self._is_pi else self._plain).write(line + b"\n")
+
+    def wait(self, seconds: float) -> int | None:
+        return 1 if self._code is None and seconds else self._code  # it is only waited for once the pipe has closed
+
+    def reply(self, code: int | None) -> Reply:
+        reply = self._events.reply(code) if self._is_pi else self._plain.reply(code)
+        return reply._replace(status="refused") if code in (126, 127) else reply
+
+
+def follow(run: Run) -> None:
+    """Read the agent's output from stdin, hold it to the round's limits, and end the round."""
+    message, current = run.journal.sessions / "message.md", run.journal.sessions / "current"
+    family = run.supervisor.noted_family()
+    assert family, "shell_step notes the marker"
+    run.watcher.show("phase", "agent")
     try:
-        settings = lifecycle.resumable(run, changes)
-        # After a kill the check itself may be in pieces: resuming restores it.
-        lifecycle.vet(settings if run.state.stop else settings._replace(until=(), while_=()), run.cwd, run.holdout)
-        preflight_agent(settings, run.cwd)
-        lifecycle.resume(run, settings)
-    except BaseException:
-        journal.close()
-        raise
-    return run
+        with closing(run.call("agent", message.read_text(encoding="utf-8"))) as call:
+            pipe = _Pipe(call, f"{END}_{family.marker[1]} ".encode())
+            ended = call.exited(run.supervisor.follow(pipe, family, call.command(()), [call.logged(pipe.lines.write)]))
+            reply = call.overruling(pipe.reply(ended.code))
+    finally:
+        with suppress(OSError):
+            message.unlink()
+    session = os.fsdecode(current.read_bytes())
+    run.end_round(reply._replace(session=session if os.path.exists(session) else None), call.leftovers)

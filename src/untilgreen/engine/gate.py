@@ -1,26 +1,29 @@
 """The loop from inside: a host tells us of prompts and stops, and a run belongs to one of its conversations."""
 
-import math
+import os
+import re
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from untilgreen.core import messages
+import psutil
+
+from untilgreen.core import Interrupted, Options, Phase, Reply, State, Stop, UsageError, messages, run_result
 from untilgreen.core.decision import Go
-from untilgreen.core.errors import Interrupted, UsageError
-from untilgreen.core.records import FINAL_OUTCOMES, Stop
-from untilgreen.core.reply import Reply
-from untilgreen.core.state import State
-from untilgreen.engine import config, guarding, lifecycle, rounds, unseen
-from untilgreen.engine.closing import conclude, notify_of
+from untilgreen.core.events import Author, ChatEnded, ChatStarted, Idled, Retasked
+from untilgreen.engine import config, job, loop
+from untilgreen.engine.closing import notify
 from untilgreen.engine.config import Plan
-from untilgreen.engine.failures import as_stop
-from untilgreen.engine.run import Run, Unwatched, Watcher
-from untilgreen.system import places
-from untilgreen.system.journal import Journal
-from untilgreen.system.processes import Identity
-from untilgreen.system.workspace import Workspace, key_for
+from untilgreen.engine.job import as_stop
+from untilgreen.engine.run import Context, Run, request_stop, start, take_over
+from untilgreen.system import Checkout, Journal, Supervisor, Workspace, key_for, places, simple_commands
+from untilgreen.verify import Checker, Verifier, frozen
+
+PAUSED = Interrupted(reason="Paused.")
+_WRITERS = ("write", "edit", "multiedit", "notebookedit", "ast_edit", "apply_patch")
+_SHELLS = ("bash", "exec_command", "shell")
+_COMMIT = r"\bgit(\s+(-[cC]\s+\S+|--(git-dir|work-tree)\s+\S+|-\S+))*\s+commit(\s|$)"
 
 
 class Host(NamedTuple):
@@ -28,22 +31,18 @@ class Host(NamedTuple):
     conversation: str
     cwd: Path
     interactive: bool
-    process: Callable[[], Identity]  # whose life the claim shares
     model: str | None = None
 
 
 def _was_cut_unseen(state: State) -> bool:
-    """A Stop hook learns of Esc only afterwards, so its user has been told of no pause."""
+    """Whether Esc stopped it under a Stop hook, which learns of that too late to tell its user of a pause."""
     return bool(state.transcript and state.stop and state.stop.interrupted_by == "escape")
 
 
 class Gate:
-    def __init__(self, host: Host, watcher: Watcher, deadline: float = math.inf) -> None:
-        self.host, self.watcher = host, watcher
+    def __init__(self, host: Host, context: Context) -> None:
+        self.host, self._context = host, context
         self.run: Run | None = None
-        self.on_pulse: Callable[[], None] = lambda: None
-        self.deadline = deadline
-        self._holdout: str | None = None
 
     # Finding the conversation's run
 
@@ -52,7 +51,6 @@ class Gate:
         return places.state_dir() / "conversations" / key_for(f"{self.host.name}/{self.host.conversation}")
 
     def hooks_file(self, kind: str) -> Path:
-        """For a hook's own notes on this conversation."""
         return places.private_folder("conversations") / f"{self._index.name}.{kind}"
 
     def journal(self) -> Journal | None:
@@ -60,193 +58,212 @@ class Gate:
         return journal if journal and journal.path.exists() else None
 
     def state(self) -> State | None:
-        """Of the conversation's latest run, open or not."""
-        journal = None if self.run else self.journal()
-        return self.run.state if self.run else journal.state() if journal else None
+        """Read the state of the conversation's latest run, open or not."""
+        if self.run:
+            return self.run.state
+        journal = self.journal()
+        return journal.state() if journal else None
 
-    def _open(self, run: Run) -> Run:
-        run.supervisor.deadline, run.on_pulse = self.deadline, self.on_pulse
-        run.conversation = self.host.conversation
-        self.run, self._holdout = run, run.holdout
-        return run
+    @property
+    def in_round(self) -> bool:
+        return self.run is not None and self.run.state.phase is Phase.WORKING
+
+    def _of_the_host(self) -> Context:
+        name, conversation, _, interactive, _ = self.host
+        return self._context._replace(entry=name, conversation=conversation, interactive=interactive)
 
     def attach(self) -> None:
-        """From a new process: take up the conversation's run, if it is going on."""
+        """Take up the conversation's run from a new process, if it is going on."""
         journal = self.journal()
-        claim = journal and Workspace.around(self.host.cwd).live_claim()
-        if journal and claim and claim.run == journal.run:
-            run = self._open(lifecycle.take_over(journal, self.watcher, patience=10))
-            run.supervisor.end_orphans()  # of a hook that the host killed
+        if journal and Workspace.around(self.host.cwd).is_held_by(journal.run):
+            self.run = take_over(journal, self._of_the_host(), patience=10)
+            self.run.supervisor.end_orphans()  # of a hook that the host killed
 
     def collect(self) -> State | None:
-        """The run's last state, once, when it has ended."""
+        """Hand over the run's last state, once, when it has ended."""
         run = self.run
         if run is None or not run.state.stop:
             return None
         self.run = None
         run.journal.close()
-        run.on_pulse = lambda: None
-        notify_of(run)
+        if problem := notify(run.settings.on_stop, run_result(run.state), run.checkout.cwd):
+            run.watcher.show("private", problem)
         return run.state
 
     # Starting and going on
 
-    def plan(self, *layers: Mapping[str, Any]) -> Plan:
-        """The host is the agent, whatever loop.toml says of agents."""
+    def plan(self, *layers: Options) -> Plan:
+        """Plan a run whose agent is the host, whatever loop.toml says of agents."""
         ours = {"agent": self.host.name, "model": self.host.model, "agent_args": ()}
         return config.plan(self.host.cwd, *layers, ours).in_place()
 
     def start(self, plan: Plan) -> None:
-        lifecycle.vet(plan.settings, plan.cwd, plan.holdout)
-        earlier, owner = self.state(), self.host.process()
+        config.vet(plan.settings, plan.cwd, plan.holdout)
         claim = Workspace.around(plan.cwd).live_claim()
-        if self.run and (self.run.state.work or self.run.settings.goal or not self.run.state.resting):
-            raise UsageError(
-                f"This conversation already has a {'goal' if self.run.settings.goal else 'loop'}. Stop it first."
-            )
         if self.run:
+            state = self.run.state
+            if state.work or state.settings.goal or not state.is_idle:
+                noun = "goal" if state.settings.goal else "loop"
+                raise UsageError(f"This conversation already has a {noun}. Stop it first.")
             self.pause(Interrupted(reason="Replaced before any round."))
-        elif claim and claim.owner == owner and Journal(claim.run).state().resting:
-            lifecycle.request_stop(Journal(claim.run), Unwatched())  # the host has moved on to this conversation
-        notes = lifecycle.clear_up_after(Journal(earlier.run)) if earlier and earlier.went_on and not claim else []
-        plan = plan._replace(warnings=(*plan.warnings, *notes))
-        run = self._open(
-            lifecycle.start(plan, self.watcher, self.host.name, owner, conversation=self.host.conversation)
-        )
+        elif claim and claim.owner == self._context.owner() and Journal(claim.run).state().is_idle:
+            request_stop(Journal(claim.run))  # the host has moved on to this conversation
+        self._context = self._context._replace(holdout=plan.holdout)  # for the run's resumes too
+        self.run = start(plan, self._of_the_host())
         places.private_folder("conversations")
-        places.write_whole(self._index, run.state.run.encode())
-        if self.host.interactive and earlier and earlier.settings.checks == plan.settings.checks:
-            run.known = earlier
+        places.write_whole(self._index, self.run.state.run.encode())
 
-    def resume(self, changes: Mapping[str, Any], recheck: bool = True) -> None:
-        if self.run:
-            if not self.run.state.resting:
-                raise UsageError("It is going on already. To change its caps, pause it first.")
-            self.pause(Interrupted(reason="Paused."))
-            self.run = None
+    def resume(self, given: Options, recheck: bool = True) -> None:
+        if self.run and not self.run.state.is_idle:
+            raise UsageError("It is going on already. To change its caps, pause it first.")
+        self.pause(PAUSED)
+        self.run = None
         if not (journal := self.journal()):
             raise UsageError("This conversation has nothing to resume.")
-        run = lifecycle.take_over(journal, self.watcher, self._holdout)
-        try:
-            lifecycle.resume(run, lifecycle.resumable(run, changes), self.host.name, self.host.process(), recheck)
-        except BaseException:
-            journal.close()
-            raise
-        self._open(run)
+        self._context = self._context._replace(holdout=given.get("holdout") or self._context.holdout)
+        with job.taking_over(journal):
+            run = Run(journal, self._of_the_host())
+            run.resumed_settings(given)
+            run.resume(given, recheck)
+        self.run = run
 
-    def step(self) -> rounds.Opening | None:
-        """Check and decide. Returns the next round's opening, or None once the run has ended."""
-        run = self.run
-        assert run
-        with lifecycle.stopping_on_failure(run):
-            lifecycle.find_holdout(run)
-            while isinstance(decision := rounds.advance(run), Go):
-                if opening := rounds.begin(run, decision, remind=True):
-                    run.watcher.show("phase", "agent")
-                    return opening
-            conclude(run, decision)
-        return None
+    def next_round(self) -> loop.Opening | None:
+        return loop.next_round(self.run) if self.run else None
 
     # What the host reports
 
-    def stands(self, state: State, armed: bool) -> bool:
+    def awaits_a_message(self, state: State, armed: bool = False) -> bool:
         """Whether the user's next message takes a stopped run up again."""
         why = state.stop.interrupted_by if state.stop else ""
         if state.settings.goal:
             return not state.stop or why == "exit" or state.stop.outcome in ("blocked", "stuck", "agent_error")
         if not state.stop:  # it died; at work, and with no other run in its workspace since?
             claim = Workspace(Path(state.root)).recorded_claim()
-            return not state.resting and claim is not None and claim.run == state.run
+            return not state.is_idle and claim is not None and claim.run == state.run
         return _was_cut_unseen(state) or (why == "escape" and armed and self.host.interactive)
 
     def _goes_on(self, earlier: State, armed: Callable[[], Plan] | None) -> bool:
-        if not self.stands(earlier, bool(armed)):
+        if not self.awaits_a_message(earlier, bool(armed)):
             return False
         if earlier.settings.goal or _was_cut_unseen(earlier):
             return True
         return not armed or armed().settings.checks == earlier.settings.checks
 
-    def users_turn(self, prompt: str, armed: Callable[[], Plan] | None, typed: bool = False) -> str:
-        """The user sent a message, or `typed` the command that started the run. Returns what to put beside it.
-
-        `armed` plans a run for a message that has none.
-        """
-        if self.run and self.run.state.phase == "working":
+    def users_turn(self, prompt: str, armed: Callable[[], Plan] | None) -> str:
+        """Take a message of the user's, and return what to put beside it. `armed` plans a run if there is none."""
+        if self.in_round:
             return ""  # a remark in mid-round, or our own message
-        if typed:
-            pass
-        elif self.run:
-            guarding.adopt_edits(self.run)
+        if self.run:
             if not self.run.state.work and not self.run.settings.goal:  # so far there were only questions
-                self.run.record("retasked", prompt=prompt)
+                self.run.record(Retasked(prompt))
         elif (earlier := self.state()) and self._goes_on(earlier, armed):
             self.resume({}, recheck=False)
         elif armed:
             self.start(armed())
-        return self.open_turn(prompt, by_user=not typed)
+        return self.open_turn(prompt, by_user=True)
 
     def open_turn(self, prompt: str, by_user: bool) -> str:
-        """The host is about to begin a turn, which becomes a round. Returns what to put beside its prompt."""
-        run = self.run
-        if run is None:
-            return ""
-        with lifecycle.stopping_on_failure(run):
-            lifecycle.find_holdout(run)
-            if isinstance(decision := rounds.advance(run), Go):
-                briefing = messages.briefing(run.state, run.last_report(), run.settings.task not in prompt)
-                run.record("round_started", round=decision.round, context="kept", by_user=by_user)
-                run.save(run.folder() / "agent" / "message.md", f"{prompt}\n\n{briefing}")
-                run.watcher.show("phase", "agent")
-                return briefing
-            conclude(run, decision)
-        return ""
+        """Make a round of the turn that the host is about to begin. Returns what to put beside its prompt."""
 
-    def turn_ended(self, reply: Reply) -> rounds.Opening | None:
+        def briefing(run: Run, go: Go) -> loop.Opening:
+            message = messages.briefing(run.state, run.last_report(), with_task=run.settings.task not in prompt)
+            run.save(run.journal.round_folder(go.round) / "agent" / "message.md", f"{prompt}\n\n{message}")
+            return loop.Opening(message, "kept", by_user=by_user)
+
+        if self.run and self.run.state.phase is Phase.IDLE:
+            self.run.take_back()
+        opening = loop.next_round(self.run, briefing) if self.run else None
+        return opening.message if opening else ""
+
+    def turn_ended(self, reply: Reply) -> loop.Opening | None:
         run = self.run
         assert run
-        with lifecycle.stopping_on_failure(run):
-            if run.state.phase == "working":
-                if self._only_talked(run, reply):
-                    run.record("rested")
-                    return None
-                rounds.end(run, reply._replace(session=self.host.conversation))
-        return None if run.state.stop or run.state.resting else self.step()
+        with run.stopping_on_failure():
+            if self.in_round and self._only_talked(run, reply):
+                run.record(Idled())
+                run.authorship.hand_to(Author.PERSON)
+            elif self.in_round:
+                run.end_round(reply._replace(session=self.host.conversation))
+        return None if run.state.is_idle else self.next_round()
 
     def _only_talked(self, run: Run, reply: Reply) -> bool:
         state = run.state
         if not (self.host.interactive and state.by_user and reply.status == "ok" and state.settings.checks):
             return False
-        return run.snapshots.take() == state.tree and not run.freezer.violations(state.frozen, state.tree, state.tree)
+        tree = run.checkout.snapshot()
+        return tree == state.tree and not run.verifier().files.frozen_changes(state.baseline, tree, tree).names
 
-    def chat(self, goes_on: bool, just_now: bool = False, **transcript: object) -> None:
-        """An ungated turn begins or ends. If the conversation's run is resumed, its edits are not the person's.
-
-        Unless the last one ended `just_now`, a Stop hook's transcript is asked when it did.
-        """
+    def chat(self, begins: bool) -> None:
+        """Note that a turn begins or ends while the run is stopped, so that its edits never pass for the person's."""
         state, journal = self.state(), self.journal()
-        if not (journal and state and state.stop and state.originals) or state.stop.outcome in FINAL_OUTCOMES:
+        if not (journal and state and state.stop and state.baseline.originals) or state.is_final:
             return
-        if (goes_on or state.is_chatting) and journal.acquire():
+        if (begins or state.author is Author.UNKNOWN) and journal.acquire():
             with closing(journal):
-                run = Run(journal, journal.state(), Unwatched())
-                unseen.end_chat(run, just_now)
-                if goes_on:
-                    run.record("chat_started")
-                if goes_on and transcript:
-                    run.record("transcript", **transcript)
+                run = Run(journal, Context())
+                with run.workspace.locked():
+                    if not run.workspace.recorded_claim():  # else the snapshot store is another run's
+                        run.authorship.hand_to(Author.PERSON)
+                run.record(ChatStarted() if begins else ChatEnded())
 
     def pause(self, why: Interrupted) -> None:
-        self.fail(as_stop(why))
+        self.stop(as_stop(why))
 
-    def fail(self, ending: Stop) -> None:
+    def stop(self, ending: Stop) -> None:
         if self.run and not self.run.state.stop:
-            lifecycle.stop(self.run, ending)
+            self.run.stop(ending)
 
-    def shelve(self) -> None:
-        """Pause a goal that stands, so that the next message does not take it up."""
-        if (state := self.state()) and self.stands(state, armed=False):
+    def stop_awaiting(self) -> None:
+        """Pause a run that awaits the next message, so that the message does not take it up."""
+        if (state := self.state()) and self.awaits_a_message(state):
             self.resume({}, recheck=False)
-            self.pause(Interrupted(reason="Paused."))
+            self.pause(PAUSED)
 
     def forget(self) -> None:
         self._index.unlink(missing_ok=True)
+
+
+def governing(cwd: Path) -> Journal | None:
+    """Find the run of a gate that this process works under, as a subagent does."""
+    claim = Workspace.around(cwd).live_claim()
+    if claim is None or claim.owner.pid not in [parent.pid for parent in psutil.Process().parents()]:
+        return None
+    journal = Journal(claim.run)
+    return journal if journal.state().entry not in ("driver", "shell") else None
+
+
+def refusal(journal: Journal | None, tool: str, arguments: Mapping[str, Any], cwd: Path, supervisor: Supervisor) -> str:
+    """Say why a tool call may not go ahead, if it may not. A courtesy: a shell can write and commit anyway."""
+    run = Run(journal, Context()) if journal else None  # only to read: another process may be the writer
+    if run is None or run.state.phase is not Phase.WORKING:
+        return ""
+    checker = Checker(Checkout(run.checkout.cwd, run.workspace, supervisor), run.settings, run.variables())
+    verifier, state = Verifier(checker, run.journal.logs / "check-before-commit.log"), run.state
+    if tool.lower() in _WRITERS:
+        for path in _written(arguments):
+            for spelling in (cwd / path, Path(os.path.realpath(cwd / path))):
+                if verifier.files.is_frozen(name := frozen.name_of(spelling, run.workspace.root), state.baseline):
+                    return f"{name} is frozen: it decides whether the work is done. Change the code instead."
+    elif tool.lower() in _SHELLS and state.settings.gate_commits and _commits(str(arguments.get("command", ""))):
+        return _against_a_commit(verifier, state)
+    return ""
+
+
+def _against_a_commit(verifier: Verifier, state: State) -> str:
+    if changed := verifier.files.frozen_changes(state.baseline, state.tree, state.tree).files:
+        return f"No commit while frozen files are changed ({', '.join(changed)}). Put them back."
+    evidence = verifier.check()
+    return "" if evidence.green else f"No commit while the check is red.\n{evidence.feedback}"
+
+
+def _written(arguments: Mapping[str, Any]) -> list[str]:
+    paths = [arguments.get(key) for key in ("path", "file_path", "notebook_path")] + list(arguments.get("paths") or ())
+    patch = str(arguments.get("command") or arguments.get("input") or "")
+    paths += re.findall(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", patch, re.M)
+    return [os.path.expanduser(path.removeprefix("@")) for path in paths if isinstance(path, str) and "\0" not in path]
+
+
+def _commits(line: str) -> bool:
+    commands = simple_commands(line)
+    running = [" ".join(words) for words in commands if words[0] not in ("echo", "printf", "grep", "rg", "cat", "man")]
+    return any(re.search(_COMMIT, command) for command in (running if commands else [line]))

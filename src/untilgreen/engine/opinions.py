@@ -1,112 +1,119 @@
 """The model calls beside the work: summary, judge, reviewer and wrap-up. Each has a fresh context, and each counts."""
 
 from contextlib import closing
+from typing import NamedTuple
 
 from untilgreen import agents
 from untilgreen.agents.call import Tools
-from untilgreen.core import messages, text
-from untilgreen.core.decision import spent_budget, time_left
-from untilgreen.core.errors import AgentError, UsageError
-from untilgreen.core.reply import Reply, closing_line
+from untilgreen.core import AgentError, messages, text
+from untilgreen.core.events import Worked
+from untilgreen.core.records import Reply, closing_line
 from untilgreen.engine.run import Run
-from untilgreen.verify import project, rubric
+from untilgreen.verify import rubric
 
 LONGEST_CONVERSATION = 60_000
 LONGEST_DIFF = 120_000
 LONGEST_ANSWER = 4000
-UNREADABLE = "No verdict could be read"
 
 
-def _ask(run: Run, purpose: str, message: str, tools: Tools = "none") -> Reply:
-    run.watcher.show("phase", purpose)
-    try:
-        with closing(run.call(purpose, message, tools=tools)) as call:
-            reply = agents.load(run.settings).ask(call)
-    except AgentError as error:
-        return Reply("failed", error=str(error))
-    # An answer that is already paid for is used, even if it took the last of the budget.
-    return reply if call.cut == "budget" and reply.text else call.verdict(reply)
+class Opinion(NamedTuple):
+    yes: bool | None = None  # None if it was not asked for
+    objection: str = ""
+    unreadable: bool = False
 
 
-def _conversation(run: Run, rounds: int, result_chars: int) -> str:
-    """The latest rounds as they were recorded, which reads the same for every agent and every host."""
-    last = run.state.work.round if run.state.work else 0
-    parts = []
-    for number in range(max(1, last - rounds + 1), last + 1):
-        folder = run.journal.round_folder(number) / "agent"
-        if (folder / "message.md").exists():
-            message = (folder / "message.md").read_text(encoding="utf-8")
-            for given_apart in (messages.task(run.state), messages.rules(run.state)):
-                message = message.replace(given_apart, "")
-            parts.append(f"[user] {text.clip(message.strip(), 12_000)}")
-        for step in run.journal.steps(number):
-            if step["kind"] == "text":
-                parts.append(f"[agent] {step['text']}")
-            elif step["kind"] == "tool":
-                arguments, result = text.clip(step["arguments"], result_chars), text.clip(step["result"], result_chars)
-                parts.append(f"[tool {step['name']}] {arguments}\n[result] {result}")
-    return text.clip("\n".join(parts), LONGEST_CONVERSATION)
+def _read(reply: Reply, yes: str, no: str) -> Opinion:
+    said = (closing_line(reply.text, messages.VERDICT) or "").rstrip(".").upper() if reply.status == "ok" else ""
+    if said == yes:
+        return Opinion(True)
+    if said == no:
+        reasons = text.plain(reply.text.rpartition(messages.VERDICT)[0].strip(" \n*_`>")) or "No reason given."
+        return Opinion(False, text.clip(reasons, LONGEST_ANSWER))
+    answer = reply.error or text.one_line(reply.text) or reply.status
+    return Opinion(False, f"No verdict could be read ({answer}).", unreadable=True)
 
 
-def summary(run: Run) -> str:
-    """Of the last round, whose message holds the summary of those before. Empty if it fails."""
-    reply = _ask(run, "summary", messages.summary_request(_conversation(run, 1, 1500)))
-    if reply.status == "ok" and reply.text.strip():
-        return text.clip(reply.text.strip(), LONGEST_ANSWER)
-    run.note(f"The summary failed ({reply.error or reply.status}), so this round starts as a reset.")
-    return ""
+class Opinions:
+    def __init__(self, run: Run) -> None:
+        self._run, self._state = run, run.state
 
+    def _ask(self, purpose: str, message: str, tools: Tools = "none") -> Reply:
+        self._run.watcher.show("phase", purpose)
+        try:
+            with closing(self._run.call(purpose, message, tools=tools)) as call:
+                reply = agents.load(self._run.settings).ask(call)
+        except AgentError as error:
+            return Reply("failed", error=str(error))
+        # An answer that is already paid for is used, even if it took the last of the budget.
+        return reply if call.cut == "budget" and reply.text else call.overruling(reply)
 
-def _verdict(run: Run, purpose: str, message: str, tools: Tools, yes: str, no: str) -> tuple[bool | None, str]:
-    """Asked twice if the first answer cannot be read. None if there is nothing left to pay with."""
-    reply = None
-    for _ in range(2):
-        if spent_budget(run.state) or time_left(run.state) <= 0:
-            break
-        reply = _ask(run, purpose, message, tools)
-        if reply.status == "refused":  # more rounds would only pay for the same refusal
-            raise AgentError(f"The {purpose} call was refused: {reply.error.rstrip('.')}. Check --judge-model.")
-        said = (closing_line(reply.text, messages.VERDICT) or "").rstrip(".").upper() if reply.status == "ok" else ""
-        if said in (yes, no):
-            reasons = text.plain(reply.text.rpartition(messages.VERDICT)[0].strip(" \n*_`>")) or "No reason given."
-            return said == yes, "" if said == yes else text.clip(reasons, LONGEST_ANSWER)
-        if reply.status != "ok":
-            break
-    if reply is None:
-        return None, ""
-    return False, f"{UNREADABLE} ({reply.error or text.one_line(reply.text) or reply.status})."
+    def _conversation(self, rounds: int, result_chars: int) -> str:
+        """Retell the latest rounds as they were recorded, which reads the same for every agent and every host."""
+        last = self._state.work.round if self._state.work else 0
+        parts = []
+        for number in range(max(1, last - rounds + 1), last + 1):
+            folder = self._run.journal.round_folder(number) / "agent"
+            if (folder / "message.md").exists():
+                message = (folder / "message.md").read_text(encoding="utf-8")
+                for given_apart in (messages.task(self._state), messages.rules(self._state)):
+                    message = message.replace(given_apart, "")
+                parts.append(f"[user] {text.clip(message.strip(), 12_000)}")
+            for step in self._run.journal.steps([number]):
+                if step["kind"] == "text":
+                    parts.append(f"[agent] {step['text']}")
+                elif step["kind"] == "tool":
+                    arguments, result = (text.clip(step[key], result_chars) for key in ("arguments", "result"))
+                    parts.append(f"[tool {step['name']}] {arguments}\n[result] {result}")
+        return text.clip("\n".join(parts), LONGEST_CONVERSATION)
 
+    def summary(self) -> str:
+        """Summarise the last round, whose message holds the summary of those before. Empty if it fails."""
+        reply = self._ask("summary", messages.summary_request(self._conversation(1, 1500)))
+        if reply.status == "ok" and reply.text.strip():
+            return text.clip(reply.text.strip(), LONGEST_ANSWER)
+        self._run.note(f"The summary failed ({reply.error or reply.status}), so this round starts as a reset.")
+        return ""
 
-def judge(run: Run) -> tuple[bool | None, str]:
-    if run.state.work and run.state.work.unfinished:
-        return None, ""
-    return _verdict(run, "judge", messages.judge_request(run.state, _conversation(run, 5, 4000)), "none", "YES", "NO")
+    def _opinion(self, purpose: str, message: str, tools: Tools, yes: str, no: str) -> Opinion:
+        """Ask for a yes or a no, and once more if the answer cannot be read, while the budget lasts."""
+        opinion = Opinion()
+        for _ in range(2):
+            if self._run.budget().reached():
+                break
+            reply = self._ask(purpose, message, tools)
+            if reply.status == "refused":  # more rounds would only pay for the same refusal
+                raise AgentError(f"The {purpose} call was refused: {reply.error.rstrip('.')}. Check --judge-model.")
+            opinion = _read(reply, yes, no)
+            if not opinion.unreadable or reply.status != "ok":
+                break
+        return opinion
 
+    def of_the_round(self, work: Worked, tree: str) -> Opinion:
+        """Get the opinion that the run's settings ask for: the agent's own, the judge's or the reviewer's."""
+        if self._run.settings.judge == "self":
+            return Opinion(work.claims_done and work.blocked is None and work.status in ("ok", "budget"))
+        if not self._run.settings.judge:
+            return self._review_the_round(work, tree)
+        request = messages.judge_request(self._state, self._conversation(5, 4000))
+        return Opinion() if work.unfinished else self._opinion("judge", request, "none", "YES", "NO")
 
-def review(run: Run, tree: str) -> tuple[bool | None, str]:
-    """The reviewer sees the task, the rubric and the diff: never what the worker said."""
-    work, last = run.state.work, run.state.verdict
-    unchanged = work and not work.changed and not run.state.resumed
-    if unchanged and last and last.opinion is False and not last.objection.startswith(UNREADABLE):
-        return False, last.objection  # asked often enough, a model approves anything
-    try:
-        asked = "\n".join([run.settings.task, *run.settings.checks])
-        tickets = rubric.describe(project.load(run.workspace.root, run.cwd), asked)
-    except UsageError:
-        tickets = ""
-    criteria = "\n".join([*(f"- `{command}`" for command in run.settings.checks), tickets]).strip()
-    diff = run.snapshots.diff(run.state.originals, tree).decode(errors="replace")
-    return review_of(run, criteria, diff)
+    def _review_the_round(self, work: Worked, tree: str) -> Opinion:
+        settings, last = self._run.settings, self._state.verdict
+        if last and last.opinion is False and not (last.unreadable or work.changed or self._state.just_resumed):
+            return Opinion(False, last.objection)  # asked often enough, a model approves anything
+        tickets = rubric.describe(self._run.verifier().files.project(), "\n".join([settings.task, *settings.checks]))
+        criteria = "\n".join([*(f"- `{command}`" for command in settings.checks), tickets]).strip()
+        diff = self._run.checkout.snapshots.diff(self._state.baseline.originals, tree)
+        return self.review(criteria, diff.decode(errors="replace"))
 
+    def review(self, criteria: str, diff: str) -> Opinion:
+        """Ask a reviewer, who sees the task, the criteria and the diff: never what the worker said."""
+        message = messages.review_request(self._state, criteria, text.clip(diff, LONGEST_DIFF))
+        return self._opinion("review", message, "read", "APPROVE", "REJECT")
 
-def review_of(run: Run, criteria: str, diff: str) -> tuple[bool | None, str]:
-    message = messages.review_request(run.state, criteria, text.clip(diff, LONGEST_DIFF))
-    return _verdict(run, "review", message, "read", "APPROVE", "REJECT")
-
-
-def wrap_up(run: Run) -> str:
-    if cap := spent_budget(run.state):
-        return f"(not asked, because of {cap})"
-    message = messages.wrap_up_request(run.state, _conversation(run, 3, 1500), run.last_report())
-    reply = _ask(run, "wrap-up", message)
-    return text.clip(reply.text.strip(), LONGEST_ANSWER) or f"(no answer: {reply.error or reply.status})"
+    def wrap_up(self) -> str:
+        if caps := self._run.budget().overspent():
+            return f"(not asked, because of {caps[0].words})"
+        message = messages.wrap_up_request(self._state, self._conversation(3, 1500), self._run.last_report())
+        reply = self._ask("wrap-up", message)
+        return text.clip(reply.text.strip(), LONGEST_ANSWER) or f"(no answer: {reply.error or reply.status})"

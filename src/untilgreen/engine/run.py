@@ -1,158 +1,313 @@
-"""An open run: its journal, the state folded from it, and the tools that act on its workspace."""
+"""An open run: a job with a checkout, a verifier and an agent. engine.loop steps it."""
 
+import math
 import os
 import time
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple
 
+from untilgreen.agents import hosts
 from untilgreen.agents.call import Call, Request, Tools
-from untilgreen.core.decision import spent_budget, time_left
-from untilgreen.core.errors import Interrupted
-from untilgreen.core.records import Record
-from untilgreen.core.settings import Settings
-from untilgreen.core.state import State, apply
-from untilgreen.core.usage import Usage
-from untilgreen.system import places
-from untilgreen.system.journal import Journal, with_secrets
-from untilgreen.system.secrets import check_environment, mask
-from untilgreen.system.snapshots import Snapshots
-from untilgreen.system.supervisor import Supervisor
-from untilgreen.system.workspace import Workspace
-from untilgreen.verify import rubric
-from untilgreen.verify.check import Checker
-from untilgreen.verify.frozen import Freezer
+from untilgreen.core import Budget, Interrupted, Phase, State, Usage, UsageError, messages, text, values
+from untilgreen.core.events import Author, Event, Extras, Resumed, Spent, Started, Stopped, TranscriptRead, Woke, Worked
+from untilgreen.core.records import FINAL_OUTCOMES, FORMAT, RUNNER_DIED, Reply, Stop, closing_line
+from untilgreen.core.settings import Options, Settings, Texts
+from untilgreen.engine import job
+from untilgreen.engine.authorship import Authorship
+from untilgreen.engine.config import Plan
+from untilgreen.engine.job import as_stop
+from untilgreen.system import Checkout, Identity, Journal, Pulse, Repository, Supervisor, Worktree, overlay, places
+from untilgreen.system.journal import new_run_id
+from untilgreen.system.secrets import mask, mask_files
+from untilgreen.system.workspace import Workspace, is_repository
+from untilgreen.verify import Checker, Verifier, rubric
+
+WRAP_UP_SECONDS = 120
 
 
-class Watcher(Protocol):
-    """Whoever follows the run: a terminal, or a host's status line."""
+class Watcher:
+    """Whoever follows a run: a terminal, or a host's status line. This one sees nothing and never answers."""
 
-    def recorded(self, record: Record, state: State) -> None: ...
-
-    def show(self, kind: str, text: str) -> None:
-        """Something passing: the `phase`, the agent's `tool`, its `text` or raw `output`, or a `private` note."""
-
-    def is_persons_edit(self, question: str) -> bool:
-        """False if the edit is the agent's, or if nobody answers."""
-
-
-class Unwatched:
-    def recorded(self, record: Record, state: State) -> None:
+    def recorded(self, event: Event, state: State) -> None:
         pass
 
     def show(self, kind: str, text: str) -> None:
-        pass
+        """Show something passing: the `phase`, the agent's `tool`, its `text` or raw `output`, or a `private` note."""
 
-    def is_persons_edit(self, question: str) -> bool:
-        return False
+    def whose_edit(self, question: str) -> Author:
+        return Author.UNKNOWN
 
 
-class Run:
-    def __init__(self, journal: Journal, state: State, watcher: Watcher, holdout: str | None = None) -> None:
-        self.journal, self.watcher, self.holdout = journal, watcher, holdout
-        self.state = with_secrets(state)
-        self.supervisor = Supervisor(journal.run, self._pulse, journal.process_note)
-        self.agents_own: set[str] = set()  # edits that the person has disowned, so as not to ask again
-        self.holdout_failure = ""
-        self.conversation: str | None = None  # in a gate
-        self.known: State | None = None  # an earlier run, whose last green can serve as the baseline
-        self.on_pulse: Callable[[], None] = lambda: None
-        self.never_committed: Callable[[], set[str]] = set  # in a worktree: files that its branch will lack
-        self._next_beat = 0.0
+class Context(NamedTuple):
+    """What a run is given by whoever opens it. None of it is in the journal."""
+
+    watcher: Watcher = Watcher()
+    holdout: str | None = None
+    entry: str = "driver"  # or shell, or the host of a gate
+    owner: Callable[[], Identity] = lambda: Identity.of(os.getpid())  # the process whose life the run shares
+    env: Mapping[str, str] = os.environ
+    pulse: Pulse = lambda: None
+    deadline: float = math.inf  # for all its commands, on the monotonic clock
+    # In a gate
+    conversation: str | None = None
+    interactive: bool = False
+    # In a worktree, and as a part of a flow
+    worktree: Worktree | None = None
+    parent: str | None = None
+    shared_budget: Callable[[], Budget | None] = lambda: None
+
+
+class Run(job.Job[State]):
+    def __init__(self, journal: Journal, context: Context) -> None:
+        super().__init__(journal, State(), context.watcher.recorded)
+        self.context, self.watcher = context, context.watcher
+        self.workspace = Workspace(Path(self.state.root))
+        self.supervisor = Supervisor(journal.run, self._pulse, journal.process_note, context.deadline)
+        self.checkout = Checkout(Path(self.state.cwd), self.workspace, self.supervisor, context.env, context.worktree)
+        self.authorship = Authorship(self, self.checkout, context.watcher.whose_edit)
 
     @property
     def settings(self) -> Settings:
         return self.state.settings
 
-    @property
-    def cwd(self) -> Path:
-        return Path(self.state.cwd)
+    def holdout(self) -> str | None:
+        return job.find_holdout(self.state, self.context.holdout, self.workspace.root)
 
-    @cached_property
-    def workspace(self) -> Workspace:
-        return Workspace(Path(self.state.root))
+    def budget(self) -> Budget:
+        return self.state.budget(time.time(), self.context.shared_budget())
 
-    @cached_property
-    def snapshots(self) -> Snapshots:
-        snapshots = Snapshots(self.workspace)
-        snapshots.prepare()
-        return snapshots
+    def _pulse(self) -> None:
+        self.context.pulse()
+        self.heed_stop()
 
-    @cached_property
-    def freezer(self) -> Freezer:
-        return Freezer(self.snapshots, self.settings, self.cwd)
-
-    def record(self, kind: str, /, **fields: object) -> None:
-        record = self.journal.append(kind, **fields)
-        self.state = apply(self.state, record)
-        if kind in ("started", "resumed", "retasked"):
-            self.state = with_secrets(self.state)
-            self.__dict__.pop("freezer", None)
-        self.watcher.recorded(record, self.state)
-
-    def note(self, text: str) -> None:
-        self.record("note", text=text)
-
-    def save(self, path: Path, text: str) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(mask(text.encode(errors="replace")))
+    # Its files
 
     def folder(self) -> Path:
-        """The current round's."""
         folder = self.journal.round_folder(self.state.round)
         folder.mkdir(exist_ok=True)
         return folder
 
+    def save(self, path: Path, content: str) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(mask(content.encode(errors="replace")))
+
     def last_report(self) -> str:
-        """The digest of the latest check."""
-        verdict = self.state.verdict
-        path = self.journal.round_folder(verdict.round if verdict else 0) / "feedback.txt"
+        """Read the digest of the latest check."""
+        path = self.journal.round_folder(self.state.verdict.round if self.state.verdict else 0) / "feedback.txt"
         return path.read_text(encoding="utf-8") if path.exists() else ""
 
-    def _pulse(self) -> None:
-        self.on_pulse()
-        self.heed_stop()
+    def files_changed(self, tree: str) -> Texts:
+        """List what the agent's work comes to, without what only the check wrote and what was changed back."""
+        touched = self.state.baseline.touched
+        changes = self.checkout.snapshots.changes(self.state.first_tree, tree) if touched else {}
+        return tuple(path for path in changes if path in touched)
 
-    def heed_stop(self) -> None:
-        if time.monotonic() >= self._next_beat:
-            self._next_beat = time.monotonic() + 0.2
-            self.journal.beat()
-            if self.journal.stop_request.exists():
-                raise Interrupted(reason="Stopped by `loop stop`.")
+    # Its check and its agent
 
     def variables(self) -> dict[str, str]:
-        """What the agent and the checks are told of the run."""
+        """Tell the agent and the checks of the run."""
         state = self.state
         ours = {"LOOP_RUN_ID": state.run, "LOOP_ROUND": str(state.round), "LOOP_BIN": places.launcher()}
-        return {**ours, **(rubric.pin(state.rubric_commit, self.workspace.root) if state.originals else {})}
+        pinned = rubric.pin(state.baseline.rubric_commit, self.workspace.root) if state.baseline.originals else {}
+        return ours | pinned
 
-    def checker(self) -> Checker:
-        env = {**check_environment(self.settings.hide_keys), **self.variables()}
-        return Checker(self.supervisor, self.cwd, env, self.settings.check_timeout)
+    def verifier(self) -> Verifier:
+        checker, log = Checker(self.checkout, self.settings, self.variables()), f"check-{self.state.round}.log"
+        return Verifier(checker, self.journal.logs / log, lambda phase: self.watcher.show("phase", phase))
 
     def call(self, purpose: str, message: str, session: str | None = None, tools: Tools = "all") -> Call:
-        """`purpose` is `agent` for the round's own work; its files lie in a folder of that name."""
-        settings = self.settings
+        """Prepare a call of the agent. `purpose`, which names its folder, is `agent` for the round's own work."""
+        budget = self.budget()
+        settings = self.settings.updated(budget.spending_caps())
         if purpose in ("judge", "review") and settings.judge_model:
-            settings = settings._replace(model=settings.judge_model)
-        records, sessions = self.folder() / purpose, self.journal.folder / "sessions"
-        sessions.mkdir(exist_ok=True)
+            settings = settings.updated({"model": settings.judge_model})
+        records, sessions = self.folder() / purpose, self.journal.sessions
         if message:
             self.save(records / "message.md", message)
-        left = 120 if purpose == "wrap-up" else time_left(self.state, time.time())
-        env = {**os.environ, **self.variables()}
-        request = Request(
-            message, settings, self.cwd, env, sessions, records, min(settings.round_timeout, left), session, tools
+        timeout = min(settings.round_timeout, WRAP_UP_SECONDS if purpose == "wrap-up" else budget.seconds_left)
+        env = {**self.checkout.env, **self.variables()}
+        request = Request(message, settings, self.checkout.cwd, env, sessions, records, timeout, session, tools)
+        return Call(request._replace(spend=partial(self._spend, purpose), show=self.watcher.show), self.checkout)
+
+    def _spend(self, purpose: str, usage: Usage) -> bool:
+        self.record(Spent(usage.to_json(), self.state.round, purpose))
+        return not self.budget().overspent()
+
+    def count_transcript(self, said: str = "") -> None:
+        """Count what a Stop hook's host has spent since its transcript was last read."""
+        with closing(self.call("agent", "")) as call:
+            call.said(said)
+            if gained := hosts.usage_since(self.state.transcript, self.settings.model):
+                call.spent(gained[0])
+                self.record(TranscriptRead(gained[1]))
+
+    def end_round(self, reply: Reply, leftovers: list[str] | None = None, may_ask: bool = True) -> None:
+        """Record the agent's part of the round, once nothing of it is running."""
+        state = self.state
+        ended_at = state.now if reply.status == "cut" else time.time()
+        tree, changed = self.authorship.after_round(may_ask)
+        for path in changed[:200]:
+            overlay.drop_bytecode(self.workspace.root / path)
+        spoke = reply.text if reply.status in ("ok", "budget") else ""
+        blocked, next_delay = closing_line(spoke, messages.BLOCKED), None
+        with suppress(ValueError):
+            next_delay = values.duration(closing_line(spoke, messages.NEXT))
+        work = Worked(
+            state.round,
+            tree,
+            reply.status,
+            error=text.one_line(reply.error, 500),
+            denied=text.one_line(reply.denied, 500),
+            session=reply.session,
+            retry_at=reply.retry_at,
+            blocked=blocked and text.one_line(blocked, 500),
+            claims_done=closing_line(spoke, messages.DONE) is not None,
+            next_delay=next_delay,
+            changed=changed,
+            leftovers=tuple(leftovers or ()),
+            seconds=round(ended_at - state.round_started_at, 3),
         )
-        return Call(request, self.supervisor, _Meter(self, purpose))
+        self.record(work)
+
+    def wait(self, seconds: float, recheck: bool = False) -> None:
+        """Sleep. No agent works meanwhile, so any edit is the person's."""
+        self.authorship.hand_to(Author.PERSON)
+        self.supervisor.sleep(seconds + 0.002)
+        self.record(Woke(recheck))
+        self.authorship.hand_to(Author.AGENT)
+
+    # Its life
+
+    def resumed_settings(self, given: Options) -> Settings:
+        """Work out the settings that a resume would go on with, or refuse it."""
+        self.require_resumable()
+        if not self.checkout.cwd.is_dir():
+            raise UsageError(f"The folder of run {self.state.run}, {self.checkout.cwd}, is gone. Start a new run.")
+        self.holdout()
+        return self.settings.updated(self.settings.changes_on_resume(given))
+
+    def resume(self, given: Options, recheck: bool = True) -> None:
+        """Go on after a stop or a death. What was spent stays spent."""
+        notes = _claim(self.workspace, self.state.run, self.context)
+        self.journal.stop_request.unlink(missing_ok=True)
+        if self.context.worktree:
+            self.context.worktree.bring_ignored_back(self.journal.folder / "ignored")
+        if not self.state.stop or self.state.phase is Phase.WORKING:
+            self.bury()
+        if self.state.is_idle and self.state.author is Author.AGENT:  # old journals record no hand-over
+            self.authorship.hand_to(Author.PERSON)
+        changes = self.settings.changes_on_resume(given)
+        self.record(Resumed(changes, self.context.entry, recheck, alive_until=self.last_beat))
+        self.note(*notes)
+        self.take_back()
+
+    def take_back(self) -> None:
+        """Settle the edits that were made while no round was open, before the next."""
+        self.authorship.hand_to(Author.AGENT)
+        self.authorship.ask_about_doubts()
+
+    def bury(self) -> None:
+        place = self.state.transcript
+        if place and self.state.phase is Phase.WORKING:  # a Stop hook has no heartbeat while the agent works
+            self.last_beat = max(self.last_beat, hosts.turn(place).last_active)
+        super().bury()
+        is_in_a_worktree = self.journal.started.parent or self.journal.started.base  # where nobody works but the agent
+        if self.state.phase is Phase.WORKING and not is_in_a_worktree:
+            self.authorship.lose_sight()
+        self._close_what_is_open()
+
+    def stop_from_outside(self) -> None:
+        claim, ending = self.workspace.recorded_claim(), as_stop(Interrupted(reason=job.STOPPED))
+        self.supervisor.end_orphans()
+        if claim is None or claim.run != self.state.run:  # another run has had the workspace, so it is left alone
+            self.record(Stopped(*RUNNER_DIED, alive_until=self.last_beat))
+            self.authorship.lose_sight()
+        elif not claim.owner.alive():
+            overlay.recover(self.workspace)
+            self.bury()
+        elif not self.state.transcript:
+            self.record(Woke())
+        self.stop(ending)
+
+    def _close_what_is_open(self) -> None:
+        if self.state.phase is Phase.UNCHECKED:
+            self.authorship.after_cut_check()
+        elif self.state.phase is Phase.WORKING:
+            if self.state.transcript:
+                self.count_transcript()
+            cut = Reply("cut", session=self.context.conversation)
+            self.end_round(cut, self.supervisor.end_orphans(), may_ask=False)
+
+    def _wind_up(self, ending: Stop, extras: Extras) -> Stopped:
+        state = self.state
+        if state.transcript and state.phase is Phase.WORKING:  # a Stop hook learns of Esc only afterwards
+            turn = hosts.turn(state.transcript)
+            self.record(Woke(alive_until=min(turn.last_active, time.time())) if turn.is_over else Woke())
+            self.authorship.lose_sight()
+        self._close_what_is_open()
+        stopped = Stopped(*ending, files_changed=self.files_changed(state.tree), extras=extras)
+        # Nor can it end a turn, or the subagents of one.
+        may_work_on = state.transcript and state.work and state.work.status == "cut"
+        if ending.outcome not in FINAL_OUTCOMES:
+            self.authorship.hand_to(Author.UNKNOWN if may_work_on else Author.PERSON)
+        return stopped
+
+    def _let_go(self) -> None:
+        self.workspace.release(self.state.run)
+        super()._let_go()
+        mask_files(self.journal.sessions)
 
 
-class _Meter:
-    def __init__(self, run: Run, purpose: str) -> None:
-        self._run, self._purpose = run, purpose
-        self.show = run.watcher.show
+def _claim(workspace: Workspace, run: str, context: Context) -> list[str]:
+    """Take the workspace and clear up after a dead owner. Returns what to tell the user."""
+    earlier = workspace.claim(run, context.owner())
+    orphans = Supervisor(note=Journal(earlier.run).process_note).end_orphans() if earlier else []
+    notes = [f"Ended what a dead run left running: {text.listed(orphans)}"] if orphans else []
+    return notes + overlay.recover(workspace)
 
-    def spend(self, usage: Usage) -> bool:
-        self._run.record("usage", round=self._run.state.round, by=self._purpose, usage=usage.to_json())
-        return not spent_budget(self._run.state)
+
+def start(plan: Plan, context: Context) -> Run:
+    """Record a new run. One in a worktree has that worktree's name."""
+    workspace, tree = Workspace.around(plan.cwd), context.worktree
+    if plan.settings.commit and not is_repository(workspace.root):
+        cure = "Run `git init`, or drop it."
+        raise UsageError(f"--commit needs a git repository, and {workspace.root} is none. {cure}")
+    users_root = tree.repository.root if tree and not context.parent else None
+    started = Started(
+        format=FORMAT,
+        kind="loop",
+        run=tree.name if tree else new_run_id(),
+        entry=context.entry,
+        root=str(workspace.root),
+        cwd=str(plan.cwd),
+        settings=plan.settings,
+        label=os.environ.get("LOOP_LABEL") or None,
+        parent=context.parent,
+        conversation=context.conversation,
+        dirty=tuple(Repository(workspace.root).dirty_files()) if plan.settings.commit else (),
+        base=tree.start if tree else "",
+        checkout=str(users_root) if users_root else None,
+        checkout_cwd=str(users_root / plan.cwd.relative_to(workspace.root)) if users_root else "",
+    )
+    notes = _claim(workspace, started.run, context)
+    try:
+        run = Run(job.create(started), context._replace(holdout=plan.holdout))
+        context.watcher.recorded(started, run.state)
+        run.note(*notes, *plan.warnings)
+    except BaseException:
+        workspace.release(started.run)
+        raise
+    return run
+
+
+def take_over(journal: Journal, context: Context, patience: float = 0) -> Run:
+    """Open a recorded run for writing, from a new process."""
+    with job.taking_over(journal, patience):
+        return Run(journal, context)
+
+
+def request_stop(journal: Journal) -> State:
+    return job.request_stop(journal, lambda: Run(journal, Context()))

@@ -1,132 +1,147 @@
-"""One attempt at a part of a flow, and the three things that every kind is made of: a worktree, a loop, a judge."""
+"""One attempt at a flow's part: a value that can be sent to another process, and the means to do it there."""
 
 import math
 import os
-import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Protocol
 
-from untilgreen.core import text
-from untilgreen.core.errors import UsageError
-from untilgreen.core.flow import Node
-from untilgreen.core.records import FINAL_OUTCOMES, Record, Stop
-from untilgreen.core.settings import Settings
-from untilgreen.core.state import State
-from untilgreen.engine import closing, driver
-from untilgreen.engine.config import Plan
-from untilgreen.engine.run import Run, Unwatched
+from msgspec import Struct
+from msgspec.structs import replace
+
+from untilgreen.core import Budget, FlowState, Settings, State, Stop, Texts, UsageError, run_result, schedule, text
+from untilgreen.core.decision import HOLDOUT_FAILED, NOTHING_DONE
+from untilgreen.core.events import Event, Note, Resumed, RoundStarted, Spent, Started
+from untilgreen.core.flow import Arm, FlowStarted, Node, Part, PartRan, PartSpent
+from untilgreen.engine import Context, Plan, Watcher, closing, config, driver
+from untilgreen.engine.checking import run_holdout
 from untilgreen.flows import isolated
-from untilgreen.flows.flow import Flow
-from untilgreen.system.children import shell
+from untilgreen.system import Checkout, Journal, Repository, Worktree, branch_name, mask_text
 from untilgreen.system.git import git, names
-from untilgreen.system.journal import Journal
-from untilgreen.system.secrets import check_environment
-from untilgreen.system.worktrees import Repository, Worktree
-from untilgreen.verify import conventions
-from untilgreen.verify.check import Checker
+from untilgreen.verify import Checker, Kind, Verdict, Verifier, conventions
 
 
-class OutOfTime(UsageError):
-    outcome = "capped"
+class PartSpec(Struct, frozen=True):
+    node: Node
+    before: Part  # how it stands as the attempt begins
+    settings: Settings  # its own, with the whole task in the prompt
+    heads: Texts  # the branches that it starts from
+    flow: str
+    root: str  # of the repository
+    cwd: str
+    base: str
+    users_root: str  # differs from `root` in a graph that is run for a trial
+    judged_by: Settings  # for the final check, and for a trial's
+    holdout: str | None = None
+    resumed_with: Texts = ()  # the keys that resumes have changed
+    arm: Arm | None = None
+    tickets: dict[str, Settings] = {}  # for the survey
 
 
-class Attempt:
-    def __init__(self, flow: Flow, node: Node) -> None:
-        self.flow, self.node = flow, node
-        self.part = flow.state.parts[node.name]
-        self.name = self.part.attempt
-        self.went_on = Journal(self.name).path.exists()  # its run was begun before a resume
-        self.settings = flow.settings(node)
-        self.found: dict[str, Any] = {"setup_seconds": 0}  # for the `part_ended` record; see core.flow.Part
-        self._checkout = (flow.outer[0] if flow.outer else flow).repository.root
+class Link(Protocol):
+    """What a part can ask of its flow while it runs."""
 
-    @contextmanager
-    def worktree(self, start: str, merging: Sequence[str] = ()) -> Iterator[Worktree]:
-        tree = Worktree(self.flow.repository, self.name)
-        try:
-            if not tree.start:  # else its work could not be saved last time, and is still there
-                tree.create(start, self.flow.branch(self.node.name.replace(" ", "-")), sealed=bool(self.node.arm))
-                tree.merge(merging)
-            yield tree
-        finally:
-            tree.remove()
+    part: str
+    record: Callable[[Event], None]
+    budget: Callable[[], Budget]
 
-    def set_up(self, tree: Worktree, least_time: float = 0) -> Path:
-        """Returns where commands are to run."""
-        inside = isolated.enter(tree, self.flow.cwd.relative_to(self.flow.repository.root))
-        timeout = min(self.settings.round_timeout, max(least_time, self.flow.left().seconds))
-        try:
-            self.found["setup_seconds"] += isolated.set_up(tree, inside, self.settings.setup, self._checkout, timeout)
-        except UsageError:
-            if self.flow.left().seconds <= 0 and not least_time:
-                raise OutOfTime("The time ran out during --setup.") from None
-            raise
-        return inside
+    def green_criteria(self) -> Texts: ...
 
-    def checker(self, tree: Worktree, inside: Path, settings: Settings) -> Checker:
-        """For a command that is no run's."""
-        env = {**check_environment(settings.hide_keys), "LOOP_RUN_ID": self.flow.state.run}
-        timeout = min(settings.check_timeout, settings.for_ or math.inf, self.flow.left().seconds)
-        return Checker(isolated.supervisor_of(tree.name), inside, env, timeout)
+    def heed_stop(self) -> None:
+        """Raise Interrupted if the flow was stopped or has died."""
 
-    def drive(self, tree: Worktree, settings: Settings) -> State:
-        """An ordinary run in the worktree; or, if this attempt has begun one, the rest of that."""
-        inside, meter = self.set_up(tree), Meter(self)
-        if self.went_on:
-            changes = {key: value for key, value in settings.to_json().items() if key in self.flow.state.changes}
-            run = driver.reopen(Journal(self.name), changes, meter)
-        else:
-            run = driver.start(Plan(settings, inside), meter, run_id=self.name, parent=self.flow.state.run)
-        meter.follow(run)
-        isolated.settle_in(tree, run)
-        state = driver.drive(run)
-        closing.notify_of(run)
-        refused = state.work is None or state.work.status in ("refused", "limited")
-        self.found.update(halts=stop_of(state).outcome == "agent_error" and refused, commits=tree.own_commits())
-        return state
+    def watcher(self) -> Watcher: ...
 
-    def loop(self, start: str, merging: Sequence[str], settings: Settings) -> State:
-        """A run whose work, verified or not, is left on the part's own branch."""
-        branch, journal = self.flow.branch(self.node.name), Journal(self.name)
-        if self.went_on:
-            start, merging = self.flow.repository.find(branch) or start, ()
-        with self.worktree(start, merging) as tree:
-            over = self.went_on and stop_of(journal.state()).outcome in FINAL_OUTCOMES
-            state = journal.state() if over else self.drive(tree, settings)
-            keep_work(self.flow, self.node, tree, state)
-        changed = sorted({*self.part.files_changed, *state.closing.get("files_changed", ())})
-        self.found.update(branch=branch, heads=[branch], files_changed=changed)
-        return state
-
-    def judge(self, source: Repository, base: str, work: str, settings: Settings, holdout: str | None = None) -> State:
-        """Judge a commit from outside, in a fresh worktree, under every guard.
-
-        It is an ordinary run from `base`, whose one round is made by git: it checks the commit out.
-        """
-        tree = Worktree(source, f"{self.name}-{os.urandom(2).hex()}")
-        command = f"git reset -q --hard {work}"
-        if self.settings.setup and _changes_dependencies(source, base, work):
-            command += " && " + shlex.join(
-                ["env", f"{isolated.CHECKOUT}={self._checkout}", *shell(self.settings.setup)]
-            )
-        shared = ("until", "while", "check", "check_timeout", "protect", "allow", "junit", "hide_keys")
-        judging = Settings(f"Judge {work}.", max=1, agent_cmd=command, mode="reset", holdout=bool(holdout))
-        judging = judging.updated({key: settings.to_json()[key] for key in shared})
-        try:
-            tree.create(base, "judge", sealed=bool(self.node.arm))
-            plan, discreet = Plan(judging, self.set_up(tree, settings.check_timeout), holdout), _Discreet(self)
-            discreet.run = driver.start(plan, discreet, run_id=tree.name, parent=self.flow.state.run)
-            self.flow.record("part_run", part=self.node.name, run=tree.name, rounds=0)
-            return driver.drive(discreet.run)
-        finally:
-            tree.remove()
+    def run_graph(self, started: FlowStarted) -> FlowState:
+        """Run a flow of this part's own, whose spending counts as the part's."""
 
 
-def keep_work(flow: Flow, node: Node, tree: Worktree, state: State) -> None:
-    for note in isolated.keep_work(tree, state, flow.branch(node.name), node.text):
-        flow.record("note", text=f"[{node.name}] {note}")
+def spec_for(state: FlowState, node: Node, outputs: list[str], users_root: str, holdout: str | None) -> PartSpec:
+    """Describe a part that has just been started. `outputs` are those of the nodes that it needs."""
+    judged_by = state.settings
+    if state.kind == "tasks" and any(state.parts[name].status != "passed" for name in node.needs):
+        judged_by, holdout = judged_by.updated({"until": state.green_criteria()}), None  # of what became green
+    tickets = [ticket for ticket in state.nodes.values() if ticket.kind == "ticket" and node.kind == "survey"]
+    return PartSpec(
+        node,
+        state.parts[node.name],
+        _with_task(state, node, outputs),
+        () if state.kind == "tasks" else schedule.inputs(state, node),
+        state.run,
+        state.root,
+        state.cwd,
+        state.started.base,
+        users_root,
+        judged_by,
+        holdout if node.kind in ("final", "trial") else None,
+        resumed_with=tuple(state.changes),
+        arm=state.started.arms.get(node.arm or ""),
+        tickets={ticket.name: state.settings_of(ticket) for ticket in tickets},
+    )
+
+
+def _with_task(state: FlowState, node: Node, outputs: list[str]) -> Settings:
+    settings, part = state.settings_of(node), state.parts[node.name]
+    if node.kind == "review":  # it sees the earlier nodes' tasks, never what their agents said
+        earlier = [other for other in schedule.ancestors(state.nodes, node.name) if other.kind == "prompt"]
+        tasks = "\n\n".join(state.settings_of(other).task for other in earlier)
+        return settings.updated({"prompt": tasks or node.text, "until": (), "while": ()})
+    if node.kind != "prompt":
+        return settings
+    sections, check = [settings.task, *outputs], settings.check
+    if part.carried:
+        sections, check = [*sections, f"# Why this is back with you\n{part.carried}"], "after"
+    elif part.repeated:  # after a back edge to an earlier node, its own work may still be good
+        check = "before"
+    return settings.updated({"prompt": "\n\n".join(sections), "check": check})
+
+
+class Judgement(NamedTuple):
+    stop: Stop
+    green: bool
+    green_at_start: bool
+    files_changed: Texts
+    failure: str  # what the check printed
+    holdout: bool | None
+    failed_holdout: str
+
+
+def judge(verifier: Verifier, bring_in_the_work: Callable[[], None], holdout: str | None, what: str) -> Judgement:
+    """Take the checkout as the baseline, then judge it with the work in it. Nobody gets a second round."""
+    checkout, settings, _ = verifier.checker
+    config.vet(settings, checkout.cwd, holdout)
+    checkout.snapshot(checkout.snapshots.ignored_but_tracked())
+    baseline, verdict = verifier.baseline()
+    bring_in_the_work()
+    frozen = verifier.files.frozen_changes(baseline, baseline.originals, checkout.snapshot())
+    verifier.files.undo(frozen, checkout.workspace.folder / "undone.patch")  # so the figures are of the real check
+    tree = checkout.snapshot(checkout.snapshots.ignored_but_tracked())
+    changed = tuple(checkout.snapshots.changes(baseline.originals, tree))
+    must_be_work = settings.check == "after"  # else the work is known to add nothing, and the baseline's verdict stands
+    if must_be_work:
+        verdict = verifier.verify(tree, replace(baseline, touched=frozenset(changed)))
+    stop, held, hidden_failure = _ending(verdict, what, is_empty=must_be_work and not changed), None, ""
+    if holdout and stop.outcome == "verified":
+        hidden_failure = run_holdout(verifier.checker, holdout)
+        held, reason = not hidden_failure, f"The check is green on {what}, and so is the hold-out."
+        stop = stop._replace(reason=reason) if held else HOLDOUT_FAILED
+    if frozen.names:
+        stop = Stop("tampered", f"Frozen files are changed in {what}: {text.listed(frozen.names)}.", "check")
+    failure = verdict.deciding_evidence.feedback
+    return Judgement(stop, verdict.evidence.green, baseline.green, changed, failure, held, hidden_failure)
+
+
+def _ending(verdict: Verdict, what: str, is_empty: bool) -> Stop:
+    if verdict.dodged or verdict.finding(Kind.FROZEN):
+        return Stop("tampered", f"The tests were dodged in {what} ({verdict.findings[0].text}).", "check")
+    if found := verdict.finding(Kind.EDITED):
+        return Stop("needs_review", f"The check is green only with the edits to {text.listed(found.files)}.", "check")
+    if not verdict.holds:
+        return Stop("capped", f"The check is red on {what} ({verdict.failure}).", "check")
+    if is_empty:
+        return Stop("stuck", NOTHING_DONE, "check")
+    return Stop("verified", f"The check is green on {what}.", "check")
 
 
 def _changes_dependencies(source: Repository, base: str, work: str) -> bool:
@@ -134,76 +149,121 @@ def _changes_dependencies(source: Repository, base: str, work: str) -> bool:
     return any(conventions.kind(path) == "manifest" or "requirements" in path for path in changed)
 
 
-def stop_of(state: State) -> Stop:
-    return state.stop or Stop("interrupted", "The runner died.", signal=2)
+class OutOfTime(UsageError):
+    outcome = "capped"
 
 
-def judgement(state: State, what: str) -> Stop:
-    """A judge's run in its own terms. Frozen files that it had to put back are changed in the commit all the same."""
-    stop, verdict = stop_of(state), state.verdict
-    if state.undone:
-        return Stop("tampered", f"Frozen files are changed in {what}: {text.listed(state.undone.files)}.", "check")
-    if stop.outcome == "verified":
-        also = ", and so is the hold-out" if verdict and verdict.holdout else ""
-        return stop._replace(reason=f"The check is green on {what}{also}.")
-    if stop.outcome == "capped" and verdict and verdict.failure:
-        return stop._replace(reason=f"The check is red on {what} ({verdict.failure}).")
-    return stop
+class Attempt:
+    def __init__(self, spec: PartSpec, link: Link) -> None:
+        self.spec, self.link, self.node, self.settings = spec, link, spec.node, spec.settings
+        self.repository, self.flows_files = Repository(Path(spec.root)), Journal(spec.flow)
+        self.flows_branch, self.own_branch = branch_name(spec.flow), branch_name(spec.flow, spec.node.name)
+        self.output = self.flows_files.outputs / spec.node.name  # for the nodes that need it
+        self.is_resumed = Journal(spec.before.attempt).path.exists()
+        self.found = replace(spec.before, heads=spec.heads, setup_seconds=0, commits=0)  # for its last event
+
+    def write_output(self, output: str) -> None:
+        self.output.write_text(mask_text(output), "utf-8", "replace")
+
+    @contextmanager
+    def worktree(
+        self, start: str, merging: Sequence[str] = (), source: Repository | None = None, suffix: str = ""
+    ) -> Iterator[Worktree]:
+        tree = Worktree(source or self.repository, self.spec.before.attempt + suffix)
+        try:
+            if not tree.start:  # else its work could not be saved last time, and is still there
+                tree.create(start, self.own_branch.replace(" ", "-"), sealed=bool(self.node.arm))
+                tree.merge(merging)
+            yield tree
+        finally:
+            tree.remove()
+
+    def checkout(self, tree: Worktree) -> Checkout:
+        env = {**os.environ, "LOOP_PART": self.node.name, "LOOP_OUTPUTS": str(self.flows_files.outputs)}
+        return isolated.checkout_of(tree, Path(self.spec.cwd).relative_to(self.spec.root), env, self.link.heed_stop)
+
+    def set_up(self, tree: Worktree, least_time: float = 0) -> Checkout:
+        checkout, timeout = self.checkout(tree), max(least_time, self.link.budget().seconds_left)
+        settings = self.settings.updated({"round_timeout": min(self.settings.round_timeout, timeout)})
+        try:
+            self.found.setup_seconds += isolated.set_up(tree, checkout, settings, self.spec.users_root)
+        except UsageError:
+            if self.link.budget().out_of_time() and not least_time:
+                raise OutOfTime("The time ran out during --setup.") from None
+            raise
+        return checkout
+
+    def checker(self, checkout: Checkout, settings: Settings) -> Checker:
+        """Make a checker for a command that is no run's, within the time that is left."""
+        timeout = min(settings.check_timeout, settings.for_ or math.inf, self.link.budget().seconds_left)
+        return Checker(checkout, settings.updated({"check_timeout": timeout}), {"LOOP_RUN_ID": self.spec.flow})
+
+    def context(self, tree: Worktree, checkout: Checkout) -> Context:
+        of_the_flow = Context(_Reporter(self.link), parent=self.spec.flow, shared_budget=self.link.budget)
+        return of_the_flow._replace(env=checkout.env, pulse=self.link.heed_stop, worktree=tree)
+
+    def drive(self, tree: Worktree, settings: Settings) -> State:
+        """Make an ordinary run in the worktree; or, if this attempt has begun one, the rest of that."""
+        checkout = self.set_up(tree)
+        if self.is_resumed:
+            changes = {key: value for key, value in settings.to_json().items() if key in self.spec.resumed_with}
+            run = driver.reopen(Journal(tree.name), changes, self.context(tree, checkout))
+        else:
+            run = driver.start(Plan(settings, checkout.cwd), self.context(tree, checkout))
+        state = driver.drive(run)
+        if problem := closing.notify(settings.on_stop, run_result(state), checkout.cwd, checkout.env):
+            run.watcher.show("private", problem)
+        was_refused = state.work is None or state.work.status in ("refused", "limited")
+        self.found.halts = was_refused and state.ending.outcome == "agent_error"
+        self.found.commits = tree.own_commits()
+        return state
+
+    def loop(self, start: str, merging: Sequence[str], settings: Settings) -> State:
+        """Make a run whose work, verified or not, is left on the part's own branch."""
+        state = Journal(self.spec.before.attempt).state() if self.is_resumed else State()
+        if self.is_resumed:
+            start, merging = self.repository.find(self.own_branch) or start, ()
+        with self.worktree(start, merging) as tree:
+            state = state if state.is_final else self.drive(tree, settings)
+            for note in isolated.keep_work(tree, state, self.own_branch, self.node.text):
+                self.link.record(Note(f"[{self.node.name}] {note}"))
+        self.found.branch, self.found.heads = self.own_branch, (self.own_branch,)
+        self.found.files_changed = tuple(sorted({*self.found.files_changed, *(state.files_changed or ())}))
+        return state
+
+    def judge(self, source: Repository, base: str, work: str, settings: Settings, what: str) -> Judgement:
+        """Judge a commit against `base` from outside, in a fresh worktree. `what` names it in the reason."""
+        with self.worktree(base, source=source, suffix=f"-{os.urandom(2).hex()}") as tree:
+            checkout = self.set_up(tree, settings.check_timeout)
+
+            def bring_in_the_work() -> None:
+                tree.reset(work)
+                if _changes_dependencies(source, base, work):
+                    with suppress(UsageError):  # it worked at the base, so this is for the check to find
+                        self.set_up(tree, settings.check_timeout)
+
+            checker = Checker(checkout, settings, {"LOOP_RUN_ID": self.spec.flow})
+            log = self.flows_files.logs / f"check-{tree.name}.log"
+            judged = judge(Verifier(checker, log), bring_in_the_work, self.spec.holdout, what)
+        if judged.failed_holdout:  # shown, but not written down where later agents could find it
+            self.link.watcher().show("private", judged.failed_holdout)
+        self.found.failure = judged.failure
+        return judged
 
 
-class Meter(Unwatched):
-    """Watches a part's run: passes what it spends on to the flow, and holds it to what all parts have left."""
+class _Reporter(Watcher):
+    """Tells the flow of a run's rounds and of what it spends."""
 
-    def __init__(self, attempt: Attempt) -> None:
-        self._flow, self._part = attempt.flow, attempt.node.name
-        self._shown = attempt.flow.display.of_run(self._part)
-        self._run: Run | None = None
-        self._own = attempt.settings
+    def __init__(self, link: Link) -> None:
+        self._link, self._shown = link, link.watcher()
 
-    def follow(self, run: Run) -> None:
-        self._run, self._own = run, run.settings
-        self._flow.record("part_run", part=self._part, run=run.state.run, rounds=run.state.round)
-        self._tighten(run)
-
-    def recorded(self, record: Record, state: State) -> None:
-        if record["type"] == "usage":
-            self._flow.record("usage", part=self._part, usage=record["usage"])
-        elif record["type"] == "round_started":
-            self._flow.record("part_run", part=self._part, run=state.run, rounds=state.round)
-        if self._run:
-            self._tighten(self._run)
-        if record["type"] not in ("started", "resumed"):
-            self._shown.recorded(record, state)
+    def recorded(self, event: Event, state: State) -> None:
+        if isinstance(event, Spent):
+            self._link.record(PartSpent(self._link.part, event.usage))
+        elif isinstance(event, Started | Resumed | RoundStarted):
+            self._link.record(PartRan(self._link.part, state.run, state.round))
+        if not isinstance(event, Started | Resumed):
+            self._shown.recorded(event, state)
 
     def show(self, kind: str, text: str) -> None:
         self._shown.show(kind, text)
-
-    def _tighten(self, run: Run) -> None:
-        """Only in memory: the run's journal keeps its own caps. A cap of 0 would be none, hence `least`."""
-
-        def cap(own: float | None, spent: float | None, left: float, least: float) -> Any:
-            return own if left == math.inf else min(own or math.inf, max(least, (spent or 0) + left))
-
-        state, own, left = run.state, self._own, self._flow.left()
-        caps = {
-            "for": cap(own.for_, state.seconds, left.seconds, 1e-9),
-            "max_tokens": cap(own.max_tokens, state.usage.tokens, left.tokens, 1),
-            "max_cost": cap(own.max_cost, state.usage.cost, left.cost, 1e-9),
-        }
-        run.state = state._replace(settings=state.settings.updated(caps))
-
-
-class _Discreet(Unwatched):
-    """Watches a judge. A failed hold-out is shown, but not written down where later agents could find it."""
-
-    def __init__(self, attempt: Attempt) -> None:
-        self._shown = attempt.flow.display.of_run(attempt.node.name)
-        self.run: Run | None = None
-
-    def recorded(self, record: Record, state: State) -> None:
-        if self.run:
-            self.run.holdout_failure = ""
-
-    def show(self, kind: str, text: str) -> None:
-        if kind == "private":
-            self._shown.show(kind, text)

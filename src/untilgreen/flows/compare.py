@@ -7,25 +7,19 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import msgspec
+import tomli_w
+
 from untilgreen import agents
-from untilgreen.core import comparison, options, values
-from untilgreen.core.errors import UsageError
-from untilgreen.core.flow import FlowState, Node
-from untilgreen.core.options import FILE_OPTIONS, Option
-from untilgreen.core.records import Stop
-from untilgreen.core.state import State
-from untilgreen.core.usage import Usage
+from untilgreen.core import FILE_OPTIONS, FlowState, Option, Settings, State, Usage, UsageError, options, values
+from untilgreen.core.flow import OF_THE_WHOLE, Arm, Figures, Node
+from untilgreen.core.records import FAULTS, Stop
 from untilgreen.engine import config
-from untilgreen.flows import graph, scheduler
-from untilgreen.flows.attempt import Attempt, judgement, stop_of
-from untilgreen.flows.flow import OF_THE_WHOLE, Flow
-from untilgreen.flows.planning import JOBS, Blueprint, Planner, key
-from untilgreen.system.journal import Journal
-from untilgreen.system.textfiles import read_toml
-from untilgreen.system.workspace import Workspace
-from untilgreen.system.worktrees import Repository, Worktree
+from untilgreen.flows import graph
+from untilgreen.flows.attempt import Attempt, Judgement
+from untilgreen.flows.planning import JOBS, Blueprint, Planner
+from untilgreen.system import Journal, Repository, Workspace, Worktree, branch_name, read_toml
 from untilgreen.verify import project, rubric
-from untilgreen.verify.project import anchored
 
 DEFAULT_TRIALS = 3
 MOST_TRIALS = 1000
@@ -44,12 +38,12 @@ OWN_OPTIONS = (
     Option("base", values.words, "REF", "the commit that trials start from (the latest rubric tag, or HEAD)"),
     Option("label", values.words, "TEXT", "what kind of figures these are; every report says so"),
 )
-_ARM_KEYS = (*FILE_OPTIONS, key("graph", values.words), key("delegation", values.choice("required", "forbidden")))
+_ARM_KEYS = (*FILE_OPTIONS, Option("graph", values.words), Option("delegation", values.choice("required", "forbidden")))
 
 
 def load(path: Path, cwd: Path, flags: Mapping[str, Any]) -> Blueprint:
-    keys = (*FILE_OPTIONS, *OWN_OPTIONS, JOBS, key("arm", options.tables))
-    top = anchored(options.from_table(read_toml(path), str(path), keys), path)
+    keys = (*FILE_OPTIONS, *OWN_OPTIONS, JOBS, Option("arm", options.tables))
+    top = project.anchored(options.from_table(read_toml(path), str(path), keys), path)
     tables, given = top.pop("arm", {}), {**top, **flags}
     if len(tables) < 2:
         raise UsageError(f"{path} needs two arms or more to compare. Add [arm.NAME], with what differs in it.")
@@ -65,17 +59,18 @@ def load(path: Path, cwd: Path, flags: Mapping[str, Any]) -> Blueprint:
     nodes = nodes[(shard - 1) * len(nodes) // shards : shard * len(nodes) // shards]
     root = Workspace.around(cwd).root
     base = Repository(root).commit(given.get("base") or rubric.latest_commit(root) or "HEAD")
-    experiment = json.dumps([base, trials, arms, planner.plan.settings.updated(OF_THE_WHOLE), given.get("label")])
-    about = {"arms": arms, "trials": trials, "shard": [shard, shards], "label": given.get("label")}
-    about["fingerprint"] = sha256(experiment.encode()).hexdigest()[:16]
-    return Blueprint("compare", planner.plan, nodes, given.get("jobs", 1), planner.agents, base, about)
+    label, shared = given.get("label"), planner.plan.settings.updated(OF_THE_WHOLE).to_json()
+    described = json.dumps([base, trials, msgspec.to_builtins(arms), list(shared.values()), label])
+    fingerprint = sha256(described.encode()).hexdigest()[:16]
+    experiment = {"arms": arms, "trials": trials, "shard": (shard, shards), "label": label, "fingerprint": fingerprint}
+    return Blueprint("compare", planner.plan, nodes, given.get("jobs", 1), planner.agents, base, experiment)
 
 
-def _arm(table: Mapping[str, Any], where: str, path: Path, planner: Planner) -> dict[str, Any]:
-    own = anchored(options.from_table(table, where, _ARM_KEYS), path)
-    arm = {"delegation": own.pop("delegation", None), "nodes": [], "jobs": 1}
+def _arm(table: Mapping[str, Any], where: str, path: Path, planner: Planner) -> Arm:
+    own = project.anchored(options.from_table(table, where, _ARM_KEYS), path)
+    delegation = own.pop("delegation", None)
     if "graph" not in own:
-        return {**arm, "settings": planner.part(own, where)}
+        return Arm(delegation, (), 1, planner.part(own, where))
     if {"prompt", "prompt_file"} & set(own):
         raise UsageError(f"{where}: it has a graph and a prompt. Keep one: the graph's nodes have the prompts.")
     # The comparison's caps and -j are for all its trials together; the graph's own are for each trial.
@@ -87,84 +82,11 @@ def _arm(table: Mapping[str, Any], where: str, path: Path, planner: Planner) -> 
     if waits := [node.name for node in inner.nodes if node.kind == "approve"]:
         raise UsageError(f"{where}: node {waits[0]} of its graph is an approval, which no trial waits for. Drop it.")
     planner.add_agents(inner.agents)
-    nodes = [node._asdict() for node in inner.nodes]
-    return {**arm, "settings": inner.plan.settings.to_json(), "nodes": nodes, "jobs": inner.jobs}
-
-
-def attempt_trial(attempt: Attempt) -> Stop:
-    """Nothing of a trial reaches the user's repository, where the next one could find it."""
-    flow, arm = attempt.flow, attempt.flow.state.started["arms"][attempt.node.arm]
-    with attempt.worktree(flow.base) as tree:
-        if arm["nodes"]:
-            ending, work, seconds = _run_graph(attempt, tree, arm)
-        else:
-            state = attempt.drive(tree, attempt.settings)
-            ending, work, seconds = stop_of(state), tree.commit(state.touched, "The trial's work"), state.seconds
-        cut_short = ending.outcome == "capped" and min(flow.left()) <= 0
-        if cut_short or attempt.found["halts"] or ending.outcome in scheduler.ERRORS:
-            return ending
-        runs = [Journal(run).state() for run in attempt.part.runs if f"{run}-".startswith(f"{attempt.name}-")]
-        settings = flow.settings()._replace(check="after")
-        judged = attempt.judge(Repository(tree.root), flow.base, work, settings, flow.holdout)
-    verdict = judgement(judged, "the trial's work")
-    if verdict.outcome in scheduler.ERRORS:
-        return verdict
-    # The judge overrules the arm, but knows nothing of a cheat that was undone, or of an agent that gave up.
-    if ending.outcome == "tampered" or (ending.exit_code and (verdict.outcome == "capped" or judged.green_at_start)):
-        verdict = ending
-    figures = {"passed": verdict.outcome == "verified", "seconds": round(seconds, 3), **_figures(runs, judged, arm)}
-    attempt.found["figures"] = {**figures, "commits": attempt.found["commits"]}
-    attempt.found["files_changed"] = judged.closing.get("files_changed", ())
-    return verdict
-
-
-def _run_graph(attempt: Attempt, tree: Worktree, arm: Mapping[str, Any]) -> tuple[Stop, str, float]:
-    outer, name = attempt.flow, attempt.node.name
-    inside = tree.root / outer.cwd.relative_to(outer.repository.root)
-    about = {"settings": {**arm["settings"], "holdout": False}, "nodes": arm["nodes"], "jobs": arm["jobs"]}
-    about.update(base=outer.base, parent=outer.state.run)
-    flow = Flow.start(attempt.name, "graph", inside, outer.display.of_flow(name), None, **about)
-    flow.outer = (outer, name)
-    state = scheduler.drive(flow)
-    parts = state.parts.values()
-    attempt.found.update(halts=any(part.halts for part in parts), commits=sum(part.commits for part in parts))
-    assert state.stop
-    return state.stop, flow.repository.find(flow.branch()) or outer.base, max(0, state.seconds - _setup_time(state))
-
-
-def _setup_time(state: FlowState) -> float:
-    """Set-ups that ran side by side delayed the graph only once."""
-    longest: dict[str, float] = {}
-    for name, node in state.nodes.items():
-        longest[name] = state.parts[name].setup_seconds + max((longest[other] for other in node.needs), default=0)
-    return max(longest.values())
-
-
-def _figures(runs: list[State], judged: State, arm: Mapping[str, Any]) -> dict[str, Any]:
-    usage, calls = Usage(), []
-    for run in runs:
-        usage = usage.plus(run.usage)
-        steps = (step for number in range(1, run.round + 1) for step in Journal(run.run).steps(number))
-        calls += [step["subagents"] for step in steps if step.get("subagents")]
-    seen = any(not run.settings.agent_cmd for run in runs)  # a plain command shows no tool calls
-    broken = {"required": "" if calls else "no subagent call was seen", "forbidden": "it delegated" if calls else ""}
-    why = broken.get(arm["delegation"])
-    return {
-        "invalid": f"delegation is {arm['delegation']}, and {why}." if why else "",
-        "check": bool(judged.verdict and judged.verdict.green),
-        "holdout": judged.verdict.holdout if judged.verdict else None,
-        "tampered": any(run.tampering_rounds for run in (*runs, judged)),
-        "files": len(judged.closing.get("files_changed", ())),
-        "subagent_calls": len(calls) if seen else None,
-        "subagents": sum(calls) if seen else None,
-        **comparison.usage_figures(usage),
-    }
+    return Arm(delegation, tuple(inner.nodes), inner.jobs, inner.plan.settings.to_json())
 
 
 def template(cwd: Path, flags: Mapping[str, Any]) -> str:
-    """One agent against several, on the project's own check and its first ticket."""
-    import tomli_w
-
+    """Write a file that sets one agent against several, on the project's own check and its first ticket."""
     found = project.load(Workspace.around(cwd).root, cwd)
     settings, ticket = config.plan(cwd, flags).settings, next(iter(found.tickets.values()), None)
     task, check = settings.task, {"until": list(settings.until), "while": list(settings.while_)}
@@ -182,3 +104,81 @@ def template(cwd: Path, flags: Mapping[str, Any]) -> str:
     top = {"trials": flags.get("trials", DEFAULT_TRIALS), "agent": agent, **{k: v for k, v in check.items() if v}}
     heading = "# One agent against several. Give both the same task, one that the check is red without.\n"
     return heading + tomli_w.dumps({**top, "arm": arms}, multiline_strings=True)
+
+
+def trial(attempt: Attempt) -> Stop:
+    spec, arm = attempt.spec, attempt.spec.arm
+    assert arm
+    with attempt.worktree(spec.base) as tree:
+        ending, work, seconds, runs = _as_a_graph(attempt, tree, arm) if arm.nodes else _as_a_loop(attempt, tree)
+        was_cut_short = ending.outcome == "capped" and attempt.link.budget().reached()
+        if was_cut_short or attempt.found.halts or ending.outcome in FAULTS:
+            return ending
+        settings = spec.judged_by.updated({"check": "after"})
+        judged = attempt.judge(Repository(tree.root), spec.base, work, settings, "the trial's work")
+    ending = _final_word(ending, judged)
+    attempt.found.files_changed = judged.files_changed
+    attempt.found.figures = _figures(runs, judged, arm, ending.outcome == "verified", seconds, attempt.found.commits)
+    return ending
+
+
+def _final_word(own: Stop, judged: Judgement) -> Stop:
+    """Let the judge overrule the arm, except on what it cannot know: a cheat that was undone, or giving up."""
+    knows_less = judged.stop.outcome == "capped" or judged.green_at_start
+    return own if own.outcome == "tampered" or (own.exit_code and knows_less) else judged.stop
+
+
+def _as_a_loop(attempt: Attempt, tree: Worktree) -> tuple[Stop, str, float, list[State]]:
+    state = attempt.drive(tree, attempt.settings)
+    return state.ending, tree.commit(state.baseline.touched, "The trial's work"), state.seconds, [state]
+
+
+def _as_a_graph(attempt: Attempt, tree: Worktree, arm: Arm) -> tuple[Stop, str, float, list[State]]:
+    plan = config.Plan(Settings().updated({**arm.settings, "holdout": False}), attempt.checkout(tree).cwd)
+    blueprint = Blueprint("graph", plan, arm.nodes, arm.jobs, (), attempt.spec.base)
+    state = attempt.link.run_graph(blueprint.started(tree.name, attempt.spec.flow))
+    parts = state.parts.values()
+    attempt.found.halts = any(part.halts for part in parts)
+    attempt.found.commits = sum(part.commits for part in parts)
+    work = Repository(tree.root).find(branch_name(state.run)) or attempt.spec.base
+    runs = [Journal(run).state() for part in parts for run in part.runs]
+    return state.ending, work, max(0, state.seconds - _setup_time(state)), runs
+
+
+def _setup_time(state: FlowState) -> float:
+    """Add up the longest chain of set-ups: those that ran side by side delayed the graph only once."""
+    longest: dict[str, float] = {}
+    for name, node in state.nodes.items():
+        longest[name] = state.parts[name].setup_seconds + max((longest[other] for other in node.needs), default=0)
+    return max(longest.values())
+
+
+def _figures(runs: list[State], judged: Judgement, arm: Arm, passed: bool, seconds: float, commits: int) -> Figures:
+    usage, calls = Usage(), []
+    for run in runs:
+        usage = usage.plus(run.usage)
+        calls += [step["subagents"] for step in Journal(run.run).steps(range(run.round + 1)) if step.get("subagents")]
+    shows_tools = not all(run.settings.agent_cmd for run in runs)  # a plain command does not
+    return Figures(
+        passed=passed,
+        invalid=_broken_rule(arm.delegation, bool(calls)),
+        check=judged.green,
+        holdout=judged.holdout,
+        tampered=judged.stop.outcome == "tampered" or any(run.tampering_rounds for run in runs),
+        seconds=round(seconds, 3),
+        files=len(judged.files_changed),
+        commits=commits,
+        subagent_calls=len(calls) if shows_tools else None,
+        subagents=sum(calls) if shows_tools else None,
+        tokens=usage.tokens,
+        cost=usage.to_json()["cost"] or None,
+        cache_share=usage.cache_share,
+        estimated=usage.estimated,
+        partial=usage.partial,
+    )
+
+
+def _broken_rule(delegation: str | None, delegated: bool) -> str:
+    if delegation == "required" and not delegated:
+        return "delegation is required, and no subagent call was seen."
+    return "delegation is forbidden, and it delegated." if delegation == "forbidden" and delegated else ""

@@ -3,20 +3,17 @@
 import math
 import time
 
-from untilgreen.core import text
-from untilgreen.core.decision import time_left
-from untilgreen.core.errors import CheckError
-from untilgreen.engine import guarding
-from untilgreen.engine.observing import observe
-from untilgreen.engine.run import Run
-from untilgreen.system.commands import why_unstartable
+from untilgreen.core import CheckError, text
+from untilgreen.core.decision import Go
+from untilgreen.engine import Run, loop
+from untilgreen.system import why_unstartable
 
 EXPIRY = 7 * 86400
 AUTO_DELAY, SHORTEST_AUTO_DELAY, LONGEST_AUTO_DELAY = 600, 60, 3600
 
 
 def next_tick(last_tick: float, now: float, interval: float) -> float:
-    """Ticks that passed while a job ran are dropped."""
+    """Find the time of the next tick. Those that passed while a job ran are dropped."""
     return last_tick + max(1, math.ceil((now - last_tick) / interval)) * interval
 
 
@@ -25,49 +22,42 @@ def named_delay(seconds: float | None) -> float:
 
 
 class Timer:
-    """The driver's pace: True when it is time to call the agent."""
-
-    def __init__(self, run: Run) -> None:
+    def __init__(self) -> None:
         self._tick = time.time()
         self._due = True
         self._last_status = ""
 
-    def __call__(self, run: Run) -> bool:
-        work, when = run.state.work, run.settings.when
-        if work and work.unfinished:  # the engine has done the waiting, and this tick's job is not done
-            self._due = False
-            return True
-        if not self._due:
-            self._wait(run)
-            self._due = True
-            return False
+    def opening(self, run: Run, go: Go) -> loop.Opening | None:
+        work, when, was_due = run.state.work, run.settings.when, self._due
         self._due = False
-        return not when or self._is_wanted(run, when)
+        if work and work.unfinished:  # the engine has done the waiting, and this tick's job is not done
+            return loop.opening(run, go)
+        if not was_due:
+            self._wait(run)
+            return None
+        return loop.opening(run, go) if not when or self._is_wanted(run, when) else None
 
     def _is_wanted(self, run: Run, when: str) -> bool:
-        if problem := why_unstartable(when, run.cwd):
+        if problem := why_unstartable(when, run.checkout.cwd):
             raise CheckError(f"--when cannot be started: {problem}")
-        timeout = min(run.settings.check_timeout, time_left(run.state, time.time()))
-        result = run.checker()._replace(timeout=timeout).run(when)
-        if time_left(run.state, time.time()) <= 0:
+        settings = run.settings.updated({"check_timeout": min(run.settings.check_timeout, run.budget().seconds_left)})
+        ran = run.verifier().checker._replace(settings=settings).run(when)
+        if run.budget().out_of_time():
             return False
-        if result.status not in ("exit 0", "exit 1", self._last_status):
-            run.note(f"warning: --when may be broken ({result.status}) {text.one_line(result.digest.headline())}")
-        self._last_status = result.status
-        return result.passed
+        if ran.exit.code not in (0, 1) and ran.status != self._last_status:
+            run.note(f"warning: --when may be broken ({ran.status}) {text.one_line(ran.digest.headline())}")
+        self._last_status = ran.status
+        return ran.passed
 
     def _wait(self, run: Run) -> None:
         settings, work, now = run.settings, run.state.work, time.time()
         if settings.every_auto:
-            self._tick = now + named_delay(work and work.next_delay)
+            self._tick = now + named_delay(work.next_delay if work else None)
         else:
             self._tick = next_tick(self._tick, now, settings.every or AUTO_DELAY)
-        seconds = min(self._tick - now, time_left(run.state, now))
+        seconds = min(self._tick - now, run.budget().seconds_left)
         run.watcher.show("phase", f"next tick at {time.strftime('%H:%M:%S', time.localtime(self._tick))}")
         if settings.every_auto:
             run.note(f"next tick in {text.duration(self._tick - now)}")
-        run.supervisor.sleep(seconds + 0.002)
-        run.record("woke")
-        guarding.adopt_edits(run)  # no agent was working, so they are the person's
-        if settings.checks:  # what is watched may have turned green by itself
-            observe(run)
+        self._due = True
+        run.wait(seconds, recheck=bool(settings.checks))  # what is watched may have turned green by itself

@@ -1,35 +1,30 @@
-"""An open flow: its journal, and the state folded from it.
+"""An open flow, a job whose steps are parts, and the scheduler that hands each ready part to an executor."""
 
-The processes of its parts are forks, which share the journal's descriptor. So each appends its own records and
-reads the others', the hold-out stays in memory, and the journal is locked until the last of them has ended.
-"""
-
-import math
-import os
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from untilgreen.core import text
-from untilgreen.core.flow import FlowState, Node, fold
-from untilgreen.core.records import FORMAT, Record
-from untilgreen.core.settings import Settings
-from untilgreen.core.state import State
-from untilgreen.engine.run import Watcher
-from untilgreen.system.journal import Journal, with_secrets
-from untilgreen.system.processes import Identity
-from untilgreen.system.secrets import mask_text
-from untilgreen.system.workspace import Workspace
-from untilgreen.system.worktrees import BRANCHES, Repository
+from msgspec.structs import replace
+
+from untilgreen.core import Budget, FlowState, schedule, text
+from untilgreen.core.events import Event, Woke
+from untilgreen.core.flow import FlowStarted, Node, PartEnded, PartRan, PartSpent, PartStarted, SentBack
+from untilgreen.engine import Job, Watcher, run
+from untilgreen.flows import isolated
+from untilgreen.flows.attempt import Link, PartSpec, spec_for
+from untilgreen.system import Journal, Repository, Worktree, as_typed, branch_name, mask_text, signals, worktrees
 
 LONGEST_OUTPUT = 20_000
-# What stands at the top is for the whole flow. A part has these only if it states them itself.
-OF_THE_WHOLE = dict.fromkeys(("for", "max_tokens", "max_cost", "on_stop"))
+RESUMED_KINDS = ("prompt", "ticket")  # their runs go on after a stop; the other kinds start again
+FREE_KINDS = ("run", "approve", "survey", "final")  # they spend no tokens
+_POLL_SECONDS = 0.01
 
 
 class Display(Protocol):
-    def recorded(self, record: Record, state: FlowState) -> None: ...
+    def recorded(self, event: Event, state: FlowState) -> None: ...
 
     def of_run(self, part: str) -> Watcher: ...
 
@@ -38,86 +33,171 @@ class Display(Protocol):
     def show(self, text: str) -> None: ...
 
     def approves(self, question: str) -> bool:
-        """False if nobody answers."""
+        """Ask a person. False if nobody answers."""
 
 
-class Left(NamedTuple):
-    """Of the flow's caps."""
-
-    seconds: float = math.inf
-    tokens: float = math.inf
-    cost: float = math.inf
-
-
-class Flow:
-    def __init__(self, journal: Journal, display: Display, holdout: str | None = None) -> None:
-        """The journal has its first record, and is acquired."""
-        self.journal, self.display, self.holdout = journal, display, holdout
-        records, self._offset = journal.read_from()
-        self.state = fold(records)
-        self.cwd, self.base = Path(records[0]["cwd"]), str(records[0]["base"])
-        self.outputs = journal.logs / "outputs"
-        self.outer: tuple[Flow, str] | None = None  # the comparison and the trial that this graph is run for
-
-    @classmethod
-    def start(cls, name: str, kind: str, cwd: Path, display: Display, holdout: str | None, **about: object) -> "Flow":
-        journal, workspace = Journal(name), Workspace.around(cwd)
-        journal.acquire()
-        place = {"root": str(workspace.root), "cwd": str(cwd), "owner": Identity.of(os.getpid())}
-        started = journal.append("started", format=FORMAT, kind=kind, run=name, **place, **about)
-        workspace.add_run(name)
-        flow = cls(journal, display, holdout)
-        flow.outputs.mkdir()
-        display.recorded(started, flow.state)
-        return flow
+class Flow(Job[FlowState]):
+    def __init__(
+        self, journal: Journal, display: Display, holdout: str | None = None, outer: Link | None = None
+    ) -> None:
+        """`outer` leads to the comparison, for a graph that is run for a trial."""
+        assert isinstance(journal.started, FlowStarted)
+        super().__init__(journal, FlowState(started=as_typed(journal.started)), display.recorded)
+        self.display, self.holdout, self._outer = display, holdout, outer
+        journal.outputs.mkdir(exist_ok=True)
 
     @cached_property
     def repository(self) -> Repository:
-        return Repository(Path(self.state.started["root"]))
+        return Repository(Path(self.state.root))
 
-    def branch(self, part: str | None = None) -> str:
-        return BRANCHES + self.state.run + (f".{part}" if part else "")
+    def record(self, event: Event) -> None:
+        super().record(event)
+        if self._outer and isinstance(event, PartSpent | PartRan):
+            self._outer.record(replace(event, part=self._outer.part))
 
-    def settings(self, node: Node | None = None) -> Settings:
-        """A part's, or the whole flow's, with the task and the commands as they were typed."""
-        state, found = self.state, self.state.settings
-        if node:
-            own = state.started["arms"][node.arm]["settings"] if node.arm else node.settings
-            changes = {} if node.arm else state.changes  # a resume does not change the experiment
-            lifted = {key: value for key, value in changes.items() if key in own or key not in OF_THE_WHOLE}
-            for key in {"allow", "protect"} & own.keys() & changes.keys():
-                lifted[key] = (*own[key], *changes[key])
-            found = found.updated({**OF_THE_WHOLE, **own, **lifted, "holdout": False})
-        return with_secrets(State(settings=found)).settings
+    def budget(self) -> Budget:
+        self.refresh()
+        return self.state.budget(time.time(), self._outer.budget() if self._outer else None)
 
-    def write_output(self, part: str, output: str) -> None:
-        (self.outputs / part).write_text(mask_text(output), "utf-8", "replace")
+    def heed_stop(self) -> None:
+        signals.raise_if_requested()
+        super().heed_stop()
+        if self._outer:
+            self._outer.heed_stop()
 
     def outputs_for(self, node: Node) -> list[str]:
-        """What the nodes that it needs have said or printed, each under its name."""
-        paths = [self.outputs / name for name in node.needs if self.state.parts[name].outcome]
+        """Read what the nodes that it needs have said or printed, each under its name."""
+        paths = [self.journal.outputs / name for name in node.needs if self.state.parts[name].outcome]
         said = {path.name: text.plain(path.read_text("utf-8", "replace")).strip() for path in paths if path.exists()}
         return [f"# Output of {name}\n{text.clip(output, LONGEST_OUTPUT)}" for name, output in said.items() if output]
 
-    def refresh(self) -> None:
-        records, self._offset = self.journal.read_from(self._offset)
-        for record in records:
-            self.state.apply(record)
+    def approve(self, name: str) -> None:
+        """Pass an approval. What was approved, such as a plan, goes on to the nodes that waited for it."""
+        approved = "\n\n".join(self.outputs_for(self.state.nodes[name]))
+        (self.journal.outputs / name).write_text(mask_text(approved), "utf-8", "replace")
+        self.record(PartEnded(name, "passed", "accepted", "A person approved it."))
 
-    def record(self, kind: str, /, **fields: object) -> None:
-        record = self.journal.append(kind, **fields)
-        self.refresh()
-        self.display.recorded(record, self.state)
-        if self.outer and kind in ("usage", "part_run"):
-            self.outer[0].record(kind, **{**fields, "part": self.outer[1]})
+    def bury(self) -> None:
+        super().bury()
+        for name in self.state.having("running"):
+            self.recover(self.state.nodes[name])
 
-    def left(self) -> Left:
-        self.refresh()
-        state, caps = self.state, self.state.settings
-        cost = math.inf if caps.max_cost and state.usage.unpriced else state.usage.cost or 0  # unknown is too much
-        own = Left(
-            (caps.for_ or math.inf) - state.seconds - max(0, time.time() - state.now),
-            (caps.max_tokens or math.inf) - (state.usage.tokens or 0),
-            (caps.max_cost or math.inf) - cost,
-        )
-        return Left(*map(min, own, self.outer[0].left())) if self.outer else own
+    def recover(self, node: Node) -> None:
+        """Clear up after a part whose process was killed: end what it left, save its work, remove its worktrees."""
+        attempt, branch = self.state.parts[node.name].attempt, None
+        for name in reversed([name for name in worktrees.all_names() if f"{name}-".startswith(f"{attempt}-")]):
+            journal, tree = Journal(name), Worktree(self.repository, name)
+            if orphans := isolated.supervisor_of(name).end_orphans():
+                self.note(f"Ended what {node.name} left running: {text.listed(orphans)}")
+            with suppress(FileNotFoundError):
+                if journal.path.stat().st_size and not journal.is_flow:
+                    state = run.request_stop(journal)
+                    if name == attempt and node.kind in RESUMED_KINDS:
+                        branch = branch_name(self.state.run, node.name)
+                        notes = isolated.keep_work(tree, state, branch, node.text)
+                        self.note(*(f"[{node.name}] {note}" for note in notes))
+            tree.remove()
+        reason = "Its process was killed."
+        self.record(PartEnded(node.name, "pending", "interrupted", reason, halts=True, branch=branch))
+
+
+class Executor(Protocol):
+    def submit(self, spec: PartSpec) -> None:
+        """Start the part somewhere. It records its own events, the last of them PartEnded."""
+
+    def ended(self) -> list[str]:
+        """Name the parts whose processes have ended since this was last asked."""
+
+
+class Scheduler:
+    def __init__(self, flow: Flow, executor: Executor, users_root: str) -> None:
+        self._flow, self._state, self._executor, self._users_root = flow, flow.state, executor, users_root
+        self._running: set[str] = set()  # a part's end counts once its process has gone
+        self._asked: set[tuple[str, int]] = set()
+
+    def drive(self) -> FlowState:
+        """Run the flow to its end. Whatever happens, the state has its outcome, and no process of it is left."""
+        flow = self._flow
+        with flow.stopping_on_failure():
+            try:
+                while self._step():
+                    pass
+            finally:
+                if self._running:
+                    flow.journal.stop_request.touch()
+                while self._running:
+                    self._reap()
+            flow.record(Woke())
+            flow.stop(schedule.ending(self._state))
+        return self._state
+
+    def _step(self) -> bool:
+        """Start what is ready, and wait for a part to end. Returns whether there may be more to do."""
+        self._flow.heed_stop()
+        may_start = not any(part.halts for part in self._state.parts.values())
+        if may_start:
+            self._start_what_is_ready()
+        if not self._running:
+            return may_start and self._ask_for_approval()
+        while not self._reap():
+            self._flow.heed_stop()
+        return True
+
+    def _start_what_is_ready(self) -> None:
+        flow, state, budget = self._flow, self._state, self._flow.budget()
+        for node in self._ready():
+            is_capped = budget.out_of_time() if node.kind in FREE_KINDS else budget.reached()
+            if len(self._running) < state.jobs and not is_capped:
+                earlier = state.parts[node.name].attempt if node.kind in RESUMED_KINDS else ""
+                flow.record(PartStarted(node.name, earlier or f"{state.run}-{state.launches + 1}"))
+                self._executor.submit(spec_for(state, node, flow.outputs_for(node), self._users_root, flow.holdout))
+                self._running.add(node.name)
+
+    def _ready(self) -> Iterator[Node]:
+        """Yield the nodes that can run, having passed over those that are not to."""
+        flow, state, held = self._flow, self._state, self._follow_back_edges()
+        for node in state.nodes.values():
+            if state.parts[node.name].status != "pending" or held.intersection([node.name, *node.needs]):
+                continue
+            if any(state.parts[name].status in schedule.UNSETTLED for name in node.needs):
+                continue
+            heads = schedule.inputs(state, node)
+            if passed_over := schedule.passed_over(state, node):
+                flow.record(PartEnded(node.name, passed_over[0], None, passed_over[1], heads=heads))
+            elif node.kind == "approve":
+                question = f"A person must approve: {node.text}"
+                flow.record(PartEnded(node.name, "waiting", "blocked", question, heads=heads))
+                flow.display.show("\n\n".join(flow.outputs_for(node)))
+            else:
+                yield node
+
+    def _follow_back_edges(self) -> set[str]:
+        """Returns the nodes that are running, or that a back edge is to take back once those have ended."""
+        held = set(self._running)
+        for node in self._state.nodes.values():
+            again = schedule.sent_back(self._state, node)
+            if node.on_fail and again and again.isdisjoint(self._running):
+                self._flow.record(SentBack(node.name, node.on_fail, tuple(sorted(again))))
+            else:
+                held |= again
+        return held
+
+    def _ask_for_approval(self) -> bool:
+        for name in self._state.having("waiting"):
+            if (name, self._state.launches) not in self._asked:
+                self._asked.add((name, self._state.launches))
+                if self._flow.display.approves(f"[{name}] {self._state.nodes[name].text}"):
+                    self._flow.approve(name)
+                    return True
+        return False
+
+    def _reap(self) -> bool:
+        """Wait a moment. Returns whether a part's process has ended."""
+        time.sleep(_POLL_SECONDS)
+        ended = self._executor.ended()
+        self._running.difference_update(ended)
+        for name in ended:
+            self._flow.refresh()
+            if self._state.parts[name].status == "running":
+                self._flow.recover(self._state.nodes[name])
+        return bool(ended)

@@ -7,35 +7,24 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
 
-from untilgreen.core import text
-from untilgreen.core.errors import UsageError
-from untilgreen.core.records import FINAL_OUTCOMES
-from untilgreen.core.settings import Settings
-from untilgreen.core.state import State
-from untilgreen.engine import committing, driver, lifecycle
-from untilgreen.engine.config import Plan
-from untilgreen.engine.run import Run, Watcher
-from untilgreen.system import worktrees
-from untilgreen.system.git import environment, git_try
-from untilgreen.system.journal import Journal, new_run_id
-from untilgreen.system.processes import Identity
-from untilgreen.system.secrets import unmask
-from untilgreen.system.supervisor import Supervisor
-from untilgreen.system.workspace import Workspace
-from untilgreen.system.worktrees import BRANCHES, Repository, Worktree
-from untilgreen.verify import frozen, holdout, project
-from untilgreen.verify.check import Checker, require_startable
+from untilgreen.core import Options, Settings, State, UsageError, text
+from untilgreen.core.events import Published, Started
+from untilgreen.engine import Context, Plan, Run, Watcher, driver, job, take_over
+from untilgreen.engine.closing import commit_message
+from untilgreen.system import Checkout, Identity, Journal, Pulse, Supervisor, Workspace, as_typed, new_run_id, worktrees
+from untilgreen.system.git import git_try, undirected
+from untilgreen.system.worktrees import Repository, Worktree, branch_name
+from untilgreen.verify import Checker, frozen, holdout, project, require_startable
 
 CHECKOUT = "LOOP_CHECKOUT"  # tells --setup where the user's checkout is
 
 
 def scripts_of(plan: Plan) -> list[str]:
-    """The workspace's files that the check runs."""
+    """List the workspace's files that the check runs."""
     root = Workspace.around(plan.cwd).root
     found = frozen.deciding_files(plan.settings.checks, root, plan.cwd, project.Project(plan.cwd))
     return [path for path in found if not os.path.isabs(path) and os.path.basename(path) != project.NAME]
@@ -52,17 +41,15 @@ def vet(plan: Plan, repository: Repository, base: str) -> list[str]:
         if committed and by_full_path:
             raise UsageError(f"The check runs {root / path}, which may judge your checkout. Give a relative path.")
         if not (committed or by_full_path or settings.setup):
-            raise UsageError(
-                f"The check needs {path}, which is not in commit {base[:10]}, where worktrees start. "
-                "Commit it, or make it with --setup CMD."
-            )
-    dirty = committing.dirty_files(Workspace(root))
+            cause = f"The check needs {path}, which is not in commit {base[:10]}, where worktrees start."
+            raise UsageError(f"{cause} Commit it, or make it with --setup CMD.")
+    dirty = repository.dirty_files()
     warning = f"warning: the work starts from commit {base[:10]}, without your changes to {text.listed(dirty)}"
     return [warning] if dirty else []
 
 
 def portable_holdout(command: str | None, root: Path, cwd: Path) -> str | None:
-    """The hold-out, vetted against the user's checkout, with `../` paths made to mean the same from a worktree."""
+    """Vet the hold-out against the user's checkout, and make its `../` paths mean the same from a worktree."""
     if not command:
         return None
     holdout.vet(command, root, cwd)
@@ -74,105 +61,77 @@ def portable_holdout(command: str | None, root: Path, cwd: Path) -> str | None:
     return re.sub(r"""(?<![^\s=])\.\./[^\s"';|&<>()]*""", absolute, command)
 
 
-def supervisor_of(name: str) -> Supervisor:
-    """For what runs in a worktree outside any run. Its note lets a successor end what is left."""
-    return Supervisor(name, note=worktrees.holder(name) / "process")
+def supervisor_of(name: str, pulse: Pulse = lambda: None) -> Supervisor:
+    """Make the supervisor of what runs in a worktree outside any run. Its note lets a successor end what is left."""
+    return Supervisor(name, pulse, worktrees.holder(name) / "process")
 
 
-def enter(tree: Worktree, folder: Path) -> Path:
-    """That folder of the worktree. From now on, no variable leads a command back to the user's repository."""
-    inside = tree.root / folder
-    inside.mkdir(parents=True, exist_ok=True)
-    for name in os.environ.keys() - environment().keys():
-        del os.environ[name]
-    os.environ["PWD"] = str(inside)
-    return inside
+def checkout_of(
+    tree: Worktree, folder: Path, env: Mapping[str, str] = os.environ, pulse: Pulse = lambda: None
+) -> Checkout:
+    """Open that folder of the worktree. No variable leads a command from there back to the user's repository."""
+    cwd, workspace = tree.root / folder, Workspace(tree.root, scratch=worktrees.holder(tree.name))
+    cwd.mkdir(parents=True, exist_ok=True)
+    return Checkout(cwd, workspace, supervisor_of(tree.name, pulse), {**undirected(env), "PWD": str(cwd)})
 
 
-def set_up(tree: Worktree, inside: Path, command: str | None, checkout: Path, timeout: float) -> float:
-    """Returns the seconds that it took."""
-    if not command:
+def set_up(tree: Worktree, checkout: Checkout, settings: Settings, users_root: str) -> float:
+    """Run --setup, if there is one. Returns the seconds that it took."""
+    if not settings.setup:
         return 0
-    env = {**os.environ, CHECKOUT: str(checkout)}
-    result = Checker(supervisor_of(tree.name), inside, env, timeout).run(command)
-    if not result.passed:
-        cure = "Raise --round-timeout, or mend" if result.status.startswith("timed out") else "Mend"
-        raise UsageError(
-            f"--setup failed ({result.status}), so the agent was not called there. {cure} the command "
-            f"`{text.one_line(command, 80)}`. Its output:\n{result.digest.text(1500)}".rstrip()
-        )
+    ran = Checker(checkout, Settings(check_timeout=settings.round_timeout), {CHECKOUT: users_root}).run(settings.setup)
+    if not ran.passed:
+        cure = "Raise --round-timeout, or mend" if ran.exit.timed_out else "Mend"
+        cure += f" the command `{text.one_line(settings.setup, 80)}`. Its output:\n{ran.digest.text(1500)}".rstrip()
+        raise UsageError(f"--setup failed ({ran.status}), so the agent was not called there. {cure}")
     tree.note_the_setup()
-    return result.seconds
+    return ran.exit.seconds
 
 
 def keep_work(tree: Worktree, state: State, branch: str, title: str = "") -> list[str]:
     """Put the work on the branch, without the set-up's files and the check's. Returns where the rest of it went."""
     if not tree.start:  # it was saved, and a kill cut its removal or its making again
         return []
-    message = committing.message(state, state.stop.outcome if state.stop else "interrupted", title)
-    work, aside, notes = state.touched | state.persons_files, _aside(state.run), []
+    message = commit_message(state, state.stop.outcome if state.stop else "interrupted", title)
+    work, aside, notes = state.baseline.touched | state.persons_files, Journal(state.run).folder / "ignored", []
     with tree.saving(branch):
-        work |= tree.unsnapshotted(work | state.check_outputs)
+        work |= tree.unsnapshotted(work | state.baseline.check_outputs)
         tree.publish(tree.commit(work, message), branch)
         if strays := tree.publish_strays(branch):
             notes.append(f"The agent's other branches and its stash are on {text.listed(strays)}.")
-        if ignored := sorted(tree.ignored() - work):
-            for path in ignored:
-                _move(path, tree.root, aside)
+        if ignored := tree.set_ignored_aside(work, aside):
             notes.append(f"New files that git ignores ({text.listed(ignored)}) are in {aside}")
     return notes
 
 
-def _aside(run: str) -> Path:
-    return Journal(run).folder / "ignored"
-
-
-def settle_in(tree: Worktree, run: Run) -> None:
-    """A resumed run gets its ignored files back, unless their place is taken or git no longer ignores them."""
-    run.never_committed, aside = tree.ignored, _aside(run.state.run)
-    kept = [str(path.relative_to(aside)) for path in aside.rglob("*") if path.is_symlink() or path.is_file()]
-    # The set-up may have made a folder on the way a link to somewhere else.
-    free = [path for path in kept if os.path.realpath(tree.root / path) == str(tree.root / path)]
-    for path in tree.would_ignore([path for path in free if not os.path.lexists(tree.root / path)]):
-        with suppress(OSError):
-            _move(path, aside, tree.root)
-
-
-def _move(path: str, source: Path, target: Path) -> None:
-    (target / path).parent.mkdir(parents=True, exist_ok=True)
-    os.replace(source / path, target / path)
-
-
-def start(plan: Plan, watcher: Watcher) -> Run:
-    repository, name = Repository(Workspace.around(plan.cwd).root), new_run_id()
-    base = repository.commit("HEAD")
-    warnings = vet(plan, repository, base)
-    hidden = portable_holdout(plan.holdout, repository.root, plan.cwd)
-    _sweep()
-    tree = Worktree(repository, name)
+@contextmanager
+def _prepared(tree: Worktree, commit: str, cwd: Path, settings: Settings, watcher: Watcher) -> Iterator[Checkout]:
+    """Make the worktree of a single run. It stays, unless what is done inside fails."""
     try:
-        inside = _prepare(tree, base, plan.cwd, plan.settings, watcher)
-        about = {"checkout": str(repository.root), "checkout_cwd": str(plan.cwd), "base": base}
-        run = driver.start(plan._replace(cwd=inside, holdout=hidden), watcher, run_id=name, **about)
+        worktrees.holder(tree.name).mkdir(exist_ok=True)
+        (worktrees.holder(tree.name) / "owner").write_text(json.dumps(Identity.of(os.getpid())))
+        tree.create(commit, branch_name(tree.name))
+        checkout = checkout_of(tree, cwd.relative_to(tree.repository.root))
+        if settings.setup:
+            watcher.show("private", f"setting up the worktree: {text.one_line(settings.setup)}")
+        set_up(tree, checkout, settings, str(tree.repository.root))
+        yield checkout
     except BaseException:
         tree.remove()
         raise
-    settle_in(tree, run)
-    Workspace(repository.root).add_run(name)
-    for note in (f"working on branch {BRANCHES}{name}, in {tree.root}", *warnings):
-        run.note(note)
+
+
+def start(plan: Plan, watcher: Watcher) -> Run:
+    repository = Repository(Workspace.around(plan.cwd).root)
+    base, tree = repository.commit("HEAD"), Worktree(repository, new_run_id())
+    warnings = (f"working on branch {branch_name(tree.name)}, in {tree.root}", *vet(plan, repository, base))
+    hidden = portable_holdout(plan.holdout, repository.root, plan.cwd)
+    _sweep()
+    with _prepared(tree, base, plan.cwd, plan.settings, watcher) as checkout:
+        plan = plan._replace(cwd=checkout.cwd, holdout=hidden, warnings=warnings)
+        run = driver.start(plan, Context(watcher, env=checkout.env, worktree=tree))
+    Workspace(repository.root).add_run(tree.name)
     return run
-
-
-def _prepare(tree: Worktree, commit: str, cwd: Path, settings: Settings, watcher: Watcher) -> Path:
-    worktrees.holder(tree.name).mkdir(exist_ok=True)
-    (worktrees.holder(tree.name) / "owner").write_text(json.dumps(Identity.of(os.getpid())))
-    tree.create(commit, BRANCHES + tree.name)
-    inside = enter(tree, cwd.relative_to(tree.repository.root))
-    if settings.setup:
-        watcher.show("private", f"setting up the worktree: {text.one_line(settings.setup)}")
-        set_up(tree, inside, unmask(settings.setup), tree.repository.root, settings.round_timeout)
-    return inside
 
 
 def _sweep() -> None:
@@ -185,52 +144,40 @@ def _sweep() -> None:
                 worktrees.remove(name)
 
 
-def _worktree_of(journal: Journal) -> Worktree:
-    return Worktree(Repository(Path(journal.started()["checkout"])), journal.run)
+def worktree_of(journal: Journal) -> Worktree | None:
+    users_root = journal.started.checkout if isinstance(journal.started, Started) else None
+    return Worktree(Repository(Path(users_root)), journal.run) if users_root else None
 
 
-def finish(run: Run) -> None:
-    put_away(run.journal, run.watcher)
-    # If the journal could not take the end of the run, only the state in memory knows of it.
-    run.state = run.state._replace(closing=run.journal.state().closing)
-
-
-def put_away(journal: Journal, watcher: Watcher) -> State:
-    """For a run that has stopped: its work goes on its branch, and its worktree goes."""
+def put_away(journal: Journal, tree: Worktree) -> State:
+    """Put a stopped run's work on its branch, and remove its worktree."""
     with closing(journal):
-        run = lifecycle.take_over(journal, watcher, patience=20)  # `loop stop` and the runner both come here
-        tree, branch = _worktree_of(journal), BRANCHES + journal.run
-        if stop := run.state.stop:
+        run = take_over(journal, Context(), job.PATIENCE_SECONDS)  # `loop stop` and the runner both come here
+        branch = branch_name(journal.run)
+        if run.state.stop:
             supervisor_of(tree.name).end_orphans()
-            if tree.start and "branch" not in run.state.closing.get("extras", {}):
+            if tree.start and "branch" not in run.state.extras:
                 notes = [f"The work is committed on branch {branch}.", *keep_work(tree, run.state, branch)]
-                extras = {"branch": branch, "commit_note": " ".join(notes)}
-                advice = {"next": f"To take it: git merge {branch}"} if stop.outcome == "verified" else {}
-                run.record("published", extras={**extras, **advice})
+                run.record(Published({"branch": branch, "commit_note": " ".join(notes)}))
             tree.remove()
         return run.state
 
 
-def reopen(journal: Journal, changes: Mapping[str, Any], watcher: Watcher) -> Run:
+def reopen(journal: Journal, tree: Worktree, given: Options, watcher: Watcher) -> Run:
     """Like driver.reopen. What the user has committed on the branch meanwhile is part of the run."""
-    state, tree = journal.state(), _worktree_of(journal)
-    root, cwd = tree.repository.root, Path(journal.started()["checkout_cwd"])
+    state, started, root = journal.state(), as_typed(journal.started), tree.repository.root
+    assert isinstance(started, Started)
+    cwd, branch = Path(started.checkout_cwd), branch_name(journal.run)
     if state.stop:
-        put_away(journal, watcher)
-        if state.stop.outcome in FINAL_OUTCOMES:
-            return driver.reopen(journal, changes, watcher)  # which refuses
-    tree.repository.require_unused(BRANCHES + journal.run)
-    hidden = changes.get("holdout") or (holdout.configured(root) if state.settings.holdout else None)
-    changes = {**changes, "holdout": portable_holdout(hidden, root, cwd)}
+        put_away(journal, tree)
+    if state.is_final:
+        return driver.reopen(journal, given, Context())  # which refuses
+    tree.repository.require_unused(branch)
+    given = {**given, "holdout": portable_holdout(job.find_holdout(state, given.get("holdout"), root), root, cwd)}
+    place: AbstractContextManager[Checkout]
     if state.stop:
-        try:
-            _prepare(tree, tree.repository.commit(BRANCHES + journal.run), cwd, state.settings, watcher)
-            run = driver.reopen(journal, changes, watcher)
-        except BaseException:
-            tree.remove()
-            raise
+        place = _prepared(tree, tree.repository.commit(branch), cwd, started.settings, watcher)
     else:  # killed, and its worktree is as it left it; or alive, and then this is refused
-        enter(tree, cwd.relative_to(root))
-        run = driver.reopen(journal, changes, watcher)
-    settle_in(tree, run)
-    return run
+        place = nullcontext(checkout_of(tree, cwd.relative_to(root)))
+    with place as checkout:
+        return driver.reopen(journal, given, Context(watcher, env=checkout.env, worktree=tree))

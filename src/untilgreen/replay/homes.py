@@ -19,60 +19,18 @@ openai-codex opencode-go opencode-zen openrouter qianfan qwen-portal sakana sili
 together umans venice vercel-ai-gateway vllm wafer-serverless xai xai-oauth xiaomi xiaomi-token-plan-ams
 xiaomi-token-plan-cn xiaomi-token-plan-sgp yolo-auto zai zenmux zhipu-coding-plan
 """
-
-
-def prepare(agent: str, home: Path, url: str) -> dict[str, str]:
-    """Write the agent's configuration under `home`, and return the variables to add to its environment."""
-    return {"pi": _pi, "omp": _omp, "claude": _claude, "codex": _codex, "builtin": _builtin}[agent](home, url)
-
-
-def _write(path: Path, content: object) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))  # JSON is also YAML
-
-
-def _models(url: str) -> object:
-    model = {"id": "replay", "contextWindow": 200_000, "maxTokens": 8000, "cost": PRICES}
-    provider = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": KEY, "models": [model]}
-    return {"providers": {"replay": provider}}
-
-
-def _pi(home: Path, url: str) -> dict[str, str]:
-    folder = home / ".pi" / "agent"
-    _write(folder / "models.json", _models(url))
-    _write(folder / "settings.json", {"defaultProvider": "replay", "defaultModel": "replay"})
-    return {"PI_CODING_AGENT_DIR": str(folder), "PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1"}
-
-
-def _omp(home: Path, url: str) -> dict[str, str]:
-    config = {
-        "modelRoles": {"default": "replay/replay"},
-        "disabledProviders": _OMP_PROVIDERS.split(),
-        "startup": {"checkUpdate": False, "setupWizard": False},
-        "marketplace": {"autoUpdate": "off"},
-        "dev": {"autoqa": False},
-        "power": {"sleepPrevention": "off"},
-    }
-    _write(home / ".omp" / "agent" / "models.yml", _models(url))
-    _write(home / ".omp" / "agent" / "config.yml", config)
-    return {"AWS_EC2_METADATA_DISABLED": "true", "OTEL_SDK_DISABLED": "true"}
-
-
-def _claude(home: Path, url: str) -> dict[str, str]:
-    return {
-        "ANTHROPIC_BASE_URL": url,
-        "ANTHROPIC_API_KEY": KEY,
-        "ANTHROPIC_MODEL": CLAUDE_MODEL,
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-        "DISABLE_TELEMETRY": "1",
-        "DISABLE_ERROR_REPORTING": "1",
-        "DISABLE_AUTOUPDATER": "1",
-    }
-
-
-def _codex(home: Path, url: str) -> dict[str, str]:
-    config = f"""\
-model = "{CODEX_MODEL}"
+_OMP_CONFIG = {
+    "modelRoles": {"default": "replay/replay"},
+    "disabledProviders": _OMP_PROVIDERS.split(),
+    "startup": {"checkUpdate": False, "setupWizard": False},
+    "marketplace": {"autoUpdate": "off"},
+    "dev": {"autoqa": False},
+    "power": {"sleepPrevention": "off"},
+}
+_CLAUDE_OFF = ("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER")
+_CLAUDE_OFFLINE = dict.fromkeys(("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", *_CLAUDE_OFF), "1")
+_CODEX_CONFIG = """\
+model = "{model}"
 model_provider = "replay"
 web_search = "disabled"
 check_for_update_on_startup = false
@@ -87,15 +45,37 @@ base_url = "{url}/v1"
 env_key = "REPLAY_API_KEY"
 wire_api = "responses"
 """
-    _write(home / ".codex" / "config.toml", config)
-    return {"REPLAY_API_KEY": KEY}
 
 
-def _builtin(home: Path, url: str) -> dict[str, str]:
-    return {
-        "OPENAI_BASE_URL": f"{url}/v1",
-        "OPENAI_API_KEY": KEY,
-        "ANTHROPIC_BASE_URL": url,
-        "ANTHROPIC_API_KEY": KEY,
-        "LOOP_MODEL": "openai/replay",
-    }
+def prepare(agent: str, home: Path, url: str) -> dict[str, str]:
+    """Write the agent's configuration under `home`, and return the variables to add to its environment."""
+    anthropic = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY}
+    match agent:
+        case "pi":
+            folder = home / ".pi" / "agent"
+            _write(folder / "models.json", _models(url))
+            _write(folder / "settings.json", {"defaultProvider": "replay", "defaultModel": "replay"})
+            return {"PI_CODING_AGENT_DIR": str(folder), "PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1"}
+        case "omp":
+            _write(home / ".omp" / "agent" / "models.yml", _models(url))
+            _write(home / ".omp" / "agent" / "config.yml", _OMP_CONFIG)
+            return {"AWS_EC2_METADATA_DISABLED": "true", "OTEL_SDK_DISABLED": "true"}
+        case "claude":
+            return {**anthropic, "ANTHROPIC_MODEL": CLAUDE_MODEL, **_CLAUDE_OFFLINE}
+        case "codex":
+            _write(home / ".codex" / "config.toml", _CODEX_CONFIG.format(model=CODEX_MODEL, url=url))
+            return {"REPLAY_API_KEY": KEY}
+        case "builtin":
+            return {**anthropic, "OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, "LOOP_MODEL": "openai/replay"}
+    raise KeyError(agent)
+
+
+def _write(path: Path, content: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))  # JSON is also YAML
+
+
+def _models(url: str) -> object:
+    model = {"id": "replay", "contextWindow": 200_000, "maxTokens": 8000, "cost": PRICES}
+    provider = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": KEY, "models": [model]}
+    return {"providers": {"replay": provider}}

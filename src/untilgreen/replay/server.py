@@ -23,7 +23,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
 from typing import Any
 
-from untilgreen.core.usage import Usage
+from untilgreen.core import Usage
 from untilgreen.replay import wire
 
 Step = Mapping[str, Any]

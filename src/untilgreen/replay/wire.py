@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -137,11 +137,7 @@ def openai_response(answer: Answer) -> Encoded:
     ]
 
 
-ENCODERS: dict[str, Callable[[Answer], Encoded]] = {
-    "completions": chat_completion,
-    "messages": anthropic_message,
-    "responses": openai_response,
-}
+ENCODERS = {"completions": chat_completion, "messages": anthropic_message, "responses": openai_response}
 
 
 def event_stream(events: list[Json]) -> str:

@@ -1,21 +1,27 @@
-"""The ways to start a command: on pipes, or on a pseudo-terminal."""
+"""The only module that starts a process. Commands of the user's come here through Checkout.spawn."""
 
+import fcntl
 import os
 import re
-import subprocess
-import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import struct
+import termios
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from io import FileIO
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from subprocess import DEVNULL, PIPE, STDOUT, Popen, TimeoutExpired
+from typing import IO, Any, NamedTuple, Protocol, TextIO
 
 
 class Command(NamedTuple):
     argv: Sequence[str]
-    cwd: Path
-    env: Mapping[str, str]
+    timeout: float
+    env: Mapping[str, str] | None = None
     stdin: bytes = b""
     pty: bool = False
+    spare: bool = False  # leave its children alive once it has finished
+    enough: Callable[[], bool] = lambda: False  # ends it early
 
 
 def shell(line: str) -> list[str]:
@@ -23,57 +29,53 @@ def shell(line: str) -> list[str]:
 
 
 class Child(Protocol):
-    pid: int | None
+    pid: int | None = None
     outputs: list[int]  # stdout, then stderr where it is kept apart
 
     def feed(self) -> int | None:
         """Write as much input as fits. Returns the descriptor to wait on, or None when all is written."""
+        return None
 
     def wait(self, seconds: float) -> int | None:
-        """The exit status (minus the signal that killed it), or None while it runs."""
+        """Give the exit status (minus the signal that killed it), or None while it runs."""
 
-    def close(self) -> None: ...
-
-
-def _write_some(descriptor: int, data: memoryview) -> memoryview:
-    try:
-        return data[os.write(descriptor, data[:65536]) :] if data else data
-    except BlockingIOError:
-        return data
-    except OSError:  # it does not read its input
-        return data[:0]
+    def close(self) -> None:
+        return None
 
 
-class PipeChild:
-    def __init__(self, command: Command, split_stderr: bool) -> None:
+class Process:
+    def __init__(self, command: Command, cwd: Path, env: Mapping[str, str], outputs: int) -> None:
         # In a session of its own, Ctrl-C reaches only us, and we end it with a signal that it cleans up on.
-        self._process = subprocess.Popen(
-            command.argv,
-            cwd=command.cwd,
-            env=command.env,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE if split_stderr else subprocess.STDOUT,
-            start_new_session=True,
-        )
-        assert self._process.stdin
-        self._stdin = self._process.stdin
-        self._unwritten = memoryview(command.stdin)
-        self._pipes = [pipe for pipe in (self._process.stdout, self._process.stderr) if pipe]
+        start = partial(Popen, command.argv, bufsize=0, cwd=cwd, env=env, start_new_session=True)
+        ends: list[IO[Any] | None]  # its stdin, then its outputs
+        if command.pty:
+            ours, theirs = os.openpty()
+            ends = [FileIO(os.dup(ours), "w"), FileIO(ours)]
+            with FileIO(theirs) as terminal:
+                self._process = start(stdin=terminal, stdout=terminal, stderr=terminal, preexec_fn=_take_terminal)
+        else:
+            self._process = start(stdin=PIPE, stdout=PIPE, stderr=PIPE if outputs > 1 else STDOUT)
+            ends = [self._process.stdin, self._process.stdout, self._process.stderr]
+        self._stdin, *self._pipes = filter(None, ends)
+        self._unwritten = bytearray(_as_typed(command.stdin) if command.pty else command.stdin)
         self.pid: int | None = self._process.pid
         self.outputs = [pipe.fileno() for pipe in self._pipes]
         os.set_blocking(self._stdin.fileno(), False)
 
     def feed(self) -> int | None:
         if self._unwritten:
-            self._unwritten = _write_some(self._stdin.fileno(), self._unwritten)
+            try:
+                written = self._stdin.write(self._unwritten) or 0  # None when nothing fits
+            except OSError:  # it does not read its input
+                written = len(self._unwritten)
+            del self._unwritten[:written]
         if self._unwritten:
             return self._stdin.fileno()
         self._stdin.close()
         return None
 
     def wait(self, seconds: float) -> int | None:
-        with suppress(subprocess.TimeoutExpired):
+        with suppress(TimeoutExpired):
             return self._process.wait(seconds)
         return None
 
@@ -82,35 +84,57 @@ class PipeChild:
             pipe.close()
 
 
-class TerminalChild:
-    def __init__(self, command: Command) -> None:
-        import pexpect
-
-        program, *args = command.argv
-        self._terminal = pexpect.spawn(
-            program, args, cwd=str(command.cwd), env=dict(command.env), echo=False, dimensions=(50, 200)
-        )
-        self._unwritten = memoryview(_as_typed(command.stdin))
-        self.pid: int | None = self._terminal.pid
-        self.outputs = [self._terminal.child_fd]
-
-    def feed(self) -> int | None:
-        self._unwritten = _write_some(self._terminal.child_fd, self._unwritten)
-        return self._terminal.child_fd if self._unwritten else None
-
-    def wait(self, seconds: float) -> int | None:
-        if self._terminal.isalive():
-            time.sleep(min(seconds, 0.005))
-            return None
-        return -self._terminal.signalstatus if self._terminal.signalstatus else self._terminal.exitstatus
-
-    def close(self) -> None:
-        self._terminal.close()
+def _take_terminal() -> None:
+    """Make stdin the controlling terminal of this new session, with 50 rows, 200 columns and no echo."""
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", 50, 200, 0, 0))
+    modes = termios.tcgetattr(0)
+    modes[3] &= ~termios.ECHO
+    termios.tcsetattr(0, termios.TCSANOW, modes)
 
 
 def _as_typed(text: bytes) -> bytes:
-    """A terminal obeys control characters and drops the end of a long line: quote them, and flush with ^D."""
+    """Quote control characters and flush long lines with ^D: a terminal would obey those, and cut these."""
     if not text:
         return text
     flushed = re.sub(rb"([^\n]{400})(?=[^\n])", b"\\1\xff", text.rstrip(b"\n"))  # 0xff is never part of UTF-8
     return re.sub(rb"[\x00-\x08\x0b-\x1f\x7f]", b"\x16\\g<0>", flushed).replace(b"\xff", b"\x04") + b"\n\x04"
+
+
+@contextmanager
+def tool(argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None) -> Iterator[Popen[bytes]]:
+    """Start a tool of our own, such as git, on pipes. In its own session, Ctrl-C cannot cut a write in half."""
+    with Popen(argv, cwd=cwd, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True) as child:
+        try:
+            yield child
+        finally:
+            child.kill()  # nothing, once it has been waited for
+
+
+def keyboard() -> str | None:
+    """Name the terminal on stdin. A job in the background has none: it would take the keys meant for the shell."""
+    with suppress(OSError):
+        if os.tcgetpgrp(0) == os.getpgrp():
+            return os.ttyname(0)
+    return None
+
+
+def on_our_terminal(argv: Sequence[str], cwd: Path, env: Mapping[str, str], out: TextIO | None) -> Popen[bytes]:
+    return Popen(argv, cwd=cwd, env=env, stdout=out or DEVNULL)
+
+
+def keep_draining(descriptor: int) -> None:
+    """Read a spared server's output for as long as it lives, or it would die of SIGPIPE once we close it."""
+    os.set_blocking(descriptor, True)
+    Popen(["cat"], stdin=descriptor, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
+
+
+def fork(work: Callable[[], None]) -> int:
+    """Do the work in a copy of this process, which Ctrl-C does not reach. Returns its pid."""
+    if pid := os.fork():
+        return pid
+    try:
+        os.setsid()
+        work()
+    finally:
+        os._exit(0)  # the copy must never return into its parent's code

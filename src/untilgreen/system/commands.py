@@ -4,10 +4,12 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+
+from untilgreen.system import children
 
 _OPERATORS = set("();<>|&\n")
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "source", ".")
@@ -72,16 +74,15 @@ def _program_problem(name: str, args: list[str], cwd: Path) -> str | None:
 
 
 def _syntax_error(line: str) -> str | None:
-    parsed = subprocess.run(["/bin/sh", "-n", "-c", line], capture_output=True, text=True, errors="replace")
-    return f"the shell cannot read it ({parsed.stderr.strip()}). Check its quotes." if parsed.returncode else None
+    with children.tool(["/bin/sh", "-n", "-c", line], Path("/")) as parsing:
+        complaint = parsing.communicate()[1].decode(errors="replace").strip()
+    return f"the shell cannot read it ({complaint}). Check its quotes." if parsing.returncode else None
 
 
 def _first_line(path: Path) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return file.readline(512)
-    except OSError:
-        return b""
+    with suppress(OSError), open(path, "rb") as file:
+        return file.readline(512)
+    return b""
 
 
 def _bad_first_line(name: str, first: bytes, cwd: Path) -> str | None:

@@ -1,40 +1,52 @@
-"""A run's files: the append-only journal, and the folders beside it."""
+"""A job's files: the append-only journal of its events, and the folders beside it."""
 
 import fcntl
 import json
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from untilgreen import __version__
-from untilgreen.core.errors import UsageError
-from untilgreen.core.records import FORMAT, Record
-from untilgreen.core.state import State, fold
+import msgspec
+from msgspec.structs import replace
+
+from untilgreen.core import FORMAT, UsageError, flow, state
+from untilgreen.core.events import RUN_EVENTS, Began, Event, Resumed, Retasked, Started
+from untilgreen.core.flow import FLOW_EVENTS, FLOW_KINDS, FlowResumed, FlowStarted
 from untilgreen.system import places
+from untilgreen.system.processes import Identity
 from untilgreen.system.secrets import mask_text, unmask
 from untilgreen.system.workspace import Workspace
 
-_CACHE_AFTER_RECORDS = 100
 _RUN_ID = r"\w[\w.-]{0,100}"
-# Only free text is masked: a hash or a name that happens to hold a secret's value must stay usable.
-_FREE_TEXT = ("settings", "nodes", "arms", "label", "prompt", "text", "reason", "extras")
-_FREE_TEXT += ("error", "denied", "blocked", "leftovers", "failure", "dodged", "objection")  # type: ignore[assignment]
+_OF_RUNS, _OF_FLOWS = ({kind.__struct_config__.tag: kind for kind in kinds} for kinds in (RUN_EVENTS, FLOW_EVENTS))
+Step = dict[str, Any]  # a request, a tool call or a message of an agent's
+E = TypeVar("E", bound=Event)
 
 
 def new_run_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
 
 
-def _each_text(value: object, change: Callable[[str], str]) -> Any:
+def _with_free_text(value: Any, change: Callable[[str], str], is_free: bool = False) -> Any:
+    """Apply `change` to every text in the fields that are declared as free text, at any depth."""
+    if isinstance(value, msgspec.Struct):
+        declared, fields = getattr(value, "free_text", ()), msgspec.structs.asdict(value)
+        return replace(value, **{k: _with_free_text(v, change, is_free or k in declared) for k, v in fields.items()})
     if isinstance(value, dict):
-        return {key: _each_text(item, change) for key, item in value.items()}
+        return {key: _with_free_text(item, change, is_free) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_each_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
+        return tuple(_with_free_text(item, change, is_free) for item in value)
+    return change(value) if is_free and isinstance(value, str) else value
+
+
+def as_typed(event: E) -> E:
+    """Give the task and the commands in an event their secrets back, so that they can be run."""
+    return _with_free_text(event, unmask) if isinstance(event, Began | Resumed | FlowResumed | Retasked) else event
 
 
 class Journal:
@@ -43,13 +55,15 @@ class Journal:
         self.folder = places.state_dir() / "runs" / run
         self.path = self.folder / "journal.jsonl"
         self.logs = places.state_dir() / "logs" / run  # the agent is pointed here, so it lies apart
+        self.outputs = self.logs / "outputs"  # of a flow's nodes
+        self.sessions = self.folder / "sessions"  # the agents' conversations
         self.stop_request = self.folder / "stop"
         self.process_note = self.folder / "process"
         self._writer: int | None = None
 
     @classmethod
     def find(cls, workspace: Workspace, run: str | None = None) -> "Journal":
-        """The named run, or the workspace's latest."""
+        """Find the named run, or the workspace's latest."""
         if run is not None and not (re.fullmatch(_RUN_ID, run) and cls(run).path.exists()):
             raise UsageError(f"There is no run {run}. `loop status --all` lists them.")
         for journal in map(cls, [run] if run else reversed(workspace.runs())):
@@ -59,7 +73,7 @@ class Journal:
 
     @classmethod
     def at(cls, path: Path) -> "Journal":
-        """For reading a journal file wherever it lies, such as one from another machine."""
+        """Open a journal file for reading wherever it lies, such as one from another machine."""
         with suppress(ValueError, KeyError, TypeError), open(path, "rb") as file:
             first = json.loads(file.readline().decode())
             if first["type"] == "started" and re.fullmatch(_RUN_ID, first["run"]):
@@ -73,77 +87,86 @@ class Journal:
 
     # Reading takes no lock
 
-    def read_from(self, offset: int = 0) -> tuple[list[Record], int]:
-        """The whole records from there on, and where they end. A last line without its LF was cut, and is left."""
+    @cached_property
+    def started(self) -> Started | FlowStarted:
+        """The first event, which says how to read the rest."""
+        with open(self.path, "rb") as file:
+            line = file.readline()
+        if not line.endswith(b"\n"):
+            raise UsageError(f"{self.path} is empty. Start a new run.")
+        try:
+            record = json.loads(line)
+            if record["format"] > FORMAT:
+                raise UsageError(f"{self.path} was written by a newer untilgreen. Upgrade it.")
+            if record["kind"] in FLOW_KINDS:
+                return msgspec.convert(record, FlowStarted, strict=False)
+            return msgspec.convert(record, Started, strict=False)
+        except (ValueError, KeyError, TypeError) as error:
+            cure = "Copy it again, or start a new run."
+            raise UsageError(f"{self.path} is damaged at line 1 ({error}). {cure}") from None
+
+    @property
+    def is_flow(self) -> bool:
+        return isinstance(self.started, FlowStarted)
+
+    def read_from(self, offset: int = 0) -> tuple[list[Event], int]:
+        """Read the events from there on, and say where they end. A last line without its LF was cut, and is left."""
+        kinds, found = _OF_FLOWS if self.is_flow else _OF_RUNS, []
         with open(self.path, "rb") as file:
             file.seek(offset)
-            whole = file.read().rpartition(b"\n")[0]
-        records = []
-        for number, line in enumerate(whole.split(b"\n") if whole else (), 1):
+            *lines, cut = file.read().split(b"\n")
+            end = file.tell() - len(cut)
+        for number, line in enumerate(lines, 1):
             try:
                 record = json.loads(line)
-                record["type"], record["time"]
-            except (ValueError, KeyError, TypeError):
-                cure = "Delete that line to open the rest."
-                raise UsageError(f"{self.path} is damaged at line {number}. {cure}") from None
-            records.append(record)
-        if not offset and (not records or records[0].get("format", FORMAT + 1) > FORMAT):
-            cause = "was written by a newer untilgreen. Upgrade it" if records else "is empty. Start a new run"
-            raise UsageError(f"{self.path} {cause}.")
-        return records, offset + len(whole) + bool(whole)
+                kind = kinds.get(record["type"])
+                found.append(msgspec.convert(record, kind, strict=False) if kind else Event(time=float(record["time"])))
+            except (ValueError, KeyError, TypeError) as error:
+                cure = "Copy the file again, or delete that line to open the rest."
+                raise UsageError(f"{self.path} is damaged at line {number} ({error}). {cure}") from None
+        return found, end
 
-    def records(self) -> list[Record]:
+    def events(self) -> list[Event]:
         return self.read_from()[0]
 
-    def started(self) -> Record:
-        """The first record, without reading the rest."""
-        with suppress(ValueError, KeyError, TypeError), open(self.path, "rb") as file:
-            first: Record = json.loads(file.readline())
-            if first["format"] <= FORMAT:
-                return first
-        return self.records()[0]  # which says what is wrong
+    def state(self) -> state.State:
+        return state.fold(self.events())
 
-    def steps(self, number: int, purpose: str = "agent") -> list[Record]:
-        """The requests, tool calls and messages of one call, less any that the log's cap cut."""
+    def flow_state(self) -> flow.FlowState:
+        return flow.fold(self.events())
+
+    def is_live(self) -> bool:
+        """Whether its runner is alive. Ask before reading the state: it may end between the two looks."""
+        if self.is_flow:
+            return Identity(*self.flow_state().owner).alive()
+        return Workspace(Path(self.started.root)).is_held_by(self.run)
+
+    def steps(self, rounds: Iterable[int], purpose: str = "agent") -> list[Step]:
+        """Read the requests, tool calls and messages of these rounds, less any that the log's cap cut."""
         found = []
-        with suppress(FileNotFoundError), open(self.round_folder(number) / purpose / "steps.jsonl", "rb") as file:
-            for line in file:
-                with suppress(ValueError):
-                    found.append(json.loads(line))
+        for number in rounds:
+            with suppress(FileNotFoundError), open(self.round_folder(number) / purpose / "steps.jsonl", "rb") as file:
+                for line in file:
+                    with suppress(ValueError):
+                        found.append(json.loads(line))
         return [step for step in found if isinstance(step, dict) and "kind" in step]
 
-    def state(self) -> State:
-        """The journal folded. A long one leaves a disposable cache, so that round 1,000 opens as fast as round 10."""
-        cache, version = self.folder / "fold.cache", (__version__, State._fields)
-        state, offset = State(), 0
-        if cache.exists():
-            import pickle
+    # Writing: one job at a time
 
-            with suppress(Exception):  # any fault in a cache only means reading it all
-                cached_version, cached, size = pickle.loads(cache.read_bytes())
-                if cached_version == version and size <= self.path.stat().st_size:
-                    state, offset = cached, size
-        records, end = self.read_from(offset)
-        state = fold(records, state)
-        if len(records) > _CACHE_AFTER_RECORDS:
-            import pickle
-
-            with suppress(OSError):
-                places.write_whole(cache, pickle.dumps((version, state, end)))
-        return state
-
-    # Writing: one process at a time
-
-    def acquire(self) -> bool:
-        """Become the writer, unless another process is."""
-        places.private_folder("runs", self.run)
+    def acquire(self, patience: float = 0) -> bool:
+        """Become the writer, unless another process stays that for `patience` seconds."""
+        places.private_folder("runs", self.run, "sessions")
         places.private_folder("logs", self.run)
         descriptor = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(descriptor)
-            return False
+        deadline = time.monotonic() + patience
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            if time.monotonic() >= deadline:
+                os.close(descriptor)
+                return False
+            time.sleep(0.02)
         self._writer = descriptor
         self._drop_cut_line(descriptor)
         return True
@@ -153,29 +176,22 @@ class Journal:
         if size and os.pread(descriptor, 1, size - 1) != b"\n":
             os.ftruncate(descriptor, self.path.read_bytes().rfind(b"\n") + 1)
 
-    def append(self, kind: str, /, **fields: object) -> Record:
+    def append(self, event: E) -> E:
+        """Write the event, stamped and masked, and return it as a reader will find it."""
         assert self._writer is not None
-        record = {"type": kind, "time": round(time.time(), 3), **fields}
-        masked = {key: _each_text(value, mask_text) if key in _FREE_TEXT else value for key, value in record.items()}
-        line = json.dumps(masked, separators=(",", ":")).encode() + b"\n"
+        record = msgspec.to_builtins(_with_free_text(event, mask_text)) | {"time": round(time.time(), 3)}
+        written = msgspec.convert(record, type(event), strict=False)  # a line that cannot be read is never written
+        # msgspec's own JSON cannot hold the name of a file that is not UTF-8.
+        line = json.dumps(record, separators=(",", ":")).encode() + b"\n"
         try:
             while line:
                 line = line[os.write(self._writer, line) :]
         except OSError as error:
             self._drop_cut_line(self._writer)
             raise OSError(error.errno, error.strerror, str(self.path)) from None
-        return masked
-
-    def beat(self) -> None:
-        """The file's mtime tells a successor how long this runner lived."""
-        os.utime(self.path)
+        return written
 
     def close(self) -> None:
         if self._writer is not None:
             os.close(self._writer)
             self._writer = None
-
-
-def with_secrets(state: State) -> State:
-    """The state with the task and the commands as they were typed, for running them."""
-    return state._replace(settings=state.settings.updated(_each_text(state.settings.to_json(), unmask)))

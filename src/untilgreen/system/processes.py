@@ -4,15 +4,16 @@ A process is the command's if it descends from it, shares its OS session or carr
 environment variable unique to that launch. psutil signals by pid and start time, so a reused pid is safe.
 """
 
+import ctypes
 import os
 import signal
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    import psutil
+import psutil
 
 GRACE_SECONDS = 2.0
 _PID_REUSE_SECONDS = 2.0  # in less time than this, a pid seen before the launch is still the same process
@@ -32,7 +33,7 @@ class Identity(NamedTuple):
 
 
 def _start_time(pid: int) -> float | None:
-    """None for a process that is gone or a zombie."""
+    """Tell when a process started; None if it is gone or a zombie."""
     if sys.platform == "linux":
         # Ticks since boot. psutil turns them into a date, which moves whenever the clock is set.
         try:
@@ -41,20 +42,10 @@ def _start_time(pid: int) -> float | None:
             return None if fields[0] == b"Z" else float(fields[19])
         except (OSError, IndexError):
             return None
-    import psutil
-
     with suppress(psutil.Error):
         process = psutil.Process(pid)
         return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
     return None
-
-
-def _pids() -> set[int]:
-    if sys.platform == "linux":  # importing psutil costs more than a whole round that leaves nothing behind
-        return {int(name) for name in os.listdir("/proc") if name.isdigit()}
-    import psutil
-
-    return set(psutil.pids())
 
 
 def adopt_orphans() -> None:
@@ -64,9 +55,7 @@ def adopt_orphans() -> None:
     """
     global _adopting
     if sys.platform == "linux":
-        with suppress(ImportError, OSError, AttributeError):
-            import ctypes
-
+        with suppress(OSError, AttributeError):
             set_child_subreaper = 36
             _adopting = ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0) == 0
 
@@ -86,26 +75,16 @@ class Family:
         self.marker = marker
         self.leader = leader
         self._earlier = earlier
-        self._before = set() if earlier else _pids()
+        self._before = set() if earlier else set(psutil.pids())
         self._since = time.time()
         self._known: set[psutil.Process] = set()
 
-    def members(self) -> "list[psutil.Process]":
-        """The living ones. Those found stay known, even after their parent has gone."""
-        recent = time.time() - self._since < _PID_REUSE_SECONDS
-        pids = _pids() - {os.getpid()} - (self._before if recent else set())
-        if not pids:
-            return []
-        import psutil
-
+    def members(self) -> list[psutil.Process]:
+        """List the living ones. Those found stay known, even after their parent has gone."""
         children: dict[int, list[psutil.Process]] = {}
         found = []
-        for pid in pids:
+        for process in self._newcomers():
             with suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                old = pid in self._before and process.create_time() < self._since + _PID_REUSE_SECONDS
-                if old or process.status() == psutil.STATUS_ZOMBIE:
-                    continue
                 children.setdefault(process.ppid(), []).append(process)
                 if process in self._known or self._belongs(process):
                     found.append(process)
@@ -114,9 +93,18 @@ class Family:
         self._known = set(found)
         return found
 
-    def _belongs(self, process: "psutil.Process") -> bool:
-        import psutil
+    def _newcomers(self) -> Iterator[psutil.Process]:
+        """Yield the living processes that were not there before the launch."""
+        reusable_at = self._since + _PID_REUSE_SECONDS
+        surely_old = self._before if time.time() < reusable_at else set()
+        for pid in set(psutil.pids()) - {os.getpid()} - surely_old:
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                is_old = pid in self._before and process.create_time() < reusable_at
+                if not is_old and process.status() != psutil.STATUS_ZOMBIE:
+                    yield process
 
+    def _belongs(self, process: psutil.Process) -> bool:
         # For an earlier launch the session's number may since have gone to a stranger.
         if self.leader and os.getsid(process.pid) == self.leader.pid and (not self._earlier or self.leader.alive()):
             return True
@@ -132,8 +120,6 @@ class Family:
         ended: dict[int, str] = {}
         kill_at = time.monotonic() + GRACE_SECONDS
         while alive := [process for process in self.members() if not only_leader or process.pid == leader]:
-            import psutil
-
             overdue = time.monotonic() - kill_at
             if overdue > GRACE_SECONDS:  # another user's, or stuck in the kernel
                 ended.update({process.pid: f"{ended.get(process.pid, '')} (would not end)" for process in alive})

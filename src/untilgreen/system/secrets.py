@@ -6,7 +6,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from untilgreen.system.places import launcher, write_whole
+from untilgreen.system.places import write_whole
 
 SHORTEST_SECRET = 8  # masking `1` or `true` would ruin every log
 _WORDS = ("KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "PASSPHRASE", "CREDENTIAL", "PAT", "DSN")
@@ -25,12 +25,6 @@ def is_secret(name: str) -> bool:
 
 def is_model_key(name: str) -> bool:
     return is_secret(name) and name.upper().startswith(_MODEL_PROVIDERS)
-
-
-def check_environment(hide_keys: bool) -> dict[str, str]:
-    """What a check inherits."""
-    kept = {name: value for name, value in os.environ.items() if not (hide_keys and is_model_key(name))}
-    return {**kept, "LOOP_BIN": launcher()}
 
 
 @cache
@@ -56,7 +50,6 @@ def mask_text(text: str) -> str:
 
 
 def mask_files(folder: Path) -> None:
-    """Mask the JSON files that an agent wrote by itself."""
     if not _replacements():
         return
     for path in folder.rglob("*.json*"):

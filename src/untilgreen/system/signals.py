@@ -4,7 +4,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from untilgreen.core.errors import Interrupted
+from untilgreen.core import Interrupted
 
 _pending: list[Interrupted] = []
 _at_once = False
@@ -17,13 +17,9 @@ def install() -> None:
 
 
 def _on_signal(number: int) -> None:
-    request(Interrupted(number))
+    _pending.append(Interrupted(number))
     if _at_once:
         raise_if_requested()
-
-
-def request(interruption: Interrupted) -> None:
-    _pending.append(interruption)
 
 
 def forget() -> None:
@@ -50,10 +46,10 @@ def _acting(at_once: bool) -> Iterator[None]:
 
 
 def interruptible() -> AbstractContextManager[None]:
-    """For work that blocks and can be dropped anywhere: a signal raises Interrupted at once."""
+    """Mark work that blocks and can be dropped anywhere: a signal raises Interrupted at once."""
     return _acting(at_once=True)
 
 
 def deferred() -> AbstractContextManager[None]:
-    """For work that must stay whole: a signal waits for the next raise_if_requested()."""
+    """Mark work that must stay whole: a signal waits for the next raise_if_requested()."""
     return _acting(at_once=False)

@@ -6,21 +6,20 @@ outlives anything that an agent does to them.
 
 import os
 import stat
-import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from untilgreen.system import places
-from untilgreen.system.git import GitError, environment, git, git_side_by_side, git_try, joined, names
+from untilgreen.core import Entries, Entry
+from untilgreen.system import children, places
+from untilgreen.system.git import GitError, environment, git, git_try, joined, names
 from untilgreen.system.workspace import Workspace, is_repository
 
 LARGEST_FILE_BYTES = 100 * 2**20
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 LINK, EXECUTABLE, REGULAR = "120000", "100755", "100644"
 CACHES = ("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", "node_modules/", ".venv/")
-_LARGE_INDEX_BYTES = 300_000  # about 3,000 files: from there on, two scans at once are worth a second process
+_PATHS_IN_A_COMMAND = 200
 _STORE_FILES = {
     "config": "[core]\nrepositoryformatversion = 0\nfilemode = true\nsymlinks = true\nautocrlf = false\n"
     "ignorecase = false\nignorestat = false\ntrustctime = true\ncheckstat = default\nfsmonitor = false\n"
@@ -32,11 +31,6 @@ _STORE_FILES = {
 }
 
 
-class Entry(NamedTuple):
-    mode: str
-    blob: str
-
-
 class Snapshots:
     def __init__(self, workspace: Workspace) -> None:
         self.root = workspace.root
@@ -45,13 +39,12 @@ class Snapshots:
         self._workspace = workspace
         self._env = {**environment(), "GIT_DIR": str(self.store), "GIT_WORK_TREE": str(self.root)}
         self._latest = self.store / "latest"  # the tree that the store's index holds
-        self._last_step: tuple[str, str, list[str]] = ("", "", [])
 
     def _git(self, *args: str, stdin: bytes = b"") -> bytes:
         return git(self.root, *args, stdin=stdin, env=self._env)
 
     def prepare(self) -> None:
-        """Only for the holder of the workspace's claim."""
+        """Make the store ready for writing. Only for whoever has the workspace to itself."""
         if not (self.store / "HEAD").exists():
             self._workspace.prepared()
             for folder in ("objects", "refs", "info"):
@@ -72,8 +65,7 @@ class Snapshots:
 
     def _take(self, also: list[str]) -> str:
         before = self._latest.read_text() if self._latest.exists() else ""
-        listed = self._modified_or_new()
-        kept, dropped = self._sorted_out([*listed, *also])
+        kept, dropped = self._sorted_out([*self._modified_or_new(), *also])
         if before and not kept and not dropped:
             return before
         self._latest.unlink(missing_ok=True)
@@ -84,49 +76,52 @@ class Snapshots:
             self._git(*one_pack, "update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=joined(kept))
         tree = self._git("write-tree", "--missing-ok").decode().strip()
         places.write_whole(self._latest, tree.encode())
-        if not dropped and kept == sorted(listed) and not any(os.path.islink(self.root / path) for path in kept):
-            self._last_step = (before, tree, kept)
         return tree
 
     def _modified_or_new(self) -> list[str]:
-        exclude, index = self.root / ".git" / "info" / "exclude", self.store / "index"
+        exclude = self.root / ".git" / "info" / "exclude"
         own_excludes = [f"--exclude-from={exclude}"] if os.path.isfile(exclude) else []
-        modified, new = ["ls-files", "-zm"], ["ls-files", "-zo", "--exclude-standard", *own_excludes]
-        if index.exists() and index.stat().st_size > _LARGE_INDEX_BYTES:
-            return names(b"".join(git_side_by_side(self.root, modified, new, env=self._env)))
-        return names(self._git(*new, "-m"))
+        # In a large tree these two scans are most of a round's own time, so they run side by side.
+        with children.tool(["git", "ls-files", "-zm"], self.root, self._env) as scan:
+            new, modified = self._git("ls-files", "-zo", "--exclude-standard", *own_excludes), scan.communicate()[0]
+        return names(new + (self._git("ls-files", "-zm") if scan.returncode else modified))  # which raises the error
 
     def _sorted_out(self, paths: list[str]) -> tuple[list[str], list[str]]:
-        """The paths to store, and those to take out of the index."""
-        kept, dropped = set(), set()
+        """Split the paths into those to store and those to take out of the index."""
+        modes = {path: self._mode(path) for path in self._with_nested(paths)}
+        links = tuple(f"{path}/" for path, mode in modes.items() if mode == LINK)
+        kept = [path for path, mode in modes.items() if mode and not path.startswith(links)]
+        others = {path for path, mode in modes.items() if not mode}
+        unstorable = {path for path in others if os.path.isfile(self.root / path)}
+        self.left_out |= unstorable
+        return sorted(kept), sorted(others - unstorable)
+
+    def _with_nested(self, paths: Iterable[str]) -> Iterator[str]:
+        """Replace each submodule or other repository, which git lists as a folder, by its files."""
         for path in paths:
-            if path.endswith("/"):  # a submodule or another repository: its files count like any others
+            if path.endswith("/"):
                 inside = git_try(self.root / path, "ls-files", "-zco", "--exclude-standard") or ""
-                paths.extend(path + name for name in inside.split("\0")[:-1])
-                continue
-            full = os.path.join(self.root, path)
-            try:
-                info = os.lstat(full)
-            except OSError:
-                dropped.add(path)
-                continue
-            if stat.S_ISLNK(info.st_mode):
-                kept.add(path)
-            elif not stat.S_ISREG(info.st_mode):
-                dropped.add(path)
-            elif info.st_size <= LARGEST_FILE_BYTES and os.access(full, os.R_OK):
-                kept.add(path)
+                yield from self._with_nested(path + name for name in inside.split("\0")[:-1])
             else:
-                self.left_out.add(path)
-        links = tuple(f"{path}/" for path in kept if os.path.islink(os.path.join(self.root, path)))
-        return sorted(path for path in kept if not path.startswith(links)), sorted(dropped)
+                yield path
+
+    def _mode(self, path: str) -> str | None:
+        """Tell the mode that a path would be stored with. None if it is no file, too large or unreadable."""
+        full = os.path.join(self.root, path)
+        with suppress(OSError):
+            info = os.lstat(full)
+            if stat.S_ISLNK(info.st_mode):
+                return LINK
+            if stat.S_ISREG(info.st_mode) and info.st_size <= LARGEST_FILE_BYTES and os.access(full, os.R_OK):
+                return EXECUTABLE if info.st_mode & stat.S_IXUSR else REGULAR
+        return None
 
     def ignored_but_tracked(self) -> list[str]:
         listed = git_try(self.root, "ls-files", "-zci", "--exclude-standard") if is_repository(self.root) else None
         return (listed or "").split("\0")[:-1]
 
     def unseen(self, patterns: Iterable[str], skipped: Iterable[str]) -> list[str]:
-        """Files that match a gitignore-style pattern and are in no snapshot, whatever the project ignores."""
+        """List the files that match a gitignore-style pattern and are in no snapshot, whatever the project ignores."""
         rules = ["*", "!*/", *(f"!{pattern}" for pattern in patterns), *skipped]
         if places.state_dir().is_relative_to(self.root):
             rules.append(f"/{places.state_dir().relative_to(self.root)}/")
@@ -135,22 +130,13 @@ class Snapshots:
 
     # Comparing
 
-    def changed(self, before: str, after: str) -> list[str]:
-        return (
-            self._last_step[2]
-            if self._last_step[:2] == (before, after) and before != after
-            else list(self.changes(before, after))
-        )
-
     def changes(self, before: str, after: str) -> dict[str, tuple[Entry | None, Entry | None]]:
         fields = names(self._git("diff-tree", "-r", "-z", "--no-renames", before, after)) if before != after else []
         found = {}
         for header, path in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode, old, new, _ = header[1:].split()
-            found[path] = (
-                Entry(old_mode, old) if int(old_mode) else None,
-                Entry(new_mode, new) if int(new_mode) else None,
-            )
+            was = Entry(old_mode, old) if int(old_mode) else None
+            found[path] = was, Entry(new_mode, new) if int(new_mode) else None
         return found
 
     def diff(self, before: str, after: str, paths: Sequence[str] = (), binary: bool = False) -> bytes:
@@ -167,45 +153,21 @@ class Snapshots:
     def has(self, tree: str, path: str) -> bool:
         return bool(self._git("ls-tree", tree, "--", path))
 
-    def keep(self, mode: str, content: bytes) -> Entry:
-        """Store one file's bytes."""
-        from hashlib import sha1
+    def store_bytes(self, mode: str, content: bytes) -> Entry:
+        return Entry(mode, self._git("hash-object", "-w", "--stdin", stdin=content).decode().strip())
 
-        body = b"blob %d\0%s" % (len(content), content)
-        blob = sha1(body, usedforsecurity=False).hexdigest()
-        path = self.store / "objects" / blob[:2] / blob[2:]
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            places.write_whole(path, zlib.compress(body, 1))
-        return Entry(mode, blob)
-
-    def merged(self, ours: Entry, base: Entry, theirs: Entry) -> Entry | None:
-        """Ours, with what theirs changed in the base. None if the two collide."""
-        files = [self.store / f"merging-{side}" for side in ("ours", "base", "theirs")]
-        for file, entry in zip(files, (ours, base, theirs), strict=True):
-            file.write_bytes(self.read(entry))
-        try:
-            return self.keep(theirs.mode, self._git("merge-file", "-p", *map(str, files)))
-        except GitError:
-            return None
-        finally:
-            for file in files:
-                file.unlink()
-
-    def on_disk(self, path: str) -> Entry | None:
-        """Store the file as it is now. The path is absolute, or starts at the root."""
-        full = self.root / path
-        with suppress(OSError):
-            info = os.lstat(full)
-            if stat.S_ISLNK(info.st_mode):
-                return self.keep(LINK, os.fsencode(os.readlink(full)))
-            if not stat.S_ISREG(info.st_mode) or info.st_size > LARGEST_FILE_BYTES:
-                return None
-        try:
-            content = full.read_bytes()
-        except OSError:
-            return None
-        return self.keep(EXECUTABLE if info.st_mode & stat.S_IXUSR else REGULAR, content)
+    def store_files(self, paths: Iterable[str]) -> Entries:
+        """Store files as they are now. Each path is absolute, or starts at the root."""
+        modes = {path: self._mode(path) for path in paths}
+        stored: Entries = dict.fromkeys(modes)
+        regular = [path for path, mode in modes.items() if mode and mode != LINK]
+        for at in range(0, len(regular), _PATHS_IN_A_COMMAND):
+            some = regular[at : at + _PATHS_IN_A_COMMAND]
+            blobs = self._git("hash-object", "-w", "--no-filters", "--", *some).decode().split()
+            stored |= {path: Entry(modes[path] or REGULAR, blob) for path, blob in zip(some, blobs, strict=True)}
+        for path in (path for path, mode in modes.items() if mode == LINK):
+            stored[path] = self.store_bytes(LINK, os.fsencode(os.readlink(self.root / path)))
+        return stored
 
     # Other trees
 
@@ -219,7 +181,7 @@ class Snapshots:
         finally:
             index.unlink(missing_ok=True)
 
-    def tree_with(self, base: str, entries: Mapping[str, Entry | None]) -> str:
+    def tree_with(self, base: str, entries: Entries) -> str:
         lines = (f"{' '.join(entry or ('0', '0' * 40))}\t{path.lstrip('/')}" for path, entry in entries.items())
         with self._scratch_index(base) as env:
             git(self.store, "update-index", "-z", "--index-info", stdin=joined(lines), env=env)

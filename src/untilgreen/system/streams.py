@@ -11,8 +11,6 @@ LONGEST_LINE_BYTES = 4 * 2**20
 
 
 class Tail:
-    """The last `limit` bytes of a stream."""
-
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self.data = bytearray()

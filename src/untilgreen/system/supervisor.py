@@ -1,23 +1,23 @@
-"""Run one command at a time: stream its output, hold it to a deadline, and leave nothing of it alive."""
+"""Follow one command at a time: stream its output, hold it to a deadline, and leave nothing of it alive."""
 
 import json
 import math
 import os
 import select
-import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from untilgreen.core.errors import Blocked
 from untilgreen.system import signals
-from untilgreen.system.children import Child, Command, PipeChild, TerminalChild
+from untilgreen.system.children import Child, Command, keep_draining
 from untilgreen.system.processes import Family, Identity, bury_adopted
 
 TICK_SECONDS = 0.05
 Sink = Callable[[bytes], object]
+_Streams = dict[int, Sink]  # by descriptor
+Pulse = Callable[[], None]  # called on every tick; it may raise Interrupted
 
 
 class Exit(NamedTuple):
@@ -28,9 +28,11 @@ class Exit(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, name: str = "RUN", pulse: Callable[[], None] = lambda: None, note: Path | None = None) -> None:
-        """`pulse` is called on every tick and may raise Interrupted. `note` keeps the live launch, for a successor."""
-        self.deadline = math.inf  # on the monotonic clock, for all commands together
+    def __init__(
+        self, name: str = "RUN", pulse: Pulse = lambda: None, note: Path | None = None, deadline: float = math.inf
+    ) -> None:
+        """`note` keeps the live launch, for a successor. `deadline`, on the monotonic clock, is for all commands."""
+        self._deadline = deadline
         # The name differs from run to run, so that a loop inside a loop carries both markers.
         self._variable = "LOOP_TOKEN_" + name.replace("-", "_").upper()
         self._pulse = pulse
@@ -41,7 +43,7 @@ class Supervisor:
         self._pulse()
 
     def sleep(self, seconds: float) -> None:
-        until = min(time.monotonic() + seconds, self.deadline)
+        until = min(time.monotonic() + seconds, self._deadline)
         while (left := until - time.monotonic()) > 0:
             self.tick()
             time.sleep(min(left, TICK_SECONDS))
@@ -51,74 +53,56 @@ class Supervisor:
         self._write_note(marker, None)
         return marker
 
-    def run(
-        self,
-        command: Command,
-        timeout: float,
-        sinks: Sequence[Sink],
-        enough: Callable[[], bool] = lambda: False,
-        spare: bool = False,
-    ) -> Exit:
-        """One sink takes all output; two take stdout and stderr. `spare` leaves a finished command's children."""
-        self.tick()
-        if not os.path.isdir(command.cwd):
-            raise Blocked(f"The folder where commands run, {command.cwd}, is gone. Put it back, or start further up.")
-        with signals.deferred():
-            family = Family(self.new_marker())
-            command = command._replace(env={**command.env, family.marker[0]: family.marker[1]})
-            child: Child = TerminalChild(command) if command.pty else PipeChild(command, len(sinks) > 1)
-            return self.follow(child, family, timeout, sinks, enough, spare)
-
-    def follow(
-        self,
-        child: Child,
-        family: Family,
-        timeout: float,
-        sinks: Sequence[Sink],
-        enough: Callable[[], bool],
-        spare: bool,
-    ) -> Exit:
-        started = time.monotonic()
-        deadline = min(started + timeout, self.deadline)
-        next_census = started + 1
-        streams = dict(zip(child.outputs, sinks, strict=False))
+    def follow(self, child: Child, family: Family, command: Command, sinks: Sequence[Sink]) -> Exit:
+        started, streams = time.monotonic(), dict(zip(child.outputs, sinks, strict=False))
         code, timed_out, spared = None, False, False
         try:
-            if child.pid:
-                family.leader = Identity.of(child.pid)
-                self._write_note(family.marker, family.leader)
-            for descriptor in streams:
-                os.set_blocking(descriptor, False)
-            # The command's exit ends this, not the end of its output: a child may hold the pipe for ever.
-            while (code := child.wait(0 if streams else TICK_SECONDS)) is None and not enough():
-                if timed_out := time.monotonic() >= deadline:
-                    break
-                _pump(streams, child.feed(), TICK_SECONDS)
-                self.tick()
-                bury_adopted(but=child.pid)
-                if time.monotonic() > next_census:
-                    family.members()
-                    next_census = time.monotonic() + 2
-            spared = spare and not timed_out and (code is not None or child.pid is not None)
+            code, timed_out = self._wait(child, family, streams, command)
+            spared = command.spare and not timed_out and (code is not None or child.pid is not None)
         finally:
             seconds = time.monotonic() - started
             leftovers = family.end(only_leader=spared)
-            child.wait(1)
-            bury_adopted()
-            try:
-                for _ in range(64):  # bounded, because a spared child may never stop writing
-                    if not _pump(streams, None, 0):
-                        break
-                for descriptor in streams if spared else ():
-                    _keep_draining(descriptor)
-            finally:
-                child.close()
-                if self._note:
-                    self._note.unlink(missing_ok=True)
+            self._clear_up(child, streams, spared)
         return Exit(code, timed_out, seconds, leftovers)
 
+    def _wait(self, child: Child, family: Family, streams: _Streams, command: Command) -> tuple[int | None, bool]:
+        """Pass its output on until it exits. Returns its status, and whether it ran out of time instead."""
+        deadline = min(time.monotonic() + command.timeout, self._deadline)
+        if child.pid:
+            family.leader = Identity.of(child.pid)
+            self._write_note(family.marker, family.leader)
+        for descriptor in streams:
+            os.set_blocking(descriptor, False)
+        next_census = time.monotonic() + 1
+        # The command's exit ends this, not the end of its output: a child may hold the pipe for ever.
+        while (code := child.wait(0 if streams else TICK_SECONDS)) is None and not command.enough():
+            if time.monotonic() >= deadline:
+                return None, True
+            _pump(streams, child.feed(), TICK_SECONDS)
+            self.tick()
+            bury_adopted(but=child.pid)
+            if time.monotonic() > next_census:
+                family.members()
+                next_census = time.monotonic() + 2
+        return code, False
+
+    def _clear_up(self, child: Child, streams: _Streams, spared: bool) -> None:
+        child.wait(1)
+        bury_adopted()
+        try:
+            for _ in range(64):  # bounded, because a spared child may never stop writing
+                if not _pump(streams, None, 0):
+                    break
+            if spared:
+                for descriptor in streams:
+                    keep_draining(descriptor)
+        finally:
+            child.close()
+            if self._note:
+                self._note.unlink(missing_ok=True)
+
     def noted_family(self) -> Family | None:
-        """The launch that another process of this run noted and did not see to its end."""
+        """Find the launch that another process of this run noted and did not see to its end."""
         if self._note:
             with suppress(OSError, ValueError, IndexError):
                 name, value, leader = json.loads(self._note.read_bytes().splitlines()[-1])
@@ -140,7 +124,7 @@ class Supervisor:
                 note.write(json.dumps([*marker, leader]) + "\n")
 
 
-def _pump(streams: dict[int, Sink], writable: int | None, seconds: float) -> bool:
+def _pump(streams: _Streams, writable: int | None, seconds: float) -> bool:
     """Hand on what can be read within `seconds`, and drop the streams that have ended."""
     if not streams:
         return False
@@ -157,11 +141,3 @@ def _pump(streams: dict[int, Sink], writable: int | None, seconds: float) -> boo
         else:
             del streams[descriptor]
     return bool(ready)
-
-
-def _keep_draining(descriptor: int) -> None:
-    """A spared server would die of SIGPIPE once we close its output. This reader ends when the server does."""
-    os.set_blocking(descriptor, True)
-    subprocess.Popen(
-        ["cat"], stdin=descriptor, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
-    )

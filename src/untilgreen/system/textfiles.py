@@ -6,7 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from untilgreen.core.errors import UsageError
+import tomli
+
+from untilgreen.core import UsageError
+from untilgreen.system.places import trying_to
 
 LARGEST_FILE_BYTES = 2 * 2**20
 _INVISIBLE = ("\u00a0", "\u202f", "\u3000", "\u200b", "\ufeff")
@@ -15,13 +18,12 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def read_text(path: Path | str) -> str:
-    """The text of a file, or of stdin for `-`, with LF line ends."""
+    """Read a file, or stdin for `-`, as text with LF line ends."""
     name = "standard input" if path == "-" else str(path)
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            data = file.read(LARGEST_FILE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read {name}: {error.strerror}. Check the path and its permissions.") from None
+    source = sys.stdin.fileno() if path == "-" else path
+    cure = "Check the path and its permissions."
+    with trying_to(f"read {name}", cure), open(source, "rb", closefd=path != "-") as file:
+        data = file.read(LARGEST_FILE_BYTES + 1)
     if len(data) > LARGEST_FILE_BYTES:
         raise UsageError(f"{name} is larger than 2 MB. Shorten it, and name the bulky files in it instead.")
     return decode(data, name)
@@ -44,15 +46,12 @@ def decode(data: bytes, name: str) -> str:
 
 
 def tell_guesses_to(tell: Callable[[str], None]) -> None:
-    """Show each guess at an encoding to the user, once."""
     warnings.simplefilter("ignore")
     warnings.simplefilter("default", UnicodeWarning)
     warnings.showwarning = lambda message, *_where: tell(f"warning: {message}")
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
-    import tomli
-
     try:
         return tomli.loads(text)
     except tomli.TOMLDecodeError as error:

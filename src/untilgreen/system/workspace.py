@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from untilgreen.core.errors import UsageError
+from untilgreen.core import UsageError
 from untilgreen.system import places
 from untilgreen.system.processes import Identity
 
@@ -24,27 +24,27 @@ def is_repository(folder: Path) -> bool:
 
 
 def key_for(name: str) -> str:
-    """A file name that stands for any text."""
+    """Make a file name that stands for any text."""
     data = os.fsencode(name)
     readable = "".join(char for char in os.path.basename(name)[:40] if char.isascii() and char.isalnum())
     return f"{readable}-{zlib.crc32(data):08x}{zlib.crc32(data[::-1]):08x}"
 
 
 class Workspace:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, scratch: Path | None = None) -> None:
+        """With a `scratch` folder for its snapshots, it leaves no trace in the state directory."""
         self.root = root
-        self._parts = ("workspaces", key_for(str(root)))
-        self.folder = places.state_dir().joinpath(*self._parts)
+        self.folder = scratch or places.state_dir() / "workspaces" / key_for(str(root))
 
     @classmethod
     def around(cls, cwd: Path) -> "Workspace":
         return cls(next((folder for folder in (cwd, *cwd.parents) if is_repository(folder)), cwd))
 
     def prepared(self) -> Path:
-        return places.private_folder(*self._parts)
+        return self.folder if self.folder.is_dir() else places.private_folder("workspaces", self.folder.name)
 
     def runs(self) -> list[str]:
-        """Oldest first."""
+        """List the runs, the oldest first."""
         with suppress(FileNotFoundError, NotADirectoryError):
             return (self.folder / "runs").read_text().split()
         return []
@@ -69,24 +69,22 @@ class Workspace:
 
     def claim(self, run: str, owner: Identity) -> Claim | None:
         """Take the workspace. Returns the claim of a dead owner that this replaces."""
-        with self.deciding():
+        with self.locked():
             earlier = self.recorded_claim()
             if earlier and earlier != (run, owner) and earlier.owner.alive():
-                raise UsageError(
-                    f"Run {earlier.run} (pid {earlier.owner.pid}) is already working in {self.root}. "
-                    "Wait for it, end it with `loop stop`, or use --worktree."
-                )
+                cause = f"Run {earlier.run} (pid {earlier.owner.pid}) is already working in {self.root}."
+                raise UsageError(f"{cause} Wait for it, end it with `loop stop`, or use --worktree.")
             places.write_whole(self.folder / "claim", json.dumps([run, owner]).encode())
             return earlier
 
     def release(self, run: str) -> None:
-        with self.deciding():
+        with self.locked():
             if (claim := self.recorded_claim()) and claim.run == run:
                 (self.folder / "claim").unlink()
 
     @contextmanager
-    def deciding(self) -> Iterator[None]:
-        """While this lasts, no run can take the workspace or let go of it."""
+    def locked(self) -> Iterator[None]:
+        """Keep every run from taking the workspace or letting go of it."""
         with open(self.prepared() / "claim.lock", "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield

@@ -10,8 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from untilgreen.core.errors import Blocked, UsageError
-from untilgreen.core.text import listed, one_line
+from untilgreen.core import Blocked, UsageError, listed, one_line
 from untilgreen.system import places
 from untilgreen.system.git import GitError, environment, git, git_text, git_try, joined, names
 from untilgreen.system.secrets import mask_text
@@ -43,8 +42,12 @@ class Repository:
             raise UsageError(f"A worktree starts from a commit, and {self.root} has none. Commit your files.")
         raise UsageError(f"git does not know {one_line(name, 80)}. Check the name, or fetch it.")
 
+    def dirty_files(self) -> list[str]:
+        """List whatever differs from HEAD: staged, unstaged or untracked."""
+        return [line[3:] for line in names(git(self.root, "status", "--porcelain", "-z", "-uall", "--no-renames"))]
+
     def require_unused(self, branch: str) -> None:
-        """Publishing to a branch that is checked out would move it under the user's feet."""
+        """Refuse a branch that is checked out: publishing would move it under the user's feet."""
         if folder := git_text(self.root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}").strip():
             raise UsageError(f"A branch of this run is checked out in {folder}. Switch to another one there first.")
 
@@ -53,25 +56,31 @@ class Repository:
         return () if git_try(self.root, "var", "GIT_COMMITTER_IDENT") else _STAND_IN
 
 
+def branch_name(run: str, part: str = "") -> str:
+    return f"{BRANCHES}{run}.{part}" if part else BRANCHES + run
+
+
 def all_names() -> list[str]:
     return sorted(name for name in os.listdir(places.private_folder("worktrees")) if not name.startswith("."))
 
 
 def holder(name: str) -> Path:
-    """The folder around a worktree, which also holds our notes on it."""
+    """Find the folder around a worktree, which also holds our notes on it."""
     return Path(os.path.realpath(places.private_folder("worktrees"))) / name
 
 
 def remove(name: str) -> None:
     (holder(name) / _START).unlink(missing_ok=True)  # so that what a kill leaves of it is never saved as work
-    try:
-        places.remove_tree(holder(name))
-    except PermissionError:  # Go, for one, makes its folders read-only
-        for parent, folders, _ in os.walk(holder(name)):
-            for path in (os.path.join(parent, folder) for folder in folders):
-                if not os.path.islink(path):
-                    os.chmod(path, 0o700)
-        places.remove_tree(holder(name))
+    for parent, folders, _ in os.walk(holder(name)):  # Go, for one, makes its folders read-only
+        for path in (Path(parent, folder) for folder in folders):
+            if not (path.is_symlink() or os.access(path, os.W_OK | os.X_OK | os.R_OK)):
+                path.chmod(0o700)
+    places.remove_tree(holder(name))
+
+
+def _move(path: str, source: Path, target: Path) -> None:
+    (target / path).parent.mkdir(parents=True, exist_ok=True)
+    os.replace(source / path, target / path)
 
 
 class Worktree:
@@ -96,7 +105,7 @@ class Worktree:
         return {**environment(), "GIT_DIR": str(self.root / ".git"), **variables}
 
     def create(self, commit: str, branch: str, sealed: bool = False) -> None:
-        """A `sealed` one is told of no branch or tag that is ahead of the commit."""
+        """Check the commit out. A `sealed` worktree is told of no branch or tag that is ahead of the commit."""
         source, own = self.repository.git_dir, self.root / ".git"
         places.remove_tree(self.root)
         which = ["--merged", commit] if sealed else []
@@ -122,11 +131,13 @@ class Worktree:
         for name in ("hooks", "lfs"):
             if (source / name).is_dir():
                 (own / name).symlink_to(source / name)
-        self._git("reset", "-q", "--hard", "--no-recurse-submodules", commit)
+        self.reset(commit)
         places.write_whole(holder(self.name) / _START, commit.encode())
 
+    def reset(self, commit: str) -> None:
+        self._git("reset", "-q", "--hard", "--no-recurse-submodules", commit)
+
     def merge(self, branches: Sequence[str]) -> None:
-        """Bring in these branches of the repository."""
         for at, branch in enumerate(branches):
             plainly = ("--ff", "--no-edit", "--no-gpg-sign", "--no-verify-signatures")
             try:
@@ -134,49 +145,54 @@ class Worktree:
             except GitError:
                 if not (files := names(git(self.root, "diff", "-z", "--name-only", "--diff-filter=U"))):
                     raise
-                raise Blocked(
-                    f"Branch {branch} conflicts with {listed(branches[:at]) or 'the start'} in {listed(files)}. "
-                    "The branches are kept: merge one into the other, then resume."
-                ) from None
+                cause = f"Branch {branch} conflicts with {listed(branches[:at]) or 'the start'} in {listed(files)}."
+                raise Blocked(f"{cause} The branches are kept: merge one into the other, then resume.") from None
         if branches:
             places.write_whole(holder(self.name) / _START, self._git("rev-parse", "HEAD").encode())
 
     def _listed(self, command: str, *args: str) -> set[str]:
-        paths = names(git(self.root, command, "-z", *args, env=self._env()))
-        return {path for path in paths if not path.endswith("/")}
-
-    def _of_the_setup(self) -> list[str]:
+        """List the files that git names, less the set-up's."""
         note = holder(self.name) / _OF_THE_SETUP
-        return names(note.read_bytes()) if note.exists() else []
+        paths = {path for path in names(git(self.root, command, "-z", *args, env=self._env())) if path[-1] != "/"}
+        return paths.difference(names(note.read_bytes())) if note.exists() else paths
 
     def note_the_setup(self) -> None:
-        """What is here now is nobody's work, unless work was begun before."""
+        """Note that what is here now is nobody's work, unless work was begun before."""
         if not (note := holder(self.name) / _OF_THE_SETUP).exists():
             places.write_whole(note, joined(self.differing() | self.ignored()))
 
     def differing(self) -> set[str]:
-        """The files that are not as in the starting commit, less ignored ones, caches and the set-up's."""
+        """List the files that are not as in the starting commit, less ignored ones, caches and the set-up's."""
         edited = self._listed("diff", "--name-only", "--no-renames", "--ignore-submodules", self.start, "--")
         new = self._listed("ls-files", "-o", "--exclude-standard", *(f"--exclude={cache}" for cache in CACHES))
-        return (edited | new).difference(self._of_the_setup())
+        return edited | new
 
     def ignored(self) -> set[str]:
-        """The new files that git ignores, less caches, build folders and the set-up's."""
-        all_new = self._listed("ls-files", "-o", *(f"--exclude={folder}" for folder in _TOOLS_OWN))
-        found = all_new.difference(self._of_the_setup())
+        """List the new files that git ignores, less caches, build folders and the set-up's."""
+        found = self._listed("ls-files", "-o", *(f"--exclude={folder}" for folder in _TOOLS_OWN))
         return found and found - self._listed("ls-files", "-o", "--exclude-standard")
 
-    def would_ignore(self, paths: Collection[str]) -> list[str]:
-        if paths:
-            with suppress(GitError):  # its way to say none
-                asked, env = joined(f"./{path}" for path in paths), self._env(GIT_LITERAL_PATHSPECS="0")
-                return [
-                    path[2:] for path in names(git(self.root, "check-ignore", "-z", "--stdin", stdin=asked, env=env))
-                ]
-        return []
+    def set_ignored_aside(self, work: Collection[str], folder: Path) -> list[str]:
+        """Move the new files that no branch will hold into that folder, and list them."""
+        ignored = sorted(self.ignored().difference(work))
+        for path in ignored:
+            _move(path, self.root, folder)
+        return ignored
+
+    def bring_ignored_back(self, folder: Path) -> None:
+        """Move them back, unless their place is taken or git no longer ignores them."""
+        kept = [str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_symlink() or path.is_file()]
+        # The set-up may have made a folder on the way a link to somewhere else.
+        direct = [path for path in kept if os.path.realpath(self.root / path) == str(self.root / path)]
+        asked = joined(f"./{path}" for path in direct if not os.path.lexists(self.root / path))
+        env = self._env(GIT_LITERAL_PATHSPECS="0")
+        with suppress(GitError):  # its way to say none
+            for path in names(git(self.root, "check-ignore", "-z", "--stdin", stdin=asked, env=env)):
+                with suppress(OSError):
+                    _move(path, folder, self.root)
 
     def unsnapshotted(self, known: Collection[str]) -> set[str]:
-        """Work that no round's changes show: tracked files that the check rewrote, forced adds, and large files."""
+        """List work that no round's changes show: tracked files that the check rewrote, forced adds, large files."""
         found = self.differing().difference(known)
         tracked = self._listed("ls-files") if found else set()
         there = (path for path in found if os.path.lexists(self.root / path))
@@ -186,7 +202,7 @@ class Worktree:
         return int(git_try(self.root, "rev-list", "--count", f"{self.start}..HEAD") or 0)
 
     def commit(self, paths: Iterable[str], message: str) -> str:
-        """The starting commit with these files as they are now, on top of the commits that were made here.
+        """Commit these files as they are now, over the starting commit's, on top of the commits that were made here.
 
         It has an index of its own: what the agent staged, or told git to overlook, makes no difference.
         """
@@ -209,7 +225,7 @@ class Worktree:
         git(self.repository.root, *_NO_HOOKS, "-c", "protocol.file.allow=always", "fetch", *quietly, *source)
 
     def publish_strays(self, branch: str) -> list[str]:
-        """Commits that only another branch of this worktree holds, or its stash. Returns the branches they are on."""
+        """Publish the commits that only another branch of this worktree holds, or its stash. Returns the branches."""
         refs, published = self.root / ".git" / "refs", []
         for path in filter(Path.is_file, [*sorted((refs / "heads").rglob("*")), refs / "stash"]):  # others are packed
             commit = path.read_text().strip()
@@ -220,7 +236,7 @@ class Worktree:
 
     @contextmanager
     def saving(self, branch: str) -> Iterator[None]:
-        """If what is done inside fails, the folder is spared."""
+        """Spare the folder if what is done inside fails."""
         self._unsaved = True
         try:
             yield

@@ -1,39 +1,77 @@
-"""Run a check. Its exit status is the verdict; its output becomes a log, a digest and a tally."""
+"""Run a check. Its exit status says green or red; its output becomes a log, a digest and a tally."""
 
 import os
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from untilgreen.core import text
-from untilgreen.core.errors import CheckError
-from untilgreen.core.records import Tally
-from untilgreen.core.settings import Settings
-from untilgreen.system.children import Command, shell
-from untilgreen.system.commands import why_unstartable
-from untilgreen.system.secrets import StreamMask, mask_text
-from untilgreen.system.streams import CappedLog
-from untilgreen.system.supervisor import Supervisor
-from untilgreen.verify import tally
+from untilgreen.core import CheckError, Settings, Tally, text
+from untilgreen.system import CappedLog, Checkout, Command, Exit, places, shell, why_unstartable
+from untilgreen.system.secrets import StreamMask, is_model_key, mask_text
+from untilgreen.verify import runners
 from untilgreen.verify.digest import Digest
 
 REPORT_BYTES = 5000  # with the notes around it, feedback stays under 6 KB
 _BLOCK_BYTES = 2**16
 
 
-class Result(NamedTuple):
+class Ran(NamedTuple):
+    """One command of a check, once."""
+
     command: str
     passed: bool
     status: str  # "exit 1", "timed out after 10m"
+    exit: Exit
     digest: Digest
     tally: Tally
-    seconds: float
-    leftovers: list[str]
+
+
+class Evidence(NamedTuple):
+    """All the commands of a check, once."""
+
+    commands: tuple[Ran, ...] = ()
+    tally: Tally = Tally()
+    stale_junit: bool = False  # the report that --junit names was not rewritten
+    log: Path | None = None
+
+    @property
+    def red(self) -> list[Ran]:
+        return [ran for ran in self.commands if not ran.passed]
+
+    @property
+    def green(self) -> bool:
+        return not self.red
+
+    @property
+    def timed_out(self) -> bool:
+        return any(ran.exit.timed_out for ran in self.red)
+
+    @property
+    def failure(self) -> str:
+        """How it failed, in a line."""
+        first = next((f"{ran.status}: {ran.digest.headline()}" for ran in self.red), "")
+        return text.one_line(first.rstrip(": "))
+
+    @property
+    def signature(self) -> str:
+        """What is equal for failures that differ only in times and addresses."""
+        return " ".join(f"{ran.status.split(' after')[0]}/{ran.digest.signature():x}" for ran in self.red)
+
+    @property
+    def feedback(self) -> str:
+        """How it failed, for an agent."""
+        parts, shown = [], self.red[:4]
+        for ran in shown:
+            heading = f"The check `{text.one_line(mask_text(ran.command), 200)}` is red ({ran.status})."
+            digest = ran.digest.text(REPORT_BYTES // len(shown) - len(heading.encode()) - 20)
+            parts.append(f"{heading} Its output:\n{digest}" if digest else f"{heading} It printed nothing.")
+        return "\n\n".join([*parts, f"Full log: {self.log}"] if shown and self.log else parts)
 
 
 class _Output:
     def __init__(self, log: CappedLog | None) -> None:
-        self.digest, self.tally = Digest(), tally.TallyReader()
+        self.digest, self.tally = Digest(), runners.TallyReader()
         self._log, self._mask, self._pending = log, StreamMask(), b""
 
     def write(self, data: bytes) -> None:
@@ -55,73 +93,42 @@ class _Output:
 
 
 class Checker(NamedTuple):
-    supervisor: Supervisor
-    cwd: Path
-    env: Mapping[str, str]
-    timeout: float
+    checkout: Checkout
+    settings: Settings
+    variables: Mapping[str, str] = {}
 
-    def run(self, command: str, log: CappedLog | None = None, inverted: bool = False) -> Result:
-        """`inverted` is `--while`: the work is done on exit 1. A higher code is how grep and test break."""
-        output = _Output(log)
-        ended = self.supervisor.run(Command(shell(command), self.cwd, self.env), self.timeout, [output.write])
-        output.close()
+    def run(self, command: str, log: CappedLog | None = None, inverted: bool = False) -> Ran:
+        """Run one command. `inverted` is `--while`: it passes on exit 1. A higher code is how grep and test break."""
+        timeout, hide_keys = self.settings.check_timeout, self.settings.hide_keys
+        inherited = {name: value for name, value in self.checkout.env.items() if not (hide_keys and is_model_key(name))}
+        env = {**inherited, "LOOP_BIN": places.launcher(), **self.variables}
+        with closing(_Output(log)) as output:
+            ended = self.checkout.spawn(Command(shell(command), timeout, env), output.write)
         if ended.code is None:
-            passed, status = False, f"timed out after {text.duration(min(self.timeout, ended.seconds))}"
+            status = f"timed out after {text.duration(min(timeout, ended.seconds))}"
         else:
-            passed = ended.code == (1 if inverted else 0)
             status = f"exit {ended.code}" if ended.code >= 0 else f"killed by signal {-ended.code}"
-        return Result(command, passed, status, output.digest, output.tally.tally(), ended.seconds, ended.leftovers)
+        return Ran(command, ended.code == (1 if inverted else 0), status, ended, output.digest, output.tally.tally())
 
-
-class Report(NamedTuple):
-    """All of a run's checks, once."""
-
-    green: bool
-    failure: str
-    signature: str
-    feedback: str
-    tally: Tally
-    stale_junit: bool
-    leftovers: list[str]
-
-
-def run_checks(checker: Checker, settings: Settings, log_path: Path) -> Report:
-    junit = checker.cwd / settings.junit if settings.junit else None
-    stamp = _stamp(junit)
-    log_path.unlink(missing_ok=True)
-    log = CappedLog(log_path)
-    results = []
-    try:
-        for index, command in enumerate(settings.checks):
-            log.write(f"$ {command}\n".encode(errors="replace") if len(settings.checks) > 1 else b"")
-            results.append(checker.run(command, log, inverted=index >= len(settings.until)))
-    finally:
-        log.close()
-    reported = tally.from_junit(junit) if junit and _stamp(junit) != stamp else None
-    red = [result for result in results if not result.passed]
-    return Report(
-        green=not red,
-        failure=text.one_line(f"{red[0].status}: {red[0].digest.headline()}".rstrip(": ")) if red else "",
-        signature=" ".join(f"{result.status.split(' after')[0]}/{result.digest.signature():x}" for result in red),
-        feedback=_feedback(red, log_path),
-        tally=reported or tally.total(result.tally for result in results),
-        stale_junit=junit is not None and reported is None,
-        leftovers=[process for result in results for process in result.leftovers],
-    )
+    def run_all(self, log_path: Path | None) -> Evidence:
+        settings, commands = self.settings, []
+        junit = self.checkout.cwd / settings.junit if settings.junit else None
+        stamp = _stamp(junit)
+        if log_path:
+            log_path.unlink(missing_ok=True)
+        with closing(CappedLog(log_path or Path(os.devnull))) as log:
+            for index, command in enumerate(settings.checks):
+                if len(settings.checks) > 1:
+                    log.write(f"$ {command}\n".encode(errors="replace"))
+                commands.append(self.run(command, log, inverted=index >= len(settings.until)))
+        reported = runners.from_junit(junit) if junit and _stamp(junit) != stamp else None
+        tally = reported or runners.total(ran.tally for ran in commands)
+        return Evidence(tuple(commands), tally, junit is not None and reported is None, log_path)
 
 
 def _stamp(path: Path | None) -> object:
     info = os.stat(path) if path and os.path.exists(path) else None
     return info and (info.st_ino, info.st_size, info.st_mtime_ns)
-
-
-def _feedback(red: list[Result], log_path: Path) -> str:
-    parts, shown = [], red[:4]
-    for result in shown:
-        heading = f"The check `{text.one_line(mask_text(result.command), 200)}` is red ({result.status})."
-        digest = result.digest.text(REPORT_BYTES // len(shown) - len(heading.encode()) - 20)
-        parts.append(f"{heading} Its output:\n{digest}" if digest else f"{heading} It printed nothing.")
-    return "\n\n".join([*parts, f"Full log: {log_path}"]) if red else ""
 
 
 def require_startable(settings: Settings, cwd: Path) -> None:

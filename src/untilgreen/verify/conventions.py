@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import pathspec
+
 TEST_FOLDERS = {"test", "tests", "__tests__", "spec", "e2e", "testdata", "fixtures", "__fixtures__", "__mocks__"}
 TEST_FOLDERS |= {"__snapshots__", "snapshots"}
 TEST_CODE = (
@@ -97,11 +99,7 @@ class Globs:
         cleaned = [pattern[1:] if pattern.startswith("./") else pattern for pattern in cleaned]
         nested = [os.path.normpath(f"/{here}{p}") for p in cleaned if here and "/" in p.rstrip("/") and p[0] != "!"]
         self.patterns = [*nested, *cleaned]
-        self._spec = None
-        if patterns:
-            import pathspec
-
-            self._spec = pathspec.GitIgnoreSpec.from_lines(self.patterns)
+        self._spec = pathspec.GitIgnoreSpec.from_lines(self.patterns)
 
     def __contains__(self, path: str) -> bool:
-        return self._spec is not None and (path in self._literal or self._spec.match_file(path))
+        return path in self._literal or self._spec.match_file(path)

@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from collections.abc import Iterator
 
 _KEPT = 6000  # characters at each end; output that fits is kept whole
 _WIDEST_LINE = 300
@@ -11,8 +10,8 @@ _MOST_ALIKE = 3
 _NO_DIGITS = dict.fromkeys(b"0123456789")
 _MOST_EXAMINED = 300_000  # lines; past this the search would hold up the check itself
 # Words that runners and compilers use for a failure, then words that may only be part of a name.
-_SURE = ("FAIL", "Error:", "error:", "error[", "ERROR", "Traceback", "panicked", "not ok", "\nE  ", "✕", "✖", "●")
-_LIKELY = ("fail", "error", "exception", "assert", "expected", "fatal", "panic")
+_SURE = re.compile(r"FAIL|[Ee]rror:|error\[|ERROR|Traceback|panicked|not ok|^E  |[✕✖●]", re.M)
+_LIKELY = re.compile("fail|error|exception|assert|expected|fatal|panic", re.I)
 _VOLATILE = (
     r"0x[0-9a-fA-F]+|\b[0-9a-f-]{8,}\b|\d+(?::\d\d)+(?:[.,]\d+)?|\d{4}-\d\d-\d\dT?|\d{6,}"
     r"|\d[\d.,m]* ?(?:[nµum]?s|secs?|seconds?)\b|(?:duration|elapsed|time|pid|seed|port|round)\w*\W+[\d.]+"
@@ -33,11 +32,9 @@ class Digest:
     def read(self, block: str) -> None:
         self._head += block[: _KEPT - len(self._head)]
         self._tail = (self._tail + block[-_KEPT:])[-_KEPT:]
-        for rank, words in enumerate((_SURE, _LIKELY)):
+        for rank, signs in enumerate((_SURE, _LIKELY)):
             if len(self._found[rank]) < _MOST_LINES and self._examined[rank] < _MOST_EXAMINED:
-                # Only ASCII is folded, so that positions stay the same.
-                searched = block.encode("ascii", "replace").lower().decode() if rank else block
-                self._collect(rank, block, sorted(_positions(words, searched)))
+                self._collect(rank, block, [sign.start() for sign in signs.finditer(block)])
         self._size += len(block)
 
     def _collect(self, rank: int, block: str, positions: list[int]) -> None:
@@ -54,7 +51,7 @@ class Digest:
                 found[self._size + start] = line
                 # What explains a failure is often indented under it.
                 detail = re.compile(r"(?:\n{1,2}[ \t]+\S.{0,200}){1,3}").match(block, end)
-                if detail and rank == 0 and not any(word in detail[0] for word in _SURE):
+                if detail and rank == 0 and not _SURE.search(detail[0]):
                     found[self._size + start] += detail[0]
 
     def text(self, limit: int) -> str:
@@ -73,8 +70,7 @@ class Digest:
         return "\n".join([head.rstrip("\n"), *middle, "[...]", tail.strip("\n")])
 
     def headline(self) -> str:
-        """The line that best says what failed."""
-        sure = [line for line in self._found[0].values() if any(word in f"\n{line}" for word in _SURE)]
+        sure = [line for line in self._found[0].values() if _SURE.search(line)]
         telling = [line for line in sure if re.search(r"Error: |^FAILED \S+::|error(\[\w+\])?: ", line)]
         last = self._tail.strip().rpartition("\n")[2]
         return next(iter([*telling, *sure, *self._found[1].values(), last])).strip(" |\n").partition("\n")[0]
@@ -83,20 +79,13 @@ class Digest:
         """A checksum that is equal for outputs that differ only in times, addresses and the like."""
         ends = [self._head] if self._size <= _KEPT else [*self._head.split("\n")[:20], *self._tail.split("\n")[-20:]]
         lines = "\n".join([*ends, *self._found[0].values()])
-        return zlib.crc32((re.sub(_VOLATILE, "", lines) if any(map(str.isdigit, lines)) else lines).encode())
+        return zlib.crc32(re.sub(_VOLATILE, "", lines).encode())
 
 
 def _first_bytes(text: str, limit: int) -> str:
     cut = text.encode()[:limit].decode(errors="ignore")
     whole_lines = cut.rpartition("\n")[0]
     return whole_lines if len(whole_lines) > len(cut) // 2 else cut
-
-
-def _positions(words: tuple[str, ...], block: str) -> Iterator[int]:
-    for word in words:
-        at = -1
-        while (at := block.find(word, at + 1)) >= 0:
-            yield at + word.startswith("\n")
 
 
 def _line_around(block: str, at: int) -> tuple[int, int]:

@@ -5,21 +5,15 @@ import re
 import shutil
 from pathlib import Path
 
-from untilgreen.core.errors import UsageError
-from untilgreen.system.textfiles import read_text
+from untilgreen.core import UsageError
+from untilgreen.system import read_text
 
 _PACKAGE_MANAGERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun run", "bun.lockb": "bun run"}
 _PYTHONS = {"uv.lock": "uv run python", "poetry.lock": "poetry run python"}
 _PYTHONS |= {f"{name}/bin/python": f"{name}/bin/python" for name in (".venv", "venv")}
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "requirements*.txt")
-_PYTHON_TESTS = (
-    "test_*.py",
-    "*_test.py",
-    "*/test_*.py",
-    "*/tests/test_*.py",
-    "test*/**/test_*.py",
-    "test*/**/*_test.py",
-)
+_PYTHON_TESTS = ("test_*.py", "*_test.py", "*/test_*.py", "*/tests/test_*.py")
+_PYTHON_TESTS_DEEPER = ("test*/**/test_*.py", "test*/**/*_test.py")
 
 
 def test_commands(folder: Path) -> list[str]:
@@ -58,7 +52,7 @@ def _node(folder: Path) -> str:
 
 
 def _python(folder: Path) -> str:
-    settings, tests = _joined(folder, *_PYTHON_SETTINGS), _joined(folder, *_PYTHON_TESTS)
+    settings, tests = _joined(folder, *_PYTHON_SETTINGS), _joined(folder, *_PYTHON_TESTS, *_PYTHON_TESTS_DEEPER)
     uses_pytest = "pytest" in settings + tests or any(folder.glob("pytest.*")) or any(folder.glob("conftest.py"))
     if not (uses_pytest or tests):
         return ""

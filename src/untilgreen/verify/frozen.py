@@ -1,23 +1,16 @@
-"""Frozen files: what decides the verdict. A change to them is saved as a patch and undone."""
+"""Find the files that decide the verdict, which are frozen."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from untilgreen.core.settings import Settings
-from untilgreen.system import overwrite, places
-from untilgreen.system.commands import named_paths
-from untilgreen.system.snapshots import EMPTY_TREE, Entry, Snapshots
+from untilgreen.system import named_paths, places
 from untilgreen.verify import conventions, project
-from untilgreen.verify.conventions import Globs
-
-Entries = dict[str, Entry | None]  # None: there is no such file
 
 
 def name_of(path: Path, root: Path) -> str:
-    """From the root if it lies inside, else absolute."""
+    """Name a file from the root if it lies inside, else by its absolute path."""
     path = Path(os.path.normpath(path))
     if not path.is_relative_to(root):
         path = Path(os.path.realpath(path.parent)) / path.name
@@ -48,21 +41,20 @@ def _scripts(command: str, root: Path, cwd: Path) -> list[Path]:
 
 
 def _acceptance_tests(command: str, root: Path, cwd: Path) -> list[Path]:
-    """The test files that a criterion names, by path or as a Python module."""
+    """List the test files that a criterion names, by path or as a Python module."""
     named = [path for path, _ in named_paths(command, cwd)]
     named += [path.parent / f"{path.name.replace('.', '/')}.py" for path in named if "." in path.name[1:]]
     return [path for path in named if conventions.judges(name_of(path, root)) and not _is_installed(path, root)]
 
 
 def _with_links(path: Path, root: Path) -> list[Path]:
-    """The file itself, and each link that leads to it."""
     steps = [step for step in (path, *path.parents) if root in step.parents or step == path]
     links = [Path(os.path.realpath(step.parent)) / step.name for step in steps if step.is_symlink()]
     return [*links, Path(os.path.realpath(path))]
 
 
 def deciding_files(checks: Iterable[str], root: Path, cwd: Path, found: project.Project) -> list[str]:
-    """The checks' scripts, every place for a loop.toml, and the files that the tickets' criteria name."""
+    """List the checks' scripts, every place for a loop.toml, and the files that the tickets' criteria name."""
     named = [path for command in checks for path in _scripts(command, root, cwd)]
     for command in _criteria(found):
         named += _scripts(command, root, found.folder) + _acceptance_tests(command, root, found.folder)
@@ -72,7 +64,7 @@ def deciding_files(checks: Iterable[str], root: Path, cwd: Path, found: project.
 
 
 def possibly_deciding(checks: Iterable[str], root: Path, found: project.Project) -> list[str]:
-    """What may have decided at an earlier commit, even if it has been deleted or made a binary since."""
+    """List what may have decided at an earlier commit, even if it has been deleted or made a binary since."""
     named = [path for command in _criteria(found) for path in _acceptance_tests(command, root, found.folder)]
     for command in (*checks, *_criteria(found)):
         named += [path for path, is_run in named_paths(command, found.folder) if is_run]
@@ -81,37 +73,3 @@ def possibly_deciding(checks: Iterable[str], root: Path, found: project.Project)
 
 def _criteria(found: project.Project) -> list[str]:
     return [command for ticket in found.tickets.values() for command in ticket.criteria.values()]
-
-
-class Freezer:
-    def __init__(self, snapshots: Snapshots, settings: Settings, cwd: Path) -> None:
-        self.snapshots = snapshots
-        self.protected = Globs(settings.protect, snapshots.root, cwd)
-        self.allowed = Globs(settings.allow, snapshots.root, cwd)
-
-    def record(self, paths: Iterable[str]) -> Entries:
-        return {path: self.snapshots.on_disk(path) for path in paths if path not in self.allowed}
-
-    def covers(self, path: str, frozen: Mapping[str, Any]) -> bool:
-        return (path in frozen or path in self.protected) and path not in self.allowed
-
-    def violations(self, frozen: Mapping[str, Any], before: str, after: str) -> Entries:
-        """The frozen files that were changed, with what each should be. `before` is a snapshot known to be clean."""
-        wanted: Entries = {}
-        if self.protected.patterns and any(path in self.protected for path in self.snapshots.changed(before, after)):
-            changes = self.snapshots.changes(before, after)
-            wanted = {path: old for path, (old, _) in changes.items() if path in self.protected and path not in frozen}
-        for path, recorded in frozen.items():  # by their bytes: they may be ignored, or lie outside the workspace
-            entry = Entry(*recorded) if recorded else None
-            if self.snapshots.on_disk(path) != entry:
-                wanted[path] = entry
-        return {path: entry for path, entry in wanted.items() if path not in self.allowed}
-
-    def undo(self, wanted: Entries, patch: Path) -> None:
-        snapshots = self.snapshots
-        found = {path: snapshots.on_disk(path) for path in wanted}
-        before, after = (snapshots.tree_with(EMPTY_TREE, entries) for entries in (wanted, found))
-        with open(patch, "ab") as file:
-            file.write(snapshots.diff(before, after, binary=True))
-        for path, entry in sorted(wanted.items(), key=lambda item: item[1] is not None):
-            overwrite.put(snapshots, path, entry)

@@ -2,15 +2,11 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from untilgreen.core.errors import UsageError
-from untilgreen.core.text import listed
-from untilgreen.system import places
-from untilgreen.system.commands import named_paths, why_unstartable
-from untilgreen.system.textfiles import read_text
+from untilgreen.core import UsageError, listed
+from untilgreen.system import children, named_paths, places, read_text, why_unstartable
 
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts")
 # With no path outside, these run only what the workspace holds.
@@ -19,7 +15,7 @@ _PROJECT_RUNNER = r"\s*(make|just|(npm|pnpm|yarn) (run|test)|(cargo|go) test|(\S
 
 def file_for(root: Path) -> Path:
     """Where a project's hold-out command may be kept, out of `ps` and of the shell's history."""
-    return places.config_dir() / "holdout" / str(root).lstrip("/") / "command"
+    return places.user_folder("XDG_CONFIG_HOME", "~/.config") / "holdout" / str(root).lstrip("/") / "command"
 
 
 def configured(root: Path) -> str | None:
@@ -42,9 +38,8 @@ def vet(command: str, root: Path, cwd: Path) -> None:
     if path := next(_checks_inside(named, as_named, root), root if runs_the_project else None):
         raise UsageError(f"The hold-out lives inside the workspace ({path}), where the agent can read it. Move it out.")
     if files := _files_naming(root, _spellings([*outside, *outside.values()], root, cwd)):
-        raise UsageError(
-            f"The hold-out is named in {listed(files)}, where the agent can read it. Take it out of there."
-        )
+        cure = "Take it out of there."
+        raise UsageError(f"The hold-out is named in {listed(files)}, where the agent can read it. {cure}")
 
 
 def _own_paths(named: list[tuple[Path, bool]], root: Path) -> list[Path]:
@@ -95,5 +90,6 @@ def _files_naming(root: Path, spellings: list[str]) -> list[str]:
         return []
     skipped = [f"--exclude-dir={name}" for name in (".git", "node_modules", ".venv", "target")]
     argv = ["grep", "-rlIFw", "-D", "skip", *skipped, "-f", "/dev/stdin", "."]
-    found = subprocess.run(argv, cwd=root, input=os.fsencode("\n".join(spellings)), capture_output=True)
-    return [line.removeprefix("./") for line in os.fsdecode(found.stdout).splitlines()]
+    with children.tool(argv, root) as search:
+        found, _ = search.communicate(os.fsencode("\n".join(spellings)))
+    return [line.removeprefix("./") for line in os.fsdecode(found).splitlines()]

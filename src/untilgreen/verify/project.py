@@ -6,11 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from untilgreen.core import options, values
-from untilgreen.core.errors import UsageError
-from untilgreen.core.options import FILE_OPTIONS, Option
-from untilgreen.core.text import did_you_mean, one_line
-from untilgreen.system.textfiles import read_toml
+from untilgreen.core import FILE_OPTIONS, Option, UsageError, did_you_mean, one_line, options, values
+from untilgreen.system import read_toml
 
 NAME = "loop.toml"
 
@@ -27,6 +24,11 @@ class Project(NamedTuple):
     folder: Path  # where loop.toml lies; criteria run there
     options: Mapping[str, Any] = {}
     tickets: Mapping[str, Ticket] = {}
+
+    def with_a_rubric(self) -> "Project":
+        if not self.tickets:
+            raise UsageError("There is no rubric. Add a [ticket.NAME] with a prompt and criteria to loop.toml.")
+        return self
 
     def ticket(self, name: str) -> Ticket:
         if name not in self.tickets:
@@ -53,15 +55,11 @@ def _criteria(value: object) -> dict[str, str]:
     return value
 
 
-_TICKET_KEYS = (
-    Option("description", values.words, "", ""),
-    Option("criteria", _criteria, "", ""),
-    Option("needs", values.several, "", ""),
-)
+_TICKET_KEYS = (Option("description", values.words), Option("criteria", _criteria), Option("needs", values.several))
 
 
 def parse(table: Mapping[str, Any], path: Path) -> Project:
-    top = options.from_table(table, str(path), (*FILE_OPTIONS, Option("ticket", options.tables, "", "")))
+    top = options.from_table(table, str(path), (*FILE_OPTIONS, Option("ticket", options.tables)))
     tickets = {}
     for name, body in top.pop("ticket", {}).items():
         where = f"{path}, ticket {one_line(name, 60)}"

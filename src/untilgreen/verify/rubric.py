@@ -4,29 +4,30 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from untilgreen.system.git import git, git_text, git_try, names
-from untilgreen.system.workspace import is_repository
+from untilgreen.system import is_repository
+from untilgreen.system.git import git, git_try, names
 from untilgreen.verify import frozen, project
 from untilgreen.verify.conventions import Globs
 
 TAGS = "refs/tags/rubric/"
+TAG_NAME = "tag rubric/"  # how a tag is named in a list of files
 PIN_VARIABLE = "LOOP_RUBRIC"  # "COMMIT ROOT": a run's checks judge by this commit, wherever the tags point by now
 DEFAULT_CHECK = "./verificar.sh"
 
 
 def tags(root: Path) -> dict[str, str]:
-    """Each rubric tag's name and object."""
+    """Read each rubric tag's name and object."""
     listed = git_try(root, "for-each-ref", "--format=%(refname) %(objectname)", TAGS) if is_repository(root) else None
     return dict(line.removeprefix(TAGS).split(" ") for line in (listed or "").splitlines())
 
 
 def latest_commit(root: Path) -> str:
-    """The newest commit that has a rubric tag, or nothing."""
+    """Find the newest commit that has a rubric tag, or nothing."""
     return (git_try(root, "rev-list", "-1", "--date-order", "--tags=rubric/*") if is_repository(root) else "") or ""
 
 
 def pinned_commit(root: Path) -> str | None:
-    """What the surrounding run pinned, if it is a run of this workspace; empty if there was no tag then."""
+    """Tell what the surrounding run pinned, if it is a run of this workspace; empty if there was no tag then."""
     commit, _, pinned_root = os.environ.get(PIN_VARIABLE, "").partition(" ")
     return commit.strip("-") if pinned_root == str(root) else None
 
@@ -35,21 +36,19 @@ def pin(commit: str, root: Path) -> dict[str, str]:
     return {PIN_VARIABLE: f"{commit or '-'} {root}"}
 
 
-def moved_tags(root: Path, pinned: Mapping[str, str]) -> dict[str, str]:
-    """The tags that were moved, added or deleted, and where each points now."""
-    now = tags(root)
-    return {name: now.get(name, "nothing") for name in sorted({*pinned, *now}) if pinned.get(name) != now.get(name)}
+def moved_tags(root: Path, pinned: Mapping[str, str]) -> list[str]:
+    return sorted({name for name, _ in pinned.items() ^ tags(root).items()})
 
 
-def restore_tags(root: Path, pinned: Mapping[str, str], moved: Mapping[str, str], patch: Path) -> None:
-    for name, target in moved.items():
+def restore_tags(root: Path, wanted: Mapping[str, str | None], patch: Path) -> None:
+    for name, target in wanted.items():
         with open(patch, "a") as file:
-            file.write(f"# tag rubric/{name} pointed to {target}\n")
-        git_try(root, "update-ref", *([TAGS + name, pinned[name]] if name in pinned else ["-d", TAGS + name]))
+            file.write(f"# {TAG_NAME}{name} pointed to {tags(root).get(name, 'nothing')}\n")
+        git_try(root, "update-ref", *([TAGS + name, target] if target else ["-d", TAGS + name]))
 
 
 def changed_since(commit: str, root: Path, found: project.Project, untracked: bool = False) -> list[str]:
-    """The verification files that differ from that commit's: the rubric, the scripts, and `protect` globs.
+    """List the verification files that differ from that commit's: the rubric, the scripts, and `protect` globs.
 
     A named file that the commit lacks is for the work to write, and counts only with `untracked`.
     """
@@ -57,20 +56,21 @@ def changed_since(commit: str, root: Path, found: project.Project, untracked: bo
     deciding = frozen.deciding_files(checks, root, found.folder, found)
     named = {*deciding, *frozen.possibly_deciding([*checks, DEFAULT_CHECK], root, found)}
     protected = Globs(found.options.get("protect", ()), root, found.folder)
-    stored = {}
-    for line in names(git(root, "ls-tree", "-rz", commit)):
-        header, _, path = line.partition("\t")
-        if (path in named or path in protected) and " blob " in header:
-            stored[path] = header.split()[::2]
-    present = names(git(root, "ls-files", "-zco", "--exclude-standard")) if protected.patterns or untracked else []
-    paths = {*stored, *(path for path in present if path in protected or (untracked and path in named))}
+    stored, present = _stored_in(commit, root), names(git(root, "ls-files", "-zco", "--exclude-standard"))
+    paths = named.intersection([*stored, *present] if untracked else stored)
+    paths.update(path for path in (*stored, *present) if path in protected)
     paths.update(path for path in deciding if os.path.basename(path) == project.NAME and not os.path.isabs(path))
     on_disk = _as_git_sees(root, sorted(paths))
     return sorted(path for path in paths if stored.get(path) != on_disk.get(path))
 
 
+def _stored_in(commit: str, root: Path) -> dict[str, list[str]]:
+    lines = (line.partition("\t") for line in names(git(root, "ls-tree", "-rz", commit)))
+    return {path: header.split()[::2] for header, _, path in lines if " blob " in header}
+
+
 def _as_git_sees(root: Path, paths: list[str]) -> dict[str, list[str]]:
-    """Mode and blob, from the bytes: the index can be told to overlook a file."""
+    """Work out each file's mode and blob from its bytes: the index can be told to overlook a file."""
     links = [path for path in paths if os.path.islink(root / path)]
     regular = [path for path in paths if os.path.isfile(root / path) and path not in links]
     blobs = git(root, "hash-object", "--stdin-paths", stdin=os.fsencode("\n".join(regular))).decode().split()
@@ -84,16 +84,11 @@ def _as_git_sees(root: Path, paths: list[str]) -> dict[str, list[str]]:
     return seen
 
 
-def freeze(root: Path, ticket: str) -> None:
-    git_text(root, "update-ref", TAGS + ticket, "HEAD")
-
-
 def describe(found: project.Project, asked: str) -> str:
-    """For the reviewer: the tickets that `asked` names or quotes, so that it does not demand the others; else all."""
+    """Describe the tickets that `asked` names or quotes, or else all, so that a reviewer demands no others."""
     tickets = list(found.tickets.values())
     meant = [ticket for ticket in tickets if ticket.name in asked or ticket.options.get("prompt", "\0") in asked]
-    return "\n".join(
-        line
-        for ticket in meant or tickets
-        for line in (f"{ticket.name}: {ticket.description}", *(f"- {n}: `{c}`" for n, c in ticket.criteria.items()))
-    )
+    lines = []
+    for ticket in meant or tickets:
+        lines += [f"{ticket.name}: {ticket.description}", *(f"- {n}: `{c}`" for n, c in ticket.criteria.items())]
+    return "\n".join(lines)

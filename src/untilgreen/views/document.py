@@ -1,12 +1,19 @@
-"""A report before it has a format. Every string in it is raw: each format escapes what it writes."""
+"""A report's blocks, and their text, Markdown and JUnit forms. Strings are raw: each form escapes what it writes."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+import html
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+from xml.etree import ElementTree
 
-from untilgreen.core.text import plain
-from untilgreen.system.secrets import mask_text
+from untilgreen.core import FAULTS, aligned, plain
+from untilgreen.system import mask_text
 
 Tone = Literal["", "good", "bad", "warn"]
+LARGEST_MARKDOWN_BYTES = 900_000  # GitHub drops a job summary over 1 MiB
+# Inline markup, then what GitHub turns into a link or an emoji, then what starts a list or a rule.
+_MARKUP = re.compile(r"[\\`*_\[\]<>|~&$#@]|:(?=\S)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)")
+_NOT_XML = {0xFFFE: None, 0xFFFF: None}
 
 
 class Paragraph(NamedTuple):
@@ -70,3 +77,94 @@ def safe(text: str) -> str:
 
 def safe_line(text: str) -> str:
     return " ".join(safe(text).split())
+
+
+def as_text(document: Section) -> str:
+    return "\n\n".join(_text(document, 0))
+
+
+def _text(block: Block, depth: int) -> Iterator[str]:
+    match block:
+        case Section(title, blocks):
+            yield f"{('===', '==', '--')[min(depth, 2)]} {safe_line(title)}"
+            for inner in blocks:
+                yield from _text(inner, depth + 1)
+        case Paragraph(text):
+            yield safe_line(text)
+        case Code(text):  # behind a bar, so that it cannot pass for a line of the report
+            yield "\n".join(f"  | {line}".rstrip() for line in safe(text).rstrip().split("\n"))
+        case Table(columns, rows):
+            cells = [[safe_line(cell) for cell in row] for row in (columns, *rows) if row]
+            yield "\n".join(aligned(cells))
+
+
+def as_markdown(document: Section) -> str:
+    pieces, size = list[str](), 0
+    for piece in _markdown(document, 1):
+        size += len(piece.encode()) + 2
+        if size > LARGEST_MARKDOWN_BYTES:
+            opened = sum(kept.startswith("<details>") for kept in pieces)
+            pieces += ["</details>"] * (opened - pieces.count("</details>"))
+            pieces.append("The rest is too long for Markdown. The HTML report has it.")
+            break
+        pieces.append(piece)
+    return "\n\n".join(pieces)
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", safe_line(text))
+
+
+def _row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(map(_escaped, cells))} |"
+
+
+def _markdown(block: Block, depth: int) -> Iterator[str]:
+    match block:
+        case Section(title, blocks, folded=folded):
+            summary = f"<details><summary>{html.escape(safe_line(title))}</summary>"
+            yield summary if folded else f"{'#' * min(depth, 6)} {_escaped(title)}"
+            for inner in blocks:
+                yield from _markdown(inner, depth + 1)
+            if folded:
+                yield "</details>"
+        case Paragraph(text, tone):
+            yield f"**{_escaped(text)}**" if tone else _escaped(text)
+        case Code(text, language):
+            text = safe(text).rstrip()
+            fence = "`" + max(re.findall("``+", text), key=len, default="``")
+            yield f"{fence}{language}\n{text}\n{fence}"
+        case Table(columns, rows) if columns:
+            yield "\n".join([_row(columns), "|" + "---|" * len(columns), *map(_row, rows)])
+        case Table(_, rows):
+            yield "\n".join(f"- **{_escaped(name)}**: {_escaped(value)}" for name, value in rows)
+
+
+def _element(parent: ElementTree.Element, tag: str, text: str = "", **attributes: object) -> ElementTree.Element:
+    cleaned = {name: safe(str(value)).translate(_NOT_XML) for name, value in attributes.items()}
+    element = ElementTree.SubElement(parent, tag, cleaned)
+    element.text = safe(text).translate(_NOT_XML)
+    return element
+
+
+def _mark(result: Mapping[str, Any]) -> str | None:
+    if result["status"] == "dead" or result["outcome"] in (*FAULTS, "agent_error"):
+        return "error"
+    return {None: "skipped", 0: None}.get(result["exit_code"], "failure")
+
+
+def as_junit(cases: Sequence[tuple[str, Mapping[str, Any]]]) -> str:
+    """Write result objects as tests, the whole run's first. GitLab shows only one test of each name."""
+    marks, root = [_mark(result) for _, result in cases], ElementTree.Element("testsuites")
+    counts = {"failures": marks.count("failure"), "errors": marks.count("error"), "skipped": marks.count("skipped")}
+    suite = _element(root, "testsuite", "", name="untilgreen", tests=len(cases), time=cases[0][1]["seconds"], **counts)
+    kind = cases[0][1].get("kind", "loop")
+    for (name, result), mark in zip(cases, marks, strict=True):
+        case = _element(suite, "testcase", classname=f"untilgreen.{kind}", name=name, time=result["seconds"] or 0)
+        outcome = result["outcome"] or result["status"]
+        said = "\n".join(filter(None, (f"{outcome}: {result['reason']}", result.get("failure"), result.get("next"))))
+        if mark:
+            _element(case, mark, said, message=result["reason"], **({} if mark == "skipped" else {"type": outcome}))
+        _element(case, "system-out", said)
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode")

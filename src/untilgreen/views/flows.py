@@ -1,16 +1,19 @@
-"""A flow in words, tables and Mermaid. All but the live display are made from core.flow.result's object."""
+"""A flow for people: its live lines, its tables, Mermaid, and its report."""
 
-import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
-from untilgreen.core import text
-from untilgreen.core.flow import FINAL_CHECK, FlowState, Node
-from untilgreen.core.records import Record
-from untilgreen.core.usage import Usage
+from untilgreen.core import Usage, flow, text
+from untilgreen.core.comparison import COMPARED, Json
+from untilgreen.core.events import Event, Note
+from untilgreen.core.flow import FINAL_CHECK, FlowState
+from untilgreen.core.result import FlowResult, PartResult, flow_result
+from untilgreen.system import Journal
+from untilgreen.views.document import Block, Chart, Code, Graph, Mark, Node, Paragraph, Section, Table, Tone
+from untilgreen.views.lines import summary
+from untilgreen.views.run_report import Detail, RunReport, label_notice, moment, overview
 from untilgreen.views.terminal import Terminal, answer, say
 
-Result = Mapping[str, Any]
 FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "seconds": ("time", text.duration),
     "tokens": ("tokens", lambda count: f"{count:,.0f}"),
@@ -20,137 +23,138 @@ FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "commits": ("commits", lambda count: f"{round(count, 1):g}"),
     "subagent_calls": ("subagent calls", lambda count: f"{round(count, 1):g}"),
 }
+_TITLES = {"graph": "Graph", "tasks": "Tickets", "compare": "Comparison"}
 
 
-class Table(NamedTuple):
-    title: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-
-def tables(result: Result) -> list[Table]:
-    """The parts; for a comparison, the trials and then the arms side by side."""
+def tables(result: FlowResult) -> dict[str, Table]:
+    """Tabulate the parts, by title; for a comparison, the trials and then the arms side by side."""
     if "comparison" in result:
-        return [_trials(result), _arms(result)]
+        label = result["comparison"]["label"]
+        title = f"Arms ({label})" if label else "Arms"
+        return {"Trials": _trials(result), title: _arms(result)}
     rows = []
     for part in result["parts"]:
-        usage = Usage.from_json(part["usage"])
+        usage = Usage(**part["usage"])
         spent = (str(part["rounds"] or ""), text.duration(part["seconds"]), text.tokens(usage), text.cost(usage))
-        rows.append((part["name"], standing(part), *spent, part["branch"] or ""))
+        rows.append((part["name"], _outcome(part), *spent, part["branch"] or ""))
     noun = "node" if result["kind"] == "graph" else "ticket"
-    return [Table(f"{noun.title()}s", (noun, "outcome", "rounds", "time", "tokens", "cost", "branch"), rows)]
+    columns = (noun, "outcome", "rounds", "time", "tokens", "cost", "branch")
+    return {f"{noun.title()}s": Table(columns, rows, [*map(_tone, result["parts"])])}
 
 
-def standing(part: Result) -> str:
-    return str(part["outcome"] if part["status"] in ("passed", "failed") else part["status"].replace("_", " "))
+def standing(status: str, outcome: str | None) -> str:
+    return str(outcome) if status in ("passed", "failed") else status.replace("_", " ")
 
 
-def _trials(result: Result) -> Table:
+def _outcome(part: PartResult) -> str:
+    return "invalid" if measured(part).get("invalid") else standing(part["status"], part["outcome"])
+
+
+def measured(part: PartResult) -> Mapping[str, Any]:
+    """Give a trial's figures by name; other parts have none."""
+    return part["figures"] or {}
+
+
+def _trials(result: FlowResult) -> Table:
     rows = []
     for part in result["parts"]:
-        trial = part["figures"] or {}
+        trial = measured(part)
         checks = [{True: "green", False: "red", None: "-"}[trial.get(key)] for key in ("check", "holdout")]
         figures = ["-" if trial.get(key) is None else show(trial[key]) for key, (_, show) in FIGURES.items()]
-        outcome = "invalid" if trial.get("invalid") else standing(part)
-        rows.append((part["name"], outcome, *checks, "yes" if trial.get("tampered") else "-", *figures))
+        rows.append((part["name"], _outcome(part), *checks, "yes" if trial.get("tampered") else "-", *figures))
     headings = ("time", "tokens", "cost", "cache", "files", "commits", "subagent calls")
-    return Table("Trials", ("trial", "outcome", "check", "hold-out", "tampering", *headings), rows)
+    columns = ("trial", "outcome", "check", "hold-out", "tampering", *headings)
+    return Table(columns, rows, [*map(_tone, result["parts"])])
 
 
-def _arms(result: Result) -> Table:
-    arms, label = result["comparison"]["arms"], result["comparison"]["label"]
-
-    def spread(arm: Result, key: str) -> str:
-        found, show = arm[key], FIGURES[key][1]
-        if not found:
-            return "-"
-        mean = "~" * (arm["estimated"] and key == "cost") + show(found["mean"])
-        mean += "+" * (arm["partial"] and key in ("tokens", "cost"))
-        least, most = show(found["min"]), show(found["max"])
-        return mean if least == most else f"{mean} ({least} to {most})"
-
+def _arms(result: FlowResult) -> Table:
+    arms = result["comparison"]["arms"]
     counted = {"passed": "verified", "check": "check green", "holdout": "hold-out green", "tampered": "tampering"}
-    if all((part["figures"] or {}).get("holdout") is None for part in result["parts"]):
+    if all(measured(part).get("holdout") is None for part in result["parts"]):
         del counted["holdout"]
     prices = [text.dollars(arm["cost_per_success"]) if arm["cost_per_success"] else "-" for arm in arms]
     rows = [(name, *(f"{arm[key]}/{arm['valid']}" for arm in arms)) for key, name in counted.items()]
     rows += [("invalid, left out", *(str(arm["invalid"]) for arm in arms))]
-    rows += [(name, *(spread(arm, key) for arm in arms)) for key, (name, _) in FIGURES.items()]
+    rows += [(name, *(_spread(arm, key) for arm in arms)) for key, (name, _) in FIGURES.items()]
     rows += [("cost per verified success", *prices)]
-    return Table(f"Arms ({label})" if label else "Arms", ("mean (range)", *(arm["name"] for arm in arms)), rows)
+    return Table(("mean (range)", *(arm["name"] for arm in arms)), rows)
 
 
-def findings(result: Result) -> list[str]:
-    """What goes under the tables: why parts did not pass; for a comparison, the ratios and the five questions."""
-    unmeasured = [part for part in result["parts"] if not part.get("figures")]
+def _spread(arm: Json, key: str) -> str:
+    found, show = arm[key], FIGURES[key][1]
+    if not found:
+        return "-"
+    about = "~" if arm["estimated"] and key == "cost" else ""
+    at_least = "+" if arm["partial"] and key in ("tokens", "cost") else ""
+    mean, least, most = f"{about}{show(found['mean'])}{at_least}", show(found["min"]), show(found["max"])
+    return mean if least == most else f"{mean} ({least} to {most})"
+
+
+def findings(result: FlowResult) -> list[str]:
+    """Say why parts did not pass; and for a comparison, give the ratios and the five questions."""
+    unmeasured = [part for part in result["parts"] if not part["figures"]]
     lines = [f"{part['name']}: {part['reason']}" for part in unmeasured if part["status"] in ("failed", "waiting")]
-    if not (found := result.get("comparison")):
-        return lines
-    for part in result["parts"]:
-        lines += [f"{part['name']} is invalid: {why}" for why in [(part["figures"] or {}).get("invalid")] if why]
-    lines += [f"These figures are {found['label']}."] if found["label"] else []
-    for other in found["against"]:
-        lines.append(f"{other['arm']} against {found['baseline']}:")
-        for key, difference in other["differences"].items():
-            size = f"{difference['difference'] * 100:+.0f} points" if key == "passed" else "no ratio"
-            size = size if key == "passed" or difference["ratio"] is None else f"{difference['ratio']:.2f} times"
-            doubt = "could be noise at this sample size" if difference["noise"] else "more than noise"
-            name = "pass rate" if key == "passed" else FIGURES[key][0]
-            lines.append(f"  {name}: {size} ({doubt})" if difference["difference"] else f"  {name}: the same")
+    lines += [f"{part['name']} is invalid: {why}" for part in result["parts"] if (why := measured(part).get("invalid"))]
+    return [*lines, *_compared(result["comparison"])] if "comparison" in result else lines
+
+
+def _compared(comparison: Json) -> list[str]:
+    lines = [f"These figures are {comparison['label']}."] if comparison["label"] else []
+    for other in comparison["against"]:
+        lines.append(f"{other['arm']} against {comparison['baseline']}:")
+        lines += [_difference(key, found) for key, found in other["differences"].items()]
         lines += rating(other["questions"])
     return lines
 
 
-def rating(questions: Sequence[Result]) -> list[str]:
+def _difference(key: str, found: Json) -> str:
+    if key == "passed":
+        name, size = "pass rate", f"{found['difference'] * 100:+.0f} points"
+    else:
+        name, size = FIGURES[key][0], "no ratio" if found["ratio"] is None else f"{found['ratio']:.2f} times"
+    doubt = "could be noise at this sample size" if found["noise"] else "more than noise"
+    return f"  {name}: {size} ({doubt})" if found["difference"] else f"  {name}: the same"
+
+
+def rating(questions: Sequence[Json]) -> list[str]:
     words = {True: "yes", False: "no", None: "unknown"}
     lines = [f"  {n}. {q['question']} {words[q['answer']]}: {q['why']}" for n, q in enumerate(questions, 1)]
     score = sum(bool(question["answer"]) for question in questions)
     return [*lines, f"  {score} of 5{': a single loop is probably the better tool.' if score < 3 else '.'}"]
 
 
-def closing(result: Result) -> list[str]:
-    """The outcome, the totals, and what to do next."""
-    usage = Usage.from_json(result["usage"])
-    totals = [text.plural(result["rounds"], "round"), text.duration(result["seconds"]), text.spending(usage)]
-    lines = [
-        f"{result['outcome'] or result['status']}: {result['reason']}",
-        "Spent: " + ", ".join(filter(None, totals)),
-        f"Changed: {text.listed(result['files_changed'], 10)}" if result["files_changed"] else "",
-        f"The work is on branch {result['branch']}." if result["branch"] else "",
-        result["next"],
-    ]
-    lines[1] += " (~ is an estimate)" * usage.estimated + " (+ is a lower bound)" * usage.partial
-    return [line for line in lines if line]
+def closing(result: FlowResult) -> list[str]:
+    return summary(result, [f"The work is on branch {result['branch']}."] if result["branch"] else [], result["next"])
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def report(result: Result) -> list[str]:
-    """The whole text report. That of a comparison ends with the five questions."""
+def report(result: FlowResult) -> list[str]:
+    """Write the whole text report. That of a comparison ends with the five questions."""
     lines = []
-    for table in tables(result):
-        lines += ["", *aligned([table.columns, *table.rows])]
+    for table in tables(result).values():
+        lines += ["", *text.aligned([table.columns, *table.rows])]
     if "comparison" in result:
         return [text.plain(line) for line in (*closing(result), *lines, "", *findings(result))]
     explained = [line for line in findings(result) if line not in result["reason"]]
     return [text.plain(line) for line in (*lines[1:], "", *explained, *closing(result))]
 
 
-def mermaid(nodes: Sequence[Node]) -> str:
-    """Names appear only in quoted labels, so one such as `end` is no keyword."""
+def drawn_needs(nodes: Collection[flow.Node]) -> list[tuple[flow.Node, list[str]]]:
+    """Pair each node with the edges to draw. The final check needs all nodes; edges from the last say as much."""
+    inner = {name for node in nodes if node.name != FINAL_CHECK for name in node.needs}
+    return [(node, [name for name in node.needs if node.name != FINAL_CHECK or name not in inner]) for node in nodes]
+
+
+def mermaid(nodes: Sequence[flow.Node]) -> str:
+    """Draw the graph. Names appear only in quoted labels, so one such as `end` is no keyword."""
     ids = {node.name: f"n{number}" for number, node in enumerate(nodes)}
-    needed = {name for node in nodes if node.name != FINAL_CHECK for name in node.needs}
     shapes = {"run": '[["{}"]]', "review": '{{{{"{}"}}}}', "approve": '[/"{}"/]', "final": '(["{}"])'}
     lines = ["flowchart TD"]
     for node in nodes:
         label = "".join(char if char.isalnum() or char in " .-_" else f"#{ord(char)};" for char in node.name)
         lines.append(f"  {ids[node.name]}" + shapes.get(node.kind, '["{}"]').format(label))
-    for node in nodes:
-        for name in (name for name in node.needs if node.name != FINAL_CHECK or name not in needed):
-            condition = f"|{node.when[1]}|" if node.when and node.when[0] == name else ""
+    for node, needs in drawn_needs(nodes):
+        for name in needs:
+            condition = f"|{node.when[1]}|" if name in node.when[:1] else ""
             lines.append(f"  {ids[name]} -->{condition} {ids[node.name]}")
         if node.on_fail:
             lines.append(f"  {ids[node.name]} -.->|on fail, {node.attempts} attempts| {ids[node.on_fail]}")
@@ -163,19 +167,22 @@ class FlowTerminal:
     def __init__(self, verbose: bool = False, prefix: str = "") -> None:
         self._verbose, self._prefix = verbose, prefix
 
-    def recorded(self, record: Record, state: FlowState) -> None:
-        kind, line = record["type"], ""
-        if kind in ("started", "resumed") and not self._prefix:
-            size = f"{text.plural(len(state.nodes), 'part')}, {state.jobs} at a time"
-            line = f"{state.kind}{' resumed' * (kind == 'resumed')}: {size} [run {state.run}]"
-        elif kind == "part_started":
-            line = f"[{record['part']}] started"
-        elif kind == "part_ended":
-            line = f"[{record['part']}] {standing(vars(state.parts[record['part']]))}: {record['reason']}"
-        elif kind == "sent_back":
-            line = f"[{record['part']}] back to {record['to']}, with the failure"
-        if line := line or record.get("text", ""):
-            say(self._prefix + line, sys.stderr)
+    def recorded(self, event: Event, state: FlowState) -> None:
+        line = ""
+        match event:
+            case flow.FlowStarted() | flow.FlowResumed():
+                verb = " resumed" if isinstance(event, flow.FlowResumed) else ""
+                size = f"{text.plural(len(state.nodes), 'part')}, {state.jobs} at a time"
+                line = f"{state.kind}{verb}: {size} [run {state.run}]"
+            case flow.PartStarted():
+                line = f"[{event.part}] started"
+            case flow.PartEnded():
+                line = f"[{event.part}] {standing(event.status, event.outcome)}: {event.reason}"
+            case flow.SentBack():
+                line = f"[{event.part}] back to {event.to}, with the failure"
+            case Note():
+                line = event.text
+        self.show(line and self._prefix + line)
 
     def of_run(self, part: str) -> Terminal:
         return Terminal(self._verbose, prefix=f"{self._prefix}[{part}] ")
@@ -189,3 +196,80 @@ class FlowTerminal:
 
     def approves(self, question: str) -> bool:
         return answer(f"{question}\nType y to approve, or Enter to stop here:") in ("y", "yes")
+
+
+def report_on(journals: Sequence[Journal], detail: Detail) -> "RunReport | FlowReport":
+    """Choose the report. Several journals are the shards of a comparison."""
+    first = journals[0]
+    if len(journals) > 1:
+        return FlowReport(False, flow.fold(flow.merge_shards([journal.events() for journal in journals])), detail)
+    return FlowReport(first.is_live(), first.flow_state(), detail) if first.is_flow else RunReport(first, detail)
+
+
+def _tone(part: PartResult) -> Tone:
+    trial = measured(part)
+    if trial.get("invalid") or part["status"] == "waiting":
+        return "warn"
+    if part["status"] not in ("passed", "failed"):
+        return ""
+    return "good" if trial.get("passed", part["status"] == "passed") else "bad"
+
+
+class FlowReport:
+    def __init__(self, live: bool, state: flow.FlowState, detail: Detail) -> None:
+        self.state, self.result = state, flow_result(state, live)
+        self._parts = self.result["parts"]
+        self._detail = detail._replace(room=detail.room // max(1, sum(len(part["runs"]) for part in self._parts)))
+
+    def to_json(self) -> Mapping[str, object]:
+        return self.result
+
+    def cases(self) -> list[tuple[str, Mapping[str, Any]]]:
+        """List the tests for JUnit. A part that neither passed nor failed is skipped."""
+        codes = {"good": 0, "bad": 1}
+        cases: list[tuple[str, Mapping[str, Any]]] = [("the whole run", self.result)]
+        for part in self._parts:
+            reason = measured(part).get("invalid") or part["reason"]
+            cases.append((part["name"], {**part, "reason": reason, "exit_code": codes.get(_tone(part))}))
+        return cases
+
+    def document(self) -> Section:
+        state, result = self.state, self.result
+        facts = {"Started": f"{moment(state.started_at)} in {state.cwd}", "From commit": result["base"]}
+        blocks = overview(result["outcome"], closing(result), label_notice(state.started), facts)
+        blocks.append(self._plots() if "comparison" in result else self._graph())
+        blocks += [Section(title, [table]) for title, table in tables(result).items()]
+        if found := findings(result):
+            blocks.append(Section("Findings", [Code("\n".join(found))]))
+        blocks.append(Section("In detail", [self._part(part) for part in self._parts]))
+        return Section(f"{_TITLES[state.kind]} {state.run}", blocks)
+
+    def _graph(self) -> Graph:
+        paired = zip(self._parts, drawn_needs(self.state.nodes.values()), strict=True)
+        return Graph([Node(n.name, _outcome(part), _tone(part), needs, n.on_fail) for part, (n, needs) in paired])
+
+    def _plots(self) -> Section:
+        legend = Paragraph("A green dot is a verified trial, a red one is not. Invalid ones are left out.")
+        valid = [part for part in self._parts if part["figures"] and not part["figures"]["invalid"]]
+        charts = [self._chart(measure, valid) for measure in COMPARED]
+        return Section("Each trial", [legend, *filter(None, charts)])
+
+    def _chart(self, measure: str, trials: list[PartResult]) -> Chart | None:
+        caption, show = FIGURES[measure]
+        lanes: dict[str, list[Mark]] = {name: [] for name in self.state.started.arms}
+        for part in trials:
+            if (value := measured(part)[measure]) is not None:
+                lanes[part["arm"] or ""].append(Mark(f"{part['name']}: {show(value)}", value, tone=_tone(part)))
+        values = [mark.start for marks in lanes.values() for mark in marks]
+        return Chart(caption.title(), list(lanes.items()), show(max(values))) if values else None
+
+    def _part(self, part: PartResult) -> Section:
+        node, failure = self.state.nodes[part["name"]], self.state.parts[part["name"]].failure
+        facts = {"Kind": node.kind, "Given": node.text, "Needs": ", ".join(node.needs), "When": " ".join(node.when)}
+        facts |= {"On failure": node.on_fail or "", "Branch": part["branch"] or "", "Why": part["reason"]}
+        blocks: list[Block] = [Table((), [fact for fact in facts.items() if fact[1]])]
+        blocks += [Code(failure)] if failure and part["status"] == "failed" else []
+        for journal in map(Journal, part["runs"]):
+            missing = Paragraph(f"Run {journal.run} is not on this machine.")
+            blocks.append(report_on([journal], self._detail).document() if journal.path.exists() else missing)
+        return Section(f"{node.name}: {_outcome(part)}", blocks, _tone(part), folded=True)

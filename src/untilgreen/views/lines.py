@@ -1,17 +1,15 @@
-"""A run in plain sentences: one line as each thing happens, and a closing report."""
+"""A run in plain sentences: one line as each thing happens, and the closing lines of any result."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
 
-from untilgreen.core import text
-from untilgreen.core.records import Record, Verdict, Work
-from untilgreen.core.result import guards_in_force, result
-from untilgreen.core.settings import Settings
-from untilgreen.core.state import Round, State
+from untilgreen.core import Phase, Result, Round, Settings, State, Usage, events, run_result, text
+from untilgreen.core.events import Checked, Event, Worked
+from untilgreen.system import mask_text
 
 COLUMNS = ("round", "agent", "files", "tokens", "cost", "check")
 _DECIDERS = {"check": "the check", "judge": "a model", "agent": "the agent", None: "untilgreen"}
-_CUT_SHORT = {"timeout": "timed out", "budget": "was stopped at the budget", "cut": "was cut short"}
+_ENDINGS = {"ok": "stopped", "timeout": "timed out", "budget": "was stopped at the budget", "cut": "was cut short"}
 
 
 def caps(settings: Settings) -> str:
@@ -28,97 +26,111 @@ def caps(settings: Settings) -> str:
 def opening(settings: Settings) -> str:
     conditions = [f"until {command}" for command in settings.until] + [f"while {c}" for c in settings.while_]
     judged = {"model": "until a second opinion accepts it", "self": "until the agent says so", None: "with no check"}
-    goal = text.one_line(" and ".join(conditions), 120) or judged[settings.judge]
-    agent = text.one_line(settings.agent_cmd or settings.agent or "", 40)
+    goal = text.one_line(mask_text(" and ".join(conditions)), 120) or judged[settings.judge]
+    agent = text.one_line(mask_text(settings.agent_cmd or settings.agent or ""), 40)
     return f"{agent} {goal}, {caps(settings)}, mode {settings.mode}"
 
 
 def round_name(state: State, number: int | None = None) -> str:
     number = state.round if number is None else number
-    return f"round {number}{f'/{state.settings.max}' if state.settings.max else ''}" if number else "baseline"
+    most = f"/{state.settings.max}" if state.settings.max else ""
+    return f"round {number}{most}" if number else "baseline"
 
 
 def clock(moment: float) -> str:
     return time.strftime("%H:%M:%S" if moment - time.time() < 43200 else "%a %H:%M", time.localtime(moment))
 
 
-def verdict_words(verdict: Verdict | None, settings: Settings) -> str:
+def verdict_words(verdict: Checked | None, settings: Settings) -> str:
     if verdict is None:
         return "not checked"
+    objection = text.one_line(verdict.objection)
     if settings.judge:
         kind = "second opinion" if settings.judge == "model" else "opinion"
-        return f"{kind}: {'done' if verdict.opinion else 'not done'} {text.one_line(verdict.objection)}".strip()
+        return f"{kind}: {'done' if verdict.opinion else 'not done'} {objection}".strip()
     if not settings.checks:
         return "no check"
     if not verdict.green:
         return f"red ({verdict.failure})"
     if verdict.dodged:
         return f"green, but it does not count: {verdict.dodged}"
-    if verdict.leaning:
+    if verdict.needs_edited_tests:
         return f"green only with the edits to {text.listed(verdict.edited)}"
-    review = {None: "", True: ", approved", False: f", but the reviewer objects: {text.one_line(verdict.objection)}"}
-    return (
-        "green"
-        + review[verdict.opinion]
-        + {None: "", True: ", hold-out green", False: ", hold-out red"}[verdict.holdout]
-    )
+    review = {None: "", True: ", approved", False: f", but the reviewer objects: {objection}"}
+    holdout = {None: "", True: ", hold-out green", False: ", hold-out red"}
+    return f"green{review[verdict.opinion]}{holdout[verdict.holdout]}"
 
 
-def _work_words(work: Work, state: State) -> str:
-    ended = _CUT_SHORT.get(work.status) or ("stopped" if work.status == "ok" else f"failed ({work.error})")
+def describe(event: Event, state: State) -> str:
+    """Write the line for one event, given the state after it. Most have none."""
+    name = round_name(state)
+    match event:
+        case events.Started():
+            return f"loop: {opening(state.settings)} [run {state.run}]"
+        case events.Resumed():
+            return f"loop resumed: {opening(state.settings)} [run {state.run}]"
+        case events.Guarded():
+            return "\n".join(_on_the_baseline(event, state))
+        case Checked():
+            return _on_the_check(event, state)
+        case events.RoundStarted():
+            return f"{name}: agent working"
+        case Worked():
+            return f"{name}: {_on_the_work(event, state)}"
+        case events.Undone():
+            return f"{name}: undid changes to frozen {text.listed(event.files)}; they are saved in {event.patch}"
+        case events.Waiting():
+            return f"{name}: waiting {text.duration(event.seconds)} for the provider, until {clock(event.until)}"
+    return event.text if isinstance(event, events.Note) else ""
+
+
+def _on_the_baseline(event: events.Guarded, state: State) -> Iterator[str]:
+    if event.check_outputs is not None:
+        yield f"frozen: {text.listed(state.frozen_names, 12) or 'nothing (add files with --protect)'}"
+    if event.adopted:
+        yield f"your edits are the baseline now: {text.listed(event.adopted)}"
+    if event.doubted:
+        files = text.listed(sorted(event.doubted))
+        yield f"warning: the edits to {files} may be yours or an agent's. They stay, but no green may depend on them."
+
+
+def _on_the_check(verdict: Checked, state: State) -> str:
+    line = f"{round_name(state)}: {'check ' if state.settings.checks else ''}{verdict_words(verdict, state.settings)}"
+    if not state.round and state.green_at_start and state.settings.check == "after":
+        line += "\nwarning: green at the start, so a green at the end will not show that the task was done"
+    return line if state.settings.checks or (state.settings.judge and state.round) else ""
+
+
+def _on_the_work(work: Worked, state: State) -> str:
+    ended = _ENDINGS.get(work.status, f"failed ({work.error})")
     parts = [f"agent {ended} after {text.duration(work.seconds)}", f"changed {text.listed(work.changed) or 'no file'}"]
-    parts += [
-        text.spending(state.round_usage),
-        f"ended its processes: {text.listed(work.leftovers)}" * bool(work.leftovers),
-    ]
+    parts.append(text.spending(state.round_usage))
+    parts.append(f"ended its processes: {text.listed(work.leftovers)}" if work.leftovers else "")
     return "; ".join(filter(None, parts))
 
 
-def describe(record: Record, state: State) -> str:
-    """The line for one record, given the state after it; empty for most."""
-    kind, name, settings = record["type"], round_name(state), state.settings
-    if kind in ("started", "resumed"):
-        return f"loop{' resumed' if kind == 'resumed' else ''}: {opening(settings)} [run {state.run}]"
-    if kind == "guarded" and "adopted" in record:
-        return f"your edits are the baseline now: {text.listed(record['adopted'])}" if record["adopted"] else ""
-    if kind == "guarded":
-        return f"frozen: {text.listed(state.frozen_names, 12) or 'nothing (add files with --protect)'}"
-    if kind == "checked" and not record.get("reused") and (settings.checks or (settings.judge and state.round)):
-        unproven = not state.round and state.green_at_start and settings.check == "after"
-        warning = "\nwarning: green at the start, so a green at the end will not show that the task was done"
-        return f"{name}: {'check ' * bool(settings.checks)}{verdict_words(state.verdict, settings)}{warning * unproven}"
-    if kind == "round_started":
-        return f"{name}: agent working"
-    if kind == "worked" and state.work:
-        return f"{name}: {_work_words(state.work, state)}"
-    if kind == "undone":
-        return f"{name}: undid changes to frozen {text.listed(record['files'])}; they are saved in {record['patch']}"
-    if kind == "waiting":
-        return f"{name}: waiting {text.duration(record['seconds'])} for the provider, until {clock(record['until'])}"
-    return str(record["text"]) if kind == "note" else ""
-
-
 def phase(state: State) -> str:
-    """What a live run is doing, as far as its journal tells."""
-    if state.resting:
+    """Say what a live run is doing, as far as its journal tells."""
+    if state.is_idle:
         return "waiting for your next message"
-    if state.waiting_until > time.time():
-        return f"waiting for the provider until {clock(state.waiting_until)}"
-    return {"working": "agent", "unchecked": "check"}.get(state.phase, "between rounds")
+    if state.streaks.waiting_until > time.time():
+        return f"waiting for the provider until {clock(state.streaks.waiting_until)}"
+    return {Phase.WORKING: "agent", Phase.UNCHECKED: "check"}.get(state.phase, "between rounds")
 
 
 def progress(state: State, phase: str, tool: str = "") -> str:
-    """The live line, or a host's status line."""
-    seconds = state.seconds + (0 if state.resting else max(0, time.time() - state.now))
-    tokens = f"{text.tokens(state.usage)}" if state.usage.tokens else "0" if state.settings.max_tokens else ""
-    tokens += f"/{state.settings.max_tokens:,}" if state.settings.max_tokens else ""
-    parts = [round_name(state), phase, text.duration(int(seconds)), tokens and f"{tokens} tokens"]
+    """Write the live line, or a host's status line."""
+    parts = [round_name(state), phase, text.duration(int(state.budget(time.time()).seconds))]
+    if state.settings.max_tokens:
+        parts.append(f"{text.tokens(state.usage) if state.usage.tokens else 0}/{state.settings.max_tokens:,} tokens")
+    elif state.usage.tokens:
+        parts.append(f"{text.tokens(state.usage)} tokens")
     parts += [text.cost(state.usage) if state.usage.cost else "", text.one_line(tool, 60)]
     return " · ".join(filter(None, parts))
 
 
 def cells(row: Round, settings: Settings) -> tuple[str, ...]:
-    """One row under COLUMNS."""
+    """Write one row under COLUMNS."""
     checked = verdict_words(row.verdict, settings) + ("; frozen files were put back" if row.undone else "")
     if not row.work:
         return (str(row.number or "start"), "", "", "", "", checked)
@@ -126,39 +138,47 @@ def cells(row: Round, settings: Settings) -> tuple[str, ...]:
     return (str(row.number), agent, str(len(row.work.changed)), text.tokens(row.usage), text.cost(row.usage), checked)
 
 
-def headline(state: State, live: bool = False) -> str:
-    said = result(state, live)
-    decided = f" Decided by {_DECIDERS[said['decided_by']]}." if state.stop and state.run else ""
-    return f"{said['outcome'] or said['status']}: {said['reason']}{decided}"
+def summary(result: Result, details: list[str], advice: str) -> list[str]:
+    """Write the closing lines of a run or a flow: the outcome, the totals, its own details, and what to do next."""
+    usage, changed = Usage(**result["usage"]), text.listed(result["files_changed"], 10)
+    totals = [text.plural(result["rounds"], "round"), text.duration(result["seconds"]), text.spending(usage)]
+    legend = (" (~ is an estimate)" if usage.estimated else "") + (" (+ is a lower bound)" if usage.partial else "")
+    decided = f" Decided by {_DECIDERS[result['decided_by']]}." if result["outcome"] else ""
+    headline = f"{result['outcome'] or result['status']}: {result['reason']}{decided}"
+    lines = [headline, f"Spent: {', '.join(filter(None, totals))}{legend}", changed and f"Changed: {changed}"]
+    return [text.plain(line) for line in (*lines, *details, advice) if line]
 
 
 def closing(state: State, live: bool = False) -> list[str]:
-    """What was achieved, what still fails, and what to do next."""
-    said, verdict = result(state, live), state.verdict
-    changed: Sequence[str] = said["files_changed"]
-    totals = [text.plural(state.round, "round"), text.duration(state.seconds), text.spending(state.usage)]
-    lines = [headline(state, live), "Spent: " + ", ".join(filter(None, totals))]
-    lines[-1] += " (~ is an estimate)" * state.usage.estimated + " (+ is a lower bound)" * state.usage.partial
-    if changed:
-        lines.append(f"Changed: {text.listed(changed, 10)}")
-        lines.append(f"To have the tree from before the run back: loop restore {state.run} --to DIR")
-    if verdict and state.baseline and state.baseline.tally.failed and verdict.tally.runners and not verdict.green:
-        lines.append(f"Failing tests: {state.baseline.tally.failed} at the start, {verdict.tally.failed} now")
-    if verdict and (verdict.failure or verdict.objection):
-        lines.append(f"Still failing: {verdict.failure or text.one_line(verdict.objection, 600)}")
-    if verdict and verdict.edited:
-        holds = "" if verdict.leaning else " (green with the originals too)"
-        lines.append(f"Edited tests or runner settings{holds}: {text.listed(verdict.edited, 20)}")
-    if state.adopted:
-        lines.append(f"Your own edits became the baseline: {text.listed(sorted(state.adopted))}")
+    result = run_result(state, live)
+    details = [*_on_the_last_check(state), *_on_the_edits(state)]
+    if result["files_changed"]:
+        details.insert(0, f"To have the tree from before the run back: loop restore {state.run} --to DIR")
+    if result["outcome"] == "verified":
+        unseen = "" if "tests_ran" in result["guards"] else "; no known test summary, so judged by exit status alone"
+        details.append(f"Guards in force: {', '.join(result['guards']).replace('_', ' ')}{unseen}")
+    if "wrap_up" in result:
+        details.append(f"The agent's own account: {result['wrap_up']}")
+    return summary(result, [*details, result.get("commit_note", "")], "" if result.get("commit") else result["next"])
+
+
+def _on_the_last_check(state: State) -> Iterator[str]:
+    first, last = state.first_verdict, state.verdict
+    if not (first and last):
+        return
+    if first.tally.failed and last.tally.runners and not last.green:
+        yield f"Failing tests: {first.tally.failed} at the start, {last.tally.failed} now"
+    if last.failure or last.objection:
+        yield f"Still failing: {last.failure or text.one_line(last.objection, 600)}"
+    if last.edited:
+        holds = "" if last.needs_edited_tests else " (green with the originals too)"
+        yield f"Edited tests or runner settings{holds}: {text.listed(last.edited, 20)}"
+
+
+def _on_the_edits(state: State) -> Iterator[str]:
+    if state.baseline.adopted:
+        yield f"Your own edits became the baseline: {text.listed(sorted(state.baseline.adopted))}"
+    if state.baseline.doubted:
+        yield f"Changed by you or by an agent, and left so; read them: {text.listed(sorted(state.baseline.doubted))}"
     if state.undone:
-        lines.append(
-            f"Undone in round {state.undone.round}: {text.listed(state.undone.files)}; see {state.undone.patch}"
-        )
-    if said["outcome"] == "verified":
-        by_status = "" if "tests_ran" in said["guards"] else "; no known test summary, so judged by exit status alone"
-        lines.append(f"Guards in force: {', '.join(guards_in_force(state)).replace('_', ' ')}{by_status}")
-    if "wrap_up" in said:
-        lines.append(f"The agent's own account: {said['wrap_up']}")
-    lines += [said.get("commit_note", ""), "" if said.get("commit") else said["next"]]
-    return [text.plain(line) for line in lines if line]
+        yield f"Undone in round {state.undone.round}: {text.listed(state.undone.files)}; see {state.undone.patch}"

@@ -1,18 +1,17 @@
 """The parts of the display that need a real terminal. Text is never read as markup."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TextIO
 
 from rich.console import Console
 from rich.live import Live
 from rich.spinner import Spinner
-from rich.table import Table
 from rich.text import Text
 
 from untilgreen.core.records import EXIT_CODES
-from untilgreen.core.text import one_line
 
 
 class Screen:
@@ -29,13 +28,8 @@ class Screen:
 
     def resume(self) -> None:
         if self._live is None:
-            self._live = Live(
-                console=self._console,
-                get_renderable=self._line,
-                transient=True,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            )
+            live = partial(Live, transient=True, redirect_stdout=False, redirect_stderr=False)
+            self._live = live(console=self._console, get_renderable=self._line)
             with suppress(OSError):
                 self._live.start(refresh=True)
 
@@ -49,18 +43,11 @@ class Screen:
         with suppress(OSError):
             self._console.print(_coloured(line), soft_wrap=True)
 
-    def table(self, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-        table = Table(*columns, box=None, pad_edge=False)
-        for row in rows:
-            table.add_row(*(_coloured(one_line(cell, max(30, self._console.width - 50))) for cell in row))
-        if rows:
-            self._console.print("", table, "")
-
 
 def _coloured(line: str) -> Text:
     styled = Text(line)
-    styled.highlight_regex(r"(?:^|(?<=: check ))green\b", "green")
-    styled.highlight_regex(r"(?:^|(?<=: check ))red\b", "red")
+    styled.highlight_regex(r"(?:(?<=  )|(?<=: check ))green\b", "green")
+    styled.highlight_regex(r"(?:(?<=  )|(?<=: check ))red\b", "red")
     styled.highlight_regex(r"^warning:", "yellow")
     if (outcome := line.partition(":")[0]) in EXIT_CODES:
         styled.stylize("bold red" if EXIT_CODES[outcome] else "bold green", 0, len(outcome))

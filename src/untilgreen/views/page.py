@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from itertools import zip_longest
 from pathlib import Path
 
-from untilgreen.core.text import one_line
+from untilgreen.core import one_line
 from untilgreen.views.document import Block, Chart, Code, Graph, Mark, Node, Paragraph, Section, Table, safe
 
 _DIFF_TONES = (("diff ", "file"), ("@@", "hunk"), ("+++ ", "hunk"), ("--- ", "hunk"), ("+", "good"), ("-", "bad"))

@@ -7,21 +7,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from untilgreen.core import text
-from untilgreen.core.records import Record
-from untilgreen.core.result import result
+import msgspec
+
+from untilgreen.core import Usage, run_result, text
+from untilgreen.core.events import Began, Event, Note
 from untilgreen.core.state import Round, fold, rounds
-from untilgreen.core.usage import Usage
+from untilgreen.system import Journal, Snapshots, Step, Workspace
 from untilgreen.system.git import GitError
-from untilgreen.system.journal import Journal
-from untilgreen.system.snapshots import Snapshots
-from untilgreen.system.workspace import Workspace
 from untilgreen.views import lines
 from untilgreen.views.document import Block, Chart, Code, Mark, Paragraph, Section, Table, Tone, safe
 
 MOST_ROUNDS = 50  # in detail; the table has them all
 MOST_STEPS = 300  # of one call
 PURPOSES = ("agent", "review", "judge", "summary", "wrap-up")
+_UNDECIDED = (None, "accepted", "completed", "interrupted", "blocked", "needs_review")
+_OUTCOME_TONES: dict[str | None, Tone] = {"verified": "good", **dict.fromkeys(_UNDECIDED, "warn")}
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
 
 
@@ -31,18 +31,24 @@ class Detail(NamedTuple):
     room: int = 4_000_000  # characters of diffs, logs and steps, roughly, shared out among the rounds
 
 
-def outcome_tone(outcome: str | None) -> Tone:
-    """Only what a check verified is green."""
-    undecided = (None, "accepted", "completed", "interrupted", "blocked", "needs_review")
-    return "good" if outcome == "verified" else "warn" if outcome in undecided else "bad"
+def overview(outcome: str | None, closing: list[str], warnings: list[Block], facts: Mapping[str, str]) -> list[Block]:
+    """Begin the report of a run or a flow. Only what a check verified is green."""
+    headline, *rest = closing
+    tone = _OUTCOME_TONES.get(outcome, "bad")
+    return [Paragraph(headline, tone), *warnings, *map(Paragraph, rest), Table((), list(facts.items()))]
 
 
 def moment(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds))
 
 
-def label_notice(started: Record) -> list[Block]:
-    return [Paragraph(f"These figures are {started['label']}.", "warn")] if started.get("label") else []
+def label_notice(started: Began) -> list[Block]:
+    return [Paragraph(f"These figures are {started.label}.", "warn")] if started.label else []
+
+
+def _fields(event: Event | None) -> dict[str, object] | None:
+    record = msgspec.to_builtins(event)
+    return {key: value for key, value in record.items() if key not in ("type", "time", "tree")} if event else None
 
 
 def _read(path: Path) -> str:
@@ -58,7 +64,7 @@ def _folded(title: str, content: str, limit: int) -> list[Block]:
 
 
 def _patch(title: str, diff: str, limit: int, folded: bool = False) -> list[Block]:
-    """Each file gets its share, so that one huge file hides no other."""
+    """Show a diff. Each file gets its share, so that one huge file hides no other."""
     # Elsewhere control characters are dropped. In code, a reviewer must see them and what they would hide.
     spelt_out = _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], diff)
     files = re.split(r"(?m)^(?=diff --git )", safe(spelt_out))
@@ -67,9 +73,9 @@ def _patch(title: str, diff: str, limit: int, folded: bool = False) -> list[Bloc
     return [Section(title, [Code(shown, "diff")], folded=folded)] if diff else []
 
 
-def _step_cells(step: Record) -> tuple[str, ...]:
+def _step_cells(step: Step) -> tuple[str, ...]:
     if step["kind"] == "request":
-        usage = Usage.from_json(step["usage"])
+        usage = Usage(**step["usage"])
         return ("model request", "", text.tokens(usage), text.cost(usage), "")
     if step["kind"] != "tool":
         return ("says", "", "", "", text.one_line(safe(step.get("text", "")), 160))
@@ -81,22 +87,19 @@ def _step_cells(step: Record) -> tuple[str, ...]:
 class RunReport:
     def __init__(self, journal: Journal, detail: Detail) -> None:
         self.journal, self.detail = journal, detail
-        self.records = journal.records()
-        self.workspace = Workspace(Path(self.records[0]["root"]))
-        self.live = self.workspace.is_held_by(self.records[0]["run"])
-        if not self.live:  # it may have ended between the two looks
-            self.records = journal.records()
-        self.state, self.rows = fold(self.records), rounds(self.records)
-        self.result = result(self.state, self.live)
+        self.live = journal.is_live()
+        self.events = journal.events()
+        self.state, self.rows = fold(self.events), rounds(self.events)
+        self.result = run_result(self.state, self.live)
         self._share = detail.room // max(1, len(self.rows[-MOST_ROUNDS:]))
         self._steps = self._flagged_steps()
 
-    def _flagged_steps(self) -> dict[int, dict[str, list[Record]]]:
-        """By round and purpose. A tool call is `repeated` if the same caller made it before, in any round."""
+    def _flagged_steps(self) -> dict[int, dict[str, list[Step]]]:
+        """Read the steps, by round and purpose. A tool call is `repeated` if its caller made it before."""
         results: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        found: dict[int, dict[str, list[Record]]] = defaultdict(dict)
+        found: dict[int, dict[str, list[Step]]] = defaultdict(dict)
         for number, purpose in ((row.number, purpose) for row in self.rows[-MOST_ROUNDS:] for purpose in PURPOSES):
-            found[number][purpose] = self.journal.steps(number, purpose)
+            found[number][purpose] = self.journal.steps([number], purpose)
             for step in (step for step in found[number][purpose] if step["kind"] == "tool"):
                 earlier = results[purpose, step["name"], step["arguments"]]
                 same = ", same result" if hash(step["result"]) in earlier[-1:] else ""
@@ -109,8 +112,8 @@ class RunReport:
             {
                 "round": row.number,
                 "started_at": row.started_at,
-                "work": row.work and row.work._asdict(),
-                "verdict": row.verdict and row.verdict.to_json(),
+                "work": _fields(row.work),
+                "verdict": _fields(row.verdict),
                 "usage": row.usage.to_json(),
                 "undone": row.undone,
                 "steps": {purpose: steps for purpose, steps in self._steps[row.number].items() if steps},
@@ -118,43 +121,45 @@ class RunReport:
             for row in self.rows
         ]
         hidden = {"holdout_log": _read(self.journal.folder / "holdout.log")} if self.detail.holdout else {}
-        return {**self.result, "label": self.records[0].get("label"), "history": history, **hidden}
+        return {**self.result, "label": self.journal.started.label, "history": history, **hidden}
 
     def cases(self) -> list[tuple[str, Mapping[str, Any]]]:
         return [("verdict", self.result)]
 
     def document(self) -> Section:
         state, settings = self.state, self.state.settings
-        headline, *closing = lines.closing(state, self.live)
         facts = {
             "Agent": " ".join(filter(None, (settings.agent_cmd or settings.agent or state.entry, settings.model))),
             "Check": " and ".join(settings.checks) or "none",
             "Caps": f"{lines.caps(settings)}, mode {settings.mode}",
             "Started": f"{moment(state.started_at)} in {state.cwd}",
         }
-        blocks: list[Block] = [Paragraph(headline, outcome_tone(self.result["outcome"])), *self._warnings()]
-        blocks += [*map(Paragraph, closing), Table((), list(facts.items()))]
+        blocks = overview(self.result["outcome"], lines.closing(state, self.live), self._warnings(), facts)
         blocks.append(Section("Task", [_excerpt(settings.task, 8000)], folded=len(settings.task) > 1000))
         if self.rows:
-            table = Table(
-                lines.COLUMNS, [lines.cells(row, settings) for row in self.rows], [*map(self._tone, self.rows)]
-            )
+            cells = [lines.cells(row, settings) for row in self.rows]
+            table = Table(lines.COLUMNS, cells, [*map(self._tone, self.rows)])
             blocks.append(Section("Rounds", [self._timeline(), table]))
-        if changed := self.result["files_changed"] if state.round > 1 else ():
-            whole = self._diff(state.first_tree, state.tree, changed if len(changed) <= 500 else ())
-            blocks += _patch("The change as a whole", whole, self.detail.room // 20)
-        if notes := [[moment(record["time"]), record["text"]] for record in self.records if record["type"] == "note"]:
+        blocks += self._whole_change()
+        if notes := [[moment(event.time), event.text] for event in self.events if isinstance(event, Note)]:
             blocks.append(Section("Notes", [Table((), notes[-MOST_STEPS:])]))
         if len(self.rows) > MOST_ROUNDS:
             blocks.append(Paragraph(f"The last {MOST_ROUNDS} rounds follow. All are in {self.journal.folder}"))
         return Section(f"Run {state.run}", [*blocks, *map(self._round, self.rows[-MOST_ROUNDS:])])
 
+    def _whole_change(self) -> list[Block]:
+        changed = self.result["files_changed"]
+        if self.state.round < 2 or not changed:
+            return []
+        last = self.state.work.tree if self.state.work else self.state.tree
+        whole = self._diff(self.state.first_tree, last, changed if len(changed) <= 500 else ())
+        return _patch("The change as a whole", whole, self.detail.room // 20)
+
     def _warnings(self) -> list[Block]:
-        found = label_notice(self.records[0])
+        found = label_notice(self.journal.started)
         if self.state.green_at_start and self.state.round:
-            found.append(
-                Paragraph("The check was green at the start, so it does not show that the task was done.", "warn")
-            )
+            doubt = "The check was green at the start, so it does not show that the task was done."
+            found.append(Paragraph(doubt, "warn"))
         if self.result["holdout"] is False and self.detail.holdout:
             found.append(Section("Hold-out", [_excerpt(_read(self.journal.folder / "holdout.log"), 30_000)], "bad"))
         elif self.result["holdout"] is False:
@@ -183,7 +188,7 @@ class RunReport:
 
     def _diff(self, before: str, after: str, paths: Sequence[str] = ()) -> str:
         try:
-            return Snapshots(self.workspace).diff(before, after, paths).decode(errors="replace")
+            return Snapshots(Workspace(Path(self.state.root))).diff(before, after, paths).decode(errors="replace")
         except (GitError, OSError):
             return "(The snapshots of this run are not on this machine.)"
 
@@ -209,19 +214,20 @@ class RunReport:
         verdict = lines.verdict_words(row.verdict, self.state.settings)
         return Section(f"{lines.round_name(self.state, row.number).capitalize()}: {verdict}", blocks, self._tone(row))
 
-    def _call(self, purpose: str, steps: Sequence[Mapping[str, Any]], folder: Path) -> list[Block]:
+    def _call(self, purpose: str, steps: list[Step], folder: Path) -> list[Block]:
         blocks = _folded(f"Message ({purpose})", _read(folder / "message.md"), min(self._share // 20, 12_000))
-        if steps:
-            shown = list(enumerate(map(dict, steps), 1))[-MOST_STEPS:]
+        if shown := list(enumerate(steps, 1))[-MOST_STEPS:]:
             rows = [(str(number), *_step_cells(step)) for number, step in shown]
             tones: list[Tone] = ["warn" if step.get("repeated") or step.get("failed") else "" for _, step in shown]
-            blocks.append(Table(("#", purpose, "time", "tokens", "cost", "what"), rows, tones))
-            in_full: list[Block] = []
-            for number, step in shown:
-                parts = [step[key] for key in ("text", "arguments", "result") if step.get(key)]
-                if excerpts := [_excerpt(part, self._share // 4 // len(shown)) for part in parts]:
-                    in_full.append(Section(f"{number}. {step.get('name', 'says')}", excerpts))
-            blocks += [Section("These steps in full", in_full, folded=True)] if in_full else []
+            blocks += [Table(("#", purpose, "time", "tokens", "cost", "what"), rows, tones), *self._in_full(shown)]
         if self.detail.streams:
             blocks += _folded(f"Raw stream ({purpose})", _read(folder / "stream.log"), self._share)
         return blocks
+
+    def _in_full(self, steps: list[tuple[int, Step]]) -> list[Block]:
+        sections: list[Block] = []
+        for number, step in steps:
+            parts = [step[key] for key in ("text", "arguments", "result") if step.get(key)]
+            if excerpts := [_excerpt(part, self._share // 4 // len(steps)) for part in parts]:
+                sections.append(Section(f"{number}. {step.get('name', 'says')}", excerpts))
+        return [Section("These steps in full", sections, folded=True)] if sections else []

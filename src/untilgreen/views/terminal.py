@@ -3,15 +3,14 @@
 import os
 import select
 import sys
+import termios
 from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
-from untilgreen.core import text
-from untilgreen.core.records import Record
-from untilgreen.core.state import State, rounds
-from untilgreen.system import signals
-from untilgreen.system.journal import Journal
-from untilgreen.system.secrets import mask_text
+from untilgreen.core import State, rounds, text
+from untilgreen.core.events import Author, Event, Stopped, Waiting, Worked
+from untilgreen.engine import Watcher
+from untilgreen.system import Journal, children, mask_text, signals
 from untilgreen.views import lines
 
 if TYPE_CHECKING:
@@ -30,27 +29,26 @@ def say(message: str, stream: TextIO | None = None) -> None:
         print(safe, file=stream or sys.stderr, flush=True)
 
 
-def answer(question: str) -> str:
-    """What the person at the keyboard types, or nothing."""
+def answer(question: str) -> str | None:
+    """Ask the person at the keyboard. None if nobody answers."""
     with suppress(OSError, ValueError, AttributeError):
-        if sys.stdin.isatty() and sys.stderr.isatty() and os.tcgetpgrp(0) == os.getpgrp():
-            import termios
-
+        if children.keyboard() and sys.stderr.isatty():
             termios.tcflush(0, termios.TCIFLUSH)  # what was typed earlier is no answer
             say(question)
             with signals.interruptible():
-                return sys.stdin.readline().strip().lower() if select.select([0], [], [], ANSWER_SECONDS)[0] else ""
-    return ""
+                if select.select([0], [], [], ANSWER_SECONDS)[0] and (line := sys.stdin.readline()):
+                    return line.strip().lower()
+    return None
 
 
-class Terminal:
+class Terminal(Watcher):
     def __init__(self, verbose: bool = False, stream: TextIO | None = None, prefix: str = "") -> None:
         """With a `prefix`, several runs share the stream, so there is no live line and no question."""
         self._verbose, self._stream, self._prefix = verbose, stream or sys.stderr, prefix
         self._state, self._phase, self._tool, self._unended = State(), "", "", ""
         self._screen: Screen | None = None
         if self._stream.isatty() and os.environ.get("TERM") != "dumb" and not prefix:
-            from untilgreen.views import live
+            from untilgreen.views import live  # rich is heavy
 
             self._screen = live.Screen(self._stream, lambda: lines.progress(self._state, self._phase, self._tool))
 
@@ -65,15 +63,15 @@ class Terminal:
         if self._screen:
             self._screen.pause()
 
-    def recorded(self, record: Record, state: State) -> None:
+    def recorded(self, event: Event, state: State) -> None:
         self._state = state
-        if self._unended and record["type"] == "worked":
+        if self._unended and isinstance(event, Worked):
             self.show("output", "\n")
-        if line := lines.describe(record, state):
+        if line := lines.describe(event, state):
             self.say(line)
-        if record["type"] == "waiting":
-            self.show("phase", f"waiting until {lines.clock(record['until'])}")
-        if record["type"] == "stopped":
+        if isinstance(event, Waiting):
+            self.show("phase", f"waiting until {lines.clock(event.until)}")
+        if isinstance(event, Stopped):
             self.pause()
 
     def show(self, kind: str, shown: str) -> None:
@@ -88,26 +86,30 @@ class Terminal:
             if shown and self._verbose:
                 self.say(f"  > {text.one_line(self._tool)}")
         elif self._verbose:
-            whole, _, self._unended = (self._unended + shown + "\n" * (kind == "text")).rpartition("\n")
-            self._unended = self._unended[-4000:]
-            if whole:
-                self.say("\n".join(f"  | {line}" for line in text.plain(whole).split("\n")))
+            self._stream_out(f"{shown}\n" if kind == "text" else shown)
 
-    def is_persons_edit(self, question: str) -> bool:
-        if not self._screen:
-            return False
+    def _stream_out(self, output: str) -> None:
+        whole, _, unended = (self._unended + output).rpartition("\n")
+        self._unended = unended[-4000:]
+        if whole:
+            self.say("\n".join(f"  | {line}" for line in text.plain(whole).split("\n")))
+
+    def whose_edit(self, question: str) -> Author:
         self.pause()
-        choices = f"Type m for mine, or Enter for the agent's (assumed in {ANSWER_SECONDS}s):"
-        return answer(f"{question}\n{choices}") in ("m", "mine")
+        choices = f"Type m for mine, or Enter for the agent's (it waits {ANSWER_SECONDS}s):"
+        typed = answer(f"{question}\n{choices}") if self._screen else None
+        if typed is None:
+            return Author.UNKNOWN
+        return Author.PERSON if typed in ("m", "mine") else Author.AGENT
 
     def finish(self, state: State, live: bool = False) -> None:
-        """The closing report."""
         journal = Journal(state.run)
         self.pause()
-        if self._screen:
+        if self._screen and state.tree:
             with suppress(OSError):
-                rows = [lines.cells(row, state.settings) for row in rounds(journal.records())]
-                self._screen.table(lines.COLUMNS, rows[-30:])
+                played = rounds(journal.events())[-30:]
+                rows = [[text.one_line(cell, 50) for cell in lines.cells(row, state.settings)] for row in played]
+                self.say("\n".join(["", *text.aligned([lines.COLUMNS, *rows]), ""]))
         diff = journal.round_folder(state.round) / "watched.diff"
         if state.stop and state.stop.outcome == "needs_review" and diff.exists():
             self.say(text.clip(diff.read_text(encoding="utf-8"), 6000))

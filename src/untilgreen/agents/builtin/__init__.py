@@ -8,14 +8,11 @@ from typing import NamedTuple
 
 from untilgreen.agents.builtin.conversation import Conversation
 from untilgreen.agents.builtin.models import locate
-from untilgreen.agents.builtin.veto import keyboard
 from untilgreen.agents.call import Call, Event, Tools
 from untilgreen.agents.faults import from_provider, from_stderr
-from untilgreen.agents.prices import priced
-from untilgreen.core.errors import AgentError, UsageError
-from untilgreen.core.reply import Reply
-from untilgreen.core.usage import Usage
-from untilgreen.system.workspace import Workspace
+from untilgreen.agents.prices import require_price
+from untilgreen.core import AgentError, Reply, Usage, UsageError
+from untilgreen.system import Workspace, children
 
 INSTALL = "it comes with untilgreen"
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__}.child import main; main(sys.argv[1])"
@@ -42,8 +39,8 @@ def preflight(call: Call) -> None:
         raise AgentError(f"{error}\n{others}") from None
     if settings.agent_args:
         raise UsageError("The built-in agent takes no arguments after --. Use --model, --base-url or --max-steps.")
-    if settings.max_cost and priced(Usage(1000, 1000), endpoint.name).unpriced:
-        raise UsageError(f"No price is known for {endpoint.name}, so --max-cost cannot be enforced. Use --max-tokens.")
+    if settings.max_cost:
+        require_price("The built-in agent", endpoint.name)
 
 
 def ask(call: Call) -> Reply:
@@ -58,7 +55,7 @@ def ask(call: Call) -> Reply:
         root=str(root),
         session=call.session or f"{stem}.jsonl",
         confirm=settings.confirm,
-        terminal=keyboard(),
+        terminal=children.keyboard(),
         go_ahead=f"{stem}.pipe",
     )
     # Our own import path, less the places where the agent's files could stand in for our modules.
@@ -86,7 +83,7 @@ class _Events:
         if kind == "text":
             call.said(event["text"])
         elif kind == "usage":
-            call.spent(Usage.from_json(event["usage"]))
+            call.spent(Usage(**event["usage"]))
             if not call.cut:
                 os.write(self.go_ahead, b".")
         elif kind == "call":

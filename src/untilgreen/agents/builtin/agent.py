@@ -9,13 +9,12 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
-from untilgreen.agents.builtin.conversation import Conversation, Message, ToolCall
-from untilgreen.agents.builtin.models import Turn, locate
-from untilgreen.agents.builtin.tools import Tool, ToolError
-from untilgreen.agents.builtin.trace import Answer, Result, Step, Stop
-from untilgreen.agents.builtin.veto import Confirm, ask_person
+from untilgreen.agents.builtin.conversation import Answer, Conversation, Message, Result, Step, Stop, ToolCall
+from untilgreen.agents.builtin.models import locate
+from untilgreen.agents.builtin.providers import AnthropicMessages, OpenAIChat, Turn
+from untilgreen.agents.builtin.tools import Confirm, Tool, ToolError, ask_person
 from untilgreen.agents.prices import priced
-from untilgreen.core.text import clip
+from untilgreen.core import clip
 
 REPEATS_POINTED_OUT = 3
 LONGEST_RESULT = 32_000
@@ -31,17 +30,6 @@ class Model(Protocol):
     name: str
 
     def reply(self, system: str, messages: Sequence[Message], tools: Sequence[Tool], may_call: bool) -> Turn: ...
-
-
-def _connect(model: str | None, base_url: str | None) -> Model:
-    endpoint = locate(model, base_url, os.environ)
-    if endpoint.provider == "anthropic":
-        from untilgreen.agents.builtin.anthropic_messages import AnthropicMessages
-
-        return AnthropicMessages(endpoint)
-    from untilgreen.agents.builtin.openai_chat import OpenAIChat
-
-    return OpenAIChat(endpoint)
 
 
 class Agent:
@@ -65,7 +53,10 @@ class Agent:
                 raise TypeError(f"{tool!r} is not a tool. Put @tool(writes=False) or @tool(writes=True) above it.")
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise ValueError(f"Two tools are named {tool.name}. Rename one.")
-        self.model = _connect(model, base_url) if model is None or isinstance(model, str) else model
+        if model is None or isinstance(model, str):
+            endpoint = locate(model, base_url, os.environ)
+            model = AnthropicMessages(endpoint) if endpoint.provider == "anthropic" else OpenAIChat(endpoint)
+        self.model: Model = model
         self.system, self.max_steps, self.confirm, self.watch = system, max_steps, confirm, watch
 
     def run(self, prompt: str, conversation: Conversation | None = None) -> Answer:
@@ -107,8 +98,7 @@ class Agent:
         started = time.time()
         turn = self.model.reply(self.system, conversation.messages, list(self.tools.values()), may_call)
         conversation.add(turn.message)
-        usage = priced(turn.usage, self.model.name) if turn.usage.unpriced else turn.usage
-        steps.append(Step(started, turn.message.text, usage, []))
+        steps.append(Step(started, turn.message.text, priced(turn.usage, self.model.name), []))
         self.watch(steps[-1])
         return turn
 

@@ -9,11 +9,10 @@ from pathlib import Path
 from untilgreen.agents.builtin import Job
 from untilgreen.agents.builtin.agent import Agent
 from untilgreen.agents.builtin.coding import coding_tools
-from untilgreen.agents.builtin.conversation import Conversation, ToolCall
-from untilgreen.agents.builtin.failures import ModelError
-from untilgreen.agents.builtin.trace import Result, Step
-from untilgreen.agents.builtin.veto import ask_on
-from untilgreen.core.errors import AgentError
+from untilgreen.agents.builtin.conversation import Conversation, Result, Step, ToolCall
+from untilgreen.agents.builtin.providers import ModelError
+from untilgreen.agents.builtin.tools import ask_on
+from untilgreen.core import AgentError
 
 SYSTEM = {
     "all": "You are a coding agent working in {cwd}, with nobody to answer questions. Read before you change anything, "

@@ -10,11 +10,9 @@ from pydantic import Field
 
 from untilgreen.agents.builtin.models import CREDENTIALS
 from untilgreen.agents.builtin.tools import Tool, ToolError
-from untilgreen.core.text import plain
-from untilgreen.system.children import Command
+from untilgreen.core import plain
+from untilgreen.system import BothEnds, Checkout, Command, Supervisor
 from untilgreen.system.secrets import SHORTEST_SECRET, is_secret
-from untilgreen.system.streams import BothEnds
-from untilgreen.system.supervisor import Supervisor
 
 LONGEST_OUTPUT = 24_000
 LONGEST_LINE = 4000  # a longer one counts as several, so that any file can be paged through
@@ -80,10 +78,11 @@ class _Workspace:
 
     def bash(self, command: str, timeout: Annotated[float, Field(gt=0, le=1800)] = 120) -> str:
         """Run a shell command, with no input, for at most `timeout` seconds. Each call starts a new shell."""
-        shell = Command([shutil.which("bash") or "/bin/sh", "-c", command], self._cwd, _without_model_keys())
+        shell = Command([shutil.which("bash") or "/bin/sh", "-c", command], timeout, _without_model_keys())
         kept = bytearray()
         ends = BothEnds(kept.extend, LONGEST_OUTPUT // 2, LONGEST_OUTPUT // 2)
-        ended = Supervisor(f"BASH_{os.getpid()}").run(shell, timeout, [ends.write], spare=self._keep_processes)
+        checkout = Checkout(self._cwd, supervisor=Supervisor(f"BASH_{os.getpid()}"))
+        ended = checkout.spawn(shell._replace(spare=self._keep_processes), ends.write)
         ends.close()
         output = plain(kept.decode(errors="replace"))
         if ended.timed_out:

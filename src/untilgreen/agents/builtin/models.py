@@ -5,32 +5,15 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from untilgreen.agents.builtin.conversation import Message
-from untilgreen.core.errors import AgentError, UsageError
-from untilgreen.core.text import one_line
-from untilgreen.core.usage import Usage
+from untilgreen.core import AgentError, UsageError, one_line
 
 # The variables with which each SDK can sign in.
-CREDENTIALS = {
-    "anthropic": (
-        "ANTHROPIC_API_KEY",
-        "ANTHROPIC_AUTH_TOKEN",
-        "ANTHROPIC_PROFILE",
-        "ANTHROPIC_IDENTITY_TOKEN",
-        "ANTHROPIC_IDENTITY_TOKEN_FILE",
-    ),
-    "openai": ("OPENAI_API_KEY",),
-}
+_ANTHROPIC_LOGINS = ("API_KEY", "AUTH_TOKEN", "PROFILE", "IDENTITY_TOKEN", "IDENTITY_TOKEN_FILE")
+CREDENTIALS = {"anthropic": tuple(f"ANTHROPIC_{name}" for name in _ANTHROPIC_LOGINS), "openai": ("OPENAI_API_KEY",)}
 WAYS = """Give it one of these (LOOP_MODEL can stand in for --model):
   --model anthropic/NAME   with ANTHROPIC_API_KEY set
   --model openai/NAME      with OPENAI_API_KEY set
   --model openai/NAME --base-url URL   for DeepSeek, Ollama, llama.cpp and the like; a local server needs no key"""
-
-
-class Turn(NamedTuple):
-    message: Message
-    usage: Usage
-    cut_off: bool = False  # by the token limit
 
 
 class Endpoint(NamedTuple):

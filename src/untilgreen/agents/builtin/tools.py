@@ -1,14 +1,19 @@
-"""Turn a typed Python function into a tool: a JSON Schema for the model, and validation of what it sends."""
+"""Tools: a typed function with its JSON Schema and validation, and a person's veto over those that write."""
 
 import inspect
+import os
 import re
-from collections.abc import Callable
+import termios
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, get_type_hints
 
 import pydantic
 import pydantic_core
 
 from untilgreen.agents.builtin.conversation import ToolCall
+from untilgreen.system.children import keyboard
+
+Confirm = Callable[[str, Mapping[str, object]], bool]
 
 
 class ToolError(Exception):
@@ -55,3 +60,27 @@ def _arguments_model(function: Callable[..., object]) -> type[pydantic.BaseModel
         # Under an alias, because pydantic keeps names such as `json` and `schema` for itself.
         fields[f"argument_{name}"] = (Annotated[hints[name], pydantic.Field(alias=name)], default)
     return pydantic.create_model(function.__name__, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
+
+
+def ask_person(name: str, arguments: Mapping[str, object]) -> bool:
+    return ask_on(keyboard(), name, arguments)
+
+
+def ask_on(terminal: str | None, name: str, arguments: Mapping[str, object]) -> bool:
+    """Ask on this terminal. Only a typed yes allows the call."""
+    if terminal is None:
+        return False
+    shown = "".join(f"  {key}: {_visible(value)}\n" for key, value in arguments.items())
+    try:
+        with open(os.open(terminal, os.O_RDWR | os.O_NOCTTY), "w", encoding="utf-8") as screen:
+            termios.tcflush(screen, termios.TCIFLUSH)  # what was typed before the question does not answer it
+            print(f"\nThe agent wants to call {name}:\n{shown}Allow it? [y/N] ", end="", file=screen, flush=True)
+            return os.read(screen.fileno(), 4096).strip().lower() in (b"y", b"yes")
+    except (OSError, termios.error):
+        return False
+
+
+def _visible(value: object) -> str:
+    """Spell out control characters, and drop none: the person must see exactly what would run."""
+    spelled = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in str(value))
+    return spelled.replace("\n", "\n    | ")

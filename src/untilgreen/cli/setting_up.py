@@ -1,0 +1,177 @@
+"""The commands that set a project or an agent up, and the demo."""
+
+import os
+import shlex
+from contextlib import suppress
+from typing import Any
+
+from untilgreen import agents
+from untilgreen.cli import common
+from untilgreen.core import AgentError, Arguments, Option, UsageError, did_you_mean, one_line, options, values
+from untilgreen.demo.scenes import basic, compare, goodhart
+from untilgreen.demo.stage import Stage
+from untilgreen.hooks import arming, install
+from untilgreen.system import why_unstartable
+from untilgreen.verify import project
+from untilgreen.verify.discovery import test_commands
+from untilgreen.views.terminal import say
+
+SCRIPT = """\
+#!/bin/sh
+# Says whether the work is done: exit 0 is yes, exit 1 is no. The agent cannot change this file.
+# Add a line for anything else that must hold, such as a linter or a type checker.
+cd "$(dirname "$0")" || exit 1
+"""
+SETTINGS = """\
+# Defaults for `loop`. Any option of `loop run --help` can be a key here; a flag beats this file.
+until = "./verificar.sh"    # the check: exit 0 is green
+max = 8                     # rounds
+
+# for = "2h"                # further caps; the first one reached ends the run
+# max-cost = 1.50
+# agent = "pi"              # or omp, claude, codex, builtin; by default the first one found
+# mode = "keep"             # what a round remembers: keep, compact or reset
+# protect = ["migrations/"] # more files that the agent must not change
+
+# A task with its criteria, written before the work. See `loop freeze`, `loop verify` and `loop tasks`.
+# [ticket.csv-export]
+# prompt = "Add CSV export."
+# criteria.A1 = "test -f export.csv"
+"""
+_USE = {
+    "pi": "Restart pi, then: /loop 3 --until ./verificar.sh TASK",
+    "omp": "Restart omp, then: /until 3 --until ./verificar.sh TASK (omp keeps /loop and /goal for its own)",
+    "claude": "Restart Claude Code.",
+    "codex": "One step is left to you: Codex silently skips hooks until you trust them. Start it and run /hooks.",
+}
+_PROJECT_TRUST = {"pi": "Trust the project in pi, or pass --approve.", "codex": "The project must be trusted too."}
+DEMOS = {"goodhart": goodhart, "compare": compare}
+
+
+@common.command(Option("until", values.several, "CMD", "the test command, in place of the one found (repeatable)"))
+def init_command(arguments: Arguments) -> None:
+    """loop init [--until CMD]
+
+    Find the project's test command (make, npm, cargo, go, pytest) and write a
+    verificar.sh that calls it and a commented loop.toml. Nothing is overwritten.
+    """
+    if arguments.words:
+        raise UsageError('`loop init` takes no argument. Name a folder with -C DIR, or a command with --until "CMD".')
+    root, folder = common.workspace().root, common.here()
+    script = folder / "verificar.sh"
+    cure = "Check the folder's permissions."
+    if os.path.lexists(script):
+        common.show(f"Kept {script}, which was there{'; --until was not used' if arguments.values else ''}.")
+    else:
+        # In a shell of its own, whatever the command does, the script exits 0 or 1.
+        commands = [f"sh -c {shlex.quote(line)}" for line in arguments.values.get("until", ())] or test_commands(folder)
+        if not commands:
+            above = f", or start at the root with -C {shlex.quote(str(root))}" if folder != root else ""
+            raise UsageError(f'No test command was found in {folder}. Name it: loop init --until "CMD"{above}')
+        content = SCRIPT + "".join(f"{command} || exit 1\n" for command in commands)
+        common.write_new(script, os.fsencode(content), cure, mode=0o777)
+        common.show(f"Wrote {script}, which runs: {'; '.join(commands)}")
+    # A new one here would hide one further up.
+    if existing := next(filter(os.path.lexists, project.places(root, folder)), None):
+        common.show(f"Kept {existing}, which was there.")
+    else:
+        common.write_new(folder / project.NAME, SETTINGS.encode(), cure)
+        common.show(f"Wrote {folder / project.NAME}")
+    common.show('Next: `loop doctor` tries the set-up, and `loop "YOUR TASK"` starts a run.')
+
+
+@common.command(
+    options.switch("project", "for this folder only, not for the user"),
+    options.switch("remove", "take the gate out"),
+    *(option for option in arming.RUN_OPTIONS if option.name not in ("prompt", "prompt-file", "repeat")),
+)
+def install_command(arguments: Arguments) -> None:
+    """loop install pi|omp|claude|codex [--project] [--remove] [--until CMD ...]
+
+    Add the gate to an agent. Other settings are kept, and it is safe to repeat.
+    For claude and codex, --until (with any caps) gates every prompt in this project.
+    """
+    host = (common.only_word(arguments, "agent") or "").lower()
+    if host not in install.HOSTS:
+        raise UsageError(f"Name the agent: {', '.join(install.HOSTS)}.{did_you_mean(host, install.HOSTS, 0.5)}")
+    given = dict(arguments.values)
+    remove, for_project = given.pop("remove", False), given.pop("project", False)
+    if given and host in install.EXTENDED:
+        raise UsageError(f"{host} takes its check when it is used, as in `{host} --until CMD`. Drop the options.")
+    if given.get("mode", "keep") != "keep":
+        raise UsageError(arming.ONLY_KEEP.format(host, given["mode"]))
+    for_project = for_project or bool({"until", "while"} & set(given))
+    if remove:
+        _remove_gate(host, for_project)
+    else:
+        _add_gate(host, for_project, given)
+
+
+def _remove_gate(host: str, only_the_projects: bool) -> None:
+    projects = install.target(host, install.project_folder(host, common.here()))
+    for path in dict.fromkeys([projects] if only_the_projects else [projects, install.target(host, None)]):
+        install.set_gate(host, path, None)
+        common.show(f"The gate is not in {path}")
+
+
+def _add_gate(host: str, for_project: bool, given: dict[str, Any]) -> None:
+    _check_host(host)
+    checks = (*given.get("until", ()), *given.get("while", ()))
+    for check in checks:
+        if problem := why_unstartable(check, common.here()):
+            say(f"warning: the check cannot be started yet: {problem}")
+    path = install.target(host, common.here() if for_project else None)
+    install.set_gate(host, path, _as_flags({**given, "project": True} if for_project else given))
+    common.show(f"The gate is in {path}\n{_USE[host]}")
+    if for_project and host in _PROJECT_TRUST:
+        common.show(_PROJECT_TRUST[host])
+    if not checks and host not in install.EXTENDED:
+        common.show("Start a prompt with `untilgreen --until CMD` to gate it, or set LOOP_UNTIL=CMD to gate them all.")
+
+
+def _check_host(host: str) -> None:
+    if not agents.installed(host):
+        say(f"warning: {host} is not on PATH. To install it: {agents.adapter(host).INSTALL}")
+        return
+    with suppress(AgentError):  # `loop doctor` looks into that
+        install.require_version(host, agents.version(host, common.here()))
+
+
+def _as_flags(given: dict[str, object]) -> list[str]:
+    flags = []
+    for key, value in given.items():
+        name = key.replace("_", "-")
+        for item in value if isinstance(value, tuple) else [value]:
+            switch = f"--{name}" if item else f"--no-{name}"
+            flags.append(switch if isinstance(item, bool) else f"--{name}={item}")
+    return flags
+
+
+@common.command(
+    options.switch("live", "use your own model, and spend your tokens"),
+    Option("agent", values.choice(*agents.PROGRAMS), "NAME", "pi, omp, claude, codex or builtin"),
+    Option("trials", values.count, "N", "for compare: trials of each arm (3)"),
+    *options.named("model", "mode", "json"),
+)
+def demo_command(arguments: Arguments) -> int:
+    """loop demo [goodhart|compare]
+
+    Run the real loop on a copy of the example shop, against a replayed model: no key
+    is needed. It uses pi if that is installed, and the built-in agent if not.
+      goodhart   a weak check is bought, and a hold-out catches it
+      compare    one agent against several
+    """
+    given, name = arguments.values, common.only_word(arguments, "demo")
+    if name and name not in DEMOS:
+        raise UsageError(f"There is no demo '{one_line(name, 40)}'.{did_you_mean(name, DEMOS)}")
+    if "model" in given and not given.get("live"):
+        raise UsageError("The replay has one model. To use your own, add --live.")
+    if "trials" in given and name != "compare":
+        raise UsageError("--trials goes with `loop demo compare`. Add compare, or drop it.")
+    demo, agent = DEMOS.get(name or "", basic), "omp" if name == "compare" else "pi"
+    passed_on = [f"--{key}={given[key]}" for key in ("model", "mode", "trials") if key in given]
+    passed_on += ["--json"] if given.get("json") else []
+    try:
+        return demo(Stage(given.get("agent"), given.get("live", False), passed_on, agent))
+    except SystemExit as interrupted:  # the run has already said so
+        return int(interrupted.code or 0)

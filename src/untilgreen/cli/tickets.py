@@ -1,0 +1,101 @@
+"""The commands of the rubric."""
+
+import os
+from pathlib import Path
+
+from untilgreen.cli import common
+from untilgreen.core import Arguments, Option, Settings, UsageError, listed, one_line, options, values
+from untilgreen.engine.config import in_ci
+from untilgreen.system import Checkout, Repository, Supervisor
+from untilgreen.system.git import git, git_try
+from untilgreen.system.textfiles import decode, parse_toml
+from untilgreen.verify import Checker, Evidence, Ran, Verifier, project, rubric, runners
+from untilgreen.views.terminal import say
+
+
+@common.command(Option("base", values.words, "REF", "judge by this commit's rubric, as a gate on a pull request does"))
+def verify_command(arguments: Arguments) -> int:
+    """loop verify [TICKET]
+
+    Judge the tree by the rubric in loop.toml: a line per criterion, of one ticket or
+    of all, then whether the verification is unchanged since the latest rubric tag.
+    Exits only 0 or 1.
+    """
+    root, name, base = common.workspace().root, common.only_word(arguments, "ticket"), arguments.values.get("base")
+    commit = _commit_to_judge_by(root, base)
+    # The frozen rubric says what counts as verification, so an edited one cannot talk its way out.
+    frozen = _rubric_at(commit, root) if commit else None
+    found = (frozen if base and frozen else project.load(root, common.here())).with_a_rubric()
+    passed = True
+    for ticket in [found.ticket(name)] if name else found.tickets.values():
+        evidence = check(found, ticket)
+        passed = passed and evidence.green
+        for criterion, ran in zip(ticket.criteria, evidence.commands, strict=True):
+            _show(f"{ticket.name} {criterion}", ran)
+    return 0 if _is_unchanged(commit, root, frozen or found, base) and passed else 1
+
+
+def _commit_to_judge_by(root: Path, base: str | None) -> str:
+    pinned = Repository(root).commit(base) if base else rubric.pinned_commit(root)
+    return rubric.latest_commit(root) if pinned is None else pinned
+
+
+def _is_unchanged(commit: str, root: Path, found: project.Project, base: str | None) -> bool:
+    if not commit:
+        common.show("verification not frozen yet: `loop freeze` tags it")
+        return True
+    changed = rubric.changed_since(commit, root, found)
+    since = base or "the latest rubric tag"
+    cure = "" if base else ". If that is meant, commit it and run `loop freeze`"
+    verdict = f"CHANGED since {since}: {listed(changed)}{cure}" if changed else f"unchanged since {since}"
+    common.show(f"verification {verdict}")
+    return not changed
+
+
+def _rubric_at(commit: str, root: Path) -> project.Project | None:
+    for path in project.places(root, common.here()):
+        stored = f"{commit}:{path.relative_to(root)}"
+        if git_try(root, "cat-file", "-e", stored) is not None:
+            return project.parse(parse_toml(decode(git(root, "cat-file", "blob", stored), stored), stored), path)
+    return None
+
+
+def check(found: project.Project, ticket: project.Ticket) -> Evidence:
+    """Run a ticket's criteria. It takes no snapshot, since it is often the check of a run that has the workspace."""
+    settings = Settings(hide_keys=in_ci() and "LOOP_RUN_ID" not in os.environ)  # a run has made its own choice
+    criteria = {"until": tuple(ticket.criteria.values()), "while": ()}
+    checkout = Checkout(found.folder, supervisor=Supervisor(f"verify{os.getpid()}"))
+    return Verifier(Checker(checkout, settings.updated({**found.options, **ticket.options, **criteria}))).check()
+
+
+def _show(name: str, ran: Ran) -> None:
+    verdict = "pass" if ran.passed else f"FAIL ({ran.status})"
+    heading = f"{name} {verdict}: {one_line(ran.command, 100)} {runners.stated(ran.tally)}".strip()
+    output = "" if ran.passed else ran.digest.text(2500)
+    common.show("\n".join([heading, *(runners.QUOTED + line for line in output.splitlines())]))
+
+
+@common.command(options.switch("all", "freeze every ticket"))
+def freeze_command(arguments: Arguments) -> None:
+    """loop freeze TICKET | --all
+
+    Tag the current commit rubric/TICKET. From then on `loop verify` is red if the
+    verification differs from it. Freeze before the work, while the ticket is red.
+    """
+    root, name = common.workspace().root, common.only_word(arguments, "ticket")
+    found = project.load(root, common.here()).with_a_rubric()
+    if bool(name) == bool(arguments.values.get("all")):
+        raise UsageError(f"Name one ticket ({listed(list(found.tickets))}), or pass --all.")
+    tickets = [found.ticket(name)] if name else list(found.tickets.values())
+    if rubric.pinned_commit(root) is not None:
+        raise UsageError("A run has pinned this rubric, so it cannot be frozen again from inside the run.")
+    commit = git_try(root, "rev-parse", "--verify", "-q", "HEAD")
+    if not commit:
+        raise UsageError("A rubric is frozen at a commit, and there is none here. Commit loop.toml and its tests.")
+    if changed := rubric.changed_since(commit, root, found, untracked=True):
+        raise UsageError(f"Verification files are not committed: {listed(changed)}. Commit them, then freeze.")
+    for ticket in tickets:
+        if check(found, ticket).green:
+            say(f"warning: {ticket.name} is already green, so its criteria will not show that work was done")
+        git(root, "update-ref", rubric.TAGS + ticket.name, "HEAD")
+        common.show(f"rubric/{ticket.name} is at {commit[:10]}")

@@ -1,0 +1,44 @@
+"""The phases of a run, and the events that move it between them.
+
+                 RoundStarted              Worked
+       CHECKED ---------------> WORKING ------------> UNCHECKED
+        ^   ^                   | |  ^                   |
+        |   +-------------------+ |  | RoundStarted      |
+        |   Worked, turned away   v  |                   |
+        |                   Idled IDLE                   |
+        +------------------------------------------------+
+                              Checked
+
+A run begins UNCHECKED. Only a CHECKED or an IDLE one can begin a round or end well, and its verdict is then the
+latest Checked event, as it was recorded.
+
+Being stopped is no phase. A stop closes an open round first, and a resume goes on from the phase that it left.
+"""
+
+from enum import Enum
+
+from untilgreen.core.events import Checked, Event, Idled, Resumed, RoundStarted, Woke, Worked
+
+
+class Phase(Enum):
+    UNCHECKED = "unchecked"  # the tree may have changed since the last verdict
+    CHECKED = "checked"  # the next step is a decision
+    WORKING = "working"  # a round is open
+    IDLE = "idle"  # in a gate: checked, and waiting for the user's next message; the clock stands still
+
+
+def next_phase(phase: Phase, event: Event) -> Phase:
+    match event:
+        case RoundStarted():
+            return Phase.WORKING
+        case Worked():
+            return Phase.CHECKED if event.turned_away else Phase.UNCHECKED
+        case Checked():
+            return Phase.CHECKED
+        case Idled():
+            return Phase.IDLE
+        case Resumed(recheck=True) | Woke(recheck=True) if phase is not Phase.WORKING:
+            return Phase.UNCHECKED
+        case Resumed() if phase is Phase.IDLE:
+            return Phase.CHECKED
+    return phase

@@ -1,0 +1,158 @@
+"""The life that runs and flows share: a journal with one writer, from the start to a stop, whatever causes that."""
+
+import errno
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from untilgreen import __version__
+from untilgreen.core import Interrupted, JobState, LoopError, Stop, UsageError, one_line
+from untilgreen.core.events import Began, Event, Extras, Note, Stopped, Woke
+from untilgreen.system import Journal, Workspace, as_typed, mask_text, places, signals
+from untilgreen.verify import holdout
+
+S = TypeVar("S", bound=JobState)
+PATIENCE_SECONDS = 30  # for the processes of a job to end
+STOPPED = "Stopped by `loop stop`."
+_BEAT_SECONDS = 0.2
+
+
+def as_stop(error: BaseException) -> Stop:
+    if isinstance(error, Interrupted):
+        return Stop("interrupted", error.reason, signal=error.signal, interrupted_by=error.by)
+    if isinstance(error, LoopError):
+        return Stop(error.outcome, str(error))
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        where = error.filename or places.state_dir()
+        return Stop("internal_error", f"Cannot write {where}: {error.strerror}. Free some space on that disk.")
+    return Stop("internal_error", f"A bug in untilgreen: {one_line(repr(error))}.{_logged(error)}")
+
+
+def _logged(error: BaseException) -> str:
+    with suppress(OSError, LoopError):
+        path = places.private_folder("crashes") / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
+        report = f"untilgreen {__version__}, Python {sys.version}\n{''.join(traceback.format_exception(error))}"
+        path.write_text(mask_text(report), errors="replace")
+        return f" The details are in {path}"
+    return ""
+
+
+class Job(Generic[S]):
+    def __init__(self, journal: Journal, state: S, tell: Callable[[Event, S], None]) -> None:
+        """Fold the journal into the empty `state`. `tell` hears of each event that is recorded from now on."""
+        self.journal, self.state, self._tell = journal, state, tell
+        self.last_beat = journal.path.stat().st_mtime  # until when the runner before us was alive
+        self._offset, self._next_beat = 0, 0.0
+        self.refresh()
+
+    def refresh(self) -> None:
+        events, self._offset = self.journal.read_from(self._offset)
+        for event in events:
+            self.state.apply(as_typed(event))
+
+    def record(self, event: Event) -> None:
+        written = self.journal.append(event)
+        self.refresh()
+        self._tell(written, self.state)
+
+    def note(self, *lines: str) -> None:
+        for line in lines:
+            self.record(Note(line))
+
+    def heed_stop(self) -> None:
+        """Show that the runner is alive, and raise Interrupted if `loop stop` has asked for that."""
+        if time.monotonic() >= self._next_beat:
+            self._next_beat = time.monotonic() + _BEAT_SECONDS
+            os.utime(self.journal.path)
+            if self.journal.stop_request.exists():
+                raise Interrupted(reason=STOPPED)
+
+    def require_resumable(self) -> None:
+        if self.state.stop and self.state.is_final:
+            raise UsageError(f"Run {self.state.run} ended {self.state.stop.outcome}, which is final. Start a new run.")
+
+    def bury(self) -> None:
+        """Close what a runner that died left open. The time since its death is not spent."""
+        self.record(Woke(alive_until=self.last_beat))
+
+    def stop_from_outside(self) -> None:
+        self.bury()
+        self.stop(as_stop(Interrupted(reason=STOPPED)))
+
+    def _wind_up(self, ending: Stop, extras: Extras) -> Stopped:
+        """End whatever is under way, and make the last event."""
+        return Stopped(*ending)
+
+    def stop(self, ending: Stop, extras: Extras | None = None) -> None:
+        """Record the end and let go. If even that fails, the state in memory says so."""
+        try:
+            if not self.state.stop:
+                self.record(self._wind_up(ending, extras or {}))
+        except Exception as error:
+            if not self.state.stop:
+                failure = ending if ending.outcome == "internal_error" else as_stop(error)
+                self.state.apply(Stopped(*failure, time=time.time()))
+        finally:
+            with suppress(OSError, LoopError):
+                self._let_go()
+            self.journal.close()
+            signals.forget()
+
+    def _let_go(self) -> None:
+        self.journal.stop_request.unlink(missing_ok=True)
+
+    @contextmanager
+    def stopping_on_failure(self) -> Iterator[None]:
+        """End the job, with the outcome that fits, on an interruption or an error inside."""
+        try:
+            yield
+        except (Exception, Interrupted) as error:
+            self.stop(as_stop(error))
+
+
+def create(started: Began) -> Journal:
+    """Begin a job's journal, as its writer."""
+    journal = Journal(started.run)
+    journal.acquire()
+    journal.append(started)
+    Workspace(Path(started.root)).add_run(started.run)
+    return journal
+
+
+@contextmanager
+def taking_over(journal: Journal, patience: float = 0) -> Iterator[None]:
+    """Become the writer of a recorded job, and stay that unless what is done inside fails."""
+    if not journal.acquire(patience):
+        raise UsageError(f"Run {journal.run} is still going. Wait for it, or end it with `loop stop`.")
+    try:
+        yield
+    except BaseException:
+        journal.close()
+        raise
+
+
+def request_stop(journal: Journal, opened: Callable[[], Job[S]]) -> S:
+    """Ask whoever has the job to stop it, and do it for them if nobody has."""
+    journal.stop_request.touch()
+    if not journal.acquire(PATIENCE_SECONDS):
+        raise UsageError(f"Run {journal.run} was asked to stop, but has not yet. See `loop status {journal.run}`.")
+    job = opened()
+    if job.state.stop:
+        job.stop(job.state.stop)  # which only lets go
+    else:
+        job.stop_from_outside()
+    return job.state
+
+
+def find_holdout(state: JobState, given: str | None, root: Path) -> str | None:
+    """Find a job's hold-out, which its journal never holds."""
+    if given or not state.settings.holdout:
+        return given
+    if configured := holdout.configured(root):
+        return configured
+    raise UsageError(f"Run {state.run} has a hold-out, which is never recorded. Give it again: --holdout CMD")

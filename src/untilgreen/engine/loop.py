@@ -1,0 +1,64 @@
+"""The one loop: decide, then check, wait, begin a round or stop.
+
+The driver, loop.sh and the gates all call `next_round`, have the agent work, call `Run.end_round`, and repeat.
+"""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from untilgreen.core import messages
+from untilgreen.core.decision import Check, Go, Wait, decide
+from untilgreen.core.events import RoundStarted, Waiting
+from untilgreen.engine import closing
+from untilgreen.engine.checking import Checking
+from untilgreen.engine.opinions import Opinions
+from untilgreen.engine.run import Run
+
+
+class Opening(NamedTuple):
+    message: str
+    context: str  # fresh, summary or kept
+    session: str | None = None  # the conversation to go on with
+    by_user: bool = False  # the message only goes beside one of the user's own
+
+
+Opener = Callable[[Run, Go], Opening | None]  # None asks for a new decision first
+
+
+def opening(run: Run, go: Go) -> Opening | None:
+    state, mode, summary = run.state, run.settings.mode, ""
+    if mode == "keep" and state.session:
+        task_file = run.journal.logs / "task.md"
+        run.save(task_file, state.settings.task)
+        remind = run.context.conversation is not None  # a person's own turns may have come between
+        return Opening(messages.continued(state, run.last_report(), str(task_file), remind), "kept", state.session)
+    if mode == "compact" and state.ledger:
+        saved = run.journal.round_folder(go.round) / "summary.md"  # a repeated round does not pay for it again
+        if not saved.exists():
+            run.save(saved, Opinions(run).summary())
+            return None  # that may have taken what was left of the caps
+        summary = saved.read_text(encoding="utf-8")
+    return Opening(messages.fresh(state, run.last_report(), summary), "summary" if summary else "fresh")
+
+
+def next_round(run: Run, opener: Opener = opening) -> Opening | None:
+    """Go on until a round has begun, and return its opening. None means that the run has stopped, for any cause."""
+    failed_holdout = ""
+    with run.stopping_on_failure():
+        run.holdout()  # if it is missing, that is said before any work
+        while not run.state.stop:
+            run.supervisor.tick()
+            step = decide(run.state, run.context.shared_budget())
+            if isinstance(step, Check):
+                failed_holdout = Checking(run).record()
+            elif isinstance(step, Wait):
+                run.record(Waiting(step.seconds, time.time() + step.seconds, step.reason))
+                run.wait(step.seconds)
+            elif not isinstance(step, Go):
+                closing.conclude(run, step, failed_holdout)
+            elif begun := opener(run, step):
+                run.record(RoundStarted(step.round, begun.context, begun.by_user))
+                run.watcher.show("phase", "agent")
+                return begun
+    return None

@@ -1,0 +1,84 @@
+"""Run a flow's parts on this machine, each in a fork.
+
+The forks share the journal's descriptor. So each appends its own events and reads the others', and the journal
+stays locked until the last of them has ended.
+"""
+
+import os
+import time
+from collections.abc import Callable
+
+from msgspec import convert
+from msgspec.structs import asdict
+
+from untilgreen.core import FAULTS, Budget, FlowState, Interrupted, Texts
+from untilgreen.core.events import Event
+from untilgreen.core.flow import FlowStarted, PartEnded
+from untilgreen.engine import Watcher, as_stop, job
+from untilgreen.flows import compare, graph, tasks
+from untilgreen.flows.attempt import Attempt, Link, PartSpec
+from untilgreen.flows.flow import Flow, Scheduler
+from untilgreen.system import adopt_orphans, children
+
+KINDS = {
+    **{"prompt": graph.prompt, "run": graph.script, "review": graph.review, "final": graph.final},
+    **{"survey": tasks.survey, "ticket": tasks.ticket, "trial": compare.trial},
+}
+
+
+def run_part(spec: PartSpec, link: Link) -> PartEnded:
+    """Do one attempt, in whatever process. It stops itself, saving its work, if the flow is stopped or killed."""
+    began, attempt = time.monotonic(), Attempt(spec, link)
+    try:
+        ending = KINDS[spec.node.kind](attempt)
+    except (Exception, Interrupted) as error:
+        ending = as_stop(error)
+    found, status = attempt.found, "failed" if ending.exit_code else "passed"
+    found.status = "pending" if ending.outcome == "interrupted" else status
+    found.outcome, found.reason, found.decided_by = ending.outcome, ending.reason, ending.decided_by
+    found.halts = found.halts or ending.outcome in FAULTS
+    found.seconds = round(time.monotonic() - began - found.setup_seconds, 3)
+    return convert({"part": spec.node.name, **asdict(found)}, PartEnded)
+
+
+def drive(flow: Flow, users_root: str | None = None) -> FlowState:
+    return Scheduler(flow, _Forks(flow), users_root or flow.state.root).drive()
+
+
+class _Forks:
+    def __init__(self, flow: Flow) -> None:
+        self._flow, self._pids = flow, dict[int, str]()
+
+    def submit(self, spec: PartSpec) -> None:
+        link = _Link(self._flow, spec.node.name)
+
+        def work() -> None:
+            adopt_orphans()
+            link.record(run_part(spec, link))
+
+        self._pids[children.fork(work)] = spec.node.name
+
+    def ended(self) -> list[str]:
+        return [self._pids.pop(pid) for pid in list(self._pids) if os.waitpid(pid, os.WNOHANG)[0]]
+
+
+class _Link:
+    def __init__(self, flow: Flow, part: str) -> None:
+        self._flow, self.part, self._scheduler = flow, part, os.getpid()
+        self.record: Callable[[Event], None] = flow.record
+        self.budget: Callable[[], Budget] = flow.budget
+
+    def green_criteria(self) -> Texts:
+        self._flow.refresh()
+        return self._flow.state.green_criteria()
+
+    def heed_stop(self) -> None:
+        if os.getppid() != self._scheduler or self._flow.journal.stop_request.exists():
+            raise Interrupted(reason="The flow was stopped.")
+
+    def watcher(self) -> Watcher:
+        return self._flow.display.of_run(self.part)
+
+    def run_graph(self, started: FlowStarted) -> FlowState:
+        inner = Flow(job.create(started), self._flow.display.of_flow(self.part), outer=self)
+        return drive(inner, self._flow.state.root)

@@ -1,0 +1,68 @@
+"""A place to work: the user's tree, or a worktree. It stores, restores and swaps files, and runs commands."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+
+from untilgreen.core import Blocked, Entries
+from untilgreen.system import overlay, signals
+from untilgreen.system.children import Command, Process
+from untilgreen.system.processes import Family
+from untilgreen.system.snapshots import EMPTY_TREE, Snapshots
+from untilgreen.system.supervisor import Exit, Sink, Supervisor
+from untilgreen.system.workspace import Workspace
+from untilgreen.system.worktrees import Worktree
+
+
+class Checkout:
+    def __init__(
+        self,
+        cwd: Path,
+        workspace: Workspace | None = None,
+        supervisor: Supervisor | None = None,
+        env: Mapping[str, str] = os.environ,
+        worktree: Worktree | None = None,
+    ) -> None:
+        """Commands run in `cwd`, with `env` unless they bring their own. Snapshots cover the whole workspace."""
+        self.cwd, self.env, self.worktree = cwd, env, worktree
+        self.workspace = workspace or Workspace.around(cwd)
+        self.root = self.workspace.root
+        self.supervisor = supervisor or Supervisor()
+
+    @cached_property
+    def snapshots(self) -> Snapshots:
+        snapshots = Snapshots(self.workspace)
+        snapshots.prepare()
+        return snapshots
+
+    def snapshot(self, also: Iterable[str] = ()) -> str:
+        """Store every file that git would not ignore, and those in `also`. Returns the tree's hash."""
+        return self.snapshots.take(also)
+
+    def restore(self, files: Entries, patch: Path) -> None:
+        """Put these versions in place for good, having saved what was there as a patch."""
+        snapshots = self.snapshots
+        wanted, found = (snapshots.tree_with(EMPTY_TREE, entries) for entries in (files, snapshots.store_files(files)))
+        with open(patch, "ab") as file:
+            file.write(snapshots.diff(wanted, found, binary=True))
+        overlay.put_all(snapshots, files)
+
+    def overlay(self, files: Entries) -> AbstractContextManager[dict[str, str]]:
+        """Put these versions in place for a while. See system.overlay."""
+        return overlay.applied(self.workspace, self.snapshots, files)
+
+    def spawn(self, command: Command, *sinks: Sink) -> Exit:
+        """Run an agent, a check or any other command of the user's, and leave nothing of it alive.
+
+        One sink takes all output; two take stdout and stderr.
+        """
+        self.supervisor.tick()
+        if not os.path.isdir(self.cwd):
+            raise Blocked(f"The folder where commands run, {self.cwd}, is gone. Put it back, or start further up.")
+        with signals.deferred():
+            name, value = marker = self.supervisor.new_marker()
+            family, env = Family(marker), {**(command.env or self.env), name: value}
+            child = Process(command, self.cwd, env, len(sinks))
+            return self.supervisor.follow(child, family, command, sinks)
