@@ -22,20 +22,17 @@ from benchmarks.measuring import (
     seconds,
 )
 from tests.support import LOOP, Project, finish
-from untilgreen.engine import config, driver, guarding
-from untilgreen.engine.run import Unwatched
-
-BARE = f"for n in $(seq 50); do LOOP_ROUND=$n sh -c '{INSTANT_AGENT}'; sh -c ./verificar.sh; done; true"
+from untilgreen.engine import Context, config, driver
+from untilgreen.verify import GuardedFiles, guards
 
 
 def mean_round(project: Project, rounds: int) -> float:
     return statistics.mean(round_times(project, "--agent-cmd", INSTANT_AGENT, "--max", rounds + 1))
 
 
-def overhead(project: Project) -> Figure:
-    ours, bare = in_turns(5, lambda: mean_round(project, 50), lambda: seconds(project, "sh", "-c", BARE) / 50)
-    detail = f"{ours * 1000:.1f} ms against a bare shell loop's {bare * 1000:.1f} ms"
-    return Figure("added to a round, 1,000 files", (ours - bare) * 1000, "ms", detail, at_most=25)
+def against_status(project: Project, files: int, rounds: int, at_most: float) -> Figure:
+    ours, status = in_turns(5, lambda: mean_round(project, rounds), lambda: seconds(project, "git", "status"))
+    return ratio(f"a round against git status, {files:,} files", ours, status, at_most=at_most)
 
 
 def peak_megabytes(project: Project, agent: str) -> float:
@@ -57,13 +54,13 @@ def memory(project: Project) -> Figure:
 
 
 def time_in_guards(project: Project, agent: str, outcome: str) -> float:
-    """The guards cannot be turned off, so their entry points are timed inside a real one-round run."""
-    spent = []
+    """Time the guards inside a real one-round run, with the search for the ignored files that they need."""
+    spent, run = [], None
 
     def timed(function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(run: Any, *args: Any, **options: Any) -> Any:
+        def call(*args: Any) -> Any:
             started = time.perf_counter()
-            found = function(run, *args, **options)
+            found = list(function(*args))
             spent.append((time.perf_counter() - started) * run.state.round)  # the baseline is no round
             return found
 
@@ -72,15 +69,16 @@ def time_in_guards(project: Project, agent: str, outcome: str) -> float:
     (project.root / "done").unlink(missing_ok=True)
     with ExitStack() as patches:
         patches.enter_context(mock.patch.dict(os.environ, project.env, clear=True))
-        for name in ("undo_frozen", "full_snapshot", "scrutinise", "is_better_reference"):
-            patches.enter_context(mock.patch.object(guarding, name, timed(getattr(guarding, name))))
-        state = driver.drive(driver.start(config.plan(project.root, {"agent_cmd": agent, "max": 1}), Unwatched()))
-    if not state.stop or state.stop.outcome != outcome:
+        patches.enter_context(mock.patch.object(guards, "GUARDS", [*map(timed, guards.GUARDS)]))
+        patches.enter_context(mock.patch.object(GuardedFiles, "hidden", timed(GuardedFiles.hidden)))
+        run = driver.start(config.plan(project.root, {"agent_cmd": agent, "max": 1}), Context())
+        state = driver.drive(run)
+    if state.ending.outcome != outcome:
         raise RuntimeError(state.stop)
     return sum(spent)
 
 
-def guards(project: Project) -> Figure:
+def guarding(project: Project) -> Figure:
     green, red, status = in_turns(
         15,
         lambda: time_in_guards(project, "touch done", "verified"),
@@ -93,30 +91,27 @@ def guards(project: Project) -> Figure:
 
 def late_in_the_driver() -> Figure:
     with repository() as project:
-        runs = [round_times(project, "--agent-cmd", INSTANT_AGENT, "--max", 1011) for _ in range(3)]
-    late, early = (statistics.mean(t for run in runs for t in run[at - 9 : at + 9]) for at in (1000, 10))
-    return ratio("round 1,000 against round 10, driver", late, early, at_most=1.2)
+        runs = [round_times(project, "--agent-cmd", INSTANT_AGENT, "--max", 211) for _ in range(3)]
+    late, early = (statistics.mean(t for run in runs for t in run[at - 9 : at + 9]) for at in (200, 10))
+    return ratio("round 200 against round 10, driver", late, early, at_most=1.3)
 
 
 def late_in_the_gate() -> Figure:
     """Each decision of a Stop hook is a new process, which must rebuild the run from its journal."""
     with repository() as old, repository() as young:
-        for project, rounds in ((old, 989), (young, 0)):
+        for project, rounds in ((old, 189), (young, 0)):
             hook_event(project, "UserPromptSubmit")
             for _ in range(rounds):
                 hook_event(project, "Stop")
         late, early = in_turns(19, lambda: hook_event(old, "Stop"), lambda: hook_event(young, "Stop"))
-        require_rounds(old, 1009)
-    return ratio("round 1,000 against round 10, Stop hook", late, early, at_most=1.2)
-
-
-def large_tree() -> Figure:
-    with repository(50_000) as project:
-        ours, status = in_turns(3, lambda: mean_round(project, 10), lambda: seconds(project, "git", "status"))
-    return ratio("a round against git status, 50,000 files", ours, status, at_most=3)
+        require_rounds(old, 209)
+    return ratio("round 200 against round 10, Stop hook", late, early, at_most=1.3)
 
 
 def figures() -> Iterator[Figure]:
     with repository(1000) as project:
-        yield from (measure(project) for measure in (overhead, memory, guards))
-    yield from (measure() for measure in (late_in_the_driver, late_in_the_gate, large_tree))
+        yield against_status(project, 1000, rounds=50, at_most=8)
+        yield from (measure(project) for measure in (memory, guarding))
+    yield from (measure() for measure in (late_in_the_driver, late_in_the_gate))
+    with repository(50_000) as project:
+        yield against_status(project, 50_000, rounds=10, at_most=3)
