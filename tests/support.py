@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from tests import fork_server
+
 ROOT = Path(__file__).resolve().parent.parent
 LOOP = ROOT / "bin" / "loop"
 AGENT_BIN = ROOT / "tests" / "real_agents" / "node_modules" / ".bin"
@@ -100,8 +102,14 @@ class Project:
     def run(self, *argv, stdin=None, **options):
         return finish(self.start(*argv, stdin=subprocess.PIPE, **options), stdin)
 
-    def loop(self, *args, **options):
-        return self.run(LOOP, *args, **options)
+    def loop(self, *args, cwd=".", env=None, stdin=None):
+        env = {**self.env, **(env or {})}
+        # A hook and `loop next` belong to the process that calls them, and a fork would miss settings for a start.
+        is_plain = env.get("LOOP_VENV") == str(QUICK_VENV) and not {"hook", "next"}.intersection(args[:1])
+        if not is_plain or any(name.startswith(("LD_", "LC_", "PYTHON", "TZ")) for name in env):
+            return self.run(LOOP, *args, cwd=cwd, env=env, stdin=stdin)
+        argv, env = [str(word) for word in (LOOP, *args)], {name: str(value) for name, value in env.items()}
+        return Ran(*fork_server.run(QUICK_VENV / "bin" / "python", argv, self.root / cwd, env, stdin))
 
     def scripted(self, *rounds):
         """Arguments for a shell agent that runs one snippet a round (the last repeats) and keeps its messages."""
