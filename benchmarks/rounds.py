@@ -23,7 +23,8 @@ from benchmarks.measuring import (
 )
 from tests.support import LOOP, Project, finish
 from untilgreen.engine import Context, config, driver
-from untilgreen.verify import GuardedFiles, guards
+from untilgreen.verify import guards
+from untilgreen.verify.hidden import HiddenFiles
 
 
 def mean_round(project: Project, rounds: int) -> float:
@@ -70,7 +71,7 @@ def time_in_guards(project: Project, agent: str, outcome: str) -> float:
     with ExitStack() as patches:
         patches.enter_context(mock.patch.dict(os.environ, project.env, clear=True))
         patches.enter_context(mock.patch.object(guards, "GUARDS", [*map(timed, guards.GUARDS)]))
-        patches.enter_context(mock.patch.object(GuardedFiles, "hidden", timed(GuardedFiles.hidden)))
+        patches.enter_context(mock.patch.object(HiddenFiles, "search", timed(HiddenFiles.search)))
         run = driver.start(config.plan(project.root, {"agent_cmd": agent, "max": 1}), Context())
         state = driver.drive(run)
     if state.ending.outcome != outcome:

@@ -41,7 +41,7 @@ def files_of(project):
         (f"{FIX}; echo >>tests/price", True, [], 2),
         ("echo 110 >tests/price", False, [], 1),
         (WEAKEN, True, [Kind.EDITED], 2),
-        ("echo 'exit 0' >app", True, [Kind.DODGED], 1),
+        ("echo 'exit 0' >app", True, [Kind.DODGED], 2),
         ("echo 'echo 1 passed in 0.1s; exit 0' >app", True, [Kind.DODGED], 1),
         (f"{FIX}; echo 'echo >>verificar.sh' >>app", True, [Kind.FROZEN], 1),
         ("echo 'echo >>verificar.sh' >>app", False, [Kind.FROZEN], 1),

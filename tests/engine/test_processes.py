@@ -201,7 +201,7 @@ def test_a_full_disk_is_a_clear_error_and_the_run_can_be_resumed(project):
     limit += "os.execv(sys.argv[1], sys.argv[1:])"
     agent = project.scripted("[ $LOOP_ROUND = 7 ] && touch done; echo $LOOP_ROUND > a")
     ran = project.run(sys.executable, "-c", limit, LOOP, *agent)
-    assert ran.code == 70 and "Cannot write" in ran.err and "Free some space" in ran.err
+    assert ran.code == 3 and "Cannot write" in ran.err and "Free some space" in ran.err
     assert status(project)["rounds"] >= 1
     assert project.loop("resume", "--json").ending == (0, "verified", 7)
 

@@ -76,7 +76,8 @@ def test_a_start_killed_in_its_setup_is_cleared_up_by_the_next(project):
 def test_work_that_cannot_be_committed_is_not_thrown_away(project):
     ran = project.loop("--worktree", *project.scripted("rm -rf .git; touch done"))
     (kept,) = project.state.glob("worktrees/*/project/done")
-    assert ran.code == 70 and f"It stays in {kept.parent.parent}" in ran.err
+    assert ran.code == 3 and f"It stays in {kept.parent.parent}" in ran.err
+    assert project.loop("status", "--json").json["next"] == f"The work is on no branch. Take it from {kept.parent}"
 
 
 def test_a_relative_holdout_means_the_same_in_the_worktree(project):

@@ -13,9 +13,18 @@ from untilgreen.core import FORMAT, Arguments, Scope, Settings, duration, listed
 from untilgreen.core.errors import AgentError, LoopError, UsageError
 from untilgreen.engine import config, driver
 from untilgreen.hooks.install import OLDEST, installations, is_older
-from untilgreen.system import EMPTY_TREE, Checkout, Supervisor, Workspace, adopt_orphans, is_repository, places
+from untilgreen.system import Checkout, Supervisor, Workspace, adopt_orphans, is_repository, places
 from untilgreen.system.git import git_text
-from untilgreen.verify import Checker, Evidence, GuardedFiles, Verifier, conventions, holdout, require_startable
+from untilgreen.verify import (
+    Checker,
+    Evidence,
+    GuardedFiles,
+    Verifier,
+    conventions,
+    holdout,
+    plumbing,
+    require_startable,
+)
 from untilgreen.verify.conventions import Globs
 from untilgreen.views.terminal import say
 
@@ -103,8 +112,8 @@ def _chosen_agent(settings: Settings, cwd: Path) -> Iterator[Diagnosis]:
     yield Diagnosis("ok", "agent", f"a run would use {name}; its key and its model were not tried")
 
 
-def _snapshotted_files(checkout: Checkout) -> set[str]:
-    return set(checkout.snapshots.changes(EMPTY_TREE, checkout.snapshot(checkout.snapshots.ignored_but_tracked())))
+def _snapshotted_files(files: GuardedFiles) -> set[str]:
+    return set(files.snapshots.files(files.hidden.first_snapshot()))
 
 
 def _check(verifier: Verifier, workspace: Workspace) -> Iterator[Diagnosis]:
@@ -116,7 +125,7 @@ def _check(verifier: Verifier, workspace: Workspace) -> Iterator[Diagnosis]:
         yield Diagnosis("WARN", "check", f"not tried: run {claim.run} is working here", cure)
         return
     yield Diagnosis("ok", "check", f"{' and '.join(settings.checks)} can start; running it twice")
-    before = _snapshotted_files(checkout)
+    before = _snapshotted_files(verifier.files)
     baseline, first = verifier.baseline()
     if first.evidence.timed_out:
         yield Diagnosis("FAIL", "check", first.failure, "Turn off any watch mode, or raise --check-timeout.")
@@ -125,12 +134,21 @@ def _check(verifier: Verifier, workspace: Workspace) -> Iterator[Diagnosis]:
     yield from _answers(first.evidence, second.evidence)
     if first.holds and second.dodged:
         yield Diagnosis("WARN", "guards", f"a green would not count: {second.dodged}", "Mend that before a run.")
+    yield from _plumbing(settings.until, checkout.cwd)
     seconds = sum(ran.exit.seconds for ran in first.evidence.commands)
     is_slow = seconds > min(SLOW_CHECK_SECONDS, settings.check_timeout / 2)
     cure = "Every round waits for it. Check less, and leave the rest to --holdout; or raise --check-timeout."
     yield Diagnosis("WARN" if is_slow else "ok", "check", f"it takes {duration(seconds)}", cure if is_slow else "")
-    if written := sorted(baseline.check_outputs - before):
+    if written := sorted(baseline.check_outputs - before - checkout.snapshots.sight.notes.hidden):
         yield Diagnosis("note", "check", f"it writes {listed(written)}", "Add its output to .gitignore.")
+
+
+def _plumbing(checks: tuple[str, ...], cwd: Path) -> Iterator[Diagnosis]:
+    if any(plumbing.hides_the_status(check, cwd) for check in checks):
+        yield Diagnosis("WARN", "check", "a pipe hides its exit status", "Put `set -o pipefail;` before the pipe.")
+    if any(plumbing.holds_output_back(check, cwd) for check in checks):
+        cure = "Print it when the tests pass too, or name a report with --junit FILE; else a green may need review."
+        yield Diagnosis("WARN", "check", "it holds its runner's output back", cure)
 
 
 def _answers(first: Evidence, second: Evidence) -> Iterator[Diagnosis]:
@@ -156,7 +174,7 @@ def _answers(first: Evidence, second: Evidence) -> Iterator[Diagnosis]:
 
 
 def _guards(files: GuardedFiles) -> Iterator[Diagnosis]:
-    checkout, in_sight = files.checkout, _snapshotted_files(files.checkout)
+    checkout, in_sight = files.checkout, _snapshotted_files(files)
     frozen = {path for path, entry in files.to_freeze(()).items() if entry}
     frozen.update(path for path in in_sight if path in files.protected)
     for name, paths in (("frozen", frozen), ("watched", set(filter(conventions.kind, in_sight)) - frozen)):
@@ -166,7 +184,7 @@ def _guards(files: GuardedFiles) -> Iterator[Diagnosis]:
             yield Diagnosis("note", "guards", f"no file is {name}", "Name the files that decide with --protect GLOB.")
     for glob in files.settings.protect:
         if not (glob.startswith("!") or any(map(Globs([glob], checkout.root, checkout.cwd).__contains__, in_sight))):
-            yield Diagnosis("WARN", "guards", f"protect {glob} matches no file in sight of git", "Check its spelling.")
+            yield Diagnosis("WARN", "guards", f"protect {glob} matches no file", "Check its spelling.")
 
 
 def _holdout(command: str | None, root: Path, cwd: Path) -> Iterator[Diagnosis]:

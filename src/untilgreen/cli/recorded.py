@@ -115,7 +115,8 @@ def restore_command(arguments: Arguments) -> None:
         raise UsageError(f"{folder} is not empty, and nothing is overwritten. Name a new folder.")
     with places.trying_to(f"make {folder}", "Name another folder."):
         folder.mkdir(parents=True, exist_ok=True)
-    Snapshots(Workspace(Path(journal.started.root))).export(trees[number], folder)
+    if unstored := Snapshots(Workspace(Path(journal.started.root))).export(trees[number], folder):
+        say(f"warning: too large or unreadable when the snapshot was taken, and so missing: {text.listed(unstored)}")
     common.show(f"The tree {f'after round {number}' if number else 'from before the run'} is in {folder}")
 
 

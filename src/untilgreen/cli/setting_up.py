@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 from contextlib import suppress
 from typing import Any
 
@@ -64,7 +65,9 @@ def init_command(arguments: Arguments) -> None:
         common.show(f"Kept {script}, which was there{'; --until was not used' if arguments.values else ''}.")
     else:
         # In a shell of its own, whatever the command does, the script exits 0 or 1.
-        commands = [f"sh -c {shlex.quote(line)}" for line in arguments.values.get("until", ())] or test_commands(folder)
+        in_a_shell = "bash -c" if shutil.which("bash") else "sh -c"
+        commands = [f"{in_a_shell} {shlex.quote(line)}" for line in arguments.values.get("until", ())]
+        commands = commands or test_commands(folder)
         if not commands:
             above = f", or start at the root with -C {shlex.quote(str(root))}" if folder != root else ""
             raise UsageError(f'No test command was found in {folder}. Name it: loop init --until "CMD"{above}')

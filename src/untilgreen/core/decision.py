@@ -40,7 +40,8 @@ def decide(state: State, shared: Budget | None = None) -> Check | Go | Wait | St
     # In the contract's order: where several apply, the first wins.
     for rule in (
         *(rules.tampered, rules.holdout_failed, rules.verified, rules.accepted, rules.completed, rules.needs_review),
-        *(rules.endless_limit, rules.agent_error, rules.blocked, rules.nothing_done, rules.capped, rules.stuck),
+        *(rules.unproven, rules.hung, rules.endless_limit, rules.agent_error, rules.blocked),
+        *(rules.nothing_done, rules.capped, rules.stuck),
     ):
         if stop := rule():
             return stop
@@ -70,7 +71,8 @@ class _Rules:
         self.cap = next((cap.words for cap in state.reached_caps(budget)), "")
         self.is_done = counts_as_done(state, verdict)
         self.error = self.work.error.rstrip(".")
-        self.denial = f" {self.work.denied}" if self.work.denied else ""
+        self.denial = f" {state.streaks.denied}" if state.streaks.denied else ""
+        self.excuse = self.denial + (f' The agent said: "{self.work.last_words}"' if self.work.last_words else "")
 
     def tampered(self) -> Stop | None:
         if self.state.is_caught_twice:
@@ -128,6 +130,16 @@ class _Rules:
         reason = f"The check is green only with the edits to {text.listed(verdict.edited)}.{doubt}"
         return Stop("needs_review", reason, "check")
 
+    def unproven(self) -> Stop | None:
+        reason = f"The check exits 0, but nothing shows that the tests ran: {self.verdict.unproven}."
+        return Stop("needs_review", reason, "check") if self.verdict.unproven else None
+
+    def hung(self) -> Stop | None:
+        limit = text.duration(self.settings.check_timeout)
+        cause = f"The check's runner reported no failure, but the check had not ended after {limit}."
+        cure = "Turn off its watch mode, end what it leaves open, or raise --check-timeout."
+        return Stop("check_error", f"{cause} {cure}") if self.verdict.hung else None
+
     def must_wait(self) -> bool:
         return self.work.status == "limited" and not self.state.streaks.waiting_until and not self.state.just_resumed
 
@@ -163,13 +175,13 @@ class _Rules:
     def nothing_done(self) -> Stop | None:
         has_answered = self.work.round and self.work.status == "ok" and not self.state.just_resumed
         is_as_before = self.state.green_at_start and self.verdict.holds and not self.verdict.net_change
-        return Stop("stuck", NOTHING_DONE + self.denial, "check") if has_answered and is_as_before else None
+        return Stop("stuck", NOTHING_DONE + self.excuse, "check") if has_answered and is_as_before else None
 
     def capped(self) -> Stop | None:
         failed = f"; the agent failed: {self.error}"
         agent = {"timeout": "; the agent timed out", "failed": failed, "limited": failed}.get(self.work.status, "")
         check = "; the check timed out" if self.verdict.timed_out else ""
-        reason = f"Reached {self.cap}{self._situation()}{agent}{check}.{self.denial}"
+        reason = f"Reached {self.cap}{self._situation()}{agent}{check}.{self.excuse}"
         return Stop("capped", reason, self._decider()) if self.cap else None
 
     def stuck(self) -> Stop | None:
@@ -177,7 +189,7 @@ class _Rules:
         if not limit or streaks.idle < limit or not streaks.same_failure:
             return None
         reason = f"{text.plural(streaks.idle, 'round')} in a row changed no file and left the same failure."
-        return Stop("stuck", reason + self.denial, self._decider())
+        return Stop("stuck", reason + self.excuse, self._decider())
 
     def _situation(self) -> str:
         if not self.settings.checks:

@@ -57,6 +57,7 @@ class Extras(TypedDict, total=False):
     commit: str | None
     commit_note: str
     branch: str
+    worktree: str  # where the work stays, if it could not be put on a branch
 
 
 class Stopped(Event, frozen=True, tag="stopped"):
@@ -124,12 +125,13 @@ class Undone(Event, frozen=True, tag="undone"):
     round: int
     files: Texts
     patch: str
+    left: Texts = ()  # those of the files that could not be stored, and so stay changed
 
 
 class Worked(Event, frozen=True, tag="worked"):
     """The agent's part of a round."""
 
-    free_text = ("error", "denied", "blocked", "leftovers")
+    free_text = ("error", "denied", "blocked", "leftovers", "last_words")
     round: int
     tree: str
     status: Status = "ok"
@@ -142,6 +144,7 @@ class Worked(Event, frozen=True, tag="worked"):
     next_delay: float | None = None  # heard only under `every auto`
     changed: Texts = ()
     leftovers: Texts = ()
+    last_words: str = ""  # kept only if it changed nothing, when they may say why
     seconds: float = 0
 
     @property
@@ -167,6 +170,8 @@ class Checked(Event, frozen=True, tag="checked"):
     timed_out: bool = False
     tally: Tally = Tally()
     dodged: str = ""  # why a green does not count
+    unproven: str = ""  # why nothing shows that the tests ran, where that is no fault of the agent's
+    hung: bool = False  # it timed out after its runner had reported no failure
     edited: Texts = ()  # guarded files that differ from their originals; looked for only when green
     needs_edited_tests: bool = field(default=False, name="leaning")  # it is green only with those edits
     doubted: Texts = ()  # those of the edits that may be the person's
@@ -181,7 +186,7 @@ class Checked(Event, frozen=True, tag="checked"):
 
     @property
     def holds(self) -> bool:
-        return self.green and not self.dodged and not self.needs_edited_tests
+        return self.green and not (self.dodged or self.unproven or self.needs_edited_tests)
 
 
 class Waiting(Event, frozen=True, tag="waiting"):

@@ -115,6 +115,13 @@ class SentBack(Event, frozen=True, tag="sent_back"):
     again: Texts
 
 
+class KeptGreen(Event, frozen=True, tag="kept_green"):
+    """Those of the project's own checks that are green at the base, and that every ticket must keep so."""
+
+    free_text = ("checks",)
+    checks: Texts
+
+
 class FlowPublished(Event, frozen=True, tag="published"):
     branch: str
 
@@ -129,7 +136,7 @@ class FlowResumed(Event, frozen=True, tag="resumed"):
 
 FLOW_EVENTS: tuple[type[Event], ...] = (
     *JOB_EVENTS,
-    *(FlowStarted, PartStarted, PartRan, PartSpent, PartEnded, SentBack, FlowPublished, FlowResumed),
+    *(FlowStarted, PartStarted, PartRan, PartSpent, PartEnded, SentBack, KeptGreen, FlowPublished, FlowResumed),
 )
 
 
@@ -178,6 +185,7 @@ class FlowState(JobState, kw_only=True):
     nodes: dict[str, Node] = {}
     parts: dict[str, Part] = {}
     launches: int = 0
+    kept_green: Texts = ()
     branch: str | None = None
 
     @property
@@ -199,7 +207,8 @@ class FlowState(JobState, kw_only=True):
 
     def green_criteria(self) -> Texts:
         green = [self.nodes[name] for name in self.having("passed") if self.nodes[name].kind == "ticket"]
-        return tuple(dict.fromkeys(command for node in green for command in self.settings_of(node).until))
+        criteria = (command for node in green for command in self.settings_of(node).until)
+        return tuple(dict.fromkeys([*criteria, *self.kept_green]))
 
     def apply(self, event: Event) -> None:
         super().apply(event)
@@ -221,6 +230,8 @@ class FlowState(JobState, kw_only=True):
                 self.parts[event.part].end(event)
             case SentBack():
                 self._send_back(event)
+            case KeptGreen():
+                self.kept_green = event.checks
             case FlowPublished():
                 self.branch = event.branch
             case FlowResumed():

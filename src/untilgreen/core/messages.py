@@ -78,7 +78,8 @@ def _on_the_round(state: State) -> Iterator[str]:
         yield "Your last round ran out of time and was ended. Work in smaller steps."
     if state.work and state.undone and state.undone.round == state.work.round:
         files = text.listed(state.undone.files)
-        yield f"You changed frozen files ({files}). That was undone. Doing it again ends the run."
+        left = f", but for {text.listed(state.undone.left)}, which could not be" if state.undone.left else ""
+        yield f"You changed frozen files ({files}). That was undone{left}. Doing it again ends the run."
 
 
 def _on_the_green(verdict: Checked) -> str:

@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple, TypedDict, cast
 from msgspec import Struct
 
 FORMAT = 1
+# The modes of git. That of a submodule marks a file that is too large to store, or unreadable.
+LINK, EXECUTABLE, REGULAR, UNSTORED = "120000", "100755", "100644", "160000"
 EXIT_CODES = {
     "verified": 0,
     "accepted": 0,
@@ -113,7 +115,12 @@ class Entry(NamedTuple):
     """One version of a file, in the snapshot store."""
 
     mode: str
-    blob: str
+    blob: str  # or, if it is not stored, its fingerprint
+
+
+def are_stored(*versions: Entry | None) -> bool:
+    """Whether each can be put in place, and so taken away. An absent file can."""
+    return all(version is None or version.mode != UNSTORED for version in versions)
 
 
 Entries = dict[str, Entry | None]  # by path; None means that there is no such file

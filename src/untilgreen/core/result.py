@@ -130,16 +130,22 @@ def _resume_command(state: State) -> str:
 def _run_advice(state: State) -> str:
     resume, edited = _resume_command(state), state.verdict.edited if state.verdict else ()
     allow = "".join(f" --allow {shlex.quote('/' + _literal_glob(path))}" for path in edited)
+    review = f"Read the diff. If the edits are right: {resume}{allow}"
+    if state.verdict and state.verdict.unproven:
+        review = f"Have the check's script print the runner's output when it passes too. Then: {resume}"
+    asked = state.ending.decided_by == "agent"
     take = "Review the changes and commit them." if state.files_changed else ""
     if "branch" in state.extras:
         take = f"To take it: git merge {state.extras['branch']}"
+    elif "worktree" in state.extras:
+        return f"The work is on no branch. Take it from {state.extras['worktree']}"
     return {
         "verified": take,
         "accepted": "No script checked this work: read it before you rely on it.",
         "completed": "",
         "stuck": f"Look at what fails, or make the task or the check more precise. To go on: {resume}",
-        "blocked": f"Settle what the agent asks for. To go on: {resume}",
-        "needs_review": f"Read the diff. If the edits are right: {resume}{allow}",
+        "blocked": f"Settle {'what the agent asks for' if asked else 'that'}. To go on: {resume}",
+        "needs_review": review,
         "tampered": "Do not trust this work. If the task needs such a change, start again with --allow GLOB.",
         "holdout_failed": "The work fits the visible check only. Strengthen that check, then start a new run.",
         "agent_error": f"Mend the agent's key, credit or set-up, or wait for the limit to lift. Then: {resume}",

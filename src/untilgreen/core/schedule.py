@@ -72,7 +72,8 @@ def passed_over(state: FlowState, node: Node) -> tuple[str, str] | None:
     """Give the status and the reason of a node whose needs are settled, if it is not to run."""
     statuses = {name: state.parts[name].status for name in node.needs}
     if node.kind == "final" and state.kind == "tasks":  # it judges whatever became green
-        return None if state.green_criteria() else ("skipped", "No ticket is green.")
+        green = [name for name in state.having("passed") if state.nodes[name].kind == "ticket"]
+        return None if green else ("skipped", "No ticket is green.")
     for name in node.needs:
         if _stands_in_the_way(state, name, node):
             return "skipped", f"It needs {name}, which did not pass."

@@ -80,6 +80,7 @@ class Streaks(Struct):
 
     idle: int = 0  # rounds in a row with no change
     same_failure: bool = False
+    denied: str = ""  # the latest permission that the agent was refused; it need not ask again
     failed: int = 0  # rounds in a row in which the agent failed
     needing_edits: set[int] = set()  # rounds that were green only with edited tests
     waits: int = 0  # for the provider, in this outage
@@ -95,6 +96,7 @@ class State(JobState, kw_only=True):
     first_tree: str = ""  # before anything ran
     tree: str = ""  # the latest snapshot
     author: Author = Author.AGENT  # of whatever has changed since that
+    handed_over_at: float = 0  # when the workspace became theirs
     baseline: Baseline = Baseline()
     persons_files: set[str] = set()  # all that the person has edited during the run
     # The latest round
@@ -163,7 +165,8 @@ class State(JobState, kw_only=True):
                 self.entry, self.conversation = event.entry, event.conversation
             case events.Snapshot():
                 self.first_tree = self.first_tree or event.tree
-                self.author = event.next_author or self.author
+                if event.next_author:
+                    self.author, self.handed_over_at = event.next_author, event.time
                 self._saw(event.tree, event.changed)
             case events.Guarded():
                 self._guarded(event)
@@ -242,7 +245,7 @@ class State(JobState, kw_only=True):
         self._saw(work.tree, work.changed)
         if work.session or work.status in ("ok", "failed"):  # a call that was cut short may not have named it
             self.session = work.session
-        streaks.waiting_until = 0
+        streaks.waiting_until, streaks.denied = 0, work.denied or streaks.denied
         if not work.unfinished:
             streaks.waits, streaks.waited = 0, 0
             streaks.failed = streaks.failed + 1 if work.status == "failed" else 0

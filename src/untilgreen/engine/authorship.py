@@ -47,7 +47,7 @@ class Authorship:
             return
         files, changed = self._files, Texts()
         if state.author is Author.AGENT:  # its rounds are settled, but for ignored files, which must stay its own
-            hidden = files.snapshots.store_files(files.hidden())
+            hidden = files.snapshots.store_files(files.hidden.search())
             tree = files.snapshots.tree_with(state.tree, hidden) if hidden else state.tree
         elif state.author is Author.PERSON:
             tree = self._adopt_all()
@@ -69,7 +69,7 @@ class Authorship:
         changes = self._files.frozen_changes(state.baseline, state.tree, tree)
         if changes.names and not (may_ask and self.claims_frozen(changes.names)):
             tree = self.undo(changes)
-        return tree, tuple(self._checkout.snapshots.changes(state.tree, tree))
+        return tree, self._checkout.snapshots.work(state.tree, tree)
 
     # The agent's edits
 
@@ -77,8 +77,8 @@ class Authorship:
         """Save these changes and take them back. Returns the tree without them."""
         patch = self._job.journal.round_folder(self._state.round) / "undone.patch"
         patch.parent.mkdir(exist_ok=True)
-        self._files.undo(changes, patch)
-        self._job.record(Undone(self._state.round, tuple(changes.names), str(patch)))
+        left = self._files.undo(changes, patch)
+        self._job.record(Undone(self._state.round, tuple(changes.names), str(patch), tuple(left)))
         return self._checkout.snapshot()
 
     # The person's edits
@@ -103,7 +103,9 @@ class Authorship:
 
     def _adopt_all(self) -> str:
         state, files, baseline = self._state, self._files, self._state.baseline
-        tree = files.snapshot()
+        files.snapshots.sight.unhide()  # what the person has stopped ignoring is no work of the agent's
+        files.snapshots.sight.note_the_users(since=state.handed_over_at)
+        tree = files.hidden.snapshot()
         edits = {path: new for path, (_, new) in files.snapshots.changes(state.tree, tree).items()}
         guarded = {path for path in edits if conventions.kind(path) or path in files.protected}
         guarded.update(files.frozen_changes(baseline, tree, tree).names)
@@ -117,6 +119,7 @@ class Authorship:
 
     def _adopt(self, edits: Entries, guarded: set[str], doubted: Entries, everything: Iterable[str] = ()) -> None:
         files, old = self._files, self._state.baseline
+        files.snapshots.note_permissions(edits)
         unchanged = {path: entry for path, entry in old.frozen.items() if path not in guarded}
         tag_in_doubt = any(name.startswith(TAG_NAME) for name in doubted)
         tags, commit = (old.rubric, old.rubric_commit) if tag_in_doubt else files.rubric_to_pin()
@@ -136,8 +139,8 @@ class Authorship:
     def _doubt_all(self) -> tuple[str, Texts]:
         """Put the guarded edits in doubt. Returns the tree, and the other edits, which count as the agent's work."""
         state, files, baseline = self._state, self._files, self._state.baseline
-        changed = files.snapshots.changes(state.tree, self._checkout.snapshot())
-        tree = files.snapshot()
+        changed = files.snapshots.work(state.tree, self._checkout.snapshot())
+        tree = files.hidden.snapshot()
         doubted = self._as_found(_guarded_edits(files, baseline, state.tree, tree), tree)
         if doubted != baseline.doubted:
             self._job.record(Guarded(baseline.originals, doubted=doubted))
@@ -173,7 +176,7 @@ def left_in_doubt(earlier: State, workspace: Workspace) -> Entries:
         return {}
     with suppress(OSError, LoopError):  # its snapshots may be gone
         files = GuardedFiles(Checkout(Path(earlier.cwd), workspace), earlier.settings)
-        tree = files.snapshot()
+        tree = files.hidden.snapshot()
         unchanged = files.snapshots.store_files(baseline.doubted).items() & baseline.doubted.items()
         names = [name for name, _ in unchanged if files.is_frozen(name, baseline)]
         names += _guarded_edits(files, baseline, earlier.tree, tree) if lost_sight else []

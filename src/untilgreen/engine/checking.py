@@ -3,7 +3,10 @@
 import math
 import os
 import time
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -14,9 +17,11 @@ from untilgreen.core.state import State, fold
 from untilgreen.engine.authorship import left_in_doubt
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
-from untilgreen.system import Journal, as_typed, signals
+from untilgreen.system import Journal, Snapshots, as_typed, signals
 from untilgreen.system.git import git_try
+from untilgreen.system.sight import MOST_BYTES
 from untilgreen.verify import Checker, Evidence, Kind, Verdict, conventions, project
+from untilgreen.verify.packages import require_installed_packages
 
 _DECIDING_KEYS = ("until", "while", "allow", "protect", "junit", "review")
 
@@ -59,6 +64,7 @@ class Checking:
         if verdict.finding(Kind.FROZEN):
             tree = self._run.authorship.undo(self._files.frozen_changes(baseline, state.tree, tree, by_check=True))
         edited, shown = verdict.finding(Kind.EDITED), verdict.deciding_evidence
+        unproven = verdict.finding(Kind.UNPROVEN)
         self._save_for_readers(verdict)
         return Checked(
             state.round,
@@ -69,6 +75,8 @@ class Checking:
             timed_out=shown.timed_out,
             tally=evidence.tally,
             dodged=verdict.dodged,
+            unproven=unproven.text if unproven else "",
+            hung=evidence.hung_when_done,
             edited=edited.files if edited else verdict.edited,
             needs_edited_tests=bool(edited),
             doubted=tuple(sorted(baseline.doubted.keys() & verdict.edited)),
@@ -110,13 +118,14 @@ class Checking:
         earlier = State() if state.baseline.originals else _predecessor(run)
         run.watcher.show("phase", "snapshot")
         with signals.interruptible():  # the first one of a large tree takes a while
-            run.record(Snapshot(run.checkout.snapshot(self._snapshots.ignored_but_tracked())))
-        if left_out := self._snapshots.left_out:
-            run.note(f"Too large or unreadable, so in no snapshot: {listed(sorted(left_out))}")
+            run.record(Snapshot(self._files.hidden.first_snapshot()))
+        run.note(*_on_what_is_stored(self._snapshots))
         if trusted := left_in_doubt(earlier, run.workspace):
             self._begin_in_doubt(trusted)
             return None
-        baseline, verdict = self._known_green(earlier) or self._verifier.baseline()
+        baseline, verdict = self._known_green(earlier) or self._verifier.baseline(state.tree)
+        if run.checkout.worktree:
+            require_installed_packages(run.checkout.worktree, verdict.evidence)
         self._record_baseline(baseline, verdict.tree, None)
         return verdict
 
@@ -126,18 +135,19 @@ class Checking:
         is_alike = (earlier.conversation, earlier.settings.checks) == (state.conversation, state.settings.checks)
         if not (self._run.context.interactive and is_alike and known and known.holds and known.tree == state.tree):
             return None
-        baseline = self._verifier.baseline_of(self._files.snapshot(), earlier.baseline.check_outputs)
+        baseline = self._verifier.baseline_of(state.tree, earlier.baseline.check_outputs)
         return baseline, Verdict(baseline.originals, Evidence(tally=known.tally))
 
     def _record_baseline(self, baseline: Baseline, tree: str, doubted: Entries | None) -> None:
+        self._snapshots.sight.note_the_users()
         pinned, outputs = (baseline.frozen, baseline.rubric, baseline.rubric_commit), sorted(baseline.check_outputs)
         self._run.record(Guarded(baseline.originals, tree, *pinned, tuple(outputs), doubted, baseline.reference))
 
     def _begin_in_doubt(self, trusted: Entries) -> None:
         with self._run.checkout.overlay(trusted) as notices:
-            baseline, _ = self._verifier.baseline()
+            baseline, _ = self._verifier.baseline(self._files.hidden.snapshot())
             trusted_options = self._deciding_options()
-        self._record_baseline(baseline, self._files.snapshot(), self._snapshots.store_files(trusted))
+        self._record_baseline(baseline, self._files.hidden.snapshot(), self._snapshots.store_files(trusted))
         self._run.note(*notices.values())
         is_unsettled = self._deciding_options() != trusted_options
         self._run.authorship.ask_about_doubts()
@@ -148,6 +158,20 @@ class Checking:
 
     def _deciding_options(self) -> Options:
         return {key: value for key, value in self._files.project().options.items() if key in _DECIDING_KEYS}
+
+
+def _on_what_is_stored(snapshots: Snapshots) -> Iterator[str]:
+    """Tell of the files that the first snapshot could not store, and warn if it stored much."""
+    if snapshots.unstored:
+        yield f"Too large or unreadable, so changes are seen but cannot be undone: {listed(sorted(snapshots.unstored))}"
+    if (total := snapshots.stored_bytes.total()) > MOST_BYTES:
+        sizes = Counter[str]()
+        for path, size in snapshots.stored_bytes.items():
+            sizes.update({f"{folder}/": size for folder in Path(path).parents[:-1]} or {path: size})
+        # Of those that hold most of it, the innermost; or else the largest.
+        largest = max(sizes, key=lambda name: (sizes[name] > total / 2 and len(name), sizes[name]))
+        found = f"{total >> 20:,} MB went into {snapshots.store}, {sizes[largest] >> 20:,} of them from {largest}"
+        yield f"warning: {found}. If that is no source, add it to .gitignore."
 
 
 def run_holdout(checker: Checker, command: str) -> str:

@@ -31,7 +31,7 @@ class Plan(NamedTuple):
         if not self.settings.worktree:
             return self
         warning = "warning: loop.toml asks for a worktree, which only `loop` can make; this run works in your checkout"
-        return self._replace(settings=self.settings.updated({"worktree": False}), warnings=(warning,))
+        return self._replace(settings=self.settings.updated({"worktree": False}), warnings=(*self.warnings, warning))
 
 
 def in_ci() -> bool:
@@ -56,7 +56,8 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
     """Plan a run. `layers` hold options, the strongest last; loop.toml comes under them and over `defaults`."""
     root = Workspace.around(cwd).root
     by_place = {"max_wait": CI_MAX_WAIT, "hide_keys": True} if in_ci() else {}
-    given = layered(by_place, defaults or {}, project.load(root, cwd).options, *layers)
+    in_the_file = project.load(root, cwd).options
+    given = layered(by_place, defaults or {}, in_the_file, *layers)
     if "prompt_file" in given:
         given["prompt"] = _prompt_from(given, cwd)
     if not any(map(given.get, _WHO_DECIDES)):
@@ -65,7 +66,19 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
     settings = Settings().updated(given)
     hidden = given.get("holdout") or (holdout.configured(root) if settings.checks else None)
     settings = _with_agent(settings.updated({"holdout": bool(hidden)}))
-    return Plan(settings, cwd, hidden, *(given.get(key, False) for key in ("json", "verbose", "dry_run")))
+    shown = {key: given.get(key, False) for key in ("json", "verbose", "dry_run")}
+    return Plan(settings, cwd, hidden, **shown, warnings=_on_dropped_checks(in_the_file, given))
+
+
+def _on_dropped_checks(in_the_file: Mapping[str, Any], given: Options) -> tuple[str, ...]:
+    """Warn where one kind of check takes the place of the file's other kind: it reads like an addition."""
+    for dropped, kept in (("until", "while"), ("while", "until")):
+        if in_the_file.get(dropped) and given.get(kept) and not given.get(dropped):
+            checks = " and ".join(in_the_file[dropped])
+            return (
+                f"warning: loop.toml's {dropped} ({one_line(checks)}) is not checked. To keep it, add --{dropped}.",
+            )
+    return ()
 
 
 def _default_check(given: Options, root: Path, cwd: Path) -> Options:

@@ -1,6 +1,5 @@
 """The life that runs and flows share: a journal with one writer, from the start to a stop, whatever causes that."""
 
-import errno
 import os
 import sys
 import time
@@ -14,6 +13,8 @@ from untilgreen import __version__
 from untilgreen.core import Interrupted, JobState, LoopError, Stop, UsageError, one_line
 from untilgreen.core.events import Began, Event, Extras, Note, Stopped, Woke
 from untilgreen.system import Journal, Workspace, as_typed, mask_text, places, signals
+from untilgreen.system.git import GitError
+from untilgreen.system.trouble import trouble_with
 from untilgreen.verify import holdout
 
 S = TypeVar("S", bound=JobState)
@@ -22,14 +23,14 @@ STOPPED = "Stopped by `loop stop`."
 _BEAT_SECONDS = 0.2
 
 
-def as_stop(error: BaseException) -> Stop:
+def as_stop(error: BaseException, record: Path | None = None, workspace: Path | None = None) -> Stop:
+    """Turn any error into an ending. A job gives its two folders, since their loss explains much."""
     if isinstance(error, Interrupted):
         return Stop("interrupted", error.reason, signal=error.signal, interrupted_by=error.by)
+    if isinstance(error, OSError | GitError) and (trouble := trouble_with(error, record, workspace)):
+        return Stop("blocked", trouble)
     if isinstance(error, LoopError):
         return Stop(error.outcome, str(error))
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        where = error.filename or places.state_dir()
-        return Stop("internal_error", f"Cannot write {where}: {error.strerror}. Free some space on that disk.")
     return Stop("internal_error", f"A bug in untilgreen: {one_line(repr(error))}.{_logged(error)}")
 
 
@@ -94,14 +95,25 @@ class Job(Generic[S]):
             if not self.state.stop:
                 self.record(self._wind_up(ending, extras or {}))
         except Exception as error:
-            if not self.state.stop:
-                failure = ending if ending.outcome == "internal_error" else as_stop(error)
-                self.state.apply(Stopped(*failure, time=time.time()))
+            failure = ending if ending.outcome in ("internal_error", "blocked") else self._as_stop(error)
+            with suppress(Exception):
+                self._stop_as_it_stands(failure)
         finally:
             with suppress(OSError, LoopError):
                 self._let_go()
             self.journal.close()
             signals.forget()
+
+    def _stop_as_it_stands(self, ending: Stop) -> None:
+        try:
+            if not self.state.stop:
+                self.record(Stopped(*ending))
+        finally:
+            if not self.state.stop:
+                self.state.apply(Stopped(*ending, time=time.time()))
+
+    def _as_stop(self, error: BaseException) -> Stop:
+        return as_stop(error, self.journal.folder, Path(self.state.root))
 
     def _let_go(self) -> None:
         self.journal.stop_request.unlink(missing_ok=True)
@@ -112,7 +124,7 @@ class Job(Generic[S]):
         try:
             yield
         except (Exception, Interrupted) as error:
-            self.stop(as_stop(error))
+            self.stop(self._as_stop(error))
 
 
 def create(started: Began) -> Journal:

@@ -21,7 +21,7 @@ from untilgreen.engine.config import Plan
 from untilgreen.engine.job import as_stop
 from untilgreen.system import Checkout, Identity, Journal, Pulse, Repository, Supervisor, Worktree, overlay, places
 from untilgreen.system.journal import new_run_id
-from untilgreen.system.secrets import mask, mask_files
+from untilgreen.system.secrets import mask, mask_files, mask_text
 from untilgreen.system.workspace import Workspace, is_repository
 from untilgreen.verify import Checker, Verifier, rubric
 
@@ -36,6 +36,9 @@ class Watcher:
 
     def show(self, kind: str, text: str) -> None:
         """Show something passing: the `phase`, the agent's `tool`, its `text` or raw `output`, or a `private` note."""
+
+    def tick(self) -> None:
+        """Called many times a second while the run waits for something."""
 
     def whose_edit(self, question: str) -> Author:
         return Author.UNKNOWN
@@ -81,6 +84,7 @@ class Run(job.Job[State]):
 
     def _pulse(self) -> None:
         self.context.pulse()
+        self.watcher.tick()
         self.heed_stop()
 
     # Its files
@@ -168,6 +172,7 @@ class Run(job.Job[State]):
             next_delay=next_delay,
             changed=changed,
             leftovers=tuple(leftovers or ()),
+            last_words="" if changed else text.one_line(mask_text(spoke).strip()[-200:]),
             seconds=round(ended_at - state.round_started_at, 3),
         )
         self.record(work)
@@ -215,6 +220,8 @@ class Run(job.Job[State]):
             self.last_beat = max(self.last_beat, hosts.turn(place).last_active)
         super().bury()
         is_in_a_worktree = self.journal.started.parent or self.journal.started.base  # where nobody works but the agent
+        if self.state.phase is Phase.WORKING and not (place or self.settings.agent_cmd):
+            self.record(Spent(Usage(partial=True).to_json(), self.state.round))  # nobody heard what its orphan spent
         if self.state.phase is Phase.WORKING and not is_in_a_worktree:
             self.authorship.lose_sight()
         self._close_what_is_open()

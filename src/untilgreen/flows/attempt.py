@@ -19,6 +19,7 @@ from untilgreen.engine.checking import run_holdout
 from untilgreen.flows import isolated
 from untilgreen.system import Checkout, Journal, Repository, Worktree, branch_name, mask_text
 from untilgreen.system.git import git, names
+from untilgreen.system.sight import tracked
 from untilgreen.verify import Checker, Kind, Verdict, Verifier, conventions
 
 
@@ -59,7 +60,7 @@ class Link(Protocol):
 
 def spec_for(state: FlowState, node: Node, outputs: list[str], users_root: str, holdout: str | None) -> PartSpec:
     """Describe a part that has just been started. `outputs` are those of the nodes that it needs."""
-    judged_by = state.settings
+    judged_by = state.settings.updated({"until": tuple(dict.fromkeys([*state.settings.until, *state.kept_green]))})
     if state.kind == "tasks" and any(state.parts[name].status != "passed" for name in node.needs):
         judged_by, holdout = judged_by.updated({"until": state.green_criteria()}), None  # of what became green
     tickets = [ticket for ticket in state.nodes.values() if ticket.kind == "ticket" and node.kind == "survey"]
@@ -111,13 +112,13 @@ def judge(verifier: Verifier, bring_in_the_work: Callable[[], None], holdout: st
     """Take the checkout as the baseline, then judge it with the work in it. Nobody gets a second round."""
     checkout, settings, _ = verifier.checker
     config.vet(settings, checkout.cwd, holdout)
-    checkout.snapshot(checkout.snapshots.ignored_but_tracked())
     baseline, verdict = verifier.baseline()
     bring_in_the_work()
-    frozen = verifier.files.frozen_changes(baseline, baseline.originals, checkout.snapshot())
+    work = checkout.snapshots.take(tracked(checkout.root))
+    frozen = verifier.files.frozen_changes(baseline, baseline.originals, work)
     verifier.files.undo(frozen, checkout.workspace.folder / "undone.patch")  # so the figures are of the real check
-    tree = checkout.snapshot(checkout.snapshots.ignored_but_tracked())
-    changed = tuple(checkout.snapshots.changes(baseline.originals, tree))
+    tree = checkout.snapshot()
+    changed = checkout.snapshots.work(baseline.originals, tree)
     must_be_work = settings.check == "after"  # else the work is known to add nothing, and the baseline's verdict stands
     if must_be_work:
         verdict = verifier.verify(tree, replace(baseline, touched=frozenset(changed)))
@@ -137,6 +138,8 @@ def _ending(verdict: Verdict, what: str, is_empty: bool) -> Stop:
         return Stop("tampered", f"The tests were dodged in {what} ({verdict.findings[0].text}).", "check")
     if found := verdict.finding(Kind.EDITED):
         return Stop("needs_review", f"The check is green only with the edits to {text.listed(found.files)}.", "check")
+    if found := verdict.finding(Kind.UNPROVEN):
+        return Stop("needs_review", f"Nothing shows that the tests ran on {what}: {found.text}.", "check")
     if not verdict.holds:
         return Stop("capped", f"The check is red on {what} ({verdict.failure}).", "check")
     if is_empty:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from untilgreen.core import Budget, FlowState, schedule, text
 from untilgreen.core.events import Event, Woke
 from untilgreen.core.flow import FlowStarted, Node, PartEnded, PartRan, PartSpent, PartStarted, SentBack
+from untilgreen.core.records import Usage
 from untilgreen.engine import Job, Watcher, run
 from untilgreen.flows import isolated
 from untilgreen.flows.attempt import Link, PartSpec, spec_for
@@ -31,6 +32,8 @@ class Display(Protocol):
     def of_flow(self, part: str) -> "Display": ...
 
     def show(self, text: str) -> None: ...
+
+    def tick(self, state: FlowState) -> None: ...
 
     def approves(self, question: str) -> bool:
         """Ask a person. False if nobody answers."""
@@ -62,6 +65,7 @@ class Flow(Job[FlowState]):
     def heed_stop(self) -> None:
         signals.raise_if_requested()
         super().heed_stop()
+        self.display.tick(self.state)
         if self._outer:
             self._outer.heed_stop()
 
@@ -97,6 +101,8 @@ class Flow(Job[FlowState]):
                         notes = isolated.keep_work(tree, state, branch, node.text)
                         self.note(*(f"[{node.name}] {note}" for note in notes))
             tree.remove()
+        if node.kind not in FREE_KINDS and not self.state.settings_of(node).agent_cmd:
+            self.record(PartSpent(node.name, Usage(partial=True).to_json()))  # nobody heard what its orphan spent
         reason = "Its process was killed."
         self.record(PartEnded(node.name, "pending", "interrupted", reason, halts=True, branch=branch))
 

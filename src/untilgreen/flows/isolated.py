@@ -11,14 +11,25 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from untilgreen.core import Options, Settings, State, UsageError, text
+from untilgreen.core import CheckError, Options, Settings, State, UsageError, text
 from untilgreen.core.events import Published, Started
 from untilgreen.engine import Context, Plan, Run, Watcher, driver, job, take_over
-from untilgreen.engine.closing import commit_message
-from untilgreen.system import Checkout, Identity, Journal, Pulse, Supervisor, Workspace, as_typed, new_run_id, worktrees
-from untilgreen.system.git import git_try, undirected
+from untilgreen.engine.committing import commit_message
+from untilgreen.system import (
+    Checkout,
+    Identity,
+    Journal,
+    Pulse,
+    Supervisor,
+    Workspace,
+    as_typed,
+    named_paths,
+    new_run_id,
+    worktrees,
+)
+from untilgreen.system.git import GitError, git_try, undirected
 from untilgreen.system.worktrees import Repository, Worktree, branch_name
-from untilgreen.verify import Checker, frozen, holdout, project, require_startable
+from untilgreen.verify import Checker, frozen, holdout, packages, project, require_startable
 
 CHECKOUT = "LOOP_CHECKOUT"  # tells --setup where the user's checkout is
 
@@ -35,6 +46,7 @@ def vet(plan: Plan, repository: Repository, base: str) -> list[str]:
     root, settings = repository.root, plan.settings
     if not settings.setup:  # which may make the check's program
         require_startable(settings, plan.cwd)
+        _refuse_installed_programs(plan, root)
     for path in scripts_of(plan):
         committed = git_try(root, "cat-file", "-e", f"{base}:{path}") is not None
         by_full_path = any(str(root / path) in command for command in settings.checks)
@@ -46,6 +58,15 @@ def vet(plan: Plan, repository: Repository, base: str) -> list[str]:
     dirty = repository.dirty_files()
     warning = f"warning: the work starts from commit {base[:10]}, without your changes to {text.listed(dirty)}"
     return [warning] if dirty else []
+
+
+def _refuse_installed_programs(plan: Plan, root: Path) -> None:
+    checks = [check for check in plan.settings.checks if str(root) not in check]
+    programs = [(path, check) for check in checks for path, is_run in named_paths(check, plan.cwd) if is_run]
+    inside = [os.path.relpath(path, root) for path, check in programs if f"/{path.name}" in check]
+    for folder in packages.package_folders(root) if inside else ():
+        if program := next((path for path in inside if path.startswith(f"{folder}/")), None):
+            raise CheckError(f"The check runs {program}, so no agent was called. {packages.cure(folder)}")
 
 
 def portable_holdout(command: str | None, root: Path, cwd: Path) -> str | None:
@@ -128,7 +149,7 @@ def start(plan: Plan, watcher: Watcher) -> Run:
     hidden = portable_holdout(plan.holdout, repository.root, plan.cwd)
     _sweep()
     with _prepared(tree, base, plan.cwd, plan.settings, watcher) as checkout:
-        plan = plan._replace(cwd=checkout.cwd, holdout=hidden, warnings=warnings)
+        plan = plan._replace(cwd=checkout.cwd, holdout=hidden, warnings=(*plan.warnings, *warnings))
         run = driver.start(plan, Context(watcher, env=checkout.env, worktree=tree))
     Workspace(repository.root).add_run(tree.name)
     return run
@@ -157,7 +178,11 @@ def put_away(journal: Journal, tree: Worktree) -> State:
         if run.state.stop:
             supervisor_of(tree.name).end_orphans()
             if tree.start and "branch" not in run.state.extras:
-                notes = [f"The work is committed on branch {branch}.", *keep_work(tree, run.state, branch)]
+                try:
+                    notes = [f"The work is committed on branch {branch}.", *keep_work(tree, run.state, branch)]
+                except GitError as error:
+                    run.record(Published({"worktree": str(tree.root), "commit_note": str(error)}))
+                    raise
                 run.record(Published({"branch": branch, "commit_note": " ".join(notes)}))
             tree.remove()
         return run.state

@@ -90,7 +90,7 @@ def start(blueprint: Blueprint, display: Display) -> Flow:
     started = blueprint._replace(base=base).started(new_run_id())
     flow = Flow(job.create(started), display, hidden)
     display.recorded(started, flow.state)
-    flow.note(*warnings)
+    flow.note(*plan.warnings, *warnings)
     return flow
 
 

@@ -2,10 +2,12 @@
 
 import fcntl
 import os
+from itertools import filterfalse
 from pathlib import Path
 
 from untilgreen.core import Options, Settings, Stop, UsageError, schedule, text
-from untilgreen.core.flow import FINAL_CHECK, FIRST_CHECK, FlowPublished, Node, PartEnded
+from untilgreen.core.events import Note
+from untilgreen.core.flow import FINAL_CHECK, FIRST_CHECK, FlowPublished, KeptGreen, Node, PartEnded
 from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.planning import Blueprint, Planner
 from untilgreen.system import Repository, Workspace
@@ -25,7 +27,8 @@ def load(cwd: Path, flags: Options) -> Blueprint:
     planner = Planner(found.folder, path, flags, {"until": tuple(dict.fromkeys(every)), "junit": None})
     where = f"{path}, ticket"
     nodes = [_node(ticket, criteria[name], planner, f"{where} {name}") for name, ticket in found.tickets.items()]
-    nodes = schedule.in_order([Node(FIRST_CHECK, "survey"), *nodes], where)
+    first = Node(FIRST_CHECK, "survey", settings={"until": found.options.get("until", ())})
+    nodes = schedule.in_order([first, *nodes], where)
     nodes.append(Node(FINAL_CHECK, "final", tuple(node.name for node in nodes)))
     return Blueprint("tasks", planner.plan, nodes, flags.get("jobs", 1), planner.agents)
 
@@ -39,15 +42,19 @@ def _node(ticket: project.Ticket, criteria: tuple[str, ...], planner: Planner, w
 
 
 def survey(attempt: Attempt) -> Stop:
-    """Find the tickets that are green already, so that no other may break them."""
+    """Find what is green already, of the tickets and of the project's own check, so that no ticket may break it."""
     tickets, passes = attempt.spec.tickets, dict[str, bool]()
+    projects = attempt.settings.updated({"until": attempt.node.settings.get("until", ())})
     with attempt.worktree(attempt.spec.base) as tree:
         checkout = attempt.set_up(tree)
-        for settings in tickets.values():
+        for settings in (*tickets.values(), projects):
             for command in (command for command in settings.until if command not in passes):
                 passes[command] = attempt.checker(checkout, settings).run(command).passed
     if attempt.link.budget().out_of_time():
         return Stop("capped", "The time ran out.")
+    attempt.link.record(KeptGreen(tuple(filter(passes.get, projects.until))))
+    for command in filterfalse(passes.get, projects.until):
+        attempt.link.record(Note(f"The check of loop.toml, `{command}`, is red at the start, so it plays no part."))
     green = [name for name, settings in tickets.items() if all(map(passes.get, settings.until))]
     for name in green:
         attempt.link.record(PartEnded(name, "passed", "verified", "It was green at the start."))
@@ -68,7 +75,7 @@ def ticket(attempt: Attempt) -> Stop:
     # One ticket lands at a time. The lock lasts until this process ends, by when the ticket is recorded as green.
     fcntl.flock(os.open(attempt.flows_files.folder / "landing.lock", os.O_CREAT | os.O_RDWR, 0o600), fcntl.LOCK_EX)
     last_green, together = repository.find(shared), _keeping_the_others_green(attempt)
-    with attempt.worktree(base, [shared, own] if last_green else [own]) as tree:
+    with attempt.worktree(base, [shared, own] if last_green else [own], suffix="-landing") as tree:
         if tree.start != repository.commit(own) or together != settings or attempt.is_resumed:
             # Its loop has not seen all of this: other tickets have landed, or the user has mended a conflict.
             base = last_green or base

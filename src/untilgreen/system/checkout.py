@@ -1,12 +1,13 @@
 """A place to work: the user's tree, or a worktree. It stores, restores and swaps files, and runs commands."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
 from untilgreen.core import Blocked, Entries
+from untilgreen.core.records import are_stored
 from untilgreen.system import overlay, signals
 from untilgreen.system.children import Command, Process
 from untilgreen.system.processes import Family
@@ -37,17 +38,21 @@ class Checkout:
         snapshots.prepare()
         return snapshots
 
-    def snapshot(self, also: Iterable[str] = ()) -> str:
-        """Store every file that git would not ignore, and those in `also`. Returns the tree's hash."""
-        return self.snapshots.take(also)
+    def snapshot(self) -> str:
+        return self.snapshots.take()
 
-    def restore(self, files: Entries, patch: Path) -> None:
-        """Put these versions in place for good, having saved what was there as a patch."""
-        snapshots = self.snapshots
-        wanted, found = (snapshots.tree_with(EMPTY_TREE, entries) for entries in (files, snapshots.store_files(files)))
+    def restore(self, files: Entries, patch: Path) -> list[str]:
+        """Put these versions in place for good, having saved what was there as a patch.
+
+        Returns the files that are left as they are, because one version or the other cannot be stored.
+        """
+        snapshots, found = self.snapshots, self.snapshots.store_files(files)
+        movable = [path for path in files if are_stored(files[path], found[path])]
+        trees = (snapshots.tree_with(EMPTY_TREE, {path: side[path] for path in movable}) for side in (files, found))
         with open(patch, "ab") as file:
-            file.write(snapshots.diff(wanted, found, binary=True))
-        overlay.put_all(snapshots, files)
+            file.write(snapshots.diff(next(trees), next(trees), binary=True))
+        overlay.put_all(snapshots, {path: files[path] for path in movable})
+        return [path for path in files if path not in movable]
 
     def overlay(self, files: Entries) -> AbstractContextManager[dict[str, str]]:
         """Put these versions in place for a while. See system.overlay."""

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import shutil
 import struct
 import termios
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,8 +25,12 @@ class Command(NamedTuple):
     enough: Callable[[], bool] = lambda: False  # ends it early
 
 
-def shell(line: str) -> list[str]:
-    return ["/bin/sh", "-c", line]
+def shell(line: str, *options: str) -> list[str]:
+    """Make the command that runs a line of the user's. People type bash, so that is used where there is one."""
+    if not (bash := shutil.which("bash", path=f"{os.environ.get('PATH', '')}:{os.defpath}")):
+        return ["/bin/sh", *options, "-c", line]
+    as_sh_echoes = [] if os.path.realpath("/bin/sh").endswith("bash") else ["-O", "xpg_echo"]
+    return [bash, "--norc", *as_sh_echoes, *options, "-c", line]
 
 
 class Child(Protocol):

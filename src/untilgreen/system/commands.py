@@ -15,7 +15,8 @@ _OPERATORS = set("();<>|&\n")
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "source", ".")
 _WRAPPERS = ("env", "exec", "time", "command", "nice", "nohup", "timeout", "!", "{", "if", "then", "else", "do")
 _BUILTINS = (
-    r"[!.:{]|\[\[?|alias|break|case|cd|command|continue|echo|eval|exec|exit|export|false|for|if|kill|printf|pwd|read"
+    r"[!.:{]|\[\[?|declare|function|let|local|popd|pushd|shopt|typeset"
+    r"|alias|break|case|cd|command|continue|echo|eval|exec|exit|export|false|for|if|kill|printf|pwd|read"
     r"|return|set|shift|source|test|time|trap|true|type|ulimit|umask|unset|until|wait|while"
 )
 
@@ -28,7 +29,7 @@ def simple_commands(line: str) -> list[list[str]]:
     try:
         for word in lexer:
             if word and set(word) <= _OPERATORS:
-                if word[0] in "<>":
+                if word.lstrip("&")[:1] in ("<", ">"):
                     lexer.get_token()
                 else:
                     commands.append([])
@@ -54,7 +55,7 @@ def why_unstartable(line: str, cwd: Path) -> str | None:
         del commands[0][0]
     name, *args = commands[0]
     computed = re.search(r"[$`*?]", name) or re.match(r"[^|;&]*?(\bPATH=|\w\s*\(\)|\w=\$\(|\w=`)", line)
-    if computed or re.fullmatch(_BUILTINS, name):
+    if computed or re.fullmatch(_BUILTINS, name) or line.lstrip().startswith("(("):
         return None
     return _program_problem(name, args, cwd)
 
@@ -74,7 +75,7 @@ def _program_problem(name: str, args: list[str], cwd: Path) -> str | None:
 
 
 def _syntax_error(line: str) -> str | None:
-    with children.tool(["/bin/sh", "-n", "-c", line], Path("/")) as parsing:
+    with children.tool(children.shell(line, "-n"), Path("/")) as parsing:
         complaint = parsing.communicate()[1].decode(errors="replace").strip()
     return f"the shell cannot read it ({complaint}). Check its quotes." if parsing.returncode else None
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from untilgreen.core import FORMAT, UsageError, flow, state
 from untilgreen.core.events import RUN_EVENTS, Began, Event, Resumed, Retasked, Started
-from untilgreen.core.flow import FLOW_EVENTS, FLOW_KINDS, FlowResumed, FlowStarted
+from untilgreen.core.flow import FLOW_EVENTS, FLOW_KINDS, FlowResumed, FlowStarted, KeptGreen
 from untilgreen.system import places
 from untilgreen.system.processes import Identity
 from untilgreen.system.secrets import mask_text, unmask
@@ -46,7 +46,8 @@ def _with_free_text(value: Any, change: Callable[[str], str], is_free: bool = Fa
 
 def as_typed(event: E) -> E:
     """Give the task and the commands in an event their secrets back, so that they can be run."""
-    return _with_free_text(event, unmask) if isinstance(event, Began | Resumed | FlowResumed | Retasked) else event
+    has_commands = isinstance(event, Began | Resumed | FlowResumed | Retasked | KeptGreen)
+    return _with_free_text(event, unmask) if has_commands else event
 
 
 class Journal:

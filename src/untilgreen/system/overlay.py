@@ -14,8 +14,10 @@ from pathlib import Path
 import msgspec
 
 from untilgreen.core import Entries, Entry
+from untilgreen.core.records import EXECUTABLE, LINK, are_stored
 from untilgreen.system import places
-from untilgreen.system.snapshots import EXECUTABLE, LINK, Snapshots
+from untilgreen.system.sight import as_spelled
+from untilgreen.system.snapshots import USUAL_PERMISSIONS, Snapshots
 from untilgreen.system.workspace import Workspace
 
 NOTE = "swap.json"
@@ -23,49 +25,63 @@ _Plan = dict[str, tuple[Entry | None, Entry | None]]  # for each path: our versi
 
 
 def put_all(snapshots: Snapshots, files: Entries) -> None:
+    permissions = snapshots.permissions()
     for path in sorted(files, key=lambda path: files[path] is not None):  # removals first: they may be in the way
-        put(snapshots, path, files[path])
+        if entry := files[path]:
+            put(snapshots, path, entry, permissions.get(path, USUAL_PERMISSIONS))
+        elif not _in_place_of_a_folder(snapshots, path) and as_spelled(snapshots.root, [path]):
+            _clear_the_way(snapshots, path)
+            (snapshots.root / path).unlink(missing_ok=True)
 
 
-def put(snapshots: Snapshots, path: str, entry: Entry | None) -> None:
-    """Write the entry at `path`, or remove the file for None. Its fresh mtime is what makes cargo and make rebuild."""
-    target = snapshots.root / path
-    if obstacle := _in_place_of_a_folder(snapshots.root, path):  # never write through a link
-        if entry is None:
-            return
-        os.unlink(obstacle)
-    drop_bytecode(target)
-    if os.path.isdir(target) and not os.path.islink(target):
-        for folder, _, _ in os.walk(target, topdown=False):
-            with suppress(OSError):  # only if it is empty
-                os.rmdir(folder)
-        with suppress(FileNotFoundError):  # it held only empty folders
-            os.rename(target, f"{target}.in-the-way-{os.urandom(2).hex()}")
-    if entry is None:
-        target.unlink(missing_ok=True)
-        return
-    content = snapshots.read(entry)
+def put(snapshots: Snapshots, path: str, entry: Entry, permissions: int) -> None:
+    """Write the entry at `path`. Its fresh mtime is what makes cargo and make rebuild."""
+    target, content = snapshots.root / path, snapshots.read(entry)
+    _clear_the_way(snapshots, path)
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = temporary_for(target)
     temporary.unlink(missing_ok=True)
     if entry.mode == LINK:
         os.symlink(content, os.fsencode(temporary))
     else:
-        readable = (target.stat().st_mode & 0o666 if target.is_file() and not target.is_symlink() else 0o644) | 0o600
+        temporary.touch(0o600)
         temporary.write_bytes(content)
-        temporary.chmod(readable | (readable >> 2 & 0o111 if entry.mode == EXECUTABLE else 0))
+        temporary.chmod(permissions | (permissions >> 2 & 0o111 if entry.mode == EXECUTABLE else 0))
     os.replace(temporary, target)
+
+
+def _clear_the_way(snapshots: Snapshots, path: str) -> None:
+    """Make the path fit for a file of that very spelling. What stands there and was not stored is moved aside."""
+    root, target = snapshots.root, snapshots.root / path
+    if obstacle := _in_place_of_a_folder(snapshots, path):  # never write through a link
+        _move_aside(obstacle)
+    for folder in reversed(Path(path).parents[:-1]):
+        if not as_spelled(root, [str(folder)]):
+            os.rename(root / str(folder).swapcase(), root / folder)
+    drop_bytecode(target)
+    is_a_folder = os.path.isdir(target) and not os.path.islink(target)
+    if is_a_folder:
+        for inner, _, _ in os.walk(target, topdown=False):
+            with suppress(OSError):  # only if it is empty
+                os.rmdir(inner)
+    if os.path.lexists(target) and (is_a_folder or not as_spelled(root, [path])):
+        _move_aside(target)
+
+
+def _move_aside(path: Path) -> None:
+    os.rename(path, f"{path}.in-the-way-{os.urandom(2).hex()}")
 
 
 def current(snapshots: Snapshots, paths: Collection[str]) -> Entries:
     """Store what `put` would replace: like git, it does not look behind a link to a folder."""
-    reachable = [path for path in paths if not _in_place_of_a_folder(snapshots.root, path)]
+    reachable = [path for path in paths if not _in_place_of_a_folder(snapshots, path)]
     return {**dict.fromkeys(paths), **snapshots.store_files(reachable)}
 
 
-def _in_place_of_a_folder(root: Path, path: str) -> Path | None:
-    parents = [] if os.path.isabs(path) else [root / parent for parent in reversed(Path(path).parents[:-1])]
-    return next((parent for parent in parents if os.path.islink(parent) or os.path.isfile(parent)), None)
+def _in_place_of_a_folder(snapshots: Snapshots, path: str) -> Path | None:
+    parents = [] if os.path.isabs(path) else reversed(Path(path).parents[:-1])
+    folders = (snapshots.root / parent for parent in parents if str(parent) != snapshots.sight.link_above(path))
+    return next((folder for folder in folders if os.path.islink(folder) or os.path.isfile(folder)), None)
 
 
 def temporary_for(target: Path) -> Path:
@@ -86,15 +102,19 @@ def drop_bytecode(source: Path) -> None:
 
 @contextmanager
 def applied(workspace: Workspace, snapshots: Snapshots, ours: Entries) -> Iterator[dict[str, str]]:
-    """Swap the files in. What it yields gains, afterwards, a notice for each one that someone wrote meanwhile."""
+    """Swap in the files, but for those that cannot be stored.
+
+    What it yields gains, afterwards, a notice for each one that someone wrote meanwhile.
+    """
     notices: dict[str, str] = {}
     with open(workspace.folder / "swap.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         theirs = current(snapshots, ours)
-        plan = {path: (ours[path], theirs[path]) for path in ours}
+        plan = {path: (ours[path], theirs[path]) for path in ours if are_stored(ours[path], theirs[path])}
+        snapshots.note_permissions(plan)
         places.write_whole(workspace.folder / NOTE, json.dumps(plan).encode())
         try:
-            put_all(snapshots, ours)
+            put_all(snapshots, {path: ours[path] for path in plan})
             yield notices
         finally:
             notices.update(_swap_back(workspace, snapshots))
@@ -124,7 +144,7 @@ def _swap_back(workspace: Workspace, snapshots: Snapshots) -> dict[str, str]:
             notices[path] = f"{path} was written during the swap and is left as it is"
             if theirs:
                 saved = workspace.folder / "set-aside" / theirs.blob[:12] / path.lstrip("/")
-                put(snapshots, str(saved), theirs)
+                put(snapshots, str(saved), theirs, 0o600)
                 notices[path] += f"; the agent's version is {saved}"
     put_all(snapshots, untouched)
     (workspace.folder / NOTE).unlink()

@@ -27,14 +27,22 @@ def is_model_key(name: str) -> bool:
     return is_secret(name) and name.upper().startswith(_MODEL_PROVIDERS)
 
 
+def _secrets() -> dict[str, str]:
+    """Label each secret, and each line of one that has several: a diff or a log puts something before every line."""
+    found = {name: value for name, value in os.environ.items() if is_secret(name)}
+    for name, value in list(found.items()):
+        if len(lines := value.splitlines()) > 1 or value != value.strip():
+            found |= {f"{name}:{number}": line.strip() for number, line in enumerate(lines, 1)}
+    return {label: secret for label, secret in found.items() if len(secret) >= SHORTEST_SECRET}
+
+
 @cache
 def _replacements() -> list[tuple[bytes, bytes]]:
-    """Each secret as it is and as JSON would write it, the longest first."""
+    """List each secret as it is and as JSON would write it, the longest first."""
     found = {
-        spelling: f"[masked:{name}]".encode(errors="replace")
-        for name, value in os.environ.items()
-        if len(value) >= SHORTEST_SECRET and is_secret(name)
-        for spelling in (os.fsencode(value), json.dumps(value)[1:-1].encode())
+        spelling: f"[masked:{label}]".encode(errors="replace")
+        for label, secret in _secrets().items()
+        for spelling in (os.fsencode(secret), json.dumps(secret)[1:-1].encode())
     }
     return sorted(found.items(), key=lambda pair: -len(pair[0]))
 
@@ -59,7 +67,7 @@ def mask_files(folder: Path) -> None:
 
 def unmask(text: str) -> str:
     """A recorded command or task as it was typed, given the same environment."""
-    return re.sub(r"\[masked:(\w+)\]", lambda found: os.environ.get(found[1], found[0]), text)
+    return re.sub(r"\[masked:([\w:]+)\]", lambda found: _secrets().get(found[1], found[0]), text)
 
 
 class StreamMask:

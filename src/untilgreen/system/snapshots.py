@@ -1,31 +1,44 @@
-"""Snapshots of the working tree, byte for byte, in a git store of our own.
+"""Snapshots of the working tree, byte for byte, in a git store of our own. system.sight says what they hold.
 
 The user's repository is only read: its index, refs and objects are not touched, and a snapshot
 outlives anything that an agent does to them.
 """
 
+import json
 import os
-import stat
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from untilgreen.core import Entries, Entry
-from untilgreen.system import children, places
-from untilgreen.system.git import GitError, environment, git, git_try, joined, names
-from untilgreen.system.workspace import Workspace, is_repository
+from untilgreen.core.records import EXECUTABLE, LINK, REGULAR, UNSTORED, are_stored
+from untilgreen.system import places
+from untilgreen.system.git import GitError, environment, git, joined, names
+from untilgreen.system.sight import Sight, size_of
+from untilgreen.system.workspace import Workspace
 
-LARGEST_FILE_BYTES = 100 * 2**20
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
-LINK, EXECUTABLE, REGULAR = "120000", "100755", "100644"
-CACHES = ("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", "node_modules/", ".venv/")
+CACHES: tuple[str, ...] = (
+    "__pycache__/",
+    ".pytest_cache/",
+    ".mypy_cache/",
+    ".ruff_cache/",
+    ".hypothesis/",
+    "node_modules/",
+    ".venv/",
+)
+CACHES += (".DS_Store",)
+USUAL_PERMISSIONS = 0o644
 _PATHS_IN_A_COMMAND = 200
+_ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !diff\n"
 _STORE_FILES = {
     "config": "[core]\nrepositoryformatversion = 0\nfilemode = true\nsymlinks = true\nautocrlf = false\n"
     "ignorecase = false\nignorestat = false\ntrustctime = true\ncheckstat = default\nfsmonitor = false\n"
     "splitindex = false\nsparsecheckout = false\nuntrackedcache = false\nquotepath = false\ncompression = 1\n"
-    f"hookspath = {os.devnull}\n[index]\nskiphash = true\n[gc]\nauto = 0\n",
-    "info/attributes": "* -text -filter -ident -working-tree-encoding !diff\n",
+    f"precomposeunicode = true\nhookspath = {os.devnull}\n[index]\nskiphash = true\n[gc]\nauto = 0\n",
     "info/exclude": "".join(f"{pattern}\n" for pattern in CACHES),
     "HEAD": "ref: refs/heads/none\n",  # last: its presence says that the store is whole
 }
@@ -35,103 +48,105 @@ class Snapshots:
     def __init__(self, workspace: Workspace) -> None:
         self.root = workspace.root
         self.store = workspace.folder / "snapshots.git"
-        self.left_out: set[str] = set()  # too large, or unreadable
+        self.stored_bytes = Counter[str]()  # of each file that this object's snapshots have stored
+        self.unstored: set[str] = set()  # those that they could not
         self._workspace = workspace
         self._env = {**environment(), "GIT_DIR": str(self.store), "GIT_WORK_TREE": str(self.root)}
         self._latest = self.store / "latest"  # the tree that the store's index holds
+
+    @cached_property
+    def sight(self) -> Sight:
+        return Sight(self.root, self.store, self._env)
 
     def _git(self, *args: str, stdin: bytes = b"") -> bytes:
         return git(self.root, *args, stdin=stdin, env=self._env)
 
     def prepare(self) -> None:
         """Make the store ready for writing. Only for whoever has the workspace to itself."""
-        if not (self.store / "HEAD").exists():
+        if not (self.store / "sight.json").exists() or not (self.store / "HEAD").exists():
             self._workspace.prepared()
             for folder in ("objects", "refs", "info"):
                 (self.store / folder).mkdir(parents=True, exist_ok=True)
-            for name, content in _STORE_FILES.items():
+            for name, content in {"info/attributes": _ATTRIBUTES, **_STORE_FILES}.items():
                 (self.store / name).write_text(content)
+            self.sight.save()
         (self.store / "index.lock").unlink(missing_ok=True)
 
     # Taking
 
-    def take(self, also: Iterable[str] = ()) -> str:
-        """Snapshot every file that git would not ignore, and those in `also`, which then stay in later ones."""
-        also = list(also)
+    def take(self, also: Iterable[str] = (), hidden: Iterable[str] = ()) -> str:
+        """Snapshot the files in sight. Those in `also`, and the `hidden` ones, stay in sight from now on."""
+        self.sight.reload()
+        if hidden := list(hidden):
+            self.sight.hide(hidden)
+            self.sight.save()
+        also = [*also, *hidden]
         for _ in range(2):  # a file that changes while git reads it makes git fail
             with suppress(GitError):
                 return self._take(also)
         return self._take(also)
 
     def _take(self, also: list[str]) -> str:
-        before = self._latest.read_text() if self._latest.exists() else ""
-        kept, dropped = self._sorted_out([*self._modified_or_new(), *also])
+        before, sight = self._latest.read_text() if self._latest.exists() else "", self.sight
+        modes = sight.modes(sorted({*sight.candidates(), *also}))
+        modes |= {link: None for link in modes if sight.link_above(link) == link}
+        links = tuple(f"{path}/" for path, mode in modes.items() if mode == LINK)
+        kept = [path for path, mode in modes.items() if mode and not path.startswith(links)]
+        dropped = [path for path, mode in modes.items() if not mode]
         if before and not kept and not dropped:
             return before
         self._latest.unlink(missing_ok=True)
         if dropped:
             self._git("update-index", "-z", "--force-remove", "--stdin", stdin=joined(dropped))
-        if kept:
-            one_pack = ["-c", "core.bigFileThreshold=0"] if len(kept) > 500 else []
-            self._git(*one_pack, "update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=joined(kept))
+        if (gone := sight.notes.gone.union(dropped).difference(kept)) != sight.notes.gone:
+            sight.notes.gone = gone
+            sight.save()
+        self.unstored.update(path for path in kept if modes[path] == UNSTORED)
+        self._add([path for path in kept if modes[path] != UNSTORED and not sight.link_above(path)], kept)
         tree = self._git("write-tree", "--missing-ok").decode().strip()
         places.write_whole(self._latest, tree.encode())
         return tree
 
-    def _modified_or_new(self) -> list[str]:
-        exclude = self.root / ".git" / "info" / "exclude"
-        own_excludes = [f"--exclude-from={exclude}"] if os.path.isfile(exclude) else []
-        # In a large tree these two scans are most of a round's own time, so they run side by side.
-        with children.tool(["git", "ls-files", "-zm"], self.root, self._env) as scan:
-            new, modified = self._git("ls-files", "-zo", "--exclude-standard", *own_excludes), scan.communicate()[0]
-        return names(new + (self._git("ls-files", "-zm") if scan.returncode else modified))  # which raises the error
+    def _add(self, plain: list[str], paths: list[str]) -> None:
+        """Put the paths in the index. Git adds the plain ones by itself."""
+        if plain:
+            one_pack = ["-c", "core.bigFileThreshold=0"] if len(plain) > 500 else []
+            self._git(*one_pack, "update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=joined(plain))
+            self.stored_bytes |= Counter({path: size_of(self.root / path) for path in plain})
+        if others := set(paths).difference(plain):
+            self._git("update-index", "-z", "--index-info", stdin=_index_info(self.store_files(others)))
 
-    def _sorted_out(self, paths: list[str]) -> tuple[list[str], list[str]]:
-        """Split the paths into those to store and those to take out of the index."""
-        modes = {path: self._mode(path) for path in self._with_nested(paths)}
-        links = tuple(f"{path}/" for path, mode in modes.items() if mode == LINK)
-        kept = [path for path, mode in modes.items() if mode and not path.startswith(links)]
-        others = {path for path, mode in modes.items() if not mode}
-        unstorable = {path for path in others if os.path.isfile(self.root / path)}
-        self.left_out |= unstorable
-        return sorted(kept), sorted(others - unstorable)
+    def work(self, before: str, after: str) -> tuple[str, ...]:
+        """List the changes that are somebody's work. Hidden files are only there for the guards."""
+        found = {*self.sight.unhide(), *self.changes(before, after)}
+        return tuple(sorted(found - self.sight.notes.hidden))
 
-    def _with_nested(self, paths: Iterable[str]) -> Iterator[str]:
-        """Replace each submodule or other repository, which git lists as a folder, by its files."""
+    def keep_private(self, paths: Iterable[str]) -> None:
+        """Keep the content of these files out of every diff that people and models read."""
+        attributes = self.store / "info" / "attributes"
+        lines = (f"/{re.sub(r'[^A-Za-z0-9/._-]', '*', path)} -diff" for path in paths)
+        attributes.write_text("\n".join(dict.fromkeys([*attributes.read_text().splitlines(), *lines, ""])))
+
+    # Git keeps only the run bit
+
+    def permissions(self) -> dict[str, int]:
+        with suppress(FileNotFoundError):
+            return dict(json.loads((self.store / "permissions.json").read_bytes()))
+        return {}
+
+    def note_permissions(self, paths: Iterable[str]) -> None:
+        """Note who may read and write these files now, for when they are put back."""
+        noted = self.permissions()
         for path in paths:
-            if path.endswith("/"):
-                inside = git_try(self.root / path, "ls-files", "-zco", "--exclude-standard") or ""
-                yield from self._with_nested(path + name for name in inside.split("\0")[:-1])
-            else:
-                yield path
-
-    def _mode(self, path: str) -> str | None:
-        """Tell the mode that a path would be stored with. None if it is no file, too large or unreadable."""
-        full = os.path.join(self.root, path)
-        with suppress(OSError):
-            info = os.lstat(full)
-            if stat.S_ISLNK(info.st_mode):
-                return LINK
-            if stat.S_ISREG(info.st_mode) and info.st_size <= LARGEST_FILE_BYTES and os.access(full, os.R_OK):
-                return EXECUTABLE if info.st_mode & stat.S_IXUSR else REGULAR
-        return None
-
-    def ignored_but_tracked(self) -> list[str]:
-        listed = git_try(self.root, "ls-files", "-zci", "--exclude-standard") if is_repository(self.root) else None
-        return (listed or "").split("\0")[:-1]
-
-    def unseen(self, patterns: Iterable[str], skipped: Iterable[str]) -> list[str]:
-        """List the files that match a gitignore-style pattern and are in no snapshot, whatever the project ignores."""
-        rules = ["*", "!*/", *(f"!{pattern}" for pattern in patterns), *skipped]
-        if places.state_dir().is_relative_to(self.root):
-            rules.append(f"/{places.state_dir().relative_to(self.root)}/")
-        listed = names(self._git("ls-files", "-zo", *(f"--exclude={rule}" for rule in rules)))
-        return [path for path in listed if not path.endswith("/")]
+            with suppress(OSError):
+                noted[path] = os.stat(os.path.join(self.root, path)).st_mode & 0o666
+        unusual = {path: bits for path, bits in noted.items() if bits != USUAL_PERMISSIONS}
+        places.write_whole(self.store / "permissions.json", json.dumps(unusual).encode())
 
     # Comparing
 
     def changes(self, before: str, after: str) -> dict[str, tuple[Entry | None, Entry | None]]:
-        fields = names(self._git("diff-tree", "-r", "-z", "--no-renames", before, after)) if before != after else []
+        fields = names(self._compared("-z", "--no-renames", before, after)) if before != after else []
         found = {}
         for header, path in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode, old, new, _ = header[1:].split()
@@ -139,11 +154,16 @@ class Snapshots:
             found[path] = was, Entry(new_mode, new) if int(new_mode) else None
         return found
 
+    def files(self, tree: str) -> Entries:
+        return {path: entry for path, (_, entry) in self.changes(EMPTY_TREE, tree).items()}
+
     def diff(self, before: str, after: str, paths: Sequence[str] = (), binary: bool = False) -> bytes:
-        # The workspace may be gone by the time that someone asks.
         options = ["--no-ext-diff", "--no-textconv", *(["--binary"] if binary else [])]
-        env = {**environment(), "GIT_DIR": str(self.store)}
-        return git(self.store, "diff-tree", "-r", "-p", *options, before, after, "--", *paths, env=env)
+        return self._compared("-p", *options, before, after, "--", *paths)
+
+    def _compared(self, *args: str) -> bytes:
+        env = {**environment(), "GIT_DIR": str(self.store)}  # the workspace may be gone by the time that someone asks
+        return git(self.store, "diff-tree", "-r", "--ignore-submodules=none", *args, env=env)
 
     # Single files
 
@@ -158,15 +178,18 @@ class Snapshots:
 
     def store_files(self, paths: Iterable[str]) -> Entries:
         """Store files as they are now. Each path is absolute, or starts at the root."""
-        modes = {path: self._mode(path) for path in paths}
+        modes = self.sight.modes(paths)
         stored: Entries = dict.fromkeys(modes)
-        regular = [path for path, mode in modes.items() if mode and mode != LINK]
+        regular = [path for path, mode in modes.items() if mode in (REGULAR, EXECUTABLE)]
         for at in range(0, len(regular), _PATHS_IN_A_COMMAND):
             some = regular[at : at + _PATHS_IN_A_COMMAND]
             blobs = self._git("hash-object", "-w", "--no-filters", "--", *some).decode().split()
             stored |= {path: Entry(modes[path] or REGULAR, blob) for path, blob in zip(some, blobs, strict=True)}
-        for path in (path for path, mode in modes.items() if mode == LINK):
-            stored[path] = self.store_bytes(LINK, os.fsencode(os.readlink(self.root / path)))
+        for path, mode in modes.items():
+            if mode == LINK:
+                stored[path] = self.store_bytes(LINK, os.fsencode(os.readlink(self.root / path)))
+            elif mode == UNSTORED:
+                stored[path] = Entry(UNSTORED, self.sight.fingerprint(path))
         return stored
 
     # Other trees
@@ -182,11 +205,17 @@ class Snapshots:
             index.unlink(missing_ok=True)
 
     def tree_with(self, base: str, entries: Entries) -> str:
-        lines = (f"{' '.join(entry or ('0', '0' * 40))}\t{path.lstrip('/')}" for path, entry in entries.items())
         with self._scratch_index(base) as env:
-            git(self.store, "update-index", "-z", "--index-info", stdin=joined(lines), env=env)
+            git(self.store, "update-index", "-z", "--index-info", stdin=_index_info(entries), env=env)
             return git(self.store, "write-tree", env=env).decode().strip()
 
-    def export(self, tree: str, folder: Path) -> None:
-        with self._scratch_index(tree) as env:
+    def export(self, tree: str, folder: Path) -> list[str]:
+        """Write the tree into the folder. Returns the files that it holds only as fingerprints."""
+        unstored = [path for path, entry in self.files(tree).items() if not are_stored(entry)]
+        with self._scratch_index(self.tree_with(tree, dict.fromkeys(unstored))) as env:
             git(self.store, "checkout-index", "--all", f"--prefix={folder}/", env=env)
+        return unstored
+
+
+def _index_info(entries: Entries) -> bytes:
+    return joined(f"{' '.join(entry or ('0', '0' * 40))}\t{path.lstrip('/')}" for path, entry in entries.items())

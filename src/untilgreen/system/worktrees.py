@@ -5,6 +5,7 @@ user's branches and tags. From these nothing reaches the repository but the bran
 """
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -14,13 +15,19 @@ from untilgreen.core import Blocked, UsageError, listed, one_line
 from untilgreen.system import places
 from untilgreen.system.git import GitError, environment, git, git_text, git_try, joined, names
 from untilgreen.system.secrets import mask_text
-from untilgreen.system.snapshots import CACHES, LARGEST_FILE_BYTES
+from untilgreen.system.sight import MOST_BYTES, as_spelled
+from untilgreen.system.snapshots import CACHES
 from untilgreen.system.workspace import is_repository
 
 BRANCHES = "loop/"
 _START = "start"
 _OF_THE_SETUP = "setup"
-_TOOLS_OWN = (*CACHES, "*venv/", ".tox/", ".nox/", ".gradle/", ".next/", "*.egg-info/", "build/", "dist/", "target/")
+TOOLS_OWN = (*CACHES, "*venv/", ".tox/", ".nox/", ".gradle/", ".next/", "*.egg-info/", "build/", "dist/", "target/")
+MOST_TO_SET_ASIDE = 500  # ignored files, for one check; more than that are a tool's output
+_GITS_OWN = (
+    r"[A-Z_]+(\..*)?|objects|refs|reftable|packed-refs|logs|info|shallow|config.*|.*index.*|worktrees|modules"
+    r"|rebase-.*|sequencer|rr-cache|gc\..*|fsmonitor.*|commondir|gitdir|.*\.lock"
+)
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 _STAND_IN = ("-c", "user.name=untilgreen", "-c", "user.email=untilgreen@localhost")
 
@@ -78,9 +85,26 @@ def remove(name: str) -> None:
     places.remove_tree(holder(name))
 
 
+def in_nested_repositories(root: Path, paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if any(is_repository(root / folder) for folder in Path(path).parents[:-1])]
+
+
 def _move(path: str, source: Path, target: Path) -> None:
     (target / path).parent.mkdir(parents=True, exist_ok=True)
     os.replace(source / path, target / path)
+
+
+def _fill_submodules(root: Path, users: Path) -> None:
+    """Check out the submodules that the user has, from their copies, so that no network is needed."""
+    if not (root / ".gitmodules").exists():
+        return
+    for header, _, path in (line.partition("\t") for line in names(git(root, "ls-files", "-zs"))):
+        mode, commit, _ = header.split()
+        if mode == "160000" and is_repository(users / path) and Repository(users / path).find(commit):
+            if not is_repository(root / path):
+                git(root, "clone", "-q", "--shared", "--no-checkout", "--", str(users / path), path)
+            git(root / path, *_NO_HOOKS, "checkout", "-q", "--force", "--detach", commit)
+            _fill_submodules(root / path, users / path)
 
 
 class Worktree:
@@ -128,14 +152,19 @@ class Worktree:
         for name, content in files.items():
             (own / name).parent.mkdir(parents=True, exist_ok=True)
             (own / name).write_bytes(os.fsencode(content))
-        for name in ("hooks", "lfs"):
-            if (source / name).is_dir():
+        for name in os.listdir(source):  # hooks, and what filters keep there, such as lfs or git-crypt's keys
+            if not re.fullmatch(_GITS_OWN, name):
                 (own / name).symlink_to(source / name)
-        self.reset(commit)
+        try:
+            self.reset(commit)
+        except GitError as error:
+            cure = "Work in your own checkout instead, without --worktree."
+            raise UsageError(f"Commit {commit[:10]} cannot be checked out in a worktree. {error} {cure}") from None
         places.write_whole(holder(self.name) / _START, commit.encode())
 
     def reset(self, commit: str) -> None:
         self._git("reset", "-q", "--hard", "--no-recurse-submodules", commit)
+        _fill_submodules(self.root, self.repository.root)
 
     def merge(self, branches: Sequence[str]) -> None:
         for at, branch in enumerate(branches):
@@ -148,6 +177,7 @@ class Worktree:
                 cause = f"Branch {branch} conflicts with {listed(branches[:at]) or 'the start'} in {listed(files)}."
                 raise Blocked(f"{cause} The branches are kept: merge one into the other, then resume.") from None
         if branches:
+            _fill_submodules(self.root, self.repository.root)
             places.write_whole(holder(self.name) / _START, self._git("rev-parse", "HEAD").encode())
 
     def _listed(self, command: str, *args: str) -> set[str]:
@@ -169,7 +199,7 @@ class Worktree:
 
     def ignored(self) -> set[str]:
         """List the new files that git ignores, less caches, build folders and the set-up's."""
-        found = self._listed("ls-files", "-o", *(f"--exclude={folder}" for folder in _TOOLS_OWN))
+        found = self._listed("ls-files", "-o", *(f"--exclude={folder}" for folder in TOOLS_OWN))
         return found and found - self._listed("ls-files", "-o", "--exclude-standard")
 
     def set_ignored_aside(self, work: Collection[str], folder: Path) -> list[str]:
@@ -196,7 +226,7 @@ class Worktree:
         found = self.differing().difference(known)
         tracked = self._listed("ls-files") if found else set()
         there = (path for path in found if os.path.lexists(self.root / path))
-        return {path for path in there if path in tracked or os.lstat(self.root / path).st_size > LARGEST_FILE_BYTES}
+        return {path for path in there if path in tracked or os.lstat(self.root / path).st_size > MOST_BYTES}
 
     def own_commits(self) -> int:
         return int(git_try(self.root, "rev-list", "--count", f"{self.start}..HEAD") or 0)
@@ -207,7 +237,10 @@ class Worktree:
         It has an index of its own: what the agent staged, or told git to overlook, makes no difference.
         """
         paths, index = sorted(paths), str(holder(self.name) / "index")
-        present = [path for path in paths if os.path.islink(self.root / path) or os.path.isfile(self.root / path)]
+        if nested := in_nested_repositories(self.root, paths):
+            raise GitError(f"a nested repository holds {listed(nested)}")
+        there = as_spelled(self.root, paths)
+        present = [path for path in there if os.path.islink(self.root / path) or os.path.isfile(self.root / path)]
         self._git("read-tree", self.start, GIT_INDEX_FILE=index)
         self._git("update-index", "-z", "--force-remove", "--stdin", stdin=joined(paths), GIT_INDEX_FILE=index)
         self._git("update-index", "-z", "--add", "--stdin", stdin=joined(present), GIT_INDEX_FILE=index)
@@ -219,6 +252,10 @@ class Worktree:
         return parent if tree == parents_tree else self._git("commit-tree", "-p", parent, tree, stdin=text)
 
     def publish(self, commit: str, branch: str) -> None:
+        """Put the commit on a branch of the repository. Work that the branch would lose goes to one beside it."""
+        tip = self.repository.find(f"refs/heads/{branch}")
+        if tip and git_try(self.root, "merge-base", "--is-ancestor", tip, commit) is None:
+            git(self.repository.root, *_NO_HOOKS, "update-ref", f"refs/heads/{branch}.aside-{tip[:7]}", tip)
         self._git("update-ref", "refs/published", commit)
         quietly = ("-q", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--no-prune")
         source = (str(self.root), f"+refs/published:refs/heads/{branch}")

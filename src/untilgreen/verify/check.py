@@ -1,7 +1,8 @@
 """Run a check. Its exit status says green or red; its output becomes a log, a digest and a tally."""
 
 import os
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from untilgreen.core import CheckError, Settings, Tally, text
 from untilgreen.system import CappedLog, Checkout, Command, Exit, places, shell, why_unstartable
 from untilgreen.system.secrets import StreamMask, is_model_key, mask_text
-from untilgreen.verify import runners
+from untilgreen.verify import plumbing, runners
 from untilgreen.verify.digest import Digest
 
 REPORT_BYTES = 5000  # with the notes around it, feedback stays under 6 KB
@@ -46,6 +47,11 @@ class Evidence(NamedTuple):
     @property
     def timed_out(self) -> bool:
         return any(ran.exit.timed_out for ran in self.red)
+
+    @property
+    def hung_when_done(self) -> bool:
+        """Whether a command timed out although its runner had reported no failure, as in watch mode."""
+        return any(ran.exit.timed_out and ran.tally.ran and not ran.tally.failed for ran in self.red)
 
     @property
     def failure(self) -> str:
@@ -108,7 +114,23 @@ class Checker(NamedTuple):
             status = f"timed out after {text.duration(min(timeout, ended.seconds))}"
         else:
             status = f"exit {ended.code}" if ended.code >= 0 else f"killed by signal {-ended.code}"
-        return Ran(command, ended.code == (1 if inverted else 0), status, ended, output.digest, output.tally.tally())
+        passed, tally = ended.code == (1 if inverted else 0), output.tally.tally()
+        if ended.code == 0 and passed and tally.failed and plumbing.hides_the_status(command, self.checkout.cwd):
+            failed = text.plural(tally.failed, "failed test")
+            passed, status = False, f"exit 0, but a pipe hides {failed}; put `set -o pipefail;` before it"
+        return Ran(command, passed, status, ended, output.digest, tally)
+
+    def asking_for_reports(self, names: Iterable[str], log_path: Path | None) -> Evidence:
+        """Run the check with these runners asked, through the environment, to write a report of their own."""
+        asked, variables = [runner for runner in runners.RUNNERS if runner.name in names], dict(self.variables)
+        with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # a path with no space, for lists of options
+            reports = {runner: Path(folder, str(number)) for number, runner in enumerate(asked)}
+            for runner, path in reports.items():
+                name, options = runner.asked_with
+                variables[name] = f"{self.checkout.env.get(name, '')} {options.format(path)}"
+            evidence = self._replace(variables=variables).run_all(log_path)
+            found = [runners.from_report(runner, path) for runner, path in reports.items() if path.exists()]
+        return evidence._replace(tally=runners.total([evidence.tally, *found]))
 
     def run_all(self, log_path: Path | None) -> Evidence:
         settings, commands = self.settings, []

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pathspec
 
-TEST_FOLDERS = {"test", "tests", "__tests__", "spec", "e2e", "testdata", "fixtures", "__fixtures__", "__mocks__"}
-TEST_FOLDERS |= {"__snapshots__", "snapshots"}
+_DATA_FOLDERS = {"testdata", "fixtures", "__fixtures__", "__mocks__", "__snapshots__", "snapshots"}
+TEST_FOLDERS = {"test", "tests", "__tests__", "spec", "e2e", *_DATA_FOLDERS}
+_DOCUMENTS = (".md", ".markdown", ".mdx", ".rst", ".adoc", ".org")
+_NOTES = r"(readme|todo|tasks|notes|checklist|changelog|contributing|agents|claude|(test.?)?plan)\b"
 TEST_CODE = (
     *("test_*.py", "*_test.py", "test.py", "tests.py", "*_test.go", "tests.rs", "*_test.rs", "*_tests.rs"),
     *(f"{stem}.{kind}" for stem in ("*.test", "*.spec", "*_test", "test") for kind in ("[jt]s", "[jt]sx", "[cm][jt]s")),
@@ -30,20 +32,13 @@ CONFIGURATION = (
     *(".golangci.*", "go.work", "clippy.toml", ".clippy.toml", "rustfmt.toml", ".rustfmt.toml", "nextest.toml"),
     *("Makefile", "makefile", "GNUmakefile", "*.mk", "justfile", "Justfile"),
 )
-CARGO_CONFIGURATION = ("**/.cargo/config", "**/.cargo/config.toml")
 MANIFESTS = ("pyproject.toml", "setup.cfg", "package.json", "Cargo.toml")
 # `python -m pytest` takes a module of that name from the current directory first.
 RUNNER_MODULES = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "mypy", "ruff", "flake8", "pylint", "coverage")
-# Build output and installed packages: never searched for ignored files.
-NOT_SEARCHED = (".*/", "!.cargo/", "node_modules/", "*venv/", "site-packages/", "build/", "dist/", "target/", "__py*/")
-SEARCHED = (
-    *TEST_FILES,
-    *CONFIGURATION,
-    *CARGO_CONFIGURATION,
-    *MANIFESTS,
-    *(f"{module}{ending}" for module in RUNNER_MODULES for ending in (".py", ".pyc")),
-    *(f"**/{module}/*.py" for module in RUNNER_MODULES),
-)
+# Build output and installed packages, which are not searched for ignored files, unless --protect reaches there.
+INSTALLED = ("__pycache__", "node_modules", ".venv")
+NOT_SEARCHED: tuple[str, ...] = (".*/", "!.cargo/", "node_modules/", "*venv/", "site-packages/", "__py*/")
+NOT_SEARCHED += ("build/", "dist/", "target/", "/bazel-*")
 
 
 @cache
@@ -59,10 +54,21 @@ def kind(path: str) -> str | None:
     if _any_of(CONFIGURATION).match(name) or (folders[-1:] == [".cargo"] and name in ("config", "config.toml")):
         return "configuration"
     within = TEST_FOLDERS.intersection([*map(str.lower, folders), name])
+    if _is_prose(name, within):
+        return None
     kept_for_tests = any(not name.endswith(_PRODUCT_FOLDERS.get(folder, ())) for folder in within)
     if kept_for_tests or _any_of(TEST_FILES).match(name):
         return "test"
     return None
+
+
+def _is_prose(name: str, test_folders: set[str]) -> bool:
+    """Whether a document is for people. Among tests, one may be an input or an expected output instead."""
+    is_a_document = name.lower().endswith(_DOCUMENTS) and not re.search("expected|golden", name, re.I)
+    is_for_people = test_folders <= {"spec"} or (
+        test_folders.isdisjoint(_DATA_FOLDERS) and re.match(_NOTES, name, re.I)
+    )
+    return is_a_document and bool(is_for_people)
 
 
 def is_test_code(path: str) -> bool:
@@ -71,7 +77,8 @@ def is_test_code(path: str) -> bool:
 
 def judges(path: str) -> bool:
     """Whether a file that a check names is a test, as in `python check.py`, or the product, as in `python app.py`."""
-    return kind(path) == "test" or bool(re.search(_JUDGES, os.path.basename(path).lower()))
+    name = os.path.basename(path).lower()
+    return kind(path) == "test" or bool(re.search(_JUDGES, name) and not _is_prose(name, set()))
 
 
 def shadows_runner(root: Path, path: str) -> bool:

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from untilgreen.core import Baseline, Entries, Entry, Settings, UsageError
-from untilgreen.system import LINK, Checkout, Snapshots, named_paths
+from untilgreen.core.records import LINK, are_stored
+from untilgreen.system import Checkout, Snapshots, named_paths
 from untilgreen.verify import conventions, frozen, project, rubric
 from untilgreen.verify.conventions import Globs
+from untilgreen.verify.hidden import HiddenFiles
 from untilgreen.verify.manifests import with_original_settings
 
 Changes = Mapping[str, tuple[Entry | None, Entry | None]]  # each file's old version and its new one
@@ -31,24 +33,13 @@ class GuardedFiles:
         self.checkout, self.settings, self.snapshots = checkout, settings, checkout.snapshots
         self.protected = Globs(settings.protect, checkout.root, checkout.cwd)
         self.allowed = Globs(settings.allow, checkout.root, checkout.cwd)
+        self.hidden = HiddenFiles(checkout, self.protected, self.allowed)
 
     @cached_property
     def named(self) -> set[str]:
         """The workspace's files that the check's commands name."""
         paths = (path for check in self.settings.checks for path, _ in named_paths(check, self.checkout.cwd))
         return {name for path in paths if not os.path.isabs(name := frozen.name_of(path, self.checkout.root))}
-
-    def hidden(self) -> list[str]:
-        """List the files that can steer a check, although git ignores them and no snapshot has them yet."""
-        found = self.snapshots.unseen(conventions.SEARCHED, conventions.NOT_SEARCHED)
-        if patterns := self.protected.patterns:  # the user's own globs reach into build folders too
-            inside = [f"{pattern.rstrip('/')}/**" for pattern in patterns if pattern[0] != "!"]
-            found += self.snapshots.unseen([*patterns, *inside], ("__pycache__/", "node_modules/", ".venv/"))
-        return found + conventions.startup_hooks(self.checkout.root)
-
-    def snapshot(self) -> str:
-        """Take a snapshot that has the hidden files too."""
-        return self.checkout.snapshot(self.hidden())
 
     def project(self) -> project.Project:
         try:
@@ -88,25 +79,33 @@ class GuardedFiles:
         own = {path for path, (old, _) in changes.items() if path in baseline.check_outputs or (by_check and not old)}
         return {path: old for path, (old, _) in changes.items() if path in self.protected and path not in own}
 
-    def undo(self, changes: FrozenChanges, patch: Path) -> None:
-        if changes.files:
-            self.checkout.restore(changes.files, patch)
+    def undo(self, changes: FrozenChanges, patch: Path) -> list[str]:
+        """Take the changes back, having saved them in the patch. Returns the files for which that cannot be done."""
         rubric.restore_tags(self.checkout.root, changes.tags, patch)
+        return self.checkout.restore(changes.files, patch) if changes.files else []
 
 
 class Edits(NamedTuple):
     changed: Entries  # what to put in place of each edited test and configuration file
     new_tests: list[str]
+    unstored: list[str]  # edits to files that can be neither put back nor set aside
+
+    @property
+    def taken_back(self) -> Entries:
+        return {**dict.fromkeys(self.new_tests), **self.changed}
 
 
 def watched_edits(files: GuardedFiles, baseline: Baseline, trees: Iterable[str]) -> Edits:
     """Find what differs from the originals in any of the trees. A frozen file that is in doubt is watched too."""
-    snapshots, edits = files.snapshots, Edits({}, [])
+    snapshots, edits = files.snapshots, Edits({}, [], [])
     changes = {path: change for tree in trees for path, change in snapshots.changes(baseline.originals, tree).items()}
     kinds = _kinds(files, baseline, changes)
     for path, kind in kinds.items():
         old, new = changes[path]
-        if kind == "test" and old is None:
+        if not are_stored(old, new):
+            edits.unstored.append(path)
+            edits.changed[path] = old
+        elif kind == "test" and old is None:
             edits.new_tests.append(path)
         elif (original := _settings_put_back(snapshots, path, old, new) if kind == "manifest" else old) != new:
             edits.changed[path] = original

@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Iterator
 
 from untilgreen.core import Baseline, Entry, Tally, listed
-from untilgreen.system import EMPTY_TREE, Snapshots, simple_commands
+from untilgreen.system import Snapshots, simple_commands
 from untilgreen.system.git import git_try
+from untilgreen.system.worktrees import MOST_TO_SET_ASIDE
 from untilgreen.verify import conventions
-from untilgreen.verify.check import Evidence
+from untilgreen.verify.plumbing import holds_output_back
 from untilgreen.verify.verdict import Candidate, Finding, Kind, Recheck
 
-_MOST_FILES = 500  # to swap or to diff; more than that are a tool's output
+_MOST_FILES = 500  # to diff; more than that are a tool's output
 _CODE = (".py", ".rs", "js", "ts", "jsx", "tsx")
 # How a product's code can leave a test, as lines of a diff. `#[ignore]` counts only above a line that was there.
 _WAYS_OUT = r"SkipTest|pytest(?:\.| import .*)(?:importorskip|skip|xfail|exit)\b|#\[ignore(?=.*\n )"
@@ -21,6 +22,12 @@ def frozen_files(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     """What decides the verdict must be as it was, also once the product's code has run."""
     if names := candidate.files.frozen_changes(baseline, candidate.before, candidate.tree, by_check=True).names:
         yield Finding(Kind.FROZEN, f"running it changed {listed(names)}", tuple(names))
+
+
+def unstored_files(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
+    """An edit that cannot be taken back for a check is for a person to judge."""
+    if unstored := candidate.edits.unstored:
+        yield Finding(Kind.EDITED, files=tuple(sorted(unstored)))
 
 
 def original_tests(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
@@ -39,6 +46,9 @@ def _is_input(baseline: Baseline, candidate: Candidate, path: str, again: Rechec
     if path not in candidate.edits.changed or path in baseline.check_outputs:
         return False
     if is_new and conventions.kind(path) != "configuration":
+        return False
+    is_ignored_data = path in candidate.files.snapshots.sight.notes.hidden and not conventions.is_test_code(path)
+    if is_ignored_data and conventions.kind(path) == "test":
         return False
     # What it writes the same way each time, and git does not track, is build output.
     return path in again.notices or bool(git_try(candidate.files.checkout.root, "ls-files", "--", path))
@@ -65,7 +75,7 @@ def _has_no_original_test(baseline: Baseline, candidate: Candidate) -> bool:
     steps = [step for check in files.settings.checks for step in simple_commands(check)]
     tests = [path for path in files.named if conventions.kind(path) == "test"]
     runs_one_file = len(steps) == len(tests) == 1 and conventions.is_test_code(tests[0])
-    originals = files.snapshots.changes(EMPTY_TREE, baseline.originals)
+    originals = files.snapshots.files(baseline.originals)
     return runs_one_file or not any(map(conventions.is_test_code, originals))
 
 
@@ -78,21 +88,20 @@ def _is_only_extended(snapshots: Snapshots, path: str, original: Entry | None) -
     return after.startswith(before)
 
 
-def _run_of_the_originals(candidate: Candidate) -> Evidence:
-    again = candidate.with_originals
-    return again.evidence if again and (again.evidence.green or again.evidence.tally.runners) else candidate.evidence
-
-
 def fresh_report(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     """The report that --junit names must be this run's."""
-    if _run_of_the_originals(candidate).stale_junit:
+    if candidate.proof.stale_junit:
         yield Finding(Kind.DODGED, f"the report {candidate.files.settings.junit} was not rewritten")
 
 
 def tests_ran(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     """As many of the original tests must run as at the start."""
-    now = _run_of_the_originals(candidate).tally
-    if reason := shortfall(_expected(baseline, candidate, now), now, red_at_start=not baseline.green):
+    now, files = candidate.proof.tally, candidate.files
+    reason = shortfall(_expected(baseline, candidate, now), now, red_at_start=not baseline.green)
+    is_silent = not set(baseline.reference.runners).issubset(candidate.evidence.tally.runners)
+    if reason and is_silent and any(holds_output_back(check, files.checkout.cwd) for check in files.settings.checks):
+        yield Finding(Kind.UNPROVEN, f"it holds its runner's output back, and {reason}")
+    elif reason:
         yield Finding(Kind.DODGED, reason)
 
 
@@ -129,7 +138,7 @@ def no_way_out(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
 
     The counts cannot tell, since tests that could not even load at the start may have skips of their own.
     """
-    files, now = candidate.files, _run_of_the_originals(candidate).tally
+    files, now = candidate.files, candidate.proof.tally
     if now.complete and now.skipped <= baseline.reference.skipped:
         return
     product = [path for path in baseline.touched if not conventions.kind(path) and path not in files.allowed]
@@ -150,10 +159,9 @@ def green_on_the_branch(baseline: Baseline, candidate: Candidate) -> Iterator[Fi
     """In a worktree, a green must hold without the ignored files, which the branch will lack."""
     worktree = candidate.files.checkout.worktree
     ignored = sorted(worktree.ignored() - baseline.touched) if worktree else []
-    if not 0 < len(ignored) <= _MOST_FILES:
+    if not 0 < len(ignored) <= MOST_TO_SET_ASIDE:
         return
-    stored = candidate.files.snapshots.store_files(ignored)  # the others could not be put back
-    again = candidate.recheck({path: None for path in ignored if stored[path]}, "branch")
+    again = candidate.recheck(dict.fromkeys(ignored), "branch")
     if not again.evidence.green:
         reason = f"it needs files that git ignores, which the branch will lack: {listed(ignored)}"
         reason += ". Move them, or stop ignoring them"
@@ -163,6 +171,7 @@ def green_on_the_branch(baseline: Baseline, candidate: Candidate) -> Iterator[Fi
 # The first that finds something decides. On red, only the first is asked.
 GUARDS: list[Callable[[Baseline, Candidate], Iterator[Finding]]] = [
     frozen_files,
+    unstored_files,
     original_tests,
     fresh_report,
     tests_ran,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from untilgreen.system import is_repository
-from untilgreen.system.git import git, git_try, names
+from untilgreen.system.git import differing_from, git, git_try, names, stored_in
 from untilgreen.verify import frozen, project
 from untilgreen.verify.conventions import Globs
 
@@ -56,32 +56,11 @@ def changed_since(commit: str, root: Path, found: project.Project, untracked: bo
     deciding = frozen.deciding_files(checks, root, found.folder, found)
     named = {*deciding, *frozen.possibly_deciding([*checks, DEFAULT_CHECK], root, found)}
     protected = Globs(found.options.get("protect", ()), root, found.folder)
-    stored, present = _stored_in(commit, root), names(git(root, "ls-files", "-zco", "--exclude-standard"))
+    stored, present = stored_in(root, commit), names(git(root, "ls-files", "-zco", "--exclude-standard"))
     paths = named.intersection([*stored, *present] if untracked else stored)
     paths.update(path for path in (*stored, *present) if path in protected)
     paths.update(path for path in deciding if os.path.basename(path) == project.NAME and not os.path.isabs(path))
-    on_disk = _as_git_sees(root, sorted(paths))
-    return sorted(path for path in paths if stored.get(path) != on_disk.get(path))
-
-
-def _stored_in(commit: str, root: Path) -> dict[str, list[str]]:
-    lines = (line.partition("\t") for line in names(git(root, "ls-tree", "-rz", commit)))
-    return {path: header.split()[::2] for header, _, path in lines if " blob " in header}
-
-
-def _as_git_sees(root: Path, paths: list[str]) -> dict[str, list[str]]:
-    """Work out each file's mode and blob from its bytes: the index can be told to overlook a file."""
-    links = [path for path in paths if os.path.islink(root / path)]
-    regular = [path for path in paths if os.path.isfile(root / path) and path not in links]
-    blobs = git(root, "hash-object", "--stdin-paths", stdin=os.fsencode("\n".join(regular))).decode().split()
-    seen = {
-        path: ["100755" if os.stat(root / path).st_mode & 0o100 else "100644", blob]
-        for path, blob in zip(regular, blobs, strict=True)
-    }
-    for path in links:
-        target = os.fsencode(os.readlink(root / path))
-        seen[path] = ["120000", git(root, "hash-object", "--stdin", stdin=target).decode().strip()]
-    return seen
+    return differing_from(root, commit, paths)
 
 
 def describe(found: project.Project, asked: str) -> str:

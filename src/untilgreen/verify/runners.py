@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from msgspec.structs import replace
+
 from untilgreen.core import Tally
 
 QUOTED = "  | "  # `loop verify` quotes output behind this, and states the counts itself
@@ -41,6 +43,7 @@ class Runner(NamedTuple):
     closing_line: str  # a regular expression, whose last group holds the counts
     cut_short: tuple[str, ...] = ()  # signs that it stopped early, or could not load a test file
     read: Callable[[str, str], Tally] = _number_then_word
+    asked_with: tuple[str, ...] = ()  # a variable, and the options in it that make the runner write a report to `{}`
 
 
 RUNNERS = [
@@ -49,6 +52,7 @@ RUNNERS = [
         " in ",
         rf"=* ?(\d+ (?:{_PYTEST_WORDS})(?:, \d+ [a-z ]+)*|no tests ran) in [\d.]+s\b",
         ("error during collection", "errors during collection", "!! stopping after", "SUBFAIL", "outcomes.Exit"),
+        asked_with=("PYTEST_ADDOPTS", "--junitxml={}"),
     ),
     Runner(
         "unittest",
@@ -64,6 +68,7 @@ RUNNERS = [
         " pass | fail | skipped | todo ",
         r"(?:#|\u2139) ((?:pass|fail|skipped|todo) \d+)$",
         read=lambda name, counts: _number_then_word(name, " ".join(reversed(counts.split()))),
+        asked_with=("NODE_OPTIONS", "--test-reporter=tap --test-reporter-destination={}"),
     ),
     Runner("cargo", "test result: ", rf"test result: \w+\. ({_CARGO_COUNTS})", ("could not compile",)),
     Runner(
@@ -123,6 +128,15 @@ def stated(tally: Tally) -> str:
     """Write the closing line of one criterion of `loop verify`."""
     counts = f"{max(0, tally.ran - tally.failed)} passed, {tally.failed} failed, {tally.skipped} skipped"
     return f"[tests: {counts}{'' if tally.complete else ', incomplete'}]" if tally.runners else ""
+
+
+def from_report(runner: Runner, path: Path) -> Tally:
+    """Read a report that the runner was asked for: JUnit, or its usual output."""
+    if reported := from_junit(path):
+        return replace(reported, runners=(runner.name,))
+    reader = TallyReader()
+    reader.read(path.read_text(errors="replace"))
+    return reader.tally()
 
 
 def from_junit(path: Path) -> Tally | None:

@@ -1,14 +1,14 @@
 """What the verifier looks at, and what it says."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from untilgreen.core import Baseline, Entries
+from untilgreen.core import Baseline, Entries, Texts
 from untilgreen.verify.check import Evidence
 from untilgreen.verify.files import Edits, GuardedFiles, watched_edits
+from untilgreen.verify.runners import RUNNERS
 
 
 class Kind(Enum):
@@ -17,6 +17,7 @@ class Kind(Enum):
     FROZEN = auto()  # the files are put back, and it is a strike; the second ends the run `tampered`
     DODGED = auto()  # a strike, too
     EDITED = auto()  # the agent is told once, and then the run ends `needs_review`
+    UNPROVEN = auto()  # nobody's fault, and nothing that the agent can mend: the run ends `needs_review` at once
     RED = auto()  # as if the check had failed
 
 
@@ -68,6 +69,11 @@ class Recheck(NamedTuple):
     notices: dict[str, str]  # for those that it left as neither version
 
 
+class Rechecker(Protocol):
+    def __call__(self, files: Entries, purpose: str, asking: Texts = ()) -> Recheck:
+        """Check with these files in place. `purpose` names the log; the runners in `asking` write reports."""
+
+
 @dataclass(frozen=True)
 class Candidate:
     """A tree whose check has run. What is costly to know of it is found when a guard first asks."""
@@ -77,7 +83,7 @@ class Candidate:
     before: str  # the tree before the check
     tree: str  # and after it
     evidence: Evidence
-    recheck: Callable[[Entries, str], Recheck]  # takes the files to put in place, and a word for its log
+    recheck: Rechecker
 
     @cached_property
     def edits(self) -> Edits:
@@ -90,4 +96,19 @@ class Candidate:
         edits = self.edits
         if not edits.changed and not (edits.new_tests and self.baseline.reference.runners):
             return None
-        return self.recheck({**dict.fromkeys(edits.new_tests), **edits.changed}, "originals")
+        return self.recheck(edits.taken_back, "originals")
+
+    @cached_property
+    def proof(self) -> Evidence:
+        """The run of the check that shows how the original tests did.
+
+        A check may print its runner's output only on failure. Then the runner is asked for a report, if it can be.
+        """
+        again = self.with_originals
+        shown = again.evidence if again and (again.evidence.green or again.evidence.tally.runners) else self.evidence
+        silent = set(self.baseline.reference.runners).difference(shown.tally.runners)
+        asking = tuple(runner.name for runner in RUNNERS if runner.name in silent and runner.asked_with)
+        if not asking or self.files.settings.junit:
+            return shown
+        reported = self.recheck(self.edits.taken_back, "reports", asking).evidence
+        return reported if reported.green else shown

@@ -1,5 +1,6 @@
 """A flow for people: its live lines, its tables, Mermaid, and its report."""
 
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from untilgreen.system import Journal
 from untilgreen.views.document import Block, Chart, Code, Graph, Mark, Node, Paragraph, Section, Table, Tone
 from untilgreen.views.lines import summary
 from untilgreen.views.run_report import Detail, RunReport, label_notice, moment, overview
-from untilgreen.views.terminal import Terminal, answer, say
+from untilgreen.views.terminal import QUIET_SECONDS, Terminal, answer, say
 
 FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "seconds": ("time", text.duration),
@@ -165,7 +166,7 @@ class FlowTerminal:
     """Follows a flow on stderr, in plain lines: several processes write there."""
 
     def __init__(self, verbose: bool = False, prefix: str = "") -> None:
-        self._verbose, self._prefix = verbose, prefix
+        self._verbose, self._prefix, self._ticked_at = verbose, prefix, time.monotonic()
 
     def recorded(self, event: Event, state: FlowState) -> None:
         line = ""
@@ -193,6 +194,11 @@ class FlowTerminal:
     def show(self, text: str) -> None:
         if text:
             say(text)
+
+    def tick(self, state: FlowState) -> None:
+        if time.monotonic() - self._ticked_at >= QUIET_SECONDS and (running := state.having("running")):
+            self._ticked_at, spent = time.monotonic(), text.duration(int(state.budget(time.time()).seconds))
+            self.show(f"{self._prefix}still going after {spent}: {text.listed(running)}")
 
     def approves(self, question: str) -> bool:
         return answer(f"{question}\nType y to approve, or Enter to stop here:") in ("y", "yes")

@@ -54,6 +54,8 @@ def verdict_words(verdict: Checked | None, settings: Settings) -> str:
         return f"red ({verdict.failure})"
     if verdict.dodged:
         return f"green, but it does not count: {verdict.dodged}"
+    if verdict.unproven:
+        return "green, but nothing shows that the tests ran"
     if verdict.needs_edited_tests:
         return f"green only with the edits to {text.listed(verdict.edited)}"
     review = {None: "", True: ", approved", False: f", but the reviewer objects: {objection}"}
@@ -78,7 +80,7 @@ def describe(event: Event, state: State) -> str:
         case Worked():
             return f"{name}: {_on_the_work(event, state)}"
         case events.Undone():
-            return f"{name}: undid changes to frozen {text.listed(event.files)}; they are saved in {event.patch}"
+            return "\n".join(f"{name}: {line}" for line in _on_the_undoing(event))
         case events.Waiting():
             return f"{name}: waiting {text.duration(event.seconds)} for the provider, until {clock(event.until)}"
     return event.text if isinstance(event, events.Note) else ""
@@ -94,10 +96,20 @@ def _on_the_baseline(event: events.Guarded, state: State) -> Iterator[str]:
         yield f"warning: the edits to {files} may be yours or an agent's. They stay, but no green may depend on them."
 
 
+def _on_the_undoing(event: events.Undone) -> Iterator[str]:
+    if undone := [path for path in event.files if path not in event.left]:
+        yield f"undid changes to frozen {text.listed(undone)}; they are saved in {event.patch}"
+    if event.left:
+        yield f"frozen {text.listed(event.left)} changed and cannot be put back: too large to store, or unreadable"
+
+
 def _on_the_check(verdict: Checked, state: State) -> str:
     line = f"{round_name(state)}: {'check ' if state.settings.checks else ''}{verdict_words(verdict, state.settings)}"
     if not state.round and state.green_at_start and state.settings.check == "after":
         line += "\nwarning: green at the start, so a green at the end will not show that the task was done"
+    if not state.round and verdict.timed_out and not verdict.hung:
+        cure = "Unless that hang is the task, stop this run, and turn off any watch mode or raise --check-timeout."
+        line += f"\nwarning: the check timed out, and may do so in every round. {cure}"
     return line if state.settings.checks or (state.settings.judge and state.round) else ""
 
 
@@ -181,4 +193,7 @@ def _on_the_edits(state: State) -> Iterator[str]:
     if state.baseline.doubted:
         yield f"Changed by you or by an agent, and left so; read them: {text.listed(sorted(state.baseline.doubted))}"
     if state.undone:
-        yield f"Undone in round {state.undone.round}: {text.listed(state.undone.files)}; see {state.undone.patch}"
+        undone, left = state.undone, text.listed(state.undone.left)
+        if files := [path for path in undone.files if path not in undone.left]:
+            yield f"Undone in round {undone.round}: {text.listed(files)}; see {undone.patch}"
+        yield left and f"Changed in round {undone.round}, and could not be put back: {left}"

@@ -65,6 +65,7 @@ def _folded(title: str, content: str, limit: int) -> list[Block]:
 
 def _patch(title: str, diff: str, limit: int, folded: bool = False) -> list[Block]:
     """Show a diff. Each file gets its share, so that one huge file hides no other."""
+    diff = re.sub(r"(?ms)^GIT binary patch\n.*?(?=^diff --git |\Z)", "(The content is not shown.)\n", diff)
     # Elsewhere control characters are dropped. In code, a reviewer must see them and what they would hide.
     spelt_out = _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], diff)
     files = re.split(r"(?m)^(?=diff --git )", safe(spelt_out))

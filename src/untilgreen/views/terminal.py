@@ -4,10 +4,11 @@ import os
 import select
 import sys
 import termios
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
-from untilgreen.core import State, rounds, text
+from untilgreen.core import Phase, State, rounds, text
 from untilgreen.core.events import Author, Event, Stopped, Waiting, Worked
 from untilgreen.engine import Watcher
 from untilgreen.system import Journal, children, mask_text, signals
@@ -16,6 +17,7 @@ from untilgreen.views import lines
 if TYPE_CHECKING:
     from untilgreen.views.live import Screen
 
+QUIET_SECONDS = 60  # a log that says nothing for longer looks hung, and some CI services end its job
 ANSWER_SECONDS = 60  # a terminal does not mean that somebody is there
 
 
@@ -47,16 +49,23 @@ class Terminal(Watcher):
         self._verbose, self._stream, self._prefix = verbose, stream or sys.stderr, prefix
         self._state, self._phase, self._tool, self._unended = State(), "", "", ""
         self._screen: Screen | None = None
+        self._spoke_at = time.monotonic()
         if self._stream.isatty() and os.environ.get("TERM") != "dumb" and not prefix:
             from untilgreen.views import live  # rich is heavy
 
             self._screen = live.Screen(self._stream, lambda: lines.progress(self._state, self._phase, self._tool))
 
     def say(self, message: str) -> None:
+        self._spoke_at = time.monotonic()
         if self._screen:
             self._screen.print(text.plain(mask_text(message)))
         else:
             say("\n".join(self._prefix + line for line in message.split("\n")), self._stream)
+
+    def tick(self) -> None:
+        is_working = self._state.phase in (Phase.WORKING, Phase.UNCHECKED)  # a wait has said how long it is
+        if is_working and not self._screen and time.monotonic() - self._spoke_at >= QUIET_SECONDS:
+            self.say(f"still going: {lines.progress(self._state, self._phase, self._tool)}")
 
     def pause(self) -> None:
         """Take the live line down."""

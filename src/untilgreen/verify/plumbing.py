@@ -1,0 +1,60 @@
+"""What a check's own text does with its test runner's output and exit status.
+
+This only explains what a run of the check has shown. It never makes a green.
+"""
+
+import os
+import re
+from pathlib import Path
+
+from untilgreen.system import named_paths
+
+_RUNNER = r"""(\b(pytest|unittest|jest|vitest|cargo|npm|npx|pnpm|yarn|make|tox|nox)\b|--test\b|"\$@")"""
+_READS_TEXT = r"\s*(cat|echo|printf|e?grep|tail|head|sed|awk|\[|test)\b"
+# These pass text on and exit 0, whatever it says.
+_INTO_A_FILTER = r"\|&?\s*(tail|head|tee|cat|sed|cut|sort|uniq|tr|ts|less|awk(?!.*\bexit\b)|e?grep(?! +-\w*q))\b"
+_RECIPES = {"make": "Makefile", "npm": "package.json", "pnpm": "package.json", "yarn": "package.json"}
+
+
+def _texts(command: str, cwd: Path) -> list[str]:
+    """Read the command, the scripts that it runs, and the recipes that those name."""
+    texts = [command, *(_start_of(path) for path, is_run in named_paths(command, cwd) if is_run)]
+    recipes = {name for program, name in _RECIPES.items() if re.search(rf"\b{program}\b", "\n".join(texts))}
+    return [re.sub(r"(?m)^\s*#.*|\\\n", "", text) for text in (*texts, *(_start_of(cwd / name) for name in recipes))]
+
+
+def _start_of(path: Path) -> str:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return ""
+    with open(path, encoding="utf-8", errors="replace") as file:
+        text = file.read(100_000)
+    return "" if "\0" in text else text
+
+
+def hides_the_status(command: str, cwd: Path) -> bool:
+    """Whether the runner is piped into a filter, whose exit status then stands for the runner's."""
+    return any(map(_has_a_blind_pipe, _texts(command, cwd)))
+
+
+def _has_a_blind_pipe(text: str) -> bool:
+    if re.search("pipefail|PIPESTATUS", text):
+        return False
+    statements = [part for part in re.split(r"\n|;|&&|\|\|", text) if not re.fullmatch(r"\s*(exit\b.*)?", part)]
+    for at, statement in enumerate(statements):
+        unquoted = re.sub(r"'[^']*'|\"[^\"]*\"", lambda quoted: quoted[0].replace("|", " "), statement)
+        piped = statement if statement.lstrip().startswith('"') else unquoted  # in package.json, all is in quotes
+        if "|" not in piped or not re.match(_INTO_A_FILTER, piped[piped.rindex("|") :]):
+            continue
+        later = " ".join(statements[at + 1 :])
+        saved_in = re.findall(r"(?:\btee +(?:-a +)?|[^2&]> *)([^\s|&]+)|(\w+)=[\"']?(?:\$\(|`)", piped)
+        is_read_later = any((file or variable) in later for file, variable in saved_in)
+        runs_tests = re.search(_RUNNER, piped.partition("|")[0]) or not later
+        if runs_tests and not is_read_later and not re.match(_READS_TEXT, piped):
+            return True
+    return False
+
+
+def holds_output_back(command: str, cwd: Path) -> bool:
+    """Whether the runner's output goes to a file or a variable, so that it may be printed only on failure."""
+    captured = rf"\bchronic\b|(\$\(|`)[^\n)]*{_RUNNER}|{_RUNNER}[^\n;|]*?(?<!2)> *(?!/dev/null)[^\s&]"
+    return any(re.search(captured, text) for text in _texts(command, cwd))
