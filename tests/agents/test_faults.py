@@ -3,7 +3,7 @@ import time
 import pytest
 
 from untilgreen.agents.call import without
-from untilgreen.agents.faults import from_provider, from_stderr
+from untilgreen.agents.faults import from_provider, from_stderr, with_session
 
 
 @pytest.mark.parametrize(
@@ -36,6 +36,48 @@ def test_a_providers_error_is_classified(error, status):
 def test_a_stated_reset_is_read(words, seconds):
     before = time.time()
     assert before + seconds <= from_provider(f"429 Slow down. {words}").retry_at <= time.time() + seconds
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        '{"type":"error","error":{"type":"api_error","message":"Unable to complete this request right now."}}',
+        "Provider returned error",
+        "Provider finish_reason: error",
+        "Throttling error: Too many tokens, please wait before trying again.",
+        "Upstream error from Acme: The model stopped before completing the response.",
+        "The pending stream has been canceled",
+        "write EPIPE",
+        "An error occurred. You can retry your request.",
+        "Our servers are currently busy.",
+        "429 Token limit exceeded for this minute.",
+        "500 context deadline exceeded",
+    ],
+)
+def test_a_passing_fault_is_waited_out_in_the_same_conversation(error):
+    reply = with_session(from_provider(error), "kept")
+    assert (reply.status, reply.session) == ("limited", "kept")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "429 Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 31538. (rate_limit_exceeded)",
+        "400 the request exceeds the available context size, try increasing it",
+        "500 Context size has been exceeded.",
+        "400 This model's maximum prompt length is 131072 but the request contains 537812 tokens",
+        "Validation error: Input is too long for requested model.",
+        '{"error":{"type":"request_too_large","message":"Request exceeds the maximum size"}}',
+        "acme API error (413): failed to parse request",
+        "400 prompt token count of 9 exceeds the limit of 8",
+        "Upstream request failed: decoded body exceeds 50331648 bytes",
+        "400 Please reduce the length of the messages or completion",
+        "400 status code (no body)",
+    ],
+)
+def test_a_conversation_that_does_not_fit_is_dropped_even_if_the_agent_retried(error):
+    reply = with_session(from_provider(error, retried=True), "kept")
+    assert (reply.status, reply.session) == ("failed", None)
 
 
 def test_only_an_exit_before_the_turn_is_a_refusal():
