@@ -35,9 +35,10 @@ _SUBAGENT_HEADERS = {"x-claude-code-agent-id", "x-openai-subagent"}
 
 
 class ModelRequest:
-    def __init__(self, raw: bytes, headers: Mapping[str, str]) -> None:
+    def __init__(self, raw: bytes, headers: Mapping[str, str], endpoint: str) -> None:
         self.arrived = time.time()
         self.answered: float | None = None
+        self.endpoint = endpoint  # the last word of the path, which tells the format
         self.size, self.headers = len(raw), headers
         self.body: wire.Json = json.loads(raw)
         self.tools = wire.tools_in(self.body)
@@ -124,10 +125,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        encode = wire.ENCODERS.get(self.path.partition("?")[0].rpartition("/")[2])
+        endpoint = self.path.partition("?")[0].rpartition("/")[2]
+        encode = wire.ENCODERS.get(endpoint)
         if not encode:
             return self.do_GET()
-        request = ModelRequest(raw, {name.lower(): value for name, value in self.headers.items()})
+        request = ModelRequest(raw, {name.lower(): value for name, value in self.headers.items()}, endpoint)
         step = self.server.step_for(request)
         if self.server.closing.wait(step.get("delay", 0)) or step.get("drop"):
             return None

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from untilgreen import Agent
-from untilgreen.replay import homes
+from untilgreen.replay import homes, wire
 from untilgreen.replay.server import ReplayServer
 
 
@@ -30,6 +30,23 @@ def replayed(clean_env, tmp_path, monkeypatch):
             return Agent(model, tools, **options), server
 
         yield start
+
+
+@pytest.fixture
+def reshape(monkeypatch):
+    """Change the replies of the scripted model, to stand for a server with other habits."""
+
+    def install(endpoint, change):
+        encode = wire.ENCODERS[endpoint]
+
+        def changed(answer):
+            whole, events = encode(answer)
+            change(whole)
+            return whole, events
+
+        monkeypatch.setitem(wire.ENCODERS, endpoint, changed)
+
+    return install
 
 
 @pytest.fixture(params=["openai/replay", "anthropic/replay"])

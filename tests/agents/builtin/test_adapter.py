@@ -2,11 +2,14 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pexpect
 import pytest
 
+from tests.agents.direct import ask
 from tests.support import LOOP, alive, pid_in
+from untilgreen import Conversation
 
 BUILTIN = ("--agent", "builtin", "--json")
 DONE = {"text": "done"}
@@ -91,6 +94,13 @@ def test_a_conversation_that_the_provider_rejects_is_started_afresh(project):
     assert project.loop("make the file", *BUILTIN).ending == (0, "verified", 3)
     rejected, afresh = (request.text for request in server.requests[2:4])
     assert "bulky" in rejected and "bulky" not in afresh and "make the file" in afresh
+
+
+def test_a_request_too_large_for_any_minute_is_not_waited_for(project):
+    too_large = {"status": 429, "error": "Request too large on tokens per min.", "headers": {"x-should-retry": "false"}}
+    project.model("builtin", [{"tool": "read", "args": {"path": "."}}, too_large])
+    reply = ask(project, "builtin").reply
+    assert reply.status == "failed" and len(Conversation(Path(reply.session)).messages) == 1
 
 
 def test_a_secret_that_a_command_prints_is_not_saved(project):

@@ -1,4 +1,4 @@
-"""Choosing a model, the two wire formats and their failures."""
+"""Choosing a model, the wire formats and their failures."""
 
 import json
 import time
@@ -8,8 +8,8 @@ import pytest
 
 from untilgreen import Agent, Conversation, ModelError, tool
 from untilgreen.agents.builtin.models import locate
+from untilgreen.agents.faults import from_provider
 from untilgreen.core.errors import AgentError, UsageError
-from untilgreen.replay import wire
 from untilgreen.replay.server import ReplayServer
 
 DONE = {"text": "done"}
@@ -23,23 +23,6 @@ def look(at: int = 0) -> str:
 
 def looking(at):
     return {"tool": "look", "args": {"at": at}}
-
-
-@pytest.fixture
-def reshape(monkeypatch):
-    """Change the replies of the scripted model, to stand for a server with other habits."""
-
-    def install(endpoint, change):
-        encode = wire.ENCODERS[endpoint]
-
-        def changed(answer):
-            whole, events = encode(answer)
-            change(whole)
-            return whole, events
-
-        monkeypatch.setitem(wire.ENCODERS, endpoint, changed)
-
-    return install
 
 
 @pytest.mark.parametrize(
@@ -165,3 +148,66 @@ def test_no_answer_or_a_strange_one_names_the_server(replayed, model, step):
     agent, server = replayed([step], model=model)
     with pytest.raises(ModelError, match=f"No answer from {server.url}.*base URL"):
         agent.run("hello")
+
+
+def test_gemini_and_openrouter_get_their_reasoning_back_from_a_saved_conversation(replayed, reshape, tmp_path):
+    signature, details = {"google": {"thought_signature": "signed"}}, [{"type": "reasoning.encrypted", "data": "x"}]
+
+    def signed(reply):
+        message = reply["choices"][0]["message"]
+        message["reasoning_details"] = details
+        for call in message.get("tool_calls", [])[:1]:  # Gemini signs only the first of a step
+            call["extra_content"] = signature
+
+    reshape("completions", signed)
+    agent, server = replayed([{"tools": [looking(1), looking(2)]}, DONE], [look])
+    for prompt in ("look", "again"):
+        agent.run(prompt, Conversation(tmp_path / "talk"))
+    for request in server.requests[1:]:
+        asked = request.body["messages"][1]
+        assert asked["reasoning_details"] == details
+        assert [call.get("extra_content") for call in asked["tool_calls"]] == [signature, None]
+
+
+def test_thinking_that_only_the_total_counts_is_output(replayed, reshape):
+    reshape("completions", lambda reply: reply["usage"].update(total_tokens=1000))
+    assert replayed([{**DONE, "usage": (100, 20, 0)}])[0].run("hello").usage[:2] == (100, 900)
+
+
+@pytest.mark.parametrize(
+    ("stated", "cost"),
+    [
+        ({"cost": 0.25, "cost_details": {"upstream_inference_cost": 0.2}}, 0.25),
+        ({"cost": 0.25, "is_byok": True, "cost_details": {"upstream_inference_cost": 5}}, 5.25),
+        ({"cost": 0.25, "is_byok": True}, None),
+        ({"cost": "much"}, None),
+    ],
+)
+@pytest.mark.parametrize(("provider", "endpoint"), [("openai", "completions"), ("anthropic", "messages")])
+def test_a_stated_cost_beats_the_price_list(replayed, reshape, provider, endpoint, stated, cost):
+    reshape(endpoint, lambda reply: reply["usage"].update(stated))
+    usage = replayed([{**DONE, "usage": (1000, 0, 0)}], model=f"{provider}/claude-sonnet-4-6")[0].run("hello").usage
+    assert (usage.cost, usage.estimated) == ((cost, False) if cost else (0.003, True))
+
+
+def test_a_model_on_your_own_server_is_not_billed(replayed):
+    assert replayed([DONE], model="openai/deepseek-r1")[0].run("hello").usage.cost is None
+
+
+@pytest.mark.parametrize(
+    ("body", "words", "status"),
+    [
+        ({"error": {"code": 502, "message": "Down.", "metadata": {"raw": "No GPU."}}}, "502 Down. No GPU.", "limited"),
+        ({"error": {"code": 402, "message": "Top up."}}, "402 Top up.", "refused"),
+        ({"error": {"code": "server_error", "message": "Oops."}}, "Oops.", "limited"),
+        ({"error": "Unexpected endpoint."}, "Unexpected endpoint.*base URL", "failed"),
+        ({"choices": [{"finish_reason": "error", "message": {"content": "Half"}}]}, "no reason given", "limited"),
+        ({"choices": [{"finish_reason": "error", "error": {"code": 400, "message": "No."}}]}, "400 No.", "failed"),
+        ({"choices": []}, "not in the provider's format", "failed"),
+    ],
+)
+def test_an_error_inside_status_200_is_an_error(replayed, reshape, body, words, status):
+    reshape("completions", lambda reply: reply.clear() or reply.update(body))
+    with pytest.raises(ModelError, match=words) as caught:
+        replayed([DONE])[0].run("hello")
+    assert from_provider(str(caught.value), caught.value.status).status == status

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from untilgreen.agents.builtin.conversation import Conversation
-from untilgreen.agents.builtin.models import locate
+from untilgreen.agents.builtin.models import Endpoint, locate
 from untilgreen.agents.call import Call, Event, Tools
-from untilgreen.agents.faults import from_provider, from_stderr
-from untilgreen.agents.prices import require_price
+from untilgreen.agents.faults import from_provider, from_stderr, overflowed
+from untilgreen.agents.prices import listed_provider, priced, require_price
 from untilgreen.core import AgentError, Reply, Usage, UsageError
 from untilgreen.system import Workspace, children
 
@@ -39,8 +39,15 @@ def preflight(call: Call) -> None:
         raise AgentError(f"{error}\n{others}") from None
     if settings.agent_args:
         raise UsageError("The built-in agent takes no arguments after --. Use --model, --base-url or --max-steps.")
-    if settings.max_cost:
-        require_price("The built-in agent", endpoint.name)
+    if settings.max_cost and not _may_state_cost(endpoint):
+        require_price("The built-in agent", endpoint.name, endpoint.seller)
+
+
+def _may_state_cost(endpoint: Endpoint) -> bool:
+    """Tell OpenRouter, or what may be a relay to it. If no cost comes after all, the budget stops the run."""
+    if provider := listed_provider(endpoint.seller):
+        return provider == "openrouter"
+    return "/" in endpoint.name and bool(priced(Usage(1000, 1000), endpoint.name, "openrouter").cost)
 
 
 def ask(call: Call) -> Reply:
@@ -99,7 +106,7 @@ class _Events:
             self.reply = Reply("refused", error=event["message"])
         elif kind == "error":
             self.reply = from_provider(event["message"], event["status"])._replace(retry_at=event["retry_at"])
-            if event["status"] in (400, 413) and self.reply.status == "failed":
+            if overflowed(self.reply) or (event["status"] in (400, 413) and self.reply.status == "failed"):
                 # Most often it has outgrown the context, and every later round would be rejected too.
                 Conversation(Path(self._job.session)).restart()
         if self.reply:

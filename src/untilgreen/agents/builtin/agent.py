@@ -9,9 +9,11 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
+from untilgreen.agents.builtin.anthropic_messages import AnthropicMessages
 from untilgreen.agents.builtin.conversation import Answer, Conversation, Message, Result, Step, Stop, ToolCall
 from untilgreen.agents.builtin.models import locate
-from untilgreen.agents.builtin.providers import AnthropicMessages, OpenAIChat, Turn
+from untilgreen.agents.builtin.openai_model import OpenAIModel
+from untilgreen.agents.builtin.providers import Turn
 from untilgreen.agents.builtin.tools import Confirm, Tool, ToolError, ask_person
 from untilgreen.agents.prices import priced
 from untilgreen.core import clip
@@ -53,9 +55,11 @@ class Agent:
                 raise TypeError(f"{tool!r} is not a tool. Put @tool(writes=False) or @tool(writes=True) above it.")
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise ValueError(f"Two tools are named {tool.name}. Rename one.")
+        self._seller: str | None = None
         if model is None or isinstance(model, str):
             endpoint = locate(model, base_url, os.environ)
-            model = AnthropicMessages(endpoint) if endpoint.provider == "anthropic" else OpenAIChat(endpoint)
+            model = AnthropicMessages(endpoint) if endpoint.provider == "anthropic" else OpenAIModel(endpoint)
+            self._seller = endpoint.seller
         self.model: Model = model
         self.system, self.max_steps, self.confirm, self.watch = system, max_steps, confirm, watch
 
@@ -98,7 +102,7 @@ class Agent:
         started = time.time()
         turn = self.model.reply(self.system, conversation.messages, list(self.tools.values()), may_call)
         conversation.add(turn.message)
-        steps.append(Step(started, turn.message.text, priced(turn.usage, self.model.name), []))
+        steps.append(Step(started, turn.message.text, priced(turn.usage, self.model.name, self._seller), []))
         self.watch(steps[-1])
         return turn
 

@@ -26,6 +26,10 @@ class ToolCall(NamedTuple):
             return None
         return value if isinstance(value, dict) else None
 
+    def valid_arguments(self) -> str:
+        """The arguments to send back. Some servers parse them again, and reject the conversation for malformed ones."""
+        return self.arguments if self.parsed() else "{}"
+
 
 class Message(NamedTuple):
     role: Literal["user", "assistant", "tool"]
@@ -34,6 +38,11 @@ class Message(NamedTuple):
     answers: str = ""  # the id of the call whose result this is
     failed: bool = False
     native: dict[str, Any] | None = None  # by provider: what it wants back unchanged, such as signed reasoning
+
+    @property
+    def flagged_text(self) -> str:
+        """The text, for a format that has no flag for a tool's failure."""
+        return f"Error: {self.text}" if self.failed else self.text
 
 
 class Conversation:

@@ -21,6 +21,12 @@ class Endpoint(NamedTuple):
     name: str
     base_url: str | None
     stand_in_key: str | None  # the SDKs insist on a key even where the server wants none
+    uses_responses: bool  # from the first request on; any other server has to ask for that format
+
+    @property
+    def seller(self) -> str:
+        """Whose prices apply."""
+        return self.base_url or self.provider
 
 
 def locate(model: str | None, base_url: str | None, env: Mapping[str, str]) -> Endpoint:
@@ -33,7 +39,8 @@ def locate(model: str | None, base_url: str | None, env: Mapping[str, str]) -> E
     base_url = base_url or env.get(f"{provider.upper()}_BASE_URL") or None
     if base_url and not _is_address(base_url):
         raise UsageError(f"The base URL {one_line(base_url)!r} is no address. Write it like http://localhost:8080/v1.")
-    return Endpoint(provider, name, base_url, _stand_in_key(CREDENTIALS[provider], base_url, env))
+    is_openai = provider == "openai" and (not base_url or f".{urlsplit(base_url).hostname}".endswith(".api.openai.com"))
+    return Endpoint(provider, name, base_url, _stand_in_key(CREDENTIALS[provider], base_url, env), is_openai)
 
 
 def _stand_in_key(variables: tuple[str, ...], base_url: str | None, env: Mapping[str, str]) -> str | None:
