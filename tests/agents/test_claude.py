@@ -1,15 +1,16 @@
 import json
 import time
+from contextlib import closing
 
 import pytest
 
-from tests.agents.direct import DONE, FIX, ask, counts
-from untilgreen.agents.claude import transcript_usage
+from tests.agents.direct import DONE, FIX, ask, counts, new_call
+from untilgreen.agents.claude import Events, transcript_usage
 
 DELEGATE = {"text": "Delegating.", "tool": "Agent", "args": {"description": "d", "prompt": "Do it."}}
 
 
-def test_a_background_subagent_is_waited_for_and_counted_by_the_driver_and_from_the_transcript(project):
+def test_a_background_subagent_is_waited_for_and_counted_by_the_driver_and_from_the_transcript(project, inside):
     sub = [{**FIX, "delay": 0.5, "usage": (7, 70, 700, 17)}, DONE]
     server = project.model("claude", [DELEGATE, DONE], sub=sub)
     first = ask(project, "claude")
@@ -77,3 +78,46 @@ def test_a_bad_key_is_not_retried_for_minutes_whatever_the_users_settings_say(pr
     project.env["CLAUDE_CODE_MAX_RETRIES"] = "10"
     assert ask(project, "claude").reply.status == "refused"
     assert len(server.requests) <= 4
+
+
+def test_writes_to_the_hours_cache_cost_more_in_the_driver_and_from_the_transcript(empty_project, inside):
+    usage = {"cache_creation_input_tokens": 3000, "cache_creation": {"ephemeral_1h_input_tokens": 2000}}
+    message = {"id": "m1", "model": "claude-sonnet-4-6", "usage": usage}
+    cost = pytest.approx((1000 * 3.75 + 2000 * 6) / 1e6)
+    call, meter = new_call(empty_project)
+    with closing(call):
+        events = Events(call)
+        for event in ({"type": "message_start", "message": message}, {"type": "message_delta", "usage": {}}) * 2:
+            events.feed({"type": "stream_event", "event": event})
+    assert meter.usage.cost == cost
+
+    first, second = (
+        json.dumps({"type": "assistant", "message": message | {"id": name}}) + "\n" for name in ("m1", "m2")
+    )
+    transcript = empty_project.write("transcript.jsonl", first * 2 + second * 2)
+    assert transcript_usage(transcript, len(first))[0].cost == cost  # the first was counted by an earlier reading
+
+
+def test_a_subscriber_is_told_once_a_run_that_the_key_is_billed(project):
+    project.model("claude", [DONE])
+    project.env["CLAUDE_CODE_OAUTH_TOKEN"] = "made-up-token"
+    told = [text for _ in range(2) for text in ask(project, "claude").shown if "ANTHROPIC_API_KEY" in text]
+    assert len(told) == 1 and "subscription" in told[0]
+
+
+@pytest.mark.parametrize(
+    ("source", "file", "content", "told"),
+    [
+        ("ANTHROPIC_API_KEY", ".claude.json", '{"oauthAccount": {}}', True),
+        ("ANTHROPIC_API_KEY", ".claude/.credentials.json", "{}", True),
+        ("ANTHROPIC_API_KEY", ".claude.json", "{}", False),
+        ("none", ".claude.json", '{"oauthAccount": {}}', False),
+    ],
+)
+def test_it_takes_both_a_key_and_a_login_to_be_told(empty_project, source, file, content, told):
+    (empty_project.home / ".claude").mkdir()
+    (empty_project.home / file).write_text(content)
+    call, meter = new_call(empty_project)
+    with closing(call):
+        Events(call).feed({"type": "system", "subtype": "init", "session_id": "s", "apiKeySource": source})
+    assert bool(meter.shown) == told

@@ -1,10 +1,12 @@
+import json
 import os
 import time
+from contextlib import closing
 
 import pytest
 
-from tests.agents.direct import DONE, FIX, ask, counts, preflight
-from untilgreen.agents.codex import transcript_usage
+from tests.agents.direct import DONE, FIX, ask, counts, new_call, preflight
+from untilgreen.agents.codex import Events, transcript_usage
 from untilgreen.core.errors import UsageError
 
 PATCH = {"tool": "apply_patch", "args": "*** Begin Patch\n*** Add File: done\n+x\n*** End Patch\n"}
@@ -28,7 +30,46 @@ def test_a_cost_cap_needs_a_model_that_can_be_priced(project):
             preflight(project, "codex", max_cost=1, **settings)
 
 
-def test_a_forked_subagent_is_counted_by_the_driver_and_from_the_transcript(project):
+def test_a_profile_chooses_the_model_whose_price_is_checked(project):
+    server = project.model("codex", [DONE])
+    (project.home / ".codex/cheap.config.toml").write_text('model = "house"')
+    for args in (("--profile", "cheap"), ("--profile=cheap",), ("-p", "cheap"), ("-pcheap",)):
+        with pytest.raises(UsageError, match="model house "):
+            preflight(project, "codex", max_cost=1, agent_args=args)
+    preflight(project, "codex", max_cost=1, agent_args=("-m", "gpt-5.5", "-p", "cheap", "-c", "model=house"))
+    ask(project, "codex", agent_args=("-p", "cheap"))
+    assert server.requests[0].body["model"] == "house"
+
+
+def test_a_cost_cap_goes_by_the_provider(project):
+    project.model("codex", [DONE])
+    (project.home / ".codex/groq.config.toml").write_text('model_providers.replay.base_url = "https://api.groq.com"')
+    capped = {"max_cost": 1, "model": "openai/gpt-oss-120b"}
+    preflight(project, "codex", agent_args=("-p", "groq"), **capped)  # which starts nothing
+    for args in ((), ("-p", "groq", "--oss"), ("-p", "groq", "-c", 'model_provider="lmstudio"')):
+        with pytest.raises(UsageError, match="--max-tokens"):
+            preflight(project, "codex", agent_args=args, **capped)
+
+
+@pytest.mark.parametrize(("provider", "billed"), [("openai", True), ("lmstudio", False)])
+def test_a_rollout_is_priced_by_its_provider(inside, tmp_path, provider, billed):
+    thread = "9e0a4ef0-7b85-4ffb-b641-62a9f542fc75"
+    record = {"thread_id": thread, "model": "gpt-oss-120b", "usage": {"input_tokens": 1000, "output_tokens": 0}}
+    entries = [{"payload": {"model_provider": provider}}, {"type": "token_usage_record", "payload": record}]
+    rollout = tmp_path / f"sessions/2026/01/01/rollout-{thread}.jsonl"
+    rollout.parent.mkdir(parents=True)
+    rollout.write_text("".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in entries))
+    assert bool(transcript_usage(rollout, 0)[0].cost) == billed
+
+
+@pytest.mark.parametrize(("attempt", "ended"), [(2, False), (12, True)])
+def test_a_refusal_is_given_up_by_the_whole_number_of_its_attempt(empty_project, attempt, ended):
+    with closing(new_call(empty_project)[0]) as call:
+        Events(call).feed({"type": "error", "message": f"Reconnecting... {attempt}/20 (unexpected status 401 No)"})
+        assert call.enough() == ended
+
+
+def test_a_forked_subagent_is_counted_by_the_driver_and_from_the_transcript(project, inside):
     spawn = {"tool": "multi_agent_v1.spawn_agent", "args": {"message": "Do it.", "fork_context": True}}
     wait = {"shell": "until [ -f done ]; do sleep 0.1; done; sleep 1"}
     server = project.model("codex", [{"shell": "true"}, spawn, wait, DONE], sub=[FIX | {"usage": (7, 8, 9)}, DONE])

@@ -119,10 +119,10 @@ class Call:
 
     # What the agent does
 
-    def spent(self, usage: Usage, model: str | None = None) -> None:
-        """Count the usage of one request, or of several. With `model`, tokens that have no cost are priced."""
+    def spent(self, usage: Usage, model: str | None = None, seller: str | None = None) -> None:
+        """Count the usage of one request, or of several. With `model`, tokens with no cost get the `seller`'s price."""
         if usage.unpriced:
-            usage = priced(usage._replace(cost=None), model)
+            usage = priced(usage._replace(cost=None), model, seller)
         if usage.tokens or usage.cost or usage.partial:
             self._step("request", usage=usage.to_json())
             if not self.request.spend(usage) and self._end_at == math.inf:
@@ -191,6 +191,17 @@ def without(args: Sequence[str], flags: Collection[str]) -> list[str]:
         if not dropping:
             kept.append(word)
     return kept
+
+
+def values_of(args: Sequence[str], short: str, long: str) -> list[str]:
+    """List the values that a flag is given, as `-f VALUE`, `-fVALUE`, `--flag VALUE` or `--flag=VALUE`."""
+    values = []
+    for word, following in zip(args, [*args[1:], ""], strict=False):
+        if word in (short, long):
+            values.append(following)
+        elif word.startswith((short, f"{long}=")):
+            values.append(word.removeprefix(long if word.startswith(long) else short).removeprefix("="))
+    return values
 
 
 def has_flag(args: Sequence[str], flags: Collection[str]) -> bool:

@@ -2,14 +2,15 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 
 from untilgreen.agents.call import Call, Event, has_flag
-from untilgreen.agents.faults import from_provider, from_stderr, with_session
+from untilgreen.agents.faults import from_provider, from_stderr, overflowed, with_session
 from untilgreen.agents.pi import text_of
-from untilgreen.agents.prices import priced
+from untilgreen.agents.prices import priced, priced_together
 from untilgreen.agents.transcripts import Reader
 from untilgreen.core import Reply, Status, Usage
 
@@ -28,6 +29,7 @@ _FAULTS: dict[str, Status] = {
     **dict.fromkeys(("authentication_failed", "billing_error", "model_not_found"), "refused"),
     **dict.fromkeys(("rate_limit", "server_error", "overloaded"), "limited"),
 }
+_KEY_IS_BILLED = "Claude Code bills ANTHROPIC_API_KEY, not your subscription. To use the subscription, unset the key."
 _SUBAGENTS = "subagents/**/*.jsonl"  # their transcripts, which Claude Code keeps beside the conversation's
 _API_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _RESULT_FIGURES = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "costUSD")
@@ -51,6 +53,27 @@ def ask(call: Call) -> Reply:
     return events.reply(ended.code)
 
 
+def _home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", ""), ".claude"))
+
+
+def _say_that_the_key_is_billed(call: Call) -> None:
+    """Tell a subscriber, once a run. At a terminal Claude Code asks which to use; with -p the key wins unasked."""
+    said = call.request.sessions / "key-is-billed"
+    if not said.exists() and _has_subscription(call.request.env):
+        said.touch()
+        call.request.show("private", _KEY_IS_BILLED)
+
+
+def _has_subscription(env: Mapping[str, str]) -> bool:
+    if env.get("CLAUDE_CODE_OAUTH_TOKEN") or (_home(env) / ".credentials.json").exists():
+        return True
+    with suppress(OSError):  # a Mac has the login in its keychain, and only the account's name in a file
+        state = Path(env.get("CLAUDE_CONFIG_DIR") or env.get("HOME", ""), ".claude.json")
+        return b'"oauthAccount"' in state.read_bytes()
+    return False
+
+
 class Events:
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -68,6 +91,8 @@ class Events:
         if kind == "init":  # also when a subagent's report starts another turn
             self.session, self._result = event["session_id"], None
             self._call.unfinished()
+            if event.get("apiKeySource") == "ANTHROPIC_API_KEY":
+                _say_that_the_key_is_billed(self._call)
         elif kind == "stream_event":
             self.bill.streamed(event["event"])
         elif kind in ("assistant", "user"):
@@ -124,7 +149,8 @@ class Events:
         if not result.get("is_error") or result.get("terminal_reason") in ("max_turns", "budget_exhausted"):
             return Reply("ok", text)  # the user's own --max-turns only ends the round
         fault = from_provider(text, result.get("api_error_status"))
-        fault = fault._replace(status=_FAULTS.get(self._error_class, fault.status))
+        if not overflowed(fault):
+            fault = fault._replace(status=_FAULTS.get(self._error_class, fault.status))
         if self._resets_at:  # seen in seconds; milliseconds are accepted too
             return fault._replace(retry_at=self._resets_at / (1000 if self._resets_at > 1e11 else 1))
         return fault
@@ -135,11 +161,13 @@ class Ledger:
 
     def __init__(self) -> None:
         self._counts: dict[str, list[int]] = {}
+        self.hour_writes = 0  # of all the cache's writes so far; a subscription's last an hour, and cost more
 
     def gain(self, message: Event) -> Usage:
-        before = self._counts.get(message["id"], [0, 0, 0, 0])
-        now = [max(old, message["usage"].get(name) or 0) for old, name in zip(before, _API_COUNTS, strict=True)]
-        self._counts[message["id"]] = now
+        usage, before = message["usage"], self._counts.get(message["id"], [0, 0, 0, 0, 0])
+        stated = [*map(usage.get, _API_COUNTS), (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")]
+        now = self._counts[message["id"]] = [max(old, new or 0) for old, new in zip(before, stated, strict=True)]
+        self.hour_writes += now[4] - before[4]
         return Usage(now[0] - before[0], now[1] - before[1], now[2] - before[2], now[3] - before[3])
 
 
@@ -163,7 +191,9 @@ class Bill:
             self._answering = None
 
     def add(self, message: Event) -> None:
-        usage, self._settled = priced(self._ledger.gain(message), message.get("model")), False
+        earlier, self._settled = self._ledger.hour_writes, False
+        gained = self._ledger.gain(message)
+        usage = priced(gained, message.get("model"), hour_writes=self._ledger.hour_writes - earlier)
         if usage.unpriced and not self._call.settings.max_tokens:
             self._held = self._held.plus(usage)  # so that the tokens arrive with their cost
         else:
@@ -184,9 +214,7 @@ class Bill:
         """Bill a call that was cut short and got no statement. Its subagents' output is read from their transcripts."""
         if self._settled or not session:
             return
-        env = self._call.request.env
-        home = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", ""), ".claude"))
-        files = home.glob(f"projects/*/{session}/{_SUBAGENTS}")
+        files = _home(self._call.request.env).glob(f"projects/*/{session}/{_SUBAGENTS}")
         for message in _answers(Reader(b'"usage"').within((self._started, math.inf), files)):
             self.add(message)
         if self._answering:
@@ -199,7 +227,7 @@ def _answers(entries: Iterable[Event]) -> list[Event]:
 
 
 def transcript_usage(path: str | Path, offset: int) -> tuple[Usage, int, str | None]:
-    """Tokens spent since a transcript was `offset` bytes long, subagents included; its new length; the model."""
+    """What was spent since a transcript was `offset` bytes long, subagents included; its new length; the model."""
     path, reader, ledger = Path(path), Reader(b'"usage"'), Ledger()
     own = _answers(reader.since(path, offset))
     if offset and own:  # the earlier reading may have ended between two lines of one message
@@ -211,6 +239,8 @@ def transcript_usage(path: str | Path, offset: int) -> tuple[Usage, int, str | N
                 ledger.gain(entry["message"])
     subagents = path.with_suffix("").glob(_SUBAGENTS)
     delegated = _answers(reader.within(reader.period(path, offset), subagents))
+    counted = ledger.hour_writes
     total = reduce(Usage.plus, map(ledger.gain, own + delegated), Usage())
-    models = [message.get("model") for message in own if message.get("model") != "<synthetic>"]
-    return total, reader.offsets[path], models[-1] if models else None
+    models = [message.get("model") for message in delegated + own if message.get("model") != "<synthetic>"]
+    model = models[-1] if models else None
+    return priced_together(total, model, hour_writes=ledger.hour_writes - counted), reader.offsets[path], model

@@ -12,9 +12,9 @@ from typing import Any
 
 import tomli
 
-from untilgreen.agents.call import Call, Event, has_flag
+from untilgreen.agents.call import Call, Event, has_flag, values_of
 from untilgreen.agents.faults import from_provider, from_stderr, with_session
-from untilgreen.agents.prices import require_price
+from untilgreen.agents.prices import priced_together, require_price
 from untilgreen.agents.transcripts import Reader
 from untilgreen.core import Reply, Status, Usage, one_line
 
@@ -39,7 +39,7 @@ _DENIAL = (
 
 def preflight(call: Call) -> None:
     if call.settings.max_cost and (model := _model(call)):
-        require_price("Codex", model)
+        require_price("Codex", model, _seller(call))
 
 
 def ask(call: Call) -> Reply:
@@ -87,16 +87,40 @@ def _home(call: Call) -> Path:
 
 
 def _config(call: Call) -> dict[str, Any]:
-    with suppress(OSError, ValueError):
-        if "--ignore-user-config" not in call.settings.agent_args:
-            return tomli.loads((_home(call) / "config.toml").read_text())
-    return {}
+    """Read the user's configuration, with the file of `--profile` laid over it."""
+    args = call.settings.agent_args
+    names = ["config.toml", *(f"{profile}.config.toml" for profile in values_of(args, "-p", "--profile")[-1:])]
+    config: dict[str, Any] = {}
+    for name in [] if "--ignore-user-config" in args else names:
+        with suppress(OSError, ValueError):
+            config = _layered(config, tomli.loads((_home(call) / name).read_text()))
+    return config
+
+
+def _layered(below: Any, above: Any) -> Any:
+    if isinstance(below, dict) and isinstance(above, dict):
+        return {**below, **{key: _layered(below.get(key), value) for key, value in above.items()}}
+    return above
+
+
+def _setting(call: Call, key: str) -> str | None:
+    """Find a text of the configuration, where `-c KEY=VALUE` beats the files."""
+    pairs = (given.partition("=") for given in values_of(call.settings.agent_args, "-c", "--config"))
+    values = [value.strip(" \"'") for name, _, value in pairs if name.strip() == key]
+    return values[-1] if values else _config(call).get(key)
+
+
+def _seller(call: Call) -> str:
+    if "--oss" in call.settings.agent_args:
+        return "ollama"  # or LM Studio: either way on this machine
+    name = _setting(call, "model_provider") or "openai"
+    return str(_config(call).get("model_providers", {}).get(name, {}).get("base_url") or name)
 
 
 def _model(call: Call) -> str | None:
     """The model that Codex will use: from the arguments, from its configuration, or the first in its catalogue."""
-    named = re.findall(r"""(?:^| )(?:-m |--model[ =]|model=)["']?([^\s"']+)""", " ".join(call.users_arguments()))
-    if model := named[-1] if named else _config(call).get("model"):
+    named = values_of(call.users_arguments(), "-m", "--model")
+    if model := named[-1] if named else _setting(call, "model"):
         return str(model)
     catalogue: list[Event] = []
     call.run(["codex", "debug", "models"], lambda event: catalogue.extend(event.get("models", ())))
@@ -105,7 +129,7 @@ def _model(call: Call) -> str | None:
 
 class Events:
     def __init__(self, call: Call) -> None:
-        self._call = call
+        self._call, self._seller = call, _seller(call)
         self.rollouts = Rollouts(_home(call), call.session)
         self._reply: Reply | None = None
         self._text = self._denied = self._error_code = ""
@@ -147,8 +171,9 @@ class Events:
         attempt, _, cause = message.removeprefix("Reconnecting... ").partition(" (")
         fault = from_provider(cause.removesuffix(")") or message)
         # Broken streams are left to it: after five retries it falls back from WebSockets to HTTPS.
-        endless = not attempt[:1].isdigit() or re.search(r"status:? (429|503)|high demand|rate limit", cause, re.I)
-        number = int(attempt[0]) if attempt[:1].isdigit() and "status 401" in cause else 1
+        counted = re.match(r"\d+", attempt)
+        endless = not counted or re.search(r"status:? (429|503)|high demand|rate limit", cause, re.I)
+        number = int(counted[0]) if counted and "status 401" in cause else 1
         if self._call.retrying(fault, number, math.inf if endless else 0):
             self._reply = fault
 
@@ -158,7 +183,7 @@ class Events:
             kind = payload.get("type", entry["type"])
             if kind == "token_usage_record":
                 self._counted = True
-                self._call.spent(_usage_of(payload["usage"]), payload.get("model"))
+                self._call.spent(_usage_of(payload["usage"]), payload.get("model"), self._seller)
             elif kind == "token_count":
                 self._resets_at = _reset_time(payload.get("rate_limits") or {})
             elif kind == "task_complete":
@@ -171,7 +196,8 @@ class Events:
     def close(self) -> None:
         self.read_rollouts(thorough=True)
         if self._total and not self._counted:  # no rollout, as with --ephemeral
-            self._call.spent(Usage(partial=True) if self._call.session else _usage_of(self._total), _model(self._call))
+            usage = Usage(partial=True) if self._call.session else _usage_of(self._total)
+            self._call.spent(usage, _model(self._call), self._seller)
 
     def reply(self, code: int | None) -> Reply:
         errors = re.sub(r"(?m)^(WARNING: proceeding|Reading prompt).*", "", self._call.errors.text())
@@ -253,7 +279,7 @@ def _usage_of(counts: Event) -> Usage:
 
 
 def transcript_usage(path: str | Path, offset: int) -> tuple[Usage, int, str | None]:
-    """Tokens spent since a rollout was `offset` bytes long, subagents included; its new length; the model."""
+    """What was spent since a rollout was `offset` bytes long, subagents included; its new length; the model."""
     path, reader = Path(path), Reader(_USAGE)
     records = list(_own_usage(reader.since(path, offset), path))
     model = records[-1]["payload"].get("model") if records else None
@@ -261,4 +287,10 @@ def transcript_usage(path: str | Path, offset: int) -> tuple[Usage, int, str | N
     for subagent in _subagents(path):
         records += _own_usage(reader.within(times, [subagent]), subagent)
     total = reduce(Usage.plus, (_usage_of(record["payload"]["usage"]) for record in records), Usage())
-    return total, reader.offsets[path], model
+    return priced_together(total, model, _provider_of(path)), reader.offsets[path], model
+
+
+def _provider_of(rollout: Path) -> str | None:
+    with open(rollout, "rb") as file:
+        found = re.search(rb'"model_provider":"([^"]+)"', file.readline())
+    return found[1].decode(errors="replace") if found else None

@@ -20,7 +20,7 @@ def usage_since(place: Transcript | None, model: str | None) -> tuple[Usage, int
     if not (place and os.path.isfile(place.path)):
         return None
     usage, offset, named = _USAGE_READERS[place.host](place.path, place.offset)
-    return priced_together(usage, named or model), offset
+    return usage if named else priced_together(usage, model), offset
 
 
 class Turn(NamedTuple):

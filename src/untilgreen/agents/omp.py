@@ -92,5 +92,6 @@ class SessionUsage:
         for entry in self._reader.new(*self._folder.rglob("*.jsonl")):
             record = entry.get("message", {}) if entry.get("type") == "message" else entry
             if record.get("role") == "assistant" or entry.get("type") == "model_usage":
-                total = total.plus(priced(pi.usage_of(record.get("usage")), record.get("model")))
+                usage = pi.usage_of(record.get("usage"))
+                total = total.plus(priced(usage, record.get("model"), record.get("provider")))
         return total

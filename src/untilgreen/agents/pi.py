@@ -28,7 +28,7 @@ def preflight(call: Call, program: str = "pi") -> None:
     for event in events:
         model = (event.get("data") or {}).get("model") if event.get("command") == "get_state" else None
         if model and not any((model.get("cost") or {}).values()):
-            require_price(program, model["id"])
+            require_price(program, model["id"], model.get("provider"))
 
 
 def ask(call: Call) -> Reply:
@@ -51,6 +51,7 @@ class Events:
     def __init__(self, call: Call) -> None:
         self._call = call
         self._started = self._answering = False
+        self._retried = False  # since the last answer that was no error
         self.last_message: Event | None = None
 
     def feed(self, event: Event) -> None:
@@ -72,12 +73,15 @@ class Events:
             self._spent(event["entry"])
         elif kind == "auto_retry_start":
             self._retry(event)
+        elif kind == "auto_retry_end":  # alone, when omp finds the delay too long to begin
+            self._retried = not event.get("success")
         elif kind == "agent_settled":
             call.finished()
 
     def _message(self, message: Event) -> None:
         if message.get("role") == "assistant":
             self.last_message, self._answering = message, False
+            self._retried = self._retried and message.get("stopReason") == "error"
             self._call.said(text_of(message))
         self._spent(message)  # a tool's result has usage if the tool called a model
 
@@ -85,10 +89,12 @@ class Events:
         failed, delay = self.last_message or {}, event["delayMs"]
         if delay and failed.get("errorStatus"):  # in omp, one attempt can be a minute of retries with no event
             delay += failed.get("duration") or 0
+        self._retried = True
         self._call.retrying(from_provider(event.get("errorMessage") or ""), event["attempt"], delay / 1000)
 
     def _spent(self, record: Event) -> None:
-        self._call.spent(usage_of(record.get("usage")), record.get("model") or (self.last_message or {}).get("model"))
+        named = record if record.get("model") else self.last_message or {}
+        self._call.spent(usage_of(record.get("usage")), named.get("model"), named.get("provider"))
 
     def _subagents(self, event: Event) -> int:
         """How many subagents a tool call starts, in omp or pi's example extension. pi itself has no such tool."""
@@ -106,7 +112,7 @@ class Events:
         if message is None:
             return from_stderr(self._call.errors.text(), code, self._started)
         if message.get("stopReason") == "error":
-            return from_provider(message.get("errorMessage") or "", message.get("errorStatus"))
+            return from_provider(message.get("errorMessage") or "", message.get("errorStatus"), self._retried)
         if code or message.get("stopReason") == "aborted":
             return from_stderr(self._call.errors.text(), code)
         return Reply("ok", text_of(message))
