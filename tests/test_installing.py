@@ -1,22 +1,27 @@
-"""From a fresh clone or a package to a verified run. These reach the package index."""
+"""From a fresh clone or a package to a verified run. Dependencies are lent, so no package index is asked."""
 
 import os
+import pty
+import runpy
 import shutil
 import subprocess
 import sys
+import sysconfig
+import tarfile
 import zipfile
 from importlib import metadata
+from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from uv import find_uv_bin
 
 from tests.entries import rounds
-from tests.support import AGENT_BIN, ROOT, finish
+from tests.support import AGENT_BIN, QUICK_BIN, ROOT, finish, wait_for
 
-# What pip needs to find its index, which the clean environment would take away.
-PIP = {name: value for name, value in os.environ.items() if name.upper().startswith(("PIP_", "SSL_", "REQUESTS_"))}
-PIP |= {name: value for name, value in os.environ.items() if name.upper().endswith("_PROXY") or name == "HOME"}
-PIP["PIP_COMPILE"] = "0"
+LINKS = {"hooks": "hooks", "extensions": "extensions", "demo/tienda": "examples/tienda"}  # in the package: at the root
+# pip reads the second the other way round: this turns isolation off.
+OFFLINE = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0", "PIP_CONFIG_FILE": os.devnull, "UV_OFFLINE": "1"}
 
 
 @pytest.fixture
@@ -30,7 +35,7 @@ def clone(project):
     for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "clone"]):
         project.git("-C", folder, *command)
     del project.env["LOOP_VENV"]
-    project.env.update(PATH="/usr/bin:/bin", TMPDIR=str(project.base))
+    project.env.update(OFFLINE, PATH="/usr/bin:/bin", TMPDIR=str(project.base), LOOP_PYTHON=sys.executable)
     return folder
 
 
@@ -41,23 +46,41 @@ def required_by(name):
             yield from required_by(requirement.name)
 
 
-def lend_dependencies(venv, folder):
-    """Show `venv` our own copies of what the package declares, and nothing else. The clone's test fetches them."""
+def lend(venv, folder, *tools):
+    """Show `venv`, which need not be made yet, our own copies of these tools and of what the package declares."""
+    names = {*tools, *(name for needing in ("untilgreen", *tools) for name in required_by(needing))}
     folder.mkdir()
-    files = (file for name in set(required_by("untilgreen")) for file in metadata.files(name))
+    files = (file for name in names for file in metadata.files(name))
     for top, file in {file.parts[0]: file for file in files if file.parts[0] not in ("..", "__pycache__")}.items():
         (folder / top).symlink_to(file.dist.locate_file(top))
-    (next(venv.glob("lib/*/site-packages")) / "lent.pth").write_text(f"{folder}\n")
+    packages = venv / Path(sysconfig.get_path("purelib")).relative_to(sys.prefix)
+    packages.mkdir(parents=True, exist_ok=True)
+    (packages / "lent.pth").write_text(f"{folder}\n")
+    return packages
 
 
-def test_a_clone_sets_itself_up_once_and_needs_no_agent(project, clone):
+@pytest.fixture
+def packages(project, clone):
+    """The site-packages of the clone's environment-to-be, with all that an installer would fetch."""
+    return lend(clone / ".venv", project.base / "lent", "pip", "hatchling", "editables")
+
+
+def put_uv_on_path(project, flags):
+    project.write("../tools/uv", f'#!/bin/sh\nexec "{find_uv_bin()}" "$@" {flags}\n')
+    project.env["PATH"] = f"{project.base / 'tools'}:{project.env['PATH']}"
+    project.env["UV_DEFAULT_INDEX"] = project.home.as_uri()  # which has no packages
+
+
+def test_a_clone_sets_itself_up_once_and_needs_no_agent(project, clone, packages):
     link = project.base / "loop"
     link.symlink_to("a clone/bin/loop")
-    env = {**PIP, "LOOP_PYTHON": sys.executable}
-    starts = [project.start(launcher, "--version", env=env) for launcher in (link, clone / "bin" / "loop")]
+    starts = [project.start(launcher, "--version") for launcher in (link, clone / "bin" / "loop")]
     first, second = map(finish, starts)
-    assert first.code == second.code == 0 and (first.err + second.err).count("setting up") == 1, (first, second)
-    assert project.run(link, "--version").err == ""
+    said = first.err + second.err
+    assert first.code == second.code == 0 and said.count("setting up") == 1, (first, second)
+    assert "installing with pip" in said and "waiting for another start" in said
+    again = project.run(link, "--version")
+    assert again.err == "" and first.out == second.out == again.out
     ran = project.run(link, "demo", "--json")
     assert ran.ending == (0, "verified", 2) and "REPLAY" in ran.err
     assert project.records("started")[0]["settings"]["agent"] == (
@@ -66,43 +89,131 @@ def test_a_clone_sets_itself_up_once_and_needs_no_agent(project, clone):
     assert project.git("-C", clone, "status", "--porcelain") == ""
 
 
-def test_the_package_works_without_the_checkout(project, clone):
-    venv, wheels = project.base / "venv", project.base / "wheels"
+def test_a_first_start_takes_uv_and_leaves_everything_compiled(project, clone, packages):
+    put_uv_on_path(project, "--no-deps --no-build-isolation")
+    project.write("uv.toml", 'required-version = "==0.0.1"\n')  # the user's project has no say
+    (packages / "dependency.py").touch()
+    ran = project.run("sh", clone / "bin" / "loop", "--version", env={"PYTHONDONTWRITEBYTECODE": "1"})
+    assert ran.code == 0 and "installing with uv" in ran.err and "with pip" not in ran.err, ran
+    assert ran.out.count("\n") == 1 and "\r" not in ran.err
+    for source in (packages / "dependency.py", clone / "hooks/stop.py", clone / "src/untilgreen/cli/hook.py"):
+        assert list(source.parent.glob(f"__pycache__/{source.stem}.*.pyc"))
 
-    def pip(*args):
-        ran = project.run(sys.executable, "-m", "pip", "--python", venv, "-q", *args, env=PIP)
-        assert ran.code == 0, ran
 
-    def use():
-        away = clone.rename(project.base / "away")
-        assert project.run(venv / "bin" / "loop", "demo", "--json").ending == (0, "verified", 2)
-        assert project.run(venv / "bin" / "untilgreen", "install", "pi").code == 0
-        ran = project.run("pi", "-p", "--until", "./verificar.sh", stdin="make the file")
-        assert ran.code == 0 and "green after round 1" in ran.err, ran
-        assert project.run(venv / "bin" / "loop", "install", "pi", "--remove").code == 0
-        (project.root / "done").unlink()
-        away.rename(clone)
+def test_pip_takes_over_where_uv_finds_no_packages(project, clone, packages):
+    put_uv_on_path(project, "")
+    project.write(clone / ".venv/bin/pip", "")  # adding pip takes seconds, and the first test has done it
+    ran = project.run(clone / "bin" / "loop", "--version")
+    assert ran.code == 0 and "uv failed" in ran.err and "installing with pip" in ran.err, ran
 
-    project.env["PATH"] = f"{AGENT_BIN}:{project.env['PATH']}"
-    project.model("pi", rounds("touch done", "touch done"))
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-    lend_dependencies(venv, project.base / "lent")
-    pip("wheel", "--no-deps", "-w", wheels, clone)
-    (wheel,) = wheels.iterdir()
-    tracked = project.git("-C", clone, "ls-files", "hooks", "extensions", "examples/tienda", "src/untilgreen").split(
-        "\n"
-    )
-    wanted = {
-        "untilgreen/" + name.removeprefix("src/untilgreen/").replace("examples/", "demo/")
-        for name in tracked
-        if not (clone / name).is_symlink()
+
+@pytest.fixture
+def bootstrap(inside):
+    """The names in bin/bootstrap.py, without the machine's own settings for pip."""
+    names = runpy.run_path(str(ROOT / "bin" / "bootstrap.py"))["showing"].__wrapped__.__globals__
+    names["PIP_SETTINGS"] = [name for name in names["PIP_SETTINGS"] if not name.startswith("/")]
+    return names
+
+
+@pytest.mark.parametrize(
+    ("variables", "settings", "installer"),
+    [
+        ({}, "timeout = 60", "uv"),
+        ({}, "index-url = file:///mirror", "pip"),
+        ({"PIP_INDEX_URL": "file:///mirror"}, "", "pip"),
+        ({"PIP_NO_INDEX": "1"}, "", "pip"),
+        ({"UV_DEFAULT_INDEX": "file:///mirror"}, "index-url = file:///mirror", "uv"),
+    ],
+)
+def test_uv_never_goes_past_an_index_that_only_pip_knows(
+    inside, bootstrap, monkeypatch, variables, settings, installer
+):
+    inside.write("../home/.config/pip/pip.conf", f"[global]\n{settings}\n")
+    for name, path in (("uv", "venv/bin/uv"), ("pip", "venv/bin/python"), ("", "venv/bin/pip")):
+        inside.write(path, f'#!/bin/sh\necho {name} >>"{inside.root}/used"\n')
+    for name, value in {**variables, "PATH": str(inside.root / "venv/bin")}.items():
+        monkeypatch.setenv(name, value)
+    bootstrap["install"](inside.root / "venv", "project")
+    assert inside.read("used").split() == [installer]
+
+
+@pytest.mark.parametrize(("connect", "sign"), [(os.pipe, "\nloop: waiting ("), (pty.openpty, "\rloop: waiting (")])
+def test_a_long_step_shows_signs_of_life(bootstrap, monkeypatch, connect, sign):
+    bootstrap["PIPE_SECONDS"] = 0.01
+    reading, writing = connect()
+    os.set_blocking(reading, False)
+    seen = bytearray()
+    with open(reading, "rb", buffering=0) as screen, open(writing, "w") as stderr, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", stderr)
+        with bootstrap["showing"]("waiting"):
+            wait_for(lambda: seen.extend(screen.read(4096) or b"") or b"s)" in seen, seconds=20)
+    assert seen.decode().startswith(f"loop: waiting{sign}")
+
+
+def whole_product(project, clone):
+    """Each file that a wheel must hold, and whether it can be run."""
+    places = {"": "src/untilgreen", **LINKS}
+    return {
+        str(Path("untilgreen", inside, name)): os.access(clone / folder / name, os.X_OK)
+        for inside, folder in places.items()
+        for name in project.git("-C", clone / folder, "ls-files").split("\n")
+        if not (clone / folder / name).is_symlink()
     }
-    assert {name for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name} == wanted
-    pip("install", wheel)
-    use()
-    pip("uninstall", "-y", "untilgreen")
-    pip("install", f"git+{clone.as_uri()}")
-    use()
+
+
+def contents(wheel):
+    files = (file for file in zipfile.ZipFile(wheel).infolist() if "dist-info" not in file.filename)
+    return sorted((file.filename, bool(file.external_attr >> 16 & 0o100)) for file in files)
+
+
+def build(project, clone, *flags):
+    """Run `python -m build`, which makes the wheel from the sdist unless it is asked for only one of them."""
+    ran = project.run(sys.executable, "-m", "build", "--no-isolation", *flags, "--outdir", project.base / "dist", clone)
+    assert ran.code == 0, ran
+    return next(project.base.glob("dist/*.whl"))
+
+
+def test_the_package_works_without_the_checkout(project, clone):
+    for litter in ("tests/real_agents/node_modules", "extensions/node_modules", ".venv", "examples/tienda/.venv"):
+        project.write(clone / litter / "litter.py", "")
+    (clone / ".gitignore").unlink()  # the build must not depend on it
+    wheel = build(project, clone)
+    assert contents(wheel) == sorted(whole_product(project, clone).items())
+    with tarfile.open(next(project.base.glob("dist/*.tar.gz"))) as sdist:
+        names = {name.partition("/")[2] for name in sdist.getnames()}
+    assert not [name for name in names if "litter" in name]
+    # All that bin/loop and an editable install need, though an sdist has no links.
+    assert {"bin/loop", *(f"src/{name}" for name, _ in contents(wheel))} <= names
+    shutil.rmtree(clone)
+
+    venv = project.base / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    lend(venv, project.base / "lent")
+    ran = project.run(sys.executable, "-m", "pip", "--python", venv, "install", "--no-compile", wheel)
+    assert ran.code == 0, ran
+    project.env["PATH"] = f"{QUICK_BIN}:{AGENT_BIN}:{project.env['PATH']}"
+    project.model("pi", rounds("touch done"))
+    assert project.run(venv / "bin" / "loop", "demo", "--json").ending == (0, "verified", 2)
+    assert project.run(venv / "bin" / "untilgreen", "install", "pi").code == 0
+    ran = project.run("pi", "-p", "--until", "./verificar.sh", stdin="make the file")
+    assert ran.code == 0 and "green after round 1" in ran.err, ran
+    assert project.run(venv / "bin" / "loop", "install", "pi", "--remove").code == 0
+
+
+def test_pip_builds_the_whole_product_from_a_git_url(project, clone):
+    ran = project.run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "wheels", f"git+{clone.as_uri()}")
+    assert ran.code == 0, ran
+    assert contents(next(project.root.glob("wheels/*.whl"))) == sorted(whole_product(project, clone).items())
+
+
+def test_a_copy_whose_links_became_files_builds_the_whole_product(project, clone):
+    """That is how pip unpacks a zip archive of the repository."""
+    wanted = sorted(whole_product(project, clone).items())
+    for link in (clone / "src" / "untilgreen" / name for name in LINKS):
+        target = os.readlink(link)
+        link.unlink()
+        link.write_text(target)
+    assert contents(build(project, clone, "--wheel")) == wanted
 
 
 def test_without_python_the_launcher_says_what_to_install(project):
