@@ -185,6 +185,37 @@ def test_the_gitlab_repair_leaves_a_patch_and_reports(project, runner):
     assert all(project.read(name) for name in (*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"]))
 
 
+@pytest.mark.parametrize(
+    ("changes", "code", "expected"),
+    [
+        ({"a": ""}, 0, "verification unchanged"),
+        ({"other": ""}, 1, "test -f a"),
+        ({"a": "", "b": "mine\n"}, 1, "does not merge with its target"),
+        ({"a": "", "loop.toml": "[ticket.a]\ncriteria.A1 = 'true'\n\n\n"}, 1, "verification CHANGED"),
+    ],
+    ids=["innocent", "red", "conflict", "changed rubric"],
+)
+def test_the_gitlab_gate_judges_the_merge_with_a_target_that_gained_a_ticket(project, runner, changes, code, expected):
+    workflow = WORKFLOWS["examples/ci/gitlab-ci.yml"]
+    rubric = "[ticket.a]\ncriteria.A1 = 'test -f a'\n\n\n"
+    project.write("loop.toml", rubric)
+    project.commit()
+    project.git("branch", "request")
+    project.write("loop.toml", rubric + "[ticket.b]\ncriteria.B1 = 'test -f b'\n")
+    project.write("b", "theirs\n")
+    project.commit()
+    project.git("switch", "-q", "--detach", "request")
+    for name, content in changes.items():
+        project.write(name, content)
+    project.commit()
+    project.git("remote", "add", "origin", ".")
+    (project.home / ".gitconfig").write_text("[user]\nuseConfigOnly = true\n")  # a runner's git knows no author
+    fetch = [line for line in workflow[".untilgreen"]["before_script"] if "git " in line]
+    script = "\n".join(fetch + workflow["verify"]["script"])
+    ran = finish(runner.start(script, {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main"}))
+    assert ran.code == code and expected in ran.text, ran
+
+
 def test_the_comparison_workflow_merges_its_shards(project, runner):
     jobs = WORKFLOWS["examples/ci/compare.yml"]["jobs"]
     project.write("compare.toml", 'trials = 2\nagent = "pi"\n[arm.a]\nprompt = "A"\n[arm.b]\nprompt = "B"\n')

@@ -14,13 +14,19 @@ variables:
     - ln -s /opt/untilgreen/bin/loop /usr/local/bin/loop
     - git fetch -q origin "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
     - BASE=$(git rev-parse FETCH_HEAD)
-    # Install your project's dependencies here.
 
 verify:
   extends: .untilgreen
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
+    - |
+      # This pipeline has the source branch alone, which lacks any ticket that the target has gained since.
+      git -c user.name=untilgreen -c user.email=untilgreen@example.invalid merge --quiet --no-edit "$BASE" || {
+        echo "This merge request does not merge with its target. Merge the target into it, resolve the conflicts and push."
+        exit 1
+      }
+    # Install your project's dependencies here.
     - loop verify --base "$BASE"
 
 repair:
@@ -44,6 +50,7 @@ repair:
       git config user.email untilgreen@example.invalid
       git commit --quiet --allow-empty --message "The target branch's check (never pushed)"
       START=$(git rev-parse HEAD)
+    # Install your project's dependencies here.
     - loop --agent pi --until ./verificar.sh --check before --max 3 --max-cost 2.00 --for 30m --hide-keys --commit
     - git diff --binary "$START" HEAD >fix.patch # reached only after exit 0
   after_script:
