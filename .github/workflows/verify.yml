@@ -8,12 +8,15 @@ permissions:
 
 jobs:
   verify:
-    runs-on: ubuntu-latest
+    runs-on: ${{ matrix.system }}
     timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.10", "3.15"]
+        include:
+          - { system: ubuntu-latest, python: "3.10" }
+          - { system: ubuntu-latest, python: "3.15" }
+          - { system: macos-latest, python: "3.13" }
     steps:
       - uses: actions/checkout@v6
         with:
