@@ -49,11 +49,11 @@ def launch(tmp_path):
         return jobs[-1].pid
 
     yield SimpleNamespace(start=start, job=job)
-    for agent in agents:
-        agent.communicate()
     for process in jobs:
         with suppress(psutil.NoSuchProcess):
             process.kill()
+    for agent in agents:
+        agent.communicate()
 
 
 def leave_a_job(launch, family=None):
