@@ -22,8 +22,13 @@ export interface Answer {
   seconds?: number;
 }
 
-export function checkoutLauncher(): string {
+function checkoutLauncher(): string {
   return join(dirname(realpathSync(fileURLToPath(import.meta.url))), "..", "bin", "loop");
+}
+
+/** A checkout's launcher is given to the shell, because a sync or an archive may drop its run bit. */
+export function launching(launcher = checkoutLauncher()): string[] {
+  return launcher === checkoutLauncher() ? ["/bin/sh", launcher] : [launcher];
 }
 
 export class Engine {
@@ -32,7 +37,7 @@ export class Engine {
   private lastId = 0;
 
   constructor(
-    private readonly argv: string[],
+    private readonly argv: () => string[],
     private readonly onAnswer: (answer: Answer) => void,
   ) {}
 
@@ -61,8 +66,9 @@ export class Engine {
   }
 
   private start(): ChildProcessWithoutNullStreams {
+    const [program, ...args] = this.argv();
     // Detached, so that it outlives a Ctrl-C just long enough to clear up.
-    const child = spawn(this.argv[0], this.argv.slice(1), { detached: true });
+    const child = spawn(program, args, { detached: true });
     let unread = "";
     let errors = "";
     child.stdout.setEncoding("utf8").on("data", (data: string) => {

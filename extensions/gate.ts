@@ -1,13 +1,14 @@
 // What the pi and omp extensions share: relay the host's events to the engine, and apply its answers.
-import { type Answer, Engine } from "./engine.ts";
+import { type Answer, Engine, launching } from "./engine.ts";
+import { asksForGate, exit } from "./exit.ts";
 
-export const FLAGS = {
+const FLAGS = {
   until: "Keep working until this command exits 0",
   "loop-max": "At most this many rounds",
   "loop-mode": "What a round remembers: keep, compact or reset",
 };
-export const COMMANDS = { loop: "loop", until: "loop", goal: "goal", objective: "goal" } as const;
-export const HELP = {
+const COMMANDS = { loop: "loop", until: "loop", goal: "goal", objective: "goal" } as const;
+const HELP = {
   loop: "[COUNT|TIME] --until CMD TASK, or status, pause, resume, stop",
   goal: "OBJECTIVE, decided by the project's check; or status, pause, resume, clear",
 };
@@ -32,9 +33,18 @@ export interface Context {
 }
 
 export interface Api {
+  registerFlag(name: string, options: { type: "string"; description: string }): void;
+  registerCommand(name: string, options: { description: string; handler(line: string, ctx: Context): Promise<void> }): void;
   getFlag(name: string): boolean | string | undefined;
   sendUserMessage(text: string, options?: { deliverAs?: "followUp" }): unknown;
   appendEntry(type: string): void;
+}
+
+interface Host {
+  name: string;
+  version?: string;
+  launcher?: string;
+  prepare?(ctx: Context): Promise<void>; // makes a headless host wait for a loop that a command starts
 }
 
 interface Message {
@@ -50,12 +60,13 @@ export class Gate {
   private task = "";
   private readonly engine: Engine;
   private ctx!: Context;
-  private exit?: number;
+  private loadFault?: unknown;
   private freshMessage?: string;
   private deciding = 0;
   private waitingPrompts = 0;
   private handedOver?: Answer;
   private turnIsOpen = false;
+  private turnWasJudged = false; // another extension may still send the agent back to work
   private marked = false;
   private startTimer?: ReturnType<typeof setTimeout>;
   private stopListening = () => {};
@@ -63,9 +74,71 @@ export class Gate {
 
   constructor(
     private readonly api: Api,
-    private readonly host: { name: string; version: string; launcher: string; unfinished?: string },
+    private readonly host: Host,
   ) {
-    this.engine = new Engine([host.launcher, "hook", host.name], (answer) => this.apply(answer));
+    const argv = () => [...launching(host.launcher), "hook", host.name];
+    this.engine = new Engine(argv, (answer) => this.inBackground(async () => this.apply(answer)));
+  }
+
+  // A host only logs what an extension throws, and goes on. So all that it calls goes through here.
+
+  /** Register the flags, the commands and the handlers. It never throws, or the host would drop all of them. */
+  load(subscribe: () => void): void {
+    const hearsCommands = this.registers(() => {
+      for (const [name, kind] of Object.entries(COMMANDS)) {
+        const handler = this.guarded((line: string, ctx: Context) => this.command(kind, line, ctx));
+        this.api.registerCommand(name, { description: HELP[kind], handler });
+      }
+    });
+    this.registers(() => {
+      for (const [name, description] of Object.entries(FLAGS)) this.api.registerFlag(name, { type: "string", description });
+    });
+    const hearsPrompts = this.registers(subscribe);
+    if (!hearsCommands && !hearsPrompts && !process.stdin.isTTY) exit.asked = true; // for all that we can tell
+    if (this.loadFault) this.fail(this.loadFault);
+  }
+
+  private registers(register: () => void): boolean {
+    try {
+      register();
+      return true;
+    } catch (error) {
+      this.loadFault ??= error;
+      return false;
+    }
+  }
+
+  /** The host's `on`, with every handler guarded. */
+  subscriber<A extends { on(event: never, handler: never): unknown }>(api: A): A["on"] {
+    return (event, handler) => api.on(event, this.guarded(handler) as never);
+  }
+
+  private guarded<E, R>(handler: (event: E, ctx: Context) => Promise<R>): typeof handler {
+    return async (event, ctx) => {
+      try {
+        if (ctx?.hasUI) exit.interactive = true;
+        return await handler(event, ctx);
+      } catch (error) {
+        this.fail(error);
+        throw error; // so that a tool call stays blocked
+      }
+    };
+  }
+
+  private inBackground(work: () => Promise<unknown>): void {
+    work().catch((error) => this.fail(error));
+  }
+
+  /** Say why the gate cannot work, and end its run. A headless host with no run to wind up exits at once. */
+  private fail(error: unknown): void {
+    const { name, version } = this.host;
+    const cause = `The extension failed in ${name} ${version ?? "of unknown version"} (${error})`;
+    const reason = `${cause}. Upgrade untilgreen, or drive the agent from outside: loop --agent ${name}`;
+    exit.asked ||= this.marked;
+    exit.failed ||= exit.asked;
+    this.show({ notice: `loop: this work is NOT checked. ${reason}`, level: "error" });
+    if (this.task) this.engine.tell({ type: "fault", reason });
+    else if (exit.isOurs && this.ctx) process.exit(70);
   }
 
   private get flags(): Record<string, unknown> {
@@ -84,10 +157,11 @@ export class Gate {
 
   private async ask(ctx: Context, message: object): Promise<Answer> {
     this.ctx = ctx;
+    if (this.loadFault) throw this.loadFault;
     if (!this.engine.running) process.on("SIGTERM", this.onTerminate); // or the host waits for the check to end
     const { model, sessionManager } = ctx;
     const host = {
-      version: this.host.version,
+      version: this.host.version ?? "",
       conversation: sessionManager.getSessionId(),
       file: sessionManager.getSessionFile(),
       cwd: ctx.cwd,
@@ -97,9 +171,7 @@ export class Gate {
       priced: Boolean(model?.cost?.input || model?.cost?.output),
       flags: this.flags,
     };
-    this.deciding++;
-    const answer = await this.engine.request({ ...message, host });
-    this.deciding--;
+    const answer = await this.decision({ ...message, host });
     if (answer.fresh) this.freshMessage = answer.message;
     if (answer.message || answer.context) this.turnIsOpen = true;
     if (!answer.message || !this.waitingPrompts) return answer;
@@ -107,9 +179,21 @@ export class Gate {
     return {};
   }
 
+  private async decision(message: object): Promise<Answer> {
+    const answered = this.engine.request(message);
+    this.deciding++;
+    const answer = await answered;
+    this.deciding--;
+    return answer;
+  }
+
   private apply(answer: Answer): void {
-    if (answer.exit !== undefined) this.exit = answer.exit;
+    if (answer.exit !== undefined) exit.verdict = answer.exit;
+    this.show(answer);
     if (answer.task !== undefined) this.setTask(answer.task);
+  }
+
+  private show(answer: Answer): void {
     try {
       const { ui, hasUI } = this.ctx;
       if (answer.notice) hasUI ? ui.notify(answer.notice, answer.level) : console.error(answer.notice);
@@ -120,7 +204,7 @@ export class Gate {
         void chosen.catch(() => undefined).then((choice) => this.engine.tell({ type: "answer", choice }));
       }
     } catch {
-      if (answer.notice) console.error(answer.notice); // the conversation has been replaced
+      if (answer.notice) console.error(answer.notice); // there is no conversation yet, or it has been replaced
     }
   }
 
@@ -128,29 +212,19 @@ export class Gate {
     const began = task && !this.task;
     this.task = task;
     if (!began) return;
-    this.exit = undefined;
+    exit.asked = true;
+    exit.verdict = undefined;
     process.env.LOOP_GATE = "1"; // for subagents in processes of their own
     if (!this.marked) this.api.appendEntry(NAME); // so that a resumed conversation asks the engine for its goal
     this.marked = true;
   }
 
-  /** A headless host exits 0 whatever became of the loop, unless it is told otherwise. */
-  private ownExitCode(ctx: Context): void {
-    if (ctx.hasUI || process.listeners("exit").includes(this.onExit)) return;
-    process.on("exit", this.onExit);
-  }
-
-  private readonly onExit = (code: number): void => {
-    if (code > 128) return;
-    if (this.exit === undefined) console.error(`loop: no verdict was reached, so this work is NOT checked. ${this.host.unfinished ?? ""}`);
-    process.exitCode = this.exit ?? 70;
-  };
-
   async opened(ctx: Context): Promise<void> {
     this.ctx = ctx;
     this.freshMessage = undefined;
+    this.turnWasJudged = false;
+    exit.asked ||= this.armed;
     this.marked = ctx.sessionManager.getEntries().some((entry) => "customType" in entry && entry.customType === NAME);
-    if (this.armed) this.ownExitCode(ctx);
     this.stopListening();
     if (ctx.hasUI) this.stopListening = ctx.ui.onTerminalInput((data) => void (ESCAPE.test(data) && this.cancel()));
     if (this.marked || this.engine.running) await this.ask(ctx, { type: "open" });
@@ -166,42 +240,47 @@ export class Gate {
     clearTimeout(this.startTimer);
     const wasRunning = Boolean(this.task);
     await this.engine.close();
-    if (wasRunning) this.exit = undefined;
+    if (wasRunning) exit.verdict = undefined;
     process.off("SIGTERM", this.onTerminate);
   }
 
-  async command(name: string, line: string, ctx: Context): Promise<void> {
-    this.ownExitCode(ctx);
-    const started = this.ask(ctx, { type: "command", name, line }).then((answer) => this.send(answer));
-    if (ctx.hasUI) return;
-    await started;
+  private async command(name: string, line: string, ctx: Context): Promise<void> {
+    exit.asked = true;
+    this.ctx = ctx;
+    this.turnWasJudged = false;
+    const start = async () => this.send(await this.ask(ctx, { type: "command", name, line }));
+    if (ctx.hasUI) return this.inBackground(start);
+    await this.host.prepare?.(ctx);
+    await start();
     await this.finished();
   }
 
   /** For a headless host, which would otherwise exit at the first moment of rest. */
   async finished(): Promise<void> {
-    while (this.task || !this.ctx.isIdle()) await new Promise((resolve) => setTimeout(resolve, 10));
+    while (this.task || this.deciding || !this.ctx.isIdle()) await new Promise((resolve) => setTimeout(resolve, 10));
   }
 
   /** Start a round from rest. Neither host says so when it will not start one, for want of a key or a model. */
   send({ message }: Answer): void {
     if (!message) return;
     const error = `No API key or model: ${this.host.name} did not start the turn`;
-    const giveUp = () => (this.ctx.isIdle() && !this.deciding ? this.settled(this.ctx, { error }) : wait());
-    const wait = () => void (this.startTimer = setTimeout(giveUp, START_SECONDS * 1000));
+    const giveUp = async () => (this.ctx.isIdle() && !this.deciding ? this.settled(this.ctx, { error }) : wait());
+    const wait = () => void (this.startTimer = setTimeout(() => this.inBackground(giveUp), START_SECONDS * 1000));
     wait();
     this.api.sendUserMessage(message, this.ctx.isIdle() ? undefined : { deliverAs: "followUp" });
   }
 
   async prompt(text: string, ctx: Context): Promise<{ customType: string; content: string; display: boolean } | undefined> {
-    if (!this.mayGate) return;
+    this.turnWasJudged = false;
+    if (this.loadFault && asksForGate(text)) exit.asked = true; // a command that could not be registered
+    if (!this.mayGate && !(this.loadFault && exit.asked)) return;
     this.waitingPrompts++;
     const answer = await this.ask(ctx, { type: "prompt", text });
     this.waitingPrompts--;
     if (this.handedOver?.fresh) this.freshMessage = text;
     answer.context ||= this.handedOver?.message;
     this.handedOver = undefined;
-    if (answer.context || answer.exit !== undefined) this.ownExitCode(ctx);
+    if (answer.exit !== undefined) exit.asked = true;
     // No model call is made in place of a gate that was asked for.
     if (!ctx.hasUI && answer.exit !== undefined && this.armed) process.exit(answer.exit);
     if (answer.exit === 130) ctx.abort();
@@ -211,29 +290,31 @@ export class Gate {
   /** Waited for, so that a spent budget stops the agent before its next request. */
   async event(event: { type: string }): Promise<void> {
     if (event.type === "agent_start") clearTimeout(this.startTimer);
+    if (event.type === "tool_execution_start" && this.turnWasJudged) this.turnIsOpen = true;
     if (this.task) await this.engine.request({ type: "event", raw: JSON.stringify(event) });
     else if (event.type === "agent_start" && this.marked) await this.ask(this.ctx, { type: "chat", goes_on: true });
   }
 
   async tool(name: string, input: unknown, ctx: Context): Promise<{ block: true; reason: string } | undefined> {
     if (!this.task && (this.marked || !process.env.LOOP_GATE)) return;
-    this.deciding++;
-    const { refusal } = await this.engine.request({ type: "tool", name, input, cwd: ctx.cwd });
-    this.deciding--;
+    const { refusal } = await this.decision({ type: "tool", name, input, cwd: ctx.cwd });
     return refusal ? { block: true, reason: refusal } : undefined;
   }
 
   /** The agent wants to stop. */
   async stop(ctx: Context, how: object = {}): Promise<Answer> {
-    if (!this.task || !this.turnIsOpen) return {};
+    if (!this.turnIsOpen || !(this.task || this.turnWasJudged)) return {};
     this.turnIsOpen = false;
+    this.turnWasJudged = true;
     return this.ask(ctx, { type: "stop", ...how });
   }
 
   /** The agent has stopped. If that was without asking, as after an abort, the engine hears of it now. */
   async settled(ctx: Context, how: { aborted?: boolean; error?: string }): Promise<void> {
     if (!this.task) this.engine.tell({ type: "chat", goes_on: false });
-    this.send(await this.stop(ctx, how));
+    const answer = await this.stop(ctx, how);
+    this.turnWasJudged = false;
+    this.send(answer);
   }
 
   /** What the model sees: nothing from before a reset, and the task even after the host has compacted. */

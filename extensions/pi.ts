@@ -1,30 +1,27 @@
 // untilgreen inside pi: /loop, /goal and --until. Every decision is the Python engine's.
 import { type ExtensionAPI, type SessionBoundaryDraft, VERSION } from "@earendil-works/pi-coding-agent";
-import { checkoutLauncher } from "./engine.ts";
-import { COMMANDS, FLAGS, Gate, HELP, NAME } from "./gate.ts";
+import { Gate, NAME } from "./gate.ts";
 
-export default function (pi: ExtensionAPI, launcher = checkoutLauncher()): void {
+export default function (pi: ExtensionAPI, launcher?: string): void {
   const gate = new Gate(pi, { name: "pi", version: VERSION, launcher });
+  gate.load(() => subscribe(gate.subscriber(pi), gate));
+}
 
-  for (const [name, description] of Object.entries(FLAGS)) pi.registerFlag(name, { type: "string", description });
-  for (const [name, kind] of Object.entries(COMMANDS)) {
-    pi.registerCommand(name, { description: HELP[kind], handler: (line, ctx) => gate.command(kind, line, ctx) });
-  }
-
-  pi.on("session_start", (_, ctx) => gate.opened(ctx));
-  pi.on("session_shutdown", () => gate.closed());
-  pi.on("before_agent_start", async (event, ctx) =>
+function subscribe(on: ExtensionAPI["on"], gate: Gate): void {
+  on("session_start", (_, ctx) => gate.opened(ctx));
+  on("session_shutdown", () => gate.closed());
+  on("before_agent_start", async (event, ctx) =>
     "prompt" in event ? { message: await gate.prompt(event.prompt, ctx) } : undefined,
   );
-  pi.on("context", (event) => gate.visible(event.messages, (content) => ({ role: "user" as const, content, timestamp: 0 })));
-  pi.on("tool_call", (event, ctx) => gate.tool(event.toolName, event.input, ctx));
-  pi.on("agent_start", (event) => gate.event(event));
-  pi.on("message_end", (event) => gate.event(event));
-  pi.on("tool_execution_start", (event) => gate.event(event));
-  pi.on("tool_execution_end", (event) => gate.event(event));
-  pi.on("session_compact", ({ compactionEntry: result }) => gate.event({ type: "compaction_end", ...{ result } }));
+  on("context", (event) => gate.visible(event.messages, (content) => ({ role: "user" as const, content, timestamp: 0 })));
+  on("tool_call", (event, ctx) => gate.tool(event.toolName, event.input, ctx));
+  on("agent_start", (event) => gate.event(event));
+  on("message_end", (event) => gate.event(event));
+  on("tool_execution_start", (event) => gate.event(event));
+  on("tool_execution_end", (event) => gate.event(event));
+  on("session_compact", ({ compactionEntry: result }) => gate.event({ type: "compaction_end", ...{ result } }));
 
-  pi.on("agent_before_settle", async (event, ctx) => {
+  on("agent_before_settle", async (event, ctx) => {
     const { message, fresh } = await gate.stop(ctx);
     if (!message) return;
     // As entries, a reset is part of the session: it survives a resume, and pi's own compaction counts with it.
@@ -35,5 +32,5 @@ export default function (pi: ExtensionAPI, launcher = checkoutLauncher()): void 
     const feedback: SessionBoundaryDraft = { type: "custom_message", customType: NAME, content: message, display: true };
     return { entries: [...event.entries, ...forgotten, feedback], continue: true };
   });
-  pi.on("agent_settled", (event, ctx) => gate.settled(ctx, { aborted: event.aborted }));
+  on("agent_settled", (event, ctx) => gate.settled(ctx, { aborted: event.aborted }));
 }

@@ -115,8 +115,8 @@ def _set_extension(host: str, path: Path, wanted: bool) -> None:
         path.unlink(missing_ok=True)
         return
     source, launcher = json.dumps(str(places.PACKAGE / "extensions" / f"{host}.ts")), json.dumps(places.launcher())
-    # With PI_CODING_AGENT_DIR the two hosts share a folder, and each loads the other's file. Only omp has `api.pi`.
-    is_host = "api.pi" if host == "omp" else "!api.pi"
+    # With PI_CODING_AGENT_DIR the two hosts share a folder, and each loads the other's file. Only omp has these.
+    is_host = f"{'' if host == 'omp' else '!'}(api.pi || api.zod)"
     loader = f"import gate from {source};\n\nexport default (api: any) => void ({is_host} && gate(api, {launcher}));\n"
     _replace(path, f"// {_MARK} for untilgreen. `loop install {host} --remove` takes it out.\n{loader}")
 

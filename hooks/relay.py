@@ -14,7 +14,7 @@ from typing import Any
 from untilgreen.agents import omp, pi
 from untilgreen.agents.call import Call
 from untilgreen.agents.prices import require_price
-from untilgreen.core import Interrupted, Reply, State, Stop, UsageError, messages, options, text
+from untilgreen.core import Interrupted, LoopError, Reply, State, Stop, UsageError, messages, options, text
 from untilgreen.core.events import Author, Event, Guarded, RoundStarted, Undone, Worked
 from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop
 from untilgreen.engine.gate import governing, refusal
@@ -351,6 +351,9 @@ class Relay:
 
     def _on_cancel(self, message: Message) -> Message:
         return self._interrupt(self._interruption(message)) if message.get("signal") or self._turn else {}
+
+    def _on_fault(self, message: Message) -> None:
+        raise LoopError(message["reason"])
 
     def _on_answer(self, message: Message) -> None:
         """Drop an answer that came too late."""
