@@ -23,7 +23,7 @@ _USER_FOLDERS = {
     "codex": ("CODEX_HOME", "~/.codex"),
 }
 _MARK = "Written by `loop install`"
-_PLUGIN_COMMAND = '"${CLAUDE_PLUGIN_ROOT}/bin/loop" hook claude'
+_PLUGIN_COMMAND = '/bin/sh "${CLAUDE_PLUGIN_ROOT}/bin/loop" hook claude'
 Settings = dict[str, Any]
 
 
@@ -63,7 +63,7 @@ def project_entry(host: str, cwd: Path) -> tuple[Path, list[str]]:
     with suppress(ValueError, LookupError, TypeError):
         for group in json.loads(_content(target(host, folder)))["hooks"]["Stop"]:
             for words in (shlex.split(hook["command"]) for hook in group["hooks"] if _is_ours(hook)):
-                return folder, words[3 : words.index("||")]
+                return folder, words[words.index("hook") + 2 : words.index("||")]
     return folder, []
 
 
@@ -156,7 +156,9 @@ def _entries(host: str, arguments: Sequence[str]) -> Settings:
     entries: Settings = json.loads((places.PACKAGE / "hooks" / "hooks.json").read_bytes())["hooks"]
     if host == "codex":
         del entries["SessionEnd"]
-    command = shlex.join([places.launcher(), "hook", host, *arguments])
+    # A checkout's launcher is given to the shell, because a sync or an archive may drop its run bit.
+    shell = ["/bin/sh"] if Path(places.launcher()) == places.PACKAGE.parent.parent / "bin" / "loop" else []
+    command = shlex.join([*shell, places.launcher(), "hook", host, *arguments])
     for groups in entries.values():
         for hook in groups[0]["hooks"]:
             hook["command"] = hook["command"].replace(_PLUGIN_COMMAND, command)

@@ -9,6 +9,7 @@ import pytest
 
 import untilgreen
 from tests.support import ROOT
+from untilgreen.hooks import install
 from untilgreen.system import Journal
 from untilgreen.system.workspace import key_for
 
@@ -116,6 +117,15 @@ def test_stored_hook_entries_still_gate_and_can_be_removed(project):
     assert "done is missing" in ran.json["reason"]
     project.loop("install", "claude", "--remove")
     assert json.loads(project.read(".claude/settings.local.json")) == {}
+
+
+def test_stored_hook_entries_are_read_and_replaced(inside):
+    inside.write(".claude/settings.local.json", (SAMPLES / "claude-settings.json").read_text())
+    flags = ["--until=./verificar.sh", "--max=3", "--project", "--deadline", "3540"]
+    assert install.project_entry("claude", inside.root) == (inside.root, flags)
+    install.set_gate("claude", install.target("claude", inside.root), flags[:3])
+    assert install.project_entry("claude", inside.root) == (inside.root, flags)
+    assert " /untilgreen/bin/loop" not in inside.read(".claude/settings.local.json").replace('"', " ")
 
 
 def test_the_public_names_stay():

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -67,3 +68,29 @@ def test_pi_is_found_to_have_the_gate_twice(project):
     for program in ("pi", "node"):
         (alone / program).symlink_to(AGENT_BIN / program)
     assert "pi will not load the gate twice" in project.loop("doctor", env={"PATH": f"{alone}:/usr/bin:/bin"}).text
+
+
+@pytest.fixture
+def synced(project):
+    """A copy of the checkout whose launcher has lost its run bit."""
+    copy = project.base / "synced"
+    for folder in ("bin", "src", "hooks", "extensions"):
+        shutil.copytree(ROOT / folder, copy / folder, symlinks=True)
+    (copy / "bin/loop").chmod(0o644)
+    return copy
+
+
+def test_the_hooks_need_no_run_bit_on_the_launcher(project, synced):
+    assert project.run("sh", synced / "bin/loop", "install", "claude", "--until", "./verificar.sh").code == 0
+    installed, plugin = project.root / ".claude/settings.local.json", synced / "hooks/hooks.json"
+    for entries, kind in ((installed, "UserPromptSubmit"), (plugin, "Stop")):
+        command = json.loads(entries.read_text())["hooks"][kind][0]["hooks"][0]["command"]
+        sent = {"hook_event_name": kind, "session_id": "one", "cwd": str(project.root), "prompt": "Make the file."}
+        ran = project.run("sh", "-c", command, stdin=json.dumps(sent), env={"CLAUDE_PLUGIN_ROOT": str(synced)})
+        assert "done is missing" in ran.out, ran
+
+
+def test_an_extension_needs_no_run_bit_on_the_launcher(project, synced):
+    project.model("pi", rounds("touch done"))
+    assert project.run("sh", synced / "bin/loop", "install", "pi").code == 0
+    assert project.run("pi", "-p", "--until", "./verificar.sh", stdin="make the file").code == 0
