@@ -363,3 +363,8 @@ class Relay:
         why = turn.ends_as if turn else None
         self._gate.pause(why if isinstance(why, Interrupted) else self._interruption({"type": "closed"}))
         self._gate.chat(begins=False)
+
+
+def serve(name: str, argv: list[str]) -> int:
+    """Serve an extension until its host ends. Its options come in its messages, not in `argv`."""
+    return Relay(name).serve()

@@ -1,6 +1,7 @@
 """The Stop hook: in the real Claude Code and Codex, and event by event for what only their interfaces send."""
 
 import json
+import re
 import time
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.entries import hooked, rounds, status
 from tests.hooks.events import INTERACTIVE, UNTIL, event, real_interface
 from tests.support import CHECK, ROOT, wait_for
+from tests.test_architecture import HEAVY
 
 both = pytest.mark.parametrize("name", ["claude", "codex"])
 
@@ -145,3 +147,11 @@ def test_a_turn_of_many_requests_is_not_priced_as_one_long_request(project):
                 print(json.dumps({"type": "assistant", "message": message}), file=transcript)
         event(project, "Stop", *UNTIL)
     assert status(project)["usage"]["cost"] == pytest.approx(0.6 * 3) and status(project)["usage"]["estimated"]
+
+
+def test_it_loads_nothing_of_the_extensions_and_no_heavy_library(project):
+    sent = json.dumps({"hook_event_name": "Stop", "session_id": "one", "cwd": str(project.root)})
+    ran = project.loop("hook", "claude", *UNTIL, stdin=sent, env={"PYTHONVERBOSE": "1"})
+    loaded = set(re.findall(r"^import '(\S+)'", ran.err, re.M))
+    assert "untilgreen.hooks.stop" in loaded and ran.json["decision"] == "block"
+    assert not loaded & {"untilgreen.hooks.relay", "untilgreen.agents.omp", *HEAVY}

@@ -1,9 +1,14 @@
 """The way in for the hosts' hooks."""
 
+import importlib
+
 from untilgreen.cli.common import command
 from untilgreen.core import Arguments, UsageError
-from untilgreen.hooks import arming, relay, stop
+from untilgreen.hooks import arming
 from untilgreen.system import adopt_orphans
+
+# The module that serves each host. Only that one is imported: a Stop hook is a new process at every event.
+_SERVERS = {"pi": "relay", "omp": "relay", "claude": "stop", "codex": "stop"}
 
 
 @command(*arming.OPTIONS, parsed=False)
@@ -15,9 +20,7 @@ def hook_command(arguments: Arguments) -> int:
     """
     argv = arguments.words
     host = argv[0] if argv else ""
-    adopt_orphans()
-    if host in ("claude", "codex"):
-        return stop.serve(host, argv[1:])
-    if host not in ("pi", "omp"):
+    if host not in _SERVERS:
         raise UsageError("Name the host: loop hook pi|omp|claude|codex.")
-    return relay.Relay(host).serve()
+    adopt_orphans()
+    return int(importlib.import_module(f"untilgreen.hooks.{_SERVERS[host]}").serve(host, argv[1:]))
