@@ -3,14 +3,15 @@
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from untilgreen.core import Option, Options, Scope, UsageError, did_you_mean, one_line, options, values
 from untilgreen.engine import Gate, Plan
 from untilgreen.engine.config import require_objective
-from untilgreen.hooks import install
+from untilgreen.hooks import install, unquoted
 
 ROUNDS_IN_A_DURATION = 1000  # `/loop 20m` is capped by its time, but there is always a count too
-VERBS = ("status", "pause", "resume", "stop", "clear")
+VERBS = ("status", "pause", "resume", "stop", "clear", "drop")
 RUN_OPTIONS = options.all_but(Scope.OUTSIDE, "holdout")  # the agent can read these
 OPTIONS = (
     Option("deadline", values.duration, "TIME", "for all of one hook's work; keep it below the hook's timeout"),
@@ -18,24 +19,35 @@ OPTIONS = (
     *RUN_OPTIONS,
 )
 ONLY_KEEP = "A Stop hook cannot compact or reset the conversation. For that, use the driver: loop --agent {} --mode {}"
-_WORD = r"untilgreen(?=\s+(?:--|\d|resume\s+-|(?:status|pause|resume|stop)\s*$))"
 
 
-def read_command(command: str, line: str) -> tuple[str, Options]:
-    """Read what follows the command, which is loop or goal: one of VERBS or `start`, and the options."""
-    verb, _, rest = " ".join(line.split(None, 1)).partition(" ")
-    if verb.lower() == "resume" and (not rest or rest.startswith("-")):
-        return "resume", options.parse_line(rest, options.within(Scope.RESUME)).values
-    if not rest and verb.lower() in ("", *VERBS):
-        return verb.lower() or "status", {}
-    if not rest and (nearest := did_you_mean(verb, VERBS, 0.75)):
-        raise UsageError(f"Unknown command '{one_line(verb, 40)}'.{nearest}")
-    return "start", _start_options(command, line)
+def lone_verb(line: str) -> str:
+    """Name the one of VERBS that is the whole line, if one is. `drop` is omp's word for `clear`."""
+    word = line.strip().lower() or "status"
+    return {"drop": "clear"}.get(word, word) if word in VERBS else ""
 
 
-def _start_options(command: str, line: str) -> Options:
+def _nearest_verb(line: str) -> str:
+    """Suggest the verb that the line's lone word is, or nearly is. Only `resume` takes options."""
+    word, _, rest = " ".join(line.split()).partition(" ")
+    return did_you_mean(word, ["resume"] if rest else VERBS, 0.75) if not rest or rest.startswith("-") else ""
+
+
+def read_command(command: str, line: str, cwd: Path = Path()) -> tuple[str, Options]:
+    """Read what follows the command, which is loop or goal: a verb or `start`, and the options."""
+    if verb := lone_verb(line):
+        return verb, {}
+    if nearest := _nearest_verb(line):
+        word, *rest = line.split(None, 1)
+        if word.lower() != "resume":
+            raise UsageError(f"Unknown command '{one_line(word, 40)}'.{nearest} If it is the task, add a word.")
+        return "resume", options.parse_line(rest[0], options.within(Scope.RESUME)).values
+    return "start", _start_options(command, line, unquoted.Reader(line, cwd))
+
+
+def _start_options(command: str, line: str, reader: unquoted.Reader) -> Options:
     limit, line = _leading_limit(line) if command == "loop" else ({}, line)
-    arguments = options.parse_line(line)
+    arguments = options.parse_line(line, whole_check=reader.whole_check)
     given = dict(arguments.values)
     for option in options.within(Scope.OUTSIDE):
         if option.key in given:
@@ -68,8 +80,11 @@ def _leading_limit(line: str) -> tuple[Options, str]:
 
 def typed(prompt: str) -> str | None:
     """Find what follows our command, if the prompt starts with it."""
-    found = re.match(rf"\s*(?:/untilgreen:until|/until|{_WORD})(?!\S)(.*)", prompt, re.S)
-    return found[1] if found else None
+    found = re.match(r"\s*(/untilgreen:until|/until|untilgreen)(?!\S)(.*)", prompt, re.S)
+    if not found:
+        return None
+    is_prose = found[1] == "untilgreen" and not (re.match(r"\s+(--|\d)", found[2]) or _nearest_verb(found[2]))
+    return None if is_prose else found[2]
 
 
 def for_the_run(given: Options) -> Options:

@@ -19,7 +19,8 @@ from untilgreen.core.events import Author, Event, Guarded, RoundStarted, Undone,
 from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop
 from untilgreen.engine.gate import governing, refusal
 from untilgreen.engine.loop import Opening
-from untilgreen.hooks import arming, install
+from untilgreen.hooks import arming, install, unquoted
+from untilgreen.hooks.notices import describe
 from untilgreen.system import Identity, Supervisor, mask_text, signals, textfiles
 from untilgreen.views import lines
 from untilgreen.views.terminal import ANSWER_SECONDS
@@ -75,7 +76,7 @@ class Channel(Watcher):
     # As a run's watcher
 
     def recorded(self, event: Event, state: State) -> None:
-        self._state, line = state, lines.describe(event, state)
+        self._state, line = state, describe(event, state)
         is_on_the_status_line = self.interactive and isinstance(event, RoundStarted | Worked)
         if line and not is_on_the_status_line:
             warns = isinstance(event, Undone) or (isinstance(event, Guarded) and event.adopted) or "warning:" in line
@@ -196,12 +197,12 @@ class Relay:
         channel.receive(0)
         channel.show_status()
         for message in list(channel.inbox):
-            verb = message["line"].strip().lower() if message["type"] == "command" else ""
+            verb = arming.lone_verb(message["line"]) if message["type"] == "command" else ""
             if message["type"] in ("cancel", "closed") or verb in ("pause", "stop", "clear"):
                 raise self._interruption(message)
             if message["type"] == "command":
                 channel.inbox.remove(message)
-                if verb in ("", "status"):
+                if verb == "status":
                     channel.tell(self._status())
                 else:
                     channel.tell("loop: This conversation already has a loop. Stop it first.", "error")
@@ -223,6 +224,7 @@ class Relay:
         given = {_FLAGS[name]: value for name, value in self._about.get("flags", {}).items()}
         if given and "until" not in given and not self._about.get("commanded"):
             raise UsageError("--loop-max and --loop-mode go with --until CMD. Add it.")
+        unquoted.require_more_than_a_launcher(given.get("until", ""))
         return options.parse([f"--{name}={value}" for name, value in given.items()]).values
 
     def _plan(self, given: Message) -> Plan:
@@ -266,7 +268,7 @@ class Relay:
 
     def _on_command(self, message: Message) -> Message:
         self._about["commanded"] = True
-        verb, given = arming.read_command(message["name"], message["line"])
+        verb, given = arming.read_command(message["name"], message["line"], self._gate.host.cwd)
         if verb == "status":
             self._channel.tell(self._status())
             return {"exit": self._exit} if not self._gate.run else {}

@@ -21,6 +21,7 @@ from untilgreen.core.events import Event, Idled, RoundStarted, TranscriptRead, W
 from untilgreen.engine import Context, Gate, Host, Run, Watcher, as_stop
 from untilgreen.engine.gate import governing, refusal
 from untilgreen.hooks import arming
+from untilgreen.hooks.notices import describe
 from untilgreen.system import Identity, Supervisor, Workspace, mask_text, places, signals, textfiles
 from untilgreen.views import lines
 
@@ -34,7 +35,7 @@ class _Notices(Watcher):
 
     def recorded(self, event: Event, state: State) -> None:
         if not isinstance(event, RoundStarted | Worked):
-            self.lines.append(lines.describe(event, state))
+            self.lines.append(describe(event, state))
 
     def show(self, kind: str, text: str) -> None:
         if kind == "private":
@@ -143,7 +144,9 @@ class Hook:
         gate = self.gate
         if gate.run and gate.in_round:
             self._interrupt_round(gate.run)
-        if self.typed is not None and (answer := self._command(*arming.read_command("loop", self.typed))):
+        if self.typed is not None and (
+            answer := self._command(*arming.read_command("loop", self.typed, gate.host.cwd))
+        ):
             return _blocked(answer)
         briefing = self._users_turn() if self.typed is None else gate.open_turn(self._prompt, by_user=False)
         state = gate.state()

@@ -204,3 +204,9 @@ def test_the_driver_and_an_installed_gate_make_one_loop(project, name):
 def test_a_later_command_does_not_hide_the_loops_exit_code(project):
     project.model("pi", [DONE])
     assert project.run(*host("pi"), "-p", "/loop 1 make the file", "/loop status", "/loop stop").code == 1
+
+
+def test_a_flag_that_got_only_the_first_word_of_its_check_is_refused(project):
+    server = project.model("pi", [DONE])
+    ran = flagged(project, "pi", "--until", "bash", "verificar.sh")
+    assert (ran.code, server.requests) == (2, []) and "in quotes" in ran.err, ran

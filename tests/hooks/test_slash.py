@@ -1,7 +1,9 @@
 import pytest
 
+from tests.hooks.events import event
 from untilgreen.core.errors import UsageError
 from untilgreen.hooks.arming import read_command as read
+from untilgreen.hooks.arming import typed
 
 
 @pytest.mark.parametrize(
@@ -59,3 +61,82 @@ def test_verbs():
     ]
     assert read("loop", "resume --max 6") == ("resume", {"max": 6})
     assert read("goal", "3 tests pass") == ("start", {"goal": True, "prompt": "3 tests pass"})
+
+
+TICKETS = "".join(f'[ticket.ticket-00{number}]\ncriteria.A = "true"\n' for number in (4, 5))
+
+
+@pytest.fixture
+def shop(tmp_path):
+    (tmp_path / "loop.toml").write_text(TICKETS)
+    (tmp_path / "Makefile").write_text("pruebas: all\n")
+    (tmp_path / "tests").mkdir()
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("line", "check", "task"),
+    [
+        ("3 --until ./v.sh ticket-005 haz el recibo", "./v.sh ticket-005", "haz el recibo"),
+        ("--until=./v.sh ticket-005: haz el recibo --max 2", "./v.sh ticket-005", "haz el recibo"),
+        ("do both --until ./v.sh ticket-004 ticket-005", "./v.sh ticket-004 ticket-005", "do both"),
+        ('--until "./v.sh" ticket-005 is next', "./v.sh", "ticket-005 is next"),
+        ("--until ./v.sh add CSV export", "./v.sh", "add CSV export"),
+        ("--until ./v.sh tests are red", "./v.sh", "tests are red"),
+        ("--until ./go test the parser", "./go", "test the parser"),
+        ("--until pytest fix the bug", "pytest", "fix the bug"),
+        ("--until pytest build the parser", "pytest", "build the parser"),
+        ("--until make --no-commit fix it", "make", "fix it"),
+        ("--until 'make' test the parser", "make", "test the parser"),
+    ],
+)
+def test_an_unquoted_check_is_one_word_and_its_tickets(shop, line, check, task):
+    _, given = read("loop", line, shop)
+    assert (given["until"], given["prompt"]) == ((check,), task)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        *("bash verificar.sh", "sh ./v.sh ticket-005", "python3 -m unittest", ".venv/bin/python3.12 check.py"),
+        *("npm test", "npm run unit", "npx vitest", "uv run pytest -q", "cargo test", "go test ./...", "CI=1 pytest"),
+        *("make test", "make pruebas", "mix test", "./gradlew check", "ruff check .", "timeout 60 ./v.sh"),
+        *("pytest -q", "pytest --lf", "pytest tests/", "./v.sh --fast", "./v.sh && make", "./v.sh ticket-005 -v"),
+    ],
+)
+def test_half_a_command_is_refused_with_the_line_to_type(shop, check):
+    meant = f'3 --until "{check}" fix the bug'
+    with pytest.raises(UsageError) as refused:
+        read("loop", f"3 --until {check} fix the bug", shop)
+    assert meant in str(refused.value)
+    assert read("loop", meant, shop)[1]["until"] == (check,)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("--until ./v.sh ticket-05 do it", "Did you mean ticket-005?"),
+        ("--until ./v.sh --maxx 3 do it", "Did you mean --max?"),
+        ("do it --until bash", "alone checks nothing"),
+        ("--while grep TODO a.py", '--while "grep TODO"'),
+        ("resmue --max 6", "Did you mean resume?"),
+        ("dorp", "Did you mean drop?"),
+    ],
+)
+def test_a_refusal_names_what_was_meant(shop, line, said):
+    with pytest.raises(UsageError) as refused:
+        read("loop", line, shop)
+    assert said in str(refused.value)
+
+
+def test_drop_clears_and_other_lone_words_are_tasks():
+    assert read("goal", "drop") == ("clear", {})
+    assert read("goal", "refactor") == ("start", {"goal": True, "prompt": "refactor"})
+    prompts = ("stauts", "drop", "Status", "refactor", "stop the leak", "")
+    assert [word for word in prompts if typed(f"untilgreen {word}") is not None] == ["stauts", "drop", "Status"]
+
+
+def test_the_first_notice_shows_check_and_task_apart(project):
+    project.write("loop.toml", TICKETS)
+    started = event(project, "UserPromptSubmit", prompt="untilgreen 3 --until ./verificar.sh ticket-005 haz el recibo")
+    assert started["systemMessage"].splitlines()[1:3] == ["Check: ./verificar.sh ticket-005", "Task: haz el recibo"]

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from untilgreen.core import values
@@ -40,6 +40,7 @@ def all_but(scope: Scope, *names: str) -> tuple[Option, ...]:
 
 
 FILE_OPTIONS = all_but(Scope.NO_FILE)
+_UNQUOTED_CHECK = r"""--(?:until|while|holdout)=([^"'\\]+)"""
 
 
 class Arguments(NamedTuple):
@@ -103,10 +104,15 @@ def _looks_like_option(word: str) -> bool:
     return bool(re.match(r"(--?|[\u2013\u2014]-?)[A-Za-z][\w-]*(=|\Z)", word))
 
 
-def parse_line(line: str, options: Sequence[Option] = RUN_OPTIONS) -> Arguments:
+def parse_line(
+    line: str,
+    options: Sequence[Option] = RUN_OPTIONS,
+    whole_check: Callable[[str, str], tuple[str, str]] = lambda word, rest: (word, rest),
+) -> Arguments:
     """Read a slash command: options are cut out of the line, and the rest is the one word, exactly as typed.
 
     Prose may hold a lone apostrophe or `-x`; to mention a long option, put it in quotes or backticks.
+    `whole_check` gets an unquoted check and the rest of the line, and may move words from the one to the other.
     """
     takes_value = {f"--{option.name}" for option in options if option.value_name}
     shell_word = re.compile(r"""\s*((?:"(?:\\.|[^"\\])*"|'[^']*'|[^\s"'])+)(?=\s|\Z)""", re.S)
@@ -119,10 +125,13 @@ def parse_line(line: str, options: Sequence[Option] = RUN_OPTIONS) -> Arguments:
             if piece is None or piece[1][0] in "\u201c\u2018":
                 raise UsageError(f"Unmatched or curly quotes in: {one_line(line[at:], 60)}. Use straight ones.")
             argv += shlex.split(f"{piece[1]} " if piece[1].endswith("\\") else piece[1])
+            at = piece.end()
+            if bare := re.fullmatch(_UNQUOTED_CHECK, f"{argv[-2]}={piece[1]}" if expecting else piece[1]):
+                check, rest = whole_check(bare[1], line[at:])
+                argv[-1], at = argv[-1].removesuffix(bare[1]) + check, len(line) - len(rest)
             expecting = not expecting and piece[1] in takes_value
         else:
-            text += piece[0]
-        at = piece.end()
+            text, at = text + piece[0], piece.end()
     found = parse(argv, options)
     if found.words:
         raise UsageError(f"Unknown option {one_line(found.words[0], 60)}. To mention it in the task, quote it.")
