@@ -18,8 +18,8 @@ import psutil
 from untilgreen.agents import hosts
 from untilgreen.core import Interrupted, Options, Reply, State, Stop, UsageError, messages, options, text
 from untilgreen.core.events import Event, Idled, RoundStarted, TranscriptRead, Worked
-from untilgreen.engine import Context, Gate, Host, Run, Watcher, as_stop
-from untilgreen.engine.gate import governing, refusal
+from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop
+from untilgreen.engine.gate import governing, other_worktree, refusal
 from untilgreen.hooks import arming
 from untilgreen.hooks.notices import describe
 from untilgreen.system import Identity, Supervisor, Workspace, mask_text, places, signals, textfiles
@@ -94,7 +94,17 @@ class Hook:
         cwd = Path(os.path.realpath((name == "claude" and os.environ.get("CLAUDE_PROJECT_DIR")) or event["cwd"]))
         host = Host(name, event["session_id"], cwd, _is_interactive(name, self._transcript), event.get("model"))
         self.gate = Gate(host, Context(notices, owner=_host_process, deadline=self._deadline))
-        self._plan = partial(arming.plan, self.gate, warn=notices.lines.append)
+
+    @property
+    def _agents_cwd(self) -> Path:
+        return Path(os.path.realpath(self._event["cwd"]))
+
+    def _plan(self, given: Options) -> Plan:
+        """Plan a run, in the worktree that the conversation has moved to if it has."""
+        host, root = self.gate.host, Workspace.around(self.gate.host.cwd).root
+        if worktree := other_worktree(root, self._agents_cwd):
+            self.gate.host = host._replace(cwd=worktree / host.cwd.relative_to(root))
+        return arming.plan(self.gate, given, self._notices.lines.append)
 
     def answer(self, installation: str) -> Output:
         kind, gate = self._event["hook_event_name"], self.gate
@@ -227,6 +237,8 @@ class Hook:
         if gate.run is None:
             self._stop_with_no_run()
         elif gate.in_round:
+            if worktree := other_worktree(gate.run.workspace.root, self._agents_cwd):
+                return self._call_back(gate.run, worktree)
             if not gate.run.state.transcript or gate.run.state.transcript.path != self._transcript:
                 gate.run.record(TranscriptRead(0, gate.host.name, self._transcript))
             gate.run.count_transcript(said)
@@ -234,6 +246,16 @@ class Hook:
             return {}
         gate.run.save(gate.run.folder() / "agent" / "message.md", opening.message)
         return _blocked(opening.message)
+
+    def _call_back(self, run: Run, worktree: Path) -> Output:
+        """Answer a stop in another worktree, without judging the idle checkout. The agent is told once a round."""
+        cause = f"The agent works in {worktree}, but the check judges {run.workspace.root}."
+        told, this_round = self.gate.hooks_file("called-back"), f"{run.state.run} {run.state.round}"
+        if told.exists() and told.read_text() == this_round:
+            run.stop(Stop("blocked", f"{cause} Nothing was checked. Bring the work back, or start a new run there."))
+            return {}
+        told.write_text(this_round)
+        return _blocked(f"{cause} Go back there (with ExitWorktree, if you entered one), and bring all of your work.")
 
     def _stop_with_no_run(self) -> None:
         self.gate.chat(begins=False)
@@ -255,8 +277,8 @@ class Hook:
     def _on_tool(self) -> Output:
         gate, event, own = self.gate, self._event, self.gate.state()
         journal = gate.journal() if own and not own.stop else governing(gate.host.cwd)
-        cwd, supervisor = Path(os.path.realpath(event["cwd"])), Supervisor("commit", deadline=self._deadline)
-        reason = refusal(journal, event["tool_name"], event["tool_input"], cwd, supervisor)
+        supervisor = Supervisor("commit", deadline=self._deadline)
+        reason = refusal(journal, event["tool_name"], event["tool_input"], self._agents_cwd, supervisor)
         decision = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
         return {"hookSpecificOutput": decision} if reason else {}
 

@@ -18,11 +18,13 @@ from untilgreen.engine.config import Plan
 from untilgreen.engine.job import as_stop
 from untilgreen.engine.run import Context, Run, request_stop, start, take_over
 from untilgreen.system import Checkout, Journal, Supervisor, Workspace, key_for, places, simple_commands
+from untilgreen.system.git import git_try
 from untilgreen.verify import Checker, Verifier, frozen
 
 PAUSED = Interrupted(reason="Paused.")
 _WRITERS = ("write", "edit", "multiedit", "notebookedit", "ast_edit", "apply_patch")
 _SHELLS = ("bash", "exec_command", "shell")
+_MOVERS = ("EnterWorktree", "ExitWorktree")  # with these, Claude Code moves the whole conversation
 _COMMIT = r"\bgit(\s+(-[cC]\s+\S+|--(git-dir|work-tree)\s+\S+|-\S+))*\s+commit(\s|$)"
 
 
@@ -75,7 +77,7 @@ class Gate:
     def attach(self) -> None:
         """Take up the conversation's run from a new process, if it is going on."""
         journal = self.journal()
-        if journal and Workspace.around(self.host.cwd).is_held_by(journal.run):
+        if journal and Workspace(Path(journal.started.root)).is_held_by(journal.run):
             self.run = take_over(journal, self._of_the_host(), patience=10)
             self.run.supervisor.end_orphans()  # of a hook that the host killed
 
@@ -232,11 +234,22 @@ def governing(cwd: Path) -> Journal | None:
     return journal if journal.state().entry not in ("driver", "shell") else None
 
 
+def other_worktree(root: Path, cwd: Path) -> Path | None:
+    """Find the checkout that holds `cwd`, if it is another one of the repository at `root`."""
+    found = Workspace.around(cwd).root
+    if found == root or not found.is_dir():
+        return None
+    ours, theirs = (git_try(folder, "rev-parse", "--git-common-dir") for folder in (root, found))
+    return found if ours and theirs and (root / ours).resolve() == (found / theirs).resolve() else None
+
+
 def refusal(journal: Journal | None, tool: str, arguments: Mapping[str, Any], cwd: Path, supervisor: Supervisor) -> str:
     """Say why a tool call may not go ahead, if it may not. A courtesy: a shell can write and commit anyway."""
     run = Run(journal, Context()) if journal else None  # only to read: another process may be the writer
     if run is None or run.state.phase is not Phase.WORKING:
         return ""
+    if tool in _MOVERS and not other_worktree(run.workspace.root, cwd):  # from another one, it may be the way back
+        return f"The check judges {run.workspace.root}, so the work must be done there. Stay in it."
     checker = Checker(Checkout(run.checkout.cwd, run.workspace, supervisor), run.settings, run.variables())
     verifier, state = Verifier(checker, run.journal.logs / "check-before-commit.log"), run.state
     if tool.lower() in _WRITERS:
