@@ -230,6 +230,11 @@ export class Gate {
     if (this.marked || this.engine.running) await this.ask(ctx, { type: "open" });
   }
 
+  /** What the agent does from here on is no longer the work of a turn that was judged. */
+  userWrote(): void {
+    this.turnWasJudged = false;
+  }
+
   /** Esc while the engine is checking; in mid-turn it is the host that aborts. */
   cancel(): void {
     if (this.deciding) this.engine.tell({ type: "cancel" });
@@ -247,7 +252,7 @@ export class Gate {
   private async command(name: string, line: string, ctx: Context): Promise<void> {
     exit.asked = true;
     this.ctx = ctx;
-    this.turnWasJudged = false;
+    this.userWrote();
     const start = async () => this.send(await this.ask(ctx, { type: "command", name, line }));
     if (ctx.hasUI) return this.inBackground(start);
     await this.host.prepare?.(ctx);
@@ -271,7 +276,7 @@ export class Gate {
   }
 
   async prompt(text: string, ctx: Context): Promise<{ customType: string; content: string; display: boolean } | undefined> {
-    this.turnWasJudged = false;
+    if (this.turnWasJudged && !this.task) return; // in omp, another extension's answer to the stop
     if (this.loadFault && asksForGate(text)) exit.asked = true; // a command that could not be registered
     if (!this.mayGate && !(this.loadFault && exit.asked)) return;
     this.waitingPrompts++;

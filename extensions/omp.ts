@@ -70,6 +70,7 @@ function subscribe(on: ExtensionAPI["on"], gate: Gate, omp: ExtensionAPI): void 
     if (ctx.mode === "tui" && (told = isFirstStart())) ctx.ui.notify(NAMES, "warning");
   });
   on("input", ({ text }, ctx) => {
+    gate.userWrote();
     if (told || !/^\/(loop|goal)\b/.test(text)) return;
     told = true;
     ctx.ui.notify(NAMES, "warning");

@@ -17,8 +17,8 @@ from untilgreen.agents.prices import require_price
 from untilgreen.core import Interrupted, LoopError, Reply, State, Stop, UsageError, messages, options, text
 from untilgreen.core.events import Author, Event, Guarded, RoundStarted, Undone, Worked
 from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop
-from untilgreen.engine.gate import governing, refusal
 from untilgreen.engine.loop import Opening
+from untilgreen.engine.refusals import governing, refusal
 from untilgreen.hooks import arming, install, unquoted
 from untilgreen.hooks.notices import describe
 from untilgreen.system import Identity, Supervisor, mask_text, signals, textfiles
@@ -341,7 +341,7 @@ class Relay:
 
     def _on_stop(self, message: Message) -> Message:
         if not self._turn:
-            return {}
+            return self._stopped_again(message)
         if message.get("error"):
             self._turn.call.errors.write(message["error"].encode())
         ending = self._turn.ends_as or (self._interruption(message) if message.get("aborted") else self._turn.reply())
@@ -350,6 +350,16 @@ class Relay:
             self._gate.pause(ending)
             return {}
         return self._opened(self._gate.turn_ended(ending))
+
+    def _stopped_again(self, message: Message) -> Message:
+        """Take a stop in a turn that was judged already, and that another extension made go on."""
+        self._gate.reopen()
+        if not self._gate.in_round:
+            return {}
+        if message.get("aborted"):
+            self._gate.pause(self._interruption(message))
+            return {}
+        return self._opened(self._gate.turn_ended(Reply("ok")))
 
     def _on_cancel(self, message: Message) -> Message:
         return self._interrupt(self._interruption(message)) if message.get("signal") or self._turn else {}

@@ -19,7 +19,7 @@ from untilgreen.agents import hosts
 from untilgreen.core import Interrupted, Options, Reply, State, Stop, UsageError, messages, options, text
 from untilgreen.core.events import Event, Idled, RoundStarted, TranscriptRead, Worked
 from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop
-from untilgreen.engine.gate import governing, other_worktree, refusal
+from untilgreen.engine.refusals import governing, other_worktree, refusal
 from untilgreen.hooks import arming
 from untilgreen.hooks.notices import describe
 from untilgreen.system import Identity, Supervisor, Workspace, mask_text, places, signals, textfiles
@@ -55,10 +55,13 @@ class _Mailbox:
     def user_wrote_after(self, state: State) -> bool:
         return self._answered.exists() and self._answered.read_text() == f"{state.run} {state.stopped_at}"
 
+    def note_prompt(self, state: State | None) -> None:
+        if state and state.stop:
+            self._answered.write_text(f"{state.run} {state.stopped_at}")
+
     def user_writes(self, state: State) -> str:
         """Note the user's prompt, and hand over what was held."""
-        if state.stop:
-            self._answered.write_text(f"{state.run} {state.stopped_at}")
+        self.note_prompt(state)
         held = self._held.read_text(encoding="utf-8") if self._held.exists() else ""
         self._held.unlink(missing_ok=True)
         return held
@@ -165,6 +168,7 @@ class Hook:
         return self._begun(briefing, held=_Mailbox(gate).user_writes(state) if state else "")
 
     def _users_turn(self) -> str:
+        _Mailbox(self.gate).note_prompt(self.gate.state())  # the turn may go ahead even if no run can start
         given = arming.for_every_prompt(self._given)
         if not (given or self.gate.run) and re.match(r"\s*untilgreen\s", self._prompt):
             cure = "To arm it, start with: untilgreen 3 --until CMD"
@@ -231,6 +235,8 @@ class Hook:
 
     def _on_stop(self) -> Output:
         gate, said = self.gate, self._event.get("last_assistant_message") or ""
+        if (state := gate.state()) and not _Mailbox(gate).user_wrote_after(state):
+            gate.reopen(still_working=_has_subagents(self._event))
         if _has_subagents(self._event):
             self._wait_for_subagents()
             return {}  # their end starts a turn, and that ends here again

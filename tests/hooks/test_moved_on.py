@@ -1,9 +1,12 @@
 """The agent goes on where a verdict does not reach: in another worktree, or after the verdict."""
 
+import json
+
 import pytest
 
-from tests.entries import hooked, rounds, status
-from tests.hooks.events import UNTIL, event
+from tests.entries import hooked, host, rounds, status
+from tests.hooks.events import INTERACTIVE, UNTIL, event
+from tests.support import CHECK
 
 
 def test_claude_code_may_not_enter_a_worktree_during_a_run(project):
@@ -42,3 +45,63 @@ def test_a_run_that_begins_in_a_worktree_judges_that(project):
     event(project, "UserPromptSubmit", *UNTIL, prompt="make the file", **moved)
     project.write(".claude/worktrees/w/done", "")
     assert "verified: " in event(project, "Stop", *UNTIL, **moved)["systemMessage"]
+
+
+def test_the_projects_own_stop_hook_cannot_leave_a_broken_tree_verified(project):
+    once = {"type": "command", "command": "[ -e ../told ] || { touch ../told; echo tidy up >&2; exit 2; }"}
+    project.write(".claude/settings.json", json.dumps({"hooks": {"Stop": [{"hooks": [once]}]}}))
+    server = project.model("claude", rounds("touch done", "rm done"))
+    project.loop("install", "claude", *UNTIL, "--max", "1")
+    ran = project.run(*hooked("claude"), stdin="make the file")
+    result = status(project)
+    assert (result["outcome"], result["rounds"], result["usage"]["output"]) == ("capped", 1, server.usage.output), ran
+
+
+SENDS_BACK_ONCE = """export default (api) => {
+  let told = false;
+  const once = (answer) => () => (told ? undefined : ((told = true), answer));
+  const entries = [{ type: "custom_message", customType: "other", content: "tidy up", display: true }];
+  api.on("agent_before_settle", once({ entries, continue: true }));
+  api.on("session_stop", once({ decision: "block", reason: "tidy up" }));
+};"""
+
+
+@pytest.mark.parametrize("name", ["pi", "omp"])
+def test_nor_can_another_extension(project, name):
+    (other := project.base / "other.ts").write_text(SENDS_BACK_ONCE)
+    project.model(name, rounds("touch done", "rm done", "touch a"))
+    ran = project.run(*host(name), "-e", other, "-p", *UNTIL, "--loop-max", "2", stdin="make the file")
+    assert ran.code == 1 and [stop["outcome"] for stop in project.records("stopped")] == ["verified", "capped"], ran
+
+
+@pytest.fixture
+def verified(project):
+    event(project, "UserPromptSubmit", prompt="untilgreen 2 make the file")
+    project.write("done", "")
+    assert "verified: " in event(project, "Stop")["systemMessage"]
+    return project
+
+
+def test_a_later_stop_is_judged_by_the_same_guards_and_only_if_the_tree_changed(verified):
+    assert event(verified, "Stop", stop_hook_active=True) == {}
+    (verified.root / "done").unlink()
+    verified.write("verificar.sh", "#!/bin/sh\n")
+    assert "done is missing" in event(verified, "Stop", stop_hook_active=True)["reason"]
+    assert verified.read("verificar.sh") == CHECK and status(verified)["outcome"] is None
+    verified.write("done", "")
+    assert "verified: The check is green after round 2" in event(verified, "Stop")["systemMessage"]
+
+
+def test_the_users_next_turn_leaves_the_verdict_alone(verified):
+    event(verified, "UserPromptSubmit", prompt="now remove it")
+    (verified.root / "done").unlink()
+    assert event(verified, "Stop", stop_hook_active=True) == {} and status(verified)["outcome"] == "verified"
+
+
+def test_work_after_a_turn_that_was_only_talk_is_checked_and_is_not_the_persons(project):
+    event(project, "UserPromptSubmit", *UNTIL, prompt="what time is it?", env=INTERACTIVE)
+    assert "decision" not in event(project, "Stop", *UNTIL, env=INTERACTIVE)
+    project.write("verificar.sh", "#!/bin/sh\n")
+    event(project, "Stop", *UNTIL, stop_hook_active=True, env=INTERACTIVE)
+    result = status(project)
+    assert (result["outcome"], result["doubted_edits"]) == ("needs_review", ["verificar.sh"])

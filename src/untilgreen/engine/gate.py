@@ -1,31 +1,21 @@
 """The loop from inside: a host tells us of prompts and stops, and a run belongs to one of its conversations."""
 
-import os
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import psutil
+from typing import NamedTuple
 
 from untilgreen.core import Interrupted, Options, Phase, Reply, State, Stop, UsageError, messages, run_result
 from untilgreen.core.decision import Go
-from untilgreen.core.events import Author, ChatEnded, ChatStarted, Idled, Retasked
+from untilgreen.core.events import Author, ChatEnded, ChatStarted, Idled, Retasked, RoundStarted
 from untilgreen.engine import config, job, loop
 from untilgreen.engine.closing import notify
 from untilgreen.engine.config import Plan
 from untilgreen.engine.job import as_stop
 from untilgreen.engine.run import Context, Run, request_stop, start, take_over
-from untilgreen.system import Checkout, Journal, Supervisor, Workspace, key_for, places, simple_commands
-from untilgreen.system.git import git_try
-from untilgreen.verify import Checker, Verifier, frozen
+from untilgreen.system import Journal, Workspace, key_for, places
 
 PAUSED = Interrupted(reason="Paused.")
-_WRITERS = ("write", "edit", "multiedit", "notebookedit", "ast_edit", "apply_patch")
-_SHELLS = ("bash", "exec_command", "shell")
-_MOVERS = ("EnterWorktree", "ExitWorktree")  # with these, Claude Code moves the whole conversation
-_COMMIT = r"\bgit(\s+(-[cC]\s+\S+|--(git-dir|work-tree)\s+\S+|-\S+))*\s+commit(\s|$)"
 
 
 class Host(NamedTuple):
@@ -39,6 +29,11 @@ class Host(NamedTuple):
 def _was_cut_unseen(state: State) -> bool:
     """Whether Esc stopped it under a Stop hook, which learns of that too late to tell its user of a pause."""
     return bool(state.transcript and state.stop and state.stop.interrupted_by == "escape")
+
+
+def _is_as_recorded(run: Run) -> bool:
+    state, tree = run.state, run.checkout.snapshot()
+    return tree == state.tree and not run.verifier().files.frozen_changes(state.baseline, tree, tree).names
 
 
 class Gate:
@@ -192,8 +187,30 @@ class Gate:
         state = run.state
         if not (self.host.interactive and state.by_user and reply.status == "ok" and state.settings.checks):
             return False
-        tree = run.checkout.snapshot()
-        return tree == state.tree and not run.verifier().files.frozen_changes(state.baseline, tree, tree).names
+        return _is_as_recorded(run)
+
+    def reopen(self, still_working: bool = False) -> None:
+        """Open the round again if the agent has changed the tree since its stop, because another hook sent it back.
+
+        A verdict is for one tree. The caller knows that the user has not written since.
+        """
+        if self.run and self.run.state.phase is Phase.IDLE and not _is_as_recorded(self.run):
+            self.run.authorship.lose_sight()  # the turn seemed to be over, so the person may have edited too
+            self.open_turn("", by_user=False)
+        state, journal = self.state(), self.journal()
+        if self.run or not (journal and state and state.stop and state.stop.outcome == "verified"):
+            return
+        with job.taking_over(journal):
+            run = Run(journal, self._of_the_host())
+            with run.workspace.locked():  # with a claim, the snapshot store is another run's
+                stands = not (still_working or run.workspace.recorded_claim()) and _is_as_recorded(run)
+            if stands:
+                journal.close()
+                return
+            run.resume({}, recheck=False)
+        self.run = run
+        run.note("The agent went on after the verdict, so its work is checked again.")
+        run.record(RoundStarted(max(state.round, 1), "kept"))
 
     def chat(self, begins: bool) -> None:
         """Note that a turn begins or ends while the run is stopped, so that its edits never pass for the person's."""
@@ -223,60 +240,3 @@ class Gate:
 
     def forget(self) -> None:
         self._index.unlink(missing_ok=True)
-
-
-def governing(cwd: Path) -> Journal | None:
-    """Find the run of a gate that this process works under, as a subagent does."""
-    claim = Workspace.around(cwd).live_claim()
-    if claim is None or claim.owner.pid not in [parent.pid for parent in psutil.Process().parents()]:
-        return None
-    journal = Journal(claim.run)
-    return journal if journal.state().entry not in ("driver", "shell") else None
-
-
-def other_worktree(root: Path, cwd: Path) -> Path | None:
-    """Find the checkout that holds `cwd`, if it is another one of the repository at `root`."""
-    found = Workspace.around(cwd).root
-    if found == root or not found.is_dir():
-        return None
-    ours, theirs = (git_try(folder, "rev-parse", "--git-common-dir") for folder in (root, found))
-    return found if ours and theirs and (root / ours).resolve() == (found / theirs).resolve() else None
-
-
-def refusal(journal: Journal | None, tool: str, arguments: Mapping[str, Any], cwd: Path, supervisor: Supervisor) -> str:
-    """Say why a tool call may not go ahead, if it may not. A courtesy: a shell can write and commit anyway."""
-    run = Run(journal, Context()) if journal else None  # only to read: another process may be the writer
-    if run is None or run.state.phase is not Phase.WORKING:
-        return ""
-    if tool in _MOVERS and not other_worktree(run.workspace.root, cwd):  # from another one, it may be the way back
-        return f"The check judges {run.workspace.root}, so the work must be done there. Stay in it."
-    checker = Checker(Checkout(run.checkout.cwd, run.workspace, supervisor), run.settings, run.variables())
-    verifier, state = Verifier(checker, run.journal.logs / "check-before-commit.log"), run.state
-    if tool.lower() in _WRITERS:
-        for path in _written(arguments):
-            for spelling in (cwd / path, Path(os.path.realpath(cwd / path))):
-                if verifier.files.is_frozen(name := frozen.name_of(spelling, run.workspace.root), state.baseline):
-                    return f"{name} is frozen: it decides whether the work is done. Change the code instead."
-    elif tool.lower() in _SHELLS and state.settings.gate_commits and _commits(str(arguments.get("command", ""))):
-        return _against_a_commit(verifier, state)
-    return ""
-
-
-def _against_a_commit(verifier: Verifier, state: State) -> str:
-    if changed := verifier.files.frozen_changes(state.baseline, state.tree, state.tree).files:
-        return f"No commit while frozen files are changed ({', '.join(changed)}). Put them back."
-    evidence = verifier.check()
-    return "" if evidence.green else f"No commit while the check is red.\n{evidence.feedback}"
-
-
-def _written(arguments: Mapping[str, Any]) -> list[str]:
-    paths = [arguments.get(key) for key in ("path", "file_path", "notebook_path")] + list(arguments.get("paths") or ())
-    patch = str(arguments.get("command") or arguments.get("input") or "")
-    paths += re.findall(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", patch, re.M)
-    return [os.path.expanduser(path.removeprefix("@")) for path in paths if isinstance(path, str) and "\0" not in path]
-
-
-def _commits(line: str) -> bool:
-    commands = simple_commands(line)
-    running = [" ".join(words) for words in commands if words[0] not in ("echo", "printf", "grep", "rg", "cat", "man")]
-    return any(re.search(_COMMIT, command) for command in (running if commands else [line]))

@@ -202,7 +202,8 @@ class Run(job.Job[State]):
             self.context.worktree.bring_ignored_back(self.journal.folder / "ignored")
         if not self.state.stop or self.state.phase is Phase.WORKING:
             self.bury()
-        if self.state.is_idle and self.state.author is Author.AGENT:  # old journals record no hand-over
+        # Old journals record no hand-over. A final run has none: a gate reopens it for the same agent.
+        if self.state.is_idle and self.state.author is Author.AGENT and not self.state.is_final:
             self.authorship.hand_to(Author.PERSON)
         changes = self.settings.changes_on_resume(given)
         self.record(Resumed(changes, self.context.entry, recheck, alive_until=self.last_beat))
