@@ -115,6 +115,7 @@ def _guards_in_force(state: State) -> list[str]:
         "rubric": baseline.rubric_commit,
         "holdout": settings.holdout,
         "review": settings.review,
+        "sandbox": settings.sandbox,
     }
     return [name for name, in_force in guards.items() if in_force]
 

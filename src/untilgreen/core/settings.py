@@ -113,6 +113,9 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     review: Annotated[bool, _switch("after green, a second agent reviews the diff")] = False
     gate_commits: Annotated[bool, _switch("inside an agent: refuse git commit while the check is red", SINGLE)] = False
     hide_keys: Annotated[bool, _switch("keep model keys out of the check's environment (on in CI)")] = False
+    sandbox: Annotated[bool, _switch("confine the agent, the check and the hold-out, or refuse to run", DOCTOR)] = False
+    writable: Annotated[Texts, _takes(several, "PATH", "in the sandbox: may be written too (repeatable)", GLOBS)] = ()
+    hide: Annotated[Texts, _takes(several, "PATH", "in the sandbox: may not be read (repeatable)", GLOBS)] = ()
     # Set by `loop every`
     every: float | None = None
     every_auto: bool = False

@@ -176,7 +176,7 @@ def _on_what_is_stored(snapshots: Snapshots) -> Iterator[str]:
 
 def run_holdout(checker: Checker, command: str) -> str:
     """Run the hold-out, with no log. Returns what it showed if it failed."""
-    ran = checker.run(command)
+    ran = checker._replace(role="holdout").run(command)
     return "" if ran.passed else f"Hold-out `{command}`: {ran.status}\n{ran.digest.text(20_000)}".rstrip()
 
 

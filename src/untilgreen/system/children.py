@@ -12,7 +12,10 @@ from functools import partial
 from io import FileIO
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT, Popen, TimeoutExpired
-from typing import IO, Any, NamedTuple, Protocol, TextIO
+from typing import IO, Any, Literal, NamedTuple, Protocol, TextIO
+
+# What a command is for. All but "other" run the agent or its code, so a sandbox confines them.
+Role = Literal["agent", "check", "holdout", "other"]
 
 
 class Command(NamedTuple):
@@ -23,6 +26,8 @@ class Command(NamedTuple):
     pty: bool = False
     spare: bool = False  # leave its children alive once it has finished
     enough: Callable[[], bool] = lambda: False  # ends it early
+    role: Role = "other"
+    reaches: tuple[Path, ...] = ()  # folders of ours that it reads and writes, also in a sandbox
 
 
 def shell(line: str, *options: str) -> list[str]:

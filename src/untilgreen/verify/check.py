@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from untilgreen.core import CheckError, Settings, Tally, text
 from untilgreen.system import CappedLog, Checkout, Command, Exit, places, shell, why_unstartable
+from untilgreen.system.children import Role
 from untilgreen.system.secrets import StreamMask, is_model_key, mask_text
 from untilgreen.verify import plumbing, runners
 from untilgreen.verify.digest import Digest
+from untilgreen.verify.results import Results
 
 REPORT_BYTES = 5000  # with the notes around it, feedback stays under 6 KB
 _BLOCK_BYTES = 2**16
@@ -26,6 +28,7 @@ class Ran(NamedTuple):
     exit: Exit
     digest: Digest
     tally: Tally
+    results: Results = Results()
 
 
 class Evidence(NamedTuple):
@@ -35,6 +38,7 @@ class Evidence(NamedTuple):
     tally: Tally = Tally()
     stale_junit: bool = False  # the report that --junit names was not rewritten
     log: Path | None = None
+    results: Results = Results()
 
     @property
     def red(self) -> list[Ran]:
@@ -102,6 +106,7 @@ class Checker(NamedTuple):
     checkout: Checkout
     settings: Settings
     variables: Mapping[str, str] = {}
+    role: Role = "check"
 
     def run(self, command: str, log: CappedLog | None = None, inverted: bool = False) -> Ran:
         """Run one command. `inverted` is `--while`: it passes on exit 1. A higher code is how grep and test break."""
@@ -109,7 +114,7 @@ class Checker(NamedTuple):
         inherited = {name: value for name, value in self.checkout.env.items() if not (hide_keys and is_model_key(name))}
         env = {**inherited, "LOOP_BIN": places.launcher(), **self.variables}
         with closing(_Output(log)) as output:
-            ended = self.checkout.spawn(Command(shell(command), timeout, env), output.write)
+            ended = self.checkout.spawn(Command(shell(command), timeout, env, role=self.role), output.write)
         if ended.code is None:
             status = f"timed out after {text.duration(min(timeout, ended.seconds))}"
         else:

@@ -1,0 +1,45 @@
+"""Which tests did what in one run of a check."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+Names = frozenset[str]
+
+
+class Results(Struct, frozen=True):
+    """A name is the same in every checkout and every run, and starts with `PATH::` where the runner tells the file."""
+
+    passed: Names = frozenset()
+    failed: Names = frozenset()
+    skipped: Names = frozenset()
+    errors: Names = frozenset()  # failures that are no test: a file or a package that could not load, a hook
+    inline: Names = frozenset()  # those tests that live in the product's files, as doctests do
+    reported: frozenset[str] = frozenset()  # the runners whose own report was read, and not just their output
+    names_failures: bool = True  # every failure that the runners counted is named here
+    names_all: bool = True  # and so is every test that passed or was skipped
+
+    @property
+    def failures(self) -> Names:
+        return self.failed | self.errors
+
+
+def together(parts: Iterable[Results]) -> Results:
+    """Add up the results of several runners or commands. A test that failed in any of them has failed."""
+    found = list(parts)
+
+    def union(field: str) -> Names:
+        return frozenset().union(*(getattr(part, field) for part in found))
+
+    failed = union("failed")
+    passed = union("passed") - failed
+    return Results(
+        passed,
+        failed,
+        union("skipped") - passed - failed,
+        union("errors"),
+        union("inline"),
+        union("reported"),
+        all(part.names_failures for part in found),
+        all(part.names_all for part in found),
+    )
