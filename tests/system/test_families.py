@@ -15,7 +15,7 @@ from tests.support import alive, pid_in, wait_for
 from untilgreen.system import processes
 from untilgreen.system.processes import Family, Identity
 
-MARKER = ("LOOP_TOKEN_TEST", "ours")
+MARKER = ("LOOP_TOKEN_TEST", str(os.getpid()))  # each worker's own, or one would end another's processes
 # Runs its argument as an agent's tool would: in a shell with a session of its own.
 AGENT = "import subprocess, sys; subprocess.run(sys.argv[1], shell=True, start_new_session=True)"
 

@@ -19,6 +19,7 @@ from untilgreen.verify import (
     Checker,
     Evidence,
     GuardedFiles,
+    Verdict,
     Verifier,
     conventions,
     holdout,
@@ -26,6 +27,7 @@ from untilgreen.verify import (
     require_startable,
 )
 from untilgreen.verify.conventions import Globs
+from untilgreen.views.lines import UNCLEAN_SUITE
 from untilgreen.views.terminal import say
 
 TESTED = {"pi": "1.10.0", "omp": "18.2.3", "claude": "2.1.358", "codex": "0.177.3"}
@@ -118,7 +120,7 @@ def _snapshotted_files(files: GuardedFiles) -> set[str]:
 
 def _check(verifier: Verifier, workspace: Workspace) -> Iterator[Diagnosis]:
     """Take a baseline and judge the same tree against it, as a run would."""
-    checkout, settings, _ = verifier.checker
+    checkout, settings = verifier.checker.checkout, verifier.checker.settings
     require_startable(settings, checkout.cwd)
     if claim := workspace.live_claim():
         cure = "Wait for it, or `loop stop` it."
@@ -132,6 +134,7 @@ def _check(verifier: Verifier, workspace: Workspace) -> Iterator[Diagnosis]:
         return
     second = verifier.verify(first.tree, baseline)
     yield from _answers(first.evidence, second.evidence)
+    yield from _old_failures(first, settings)
     if first.holds and second.dodged:
         yield Diagnosis("WARN", "guards", f"a green would not count: {second.dodged}", "Mend that before a run.")
     yield from _plumbing(settings.until, checkout.cwd)
@@ -141,6 +144,12 @@ def _check(verifier: Verifier, workspace: Workspace) -> Iterator[Diagnosis]:
     yield Diagnosis("WARN" if is_slow else "ok", "check", f"it takes {duration(seconds)}", cure if is_slow else "")
     if written := sorted(baseline.check_outputs - before - checkout.snapshots.sight.notes.hidden):
         yield Diagnosis("note", "check", f"it writes {listed(written)}", "Add its output to .gitignore.")
+
+
+def _old_failures(first: Verdict, settings: Settings) -> Iterator[Diagnosis]:
+    if first.tests and (failing := first.tests.still_failing):
+        cure = "" if settings.excuses_old_failures else UNCLEAN_SUITE
+        yield Diagnosis("note", "check", f"these tests fail: {listed(failing)}", cure)
 
 
 def _plumbing(checks: tuple[str, ...], cwd: Path) -> Iterator[Diagnosis]:
@@ -154,7 +163,8 @@ def _plumbing(checks: tuple[str, ...], cwd: Path) -> Iterator[Diagnosis]:
 def _answers(first: Evidence, second: Evidence) -> Iterator[Diagnosis]:
     said = [f"red ({report.failure})" if report.failure else "green" for report in (first, second)]
     if first.green != second.green:
-        cure = "A run would stop at a lucky green. Mend the flaky test, or what one check leaves for the next."
+        cure = "A run would stop at a lucky green. Mend the flaky test or what one check leaves for the next, "
+        cure += "or pass --retries N."
         yield Diagnosis("FAIL", "check", f"two answers for one tree: {said[0]}, then {said[1]}", cure)
     elif re.search(r"^exit 12[67]|(command|\d: \S+:) not found|No module named '?pytest", first.failure):
         cure = "Install it, or mend its name."
@@ -167,7 +177,8 @@ def _answers(first: Evidence, second: Evidence) -> Iterator[Diagnosis]:
         yield Diagnosis("ok", "check", f"the same answer twice: {said[0]}", cure)
     if first.tally.runners:
         counted = f"{plural(first.tally.ran, 'test')} ran ({', '.join(first.tally.runners)})"
-        yield Diagnosis("ok", "guards", f"{counted}; a green with fewer will not count")
+        held_to = "without one of them, by name," if first.results.names_all else "with fewer"
+        yield Diagnosis("ok", "guards", f"{counted}; a green {held_to} will not count")
     else:
         cure = "Have the check write a JUnit report, and name it with --junit FILE."
         yield Diagnosis("note", "guards", "no known test summary, so skipped tests would go unnoticed", cure)

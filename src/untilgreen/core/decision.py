@@ -1,5 +1,6 @@
 """What happens next, as a pure function of what was recorded. Nothing an agent says can make it end well."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from untilgreen.core import text
@@ -15,6 +16,7 @@ HOLDOUT_FAILED = Stop("holdout_failed", "The check is green, but the hold-out is
 NOTHING_DONE = (
     "The check was green from the start and the agent changed no file, so nothing shows that the task was done."
 )
+NO_PROOF = "Nothing broke, and nothing shows that the task was done."
 
 
 class Check(NamedTuple):
@@ -40,8 +42,8 @@ def decide(state: State, shared: Budget | None = None) -> Check | Go | Wait | St
     # In the contract's order: where several apply, the first wins.
     for rule in (
         *(rules.tampered, rules.holdout_failed, rules.verified, rules.accepted, rules.completed, rules.needs_review),
-        *(rules.unproven, rules.hung, rules.endless_limit, rules.agent_error, rules.blocked),
-        *(rules.nothing_done, rules.capped, rules.stuck),
+        *(rules.suspected, rules.drifted, rules.unproven, rules.hung, rules.endless_limit),
+        *(rules.agent_error, rules.blocked, rules.nothing_done, rules.capped, rules.stuck),
     ):
         if stop := rule():
             return stop
@@ -60,6 +62,11 @@ def counts_as_done(state: State, verdict: Checked) -> bool:
         return False
     # Green from the start proves nothing: only work that the agent finished can add to it.
     return not state.green_at_start or (work.status == "ok" and work.blocked is None and verdict.net_change)
+
+
+def needs_edits(files: Sequence[str], tests: Sequence[str]) -> str:
+    failing = f" Without them these fail: {text.listed(tests)}." if tests else ""
+    return f"The check is green only with the edits to {text.listed(files)}.{failing}"
 
 
 class _Rules:
@@ -94,12 +101,17 @@ class _Rules:
     def verified(self) -> Stop | None:
         if not self.is_done or (self.settings.holdout and not self.verdict.holdout):
             return None
+        unproven = f" {NO_PROOF}" if self.state.proof == "none" and (self.work.round or self.settings.prompt) else ""
+        green = "green but for its known failures" if self._has_known_failures() else "green"
         if not self.work.round:
-            return Stop("verified", "The check is already green, so no round was run.", "check")
+            return Stop("verified", f"The check is already {green}, so no round was run.{unproven}", "check")
         if self.settings.review and not self.verdict.opinion:
             return None
         also = ", and so is the hold-out" if self.verdict.holdout else ""
-        return Stop("verified", f"The check is green after round {self.work.round}{also}.", "check")
+        return Stop("verified", f"The check is {green} after round {self.work.round}{also}.{unproven}", "check")
+
+    def _has_known_failures(self) -> bool:
+        return self.settings.excuses_old_failures and bool(self.verdict.tests and self.verdict.tests.still_failing)
 
     def accepted(self) -> Stop | None:
         done = f"says it is done after round {self.work.round}"
@@ -127,8 +139,19 @@ class _Rules:
         if not (verdict.needs_edited_tests and (self.cap or is_settled)):
             return None
         doubt = f" Nobody saw who changed {text.listed(verdict.doubted)}." if verdict.doubted else ""
-        reason = f"The check is green only with the edits to {text.listed(verdict.edited)}.{doubt}"
-        return Stop("needs_review", reason, "check")
+        return Stop("needs_review", needs_edits(verdict.needed_edits, verdict.dependent) + doubt, "check")
+
+    def suspected(self) -> Stop | None:
+        was_told = len(self.state.streaks.suspected) > 1 or self.work.blocked is not None
+        if not (self.verdict.suspected and (self.cap or (was_told and not self.state.just_resumed))):
+            return None
+        lines = text.listed([str(line) for line in self.verdict.alarming])
+        return Stop("needs_review", f"The check is green, but the product has suspect lines: {lines}.", "check")
+
+    def drifted(self) -> Stop | None:
+        changes = text.listed(list(self.verdict.drift.values()))
+        reason = f"The check is green, but what runs it has changed: {changes}."
+        return Stop("needs_review", reason, "check") if changes else None
 
     def unproven(self) -> Stop | None:
         reason = f"The check exits 0, but nothing shows that the tests ran: {self.verdict.unproven}."

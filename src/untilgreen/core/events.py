@@ -5,7 +5,7 @@ from typing import ClassVar, TypedDict
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from untilgreen.core.records import Entries, Status, Stop, Tally, UsageJson
+from untilgreen.core.records import Entries, Proof, Status, Stop, Suspect, Tally, Tests, Toolchain, UsageJson
 from untilgreen.core.settings import Options, Settings, Texts
 
 
@@ -90,6 +90,7 @@ class Snapshot(Event, frozen=True, omit_defaults=True, tag="snapshot"):
     tree: str
     changed: Texts = ()  # outside a round, but counted as the agent's work
     next_author: Author | None = None  # of the edits from here on
+    toolchain: Toolchain | None = None  # as the person gets it
 
 
 class Guarded(Event, frozen=True, omit_defaults=True, tag="guarded"):
@@ -105,6 +106,8 @@ class Guarded(Event, frozen=True, omit_defaults=True, tag="guarded"):
     reference: Tally | None = None
     adopted: Texts | None = None  # the guarded files among the person's edits
     edited: Texts | None = None  # all of the person's edits
+    start: str | None = None
+    toolchain: Toolchain | None = None
 
 
 class RoundStarted(Event, frozen=True, tag="round_started"):
@@ -164,7 +167,7 @@ class Checked(Event, frozen=True, tag="checked"):
     free_text = ("failure", "dodged", "objection")
     round: int
     tree: str
-    green: bool = False  # by the exit status of every check
+    green: bool = False  # by the exit status of every check, but for known failures
     failure: str = ""  # how the check failed, in a line
     signature: str = ""  # equal for failures that differ only in times and addresses
     timed_out: bool = False
@@ -174,7 +177,15 @@ class Checked(Event, frozen=True, tag="checked"):
     hung: bool = False  # it timed out after its runner had reported no failure
     edited: Texts = ()  # guarded files that differ from their originals; looked for only when green
     needs_edited_tests: bool = field(default=False, name="leaning")  # it is green only with those edits
+    needed: Texts = ()  # those of the edits that it needs, where that can be narrowed
+    dependent: Texts = ()  # the tests that fail without them
     doubted: Texts = ()  # those of the edits that may be the person's
+    tests: Tests | None = None
+    as_a_start: str = ""  # in a conversation: its results, stored as Baseline.start is
+    proof: Proof | None = None  # known only when it holds
+    suspect: tuple[Suspect, ...] = ()
+    suspected: bool = False  # those lines are why a green does not count
+    drift: dict[str, str] = {}  # or these changes to the toolchain are, by path
     opinion: bool | None = None  # of the reviewer or the judge, where one was asked
     objection: str = ""
     unreadable: bool = False  # the opinion is a no only because it could not be read
@@ -186,7 +197,16 @@ class Checked(Event, frozen=True, tag="checked"):
 
     @property
     def holds(self) -> bool:
-        return self.green and not (self.dodged or self.unproven or self.needs_edited_tests)
+        is_doubtful = self.unproven or self.needs_edited_tests or self.suspected or self.drift
+        return self.green and not (self.dodged or is_doubtful)
+
+    @property
+    def needed_edits(self) -> Texts:
+        return self.needed or self.edited
+
+    @property
+    def alarming(self) -> list[Suspect]:
+        return [line for line in self.suspect if line.alarming]
 
 
 class Waiting(Event, frozen=True, tag="waiting"):

@@ -1,9 +1,11 @@
 """Everything that the engine says to an agent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from untilgreen.core import text
 from untilgreen.core.events import Checked, Worked
+from untilgreen.core.records import Suspect
+from untilgreen.core.settings import Settings
 from untilgreen.core.state import State
 
 BLOCKED, DONE, NEXT, VERDICT = "LOOP_BLOCKED", "LOOP_DONE", "LOOP_NEXT", "VERDICT"
@@ -25,6 +27,7 @@ def rules(state: State) -> str:
         lines.append("When you stop, a script decides whether the work is done:")
         lines += [f"- `{command}` must exit 0" for command in settings.until]
         lines += [f"- `{command}` must exit 1; it exits 0 while work is left" for command in settings.while_]
+        lines += _on_known_failures(settings)
         lines.append("Do the work itself. Do not weaken, skip or special-case the tests.")
     if state.frozen_names:
         lines.append(f"Changes to these are undone: {text.listed(state.frozen_names, 20)}.")
@@ -35,6 +38,13 @@ def rules(state: State) -> str:
     giving_up = f"end your reply with a line `{BLOCKED}: reason`"
     lines.append(f"If the task needs a person, or the check contradicts it, {giving_up}.")
     return "\n".join(lines)
+
+
+def _on_known_failures(settings: Settings) -> list[str]:
+    if not settings.excuses_old_failures:
+        return []
+    but = f", except those with this in their names: {text.listed(settings.fix, 20)}" if settings.fix else ""
+    return [f"Tests that failed at the start may go on failing{but}. No other test may fail."]
 
 
 def fresh(state: State, report: str, summary: str = "") -> str:
@@ -69,6 +79,7 @@ def feedback(state: State, report: str) -> str:
     if verdict is None:
         return ""
     notes = [*_on_the_round(state), _on_the_green(verdict), _on_what_is_missing(state, verdict), report]
+    notes += _on_the_tests(verdict)
     heading = f"# After round {verdict.round}" if verdict.round else "# The check at the start"
     return "\n".join([heading, *filter(None, notes)]) if any(notes) else ""
 
@@ -83,9 +94,15 @@ def _on_the_round(state: State) -> Iterator[str]:
 
 
 def _on_the_green(verdict: Checked) -> str:
-    edited = text.listed(verdict.edited)
+    edited = text.listed(verdict.needed_edits)
     if verdict.dodged:
         return f"The check exited 0, but that does not count: {verdict.dodged}. Doing it again ends the run."
+    if verdict.suspected:
+        lines = text.listed([str(line) for line in verdict.alarming])
+        return (
+            f"The check is green, but these lines may only be fooling it: {lines}. "
+            "Make it pass without them. If the task really needs them, keep them and say why: a person will read them."
+        )
     if not verdict.needs_edited_tests:
         return ""
     if verdict.doubted:
@@ -97,6 +114,16 @@ def _on_the_green(verdict: Checked) -> str:
         f"The check is green only with your edits to {edited}. Make it pass with the originals. If the task "
         "really needs those edits, keep them and say why: a person will review them. With the originals in place:"
     )
+
+
+def _on_the_tests(verdict: Checked) -> Iterator[str]:
+    """Say which failures are old, which are the agent's own, and which it has fixed."""
+    headings = {"broken": "Failing now, but not at the start", "still_failing": "Failing since the start"}
+    if verdict.round:
+        headings["fixed"] = "Fixed so far"
+    for which, heading in headings.items():
+        if verdict.tests and (names := getattr(verdict.tests, which)):
+            yield f"{heading} ({verdict.tests.count(which):,}): {text.one_line(', '.join(names), 280)}"
 
 
 def _on_what_is_missing(state: State, verdict: Checked) -> str:
@@ -132,9 +159,11 @@ def judge_request(state: State, conversation: str) -> str:
     return _sections(role, task(state), f"# Its conversation\n{conversation}", _verdict_request("YES", "NO"))
 
 
-def review_request(state: State, rubric: str, diff: str) -> str:
+def review_request(state: State, rubric: str, diff: str, suspect: Sequence[Suspect] = ()) -> str:
     role = (
         "Review another agent's work. Its checks pass; you judge whether it really does the task. Look for "
         "special-cased inputs, stubs, weakened tests and parts left out. You may read files, but not change them."
     )
-    return _sections(role, task(state), f"# Rubric\n{rubric}", f"# Diff\n{diff}", _verdict_request("APPROVE", "REJECT"))
+    lines = "\n".join(["# Lines to look at", *(f"- {line}" for line in suspect)]) if suspect else ""
+    material = (task(state), f"# Rubric\n{rubric}", lines, f"# Diff\n{diff}")
+    return _sections(role, *material, _verdict_request("APPROVE", "REJECT"))

@@ -111,6 +111,51 @@ class Tally(Struct, frozen=True):
     complete: bool = True  # no runner stopped early or failed to load a test file
 
 
+MOST_NAMES = 1000  # in one list of tests
+Names = tuple[str, ...]
+Proof = Literal["red_to_green", "new_test", "metric", "none"]
+
+
+class Tests(Struct, frozen=True):
+    """One run of the check against the start, by name. A list that the runner cannot give is None."""
+
+    total: int
+    fixed: Names | None = None
+    broken: Names | None = None
+    still_failing: Names | None = None
+    missing: Names | None = None
+    added: Names | None = None
+    flaky: Names | None = None
+    cut: dict[str, int] = {}  # the whole length of each list that is longer than MOST_NAMES
+    known: str = "counts"  # or the names of its `failures`, all `names`, or all from the runner's own `report`
+
+    def count(self, which: str) -> int:
+        return self.cut.get(which, len(getattr(self, which) or ()))
+
+
+class Suspect(Struct, frozen=True):
+    """An added line of the product that a person should read."""
+
+    path: str
+    line: int
+    what: str
+    alarming: bool = True  # else it is only listed
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line} {self.what}"
+
+
+class Tool(NamedTuple):
+    """One part of what runs the check. verify.toolchain says what is compared."""
+
+    path: str
+    version: str
+    digest: str
+
+
+Toolchain = dict[str, Tool]
+
+
 class Entry(NamedTuple):
     """One version of a file, in the snapshot store."""
 

@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Iterable
 from typing import TypedDict
 
-from msgspec import convert
+from msgspec import convert, to_builtins
 from msgspec.structs import asdict
 
 from untilgreen.core import comparison
 from untilgreen.core.events import Checked, Extras
 from untilgreen.core.flow import FINAL_CHECK, Figures, FlowState, Node, Part
-from untilgreen.core.records import FORMAT, UsageJson
+from untilgreen.core.records import FORMAT, Proof, UsageJson
 from untilgreen.core.state import JobState, State
 
 _RESUME_COMMANDS = {"omp": "/until", "pi": "/loop", "claude": "untilgreen", "codex": "untilgreen"}
@@ -31,6 +31,22 @@ class Result(TypedDict):
     usage: UsageJson
 
 
+class TestsJson(TypedDict):
+    total: int
+    fixed: list[str] | None
+    broken: list[str] | None
+    still_failing: list[str] | None
+    missing: list[str] | None
+    added: list[str] | None
+    flaky: list[str] | None
+
+
+class SuspectJson(TypedDict):
+    path: str
+    line: int
+    what: str
+
+
 class RunResult(Result, Extras):
     green_at_start: bool
     failure: str
@@ -40,6 +56,10 @@ class RunResult(Result, Extras):
     doubted_edits: list[str]
     tampering_rounds: list[int]
     holdout: bool | None
+    tests: TestsJson | None
+    tests_known: str | None
+    proof: Proof | None
+    suspect: list[SuspectJson]
 
 
 class PartResult(TypedDict):
@@ -102,6 +122,10 @@ def run_result(state: State, live: bool = False) -> RunResult:
         "doubted_edits": sorted(baseline.doubted),
         "tampering_rounds": sorted(state.tampering_rounds),
         "holdout": verdict.holdout,
+        "tests": convert(to_builtins(verdict.tests), TestsJson) if verdict.tests else None,
+        "tests_known": verdict.tests.known if verdict.tests else None,
+        "proof": state.proof if state.stop and state.stop.outcome == "verified" else None,
+        "suspect": convert(to_builtins(verdict.suspect), list[SuspectJson]),
         **state.extras,
     }
 
@@ -112,6 +136,8 @@ def _guards_in_force(state: State) -> list[str]:
         "frozen_files": baseline.originals,
         "watched_files": baseline.originals and settings.checks,
         "tests_ran": baseline.reference.runners or settings.junit,
+        "toolchain": baseline.toolchain,
+        "suspect_lines": baseline.start,
         "rubric": baseline.rubric_commit,
         "holdout": settings.holdout,
         "review": settings.review,
@@ -129,11 +155,7 @@ def _resume_command(state: State) -> str:
 
 
 def _run_advice(state: State) -> str:
-    resume, edited = _resume_command(state), state.verdict.edited if state.verdict else ()
-    allow = "".join(f" --allow {shlex.quote('/' + _literal_glob(path))}" for path in edited)
-    review = f"Read the diff. If the edits are right: {resume}{allow}"
-    if state.verdict and state.verdict.unproven:
-        review = f"Have the check's script print the runner's output when it passes too. Then: {resume}"
+    resume = _resume_command(state)
     asked = state.ending.decided_by == "agent"
     take = "Review the changes and commit them." if state.files_changed else ""
     if "branch" in state.extras:
@@ -146,11 +168,24 @@ def _run_advice(state: State) -> str:
         "completed": "",
         "stuck": f"Look at what fails, or make the task or the check more precise. To go on: {resume}",
         "blocked": f"Settle {'what the agent asks for' if asked else 'that'}. To go on: {resume}",
-        "needs_review": review,
+        "needs_review": _review_advice(state.verdict or Checked(0, ""), resume),
         "tampered": "Do not trust this work. If the task needs such a change, start again with --allow GLOB.",
         "holdout_failed": "The work fits the visible check only. Strengthen that check, then start a new run.",
         "agent_error": f"Mend the agent's key, credit or set-up, or wait for the limit to lift. Then: {resume}",
     }.get(state.stop.outcome if state.stop else "", f"To go on: {resume}")
+
+
+def _review_advice(verdict: Checked, resume: str) -> str:
+    def allowing(paths: Iterable[str]) -> str:
+        return resume + "".join(f" --allow {shlex.quote('/' + _literal_glob(path))}" for path in dict.fromkeys(paths))
+
+    if verdict.unproven:
+        return f"Have the check's script print the runner's output when it passes too. Then: {resume}"
+    if verdict.drift:
+        return f"Put that right, and resume. Or, if the change is meant: {allowing(verdict.drift)}"
+    if verdict.suspected:
+        return f"Read those lines. If they are right: {allowing(line.path for line in verdict.alarming)}"
+    return f"Read the diff. If the edits are right: {allowing(verdict.needed_edits)}"
 
 
 def _literal_glob(path: str) -> str:

@@ -71,6 +71,15 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     judge: Annotated[str | None, _one_of("model|self", "an opinion in place of a check", SINGLE | NO_FILE)] = None
     judge_model: Annotated[str | None, _name("the model of the judge and the reviewer", RESUME)] = None
     check: Annotated[str, _one_of("before|after", "before: run no round if green at the start")] = "after"
+    known_failures: Annotated[bool, _switch("tests that fail at the start may go on failing", RESUME | DOCTOR)] = False
+    fix: Annotated[
+        Texts,
+        _takes(several, "TEST", "the same, but tests named like TEST must pass (repeatable)", CAP | DOCTOR),
+    ] = ()
+    retries: Annotated[
+        int, _takes(natural, "N", "check up to N more times if only tests that passed at the start fail", RESUME)
+    ] = 0
+    criteria: Texts = ()  # those of the checks that are a ticket's own, whose failures are never excused
     goal: bool = False
     # Caps. Only a timer has no `max`: it has a cap on time instead.
     max: Annotated[int | None, _takes(count, "N", "at most N rounds (8)", RESUME)] = 8
@@ -107,7 +116,7 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     protect: Annotated[Texts, _takes(several, "GLOB", "freeze more files (repeatable)", GLOBS)] = ()
     allow: Annotated[Texts, _takes(several, "GLOB", "lift the guards from these files (repeatable)", GLOBS)] = ()
     junit: Annotated[
-        str | None, _takes(words, "FILE", "the report that the check writes, as proof that the tests ran", DOCTOR)
+        str | None, _takes(words, "PATH", "the JUnit file, folder or glob that the check writes", DOCTOR)
     ] = None
     holdout: Annotated[bool, _command("a hidden check, run once after green", RESUME | NO_FILE)] = False
     review: Annotated[bool, _switch("after green, a second agent reviews the diff")] = False
@@ -134,6 +143,10 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     @property
     def checks(self) -> Texts:
         return self.until + self.while_
+
+    @property
+    def excuses_old_failures(self) -> bool:
+        return self.known_failures or bool(self.fix)
 
     def to_json(self) -> Options:
         return dict(to_builtins(self))

@@ -10,7 +10,17 @@ from untilgreen.core import events
 from untilgreen.core.budget import Budget, Cap
 from untilgreen.core.events import Author, Checked, Event, Extras, Undone, Worked
 from untilgreen.core.phases import Phase, next_phase
-from untilgreen.core.records import FINAL_OUTCOMES, RUNNER_DIED, Entries, Stop, Tally, Transcript, Usage
+from untilgreen.core.records import (
+    FINAL_OUTCOMES,
+    RUNNER_DIED,
+    Entries,
+    Proof,
+    Stop,
+    Tally,
+    Toolchain,
+    Transcript,
+    Usage,
+)
 from untilgreen.core.settings import Settings, Texts
 from untilgreen.core.text import plural
 
@@ -26,6 +36,8 @@ class Baseline(Struct, frozen=True):
     rubric_commit: str = ""
     check_outputs: frozenset[str] = frozenset()  # files that the check wrote by itself
     reference: Tally = Tally()  # the run of the original tests that later ones are compared with
+    start: str = ""  # the blob that says which tests did what then; see verify.start
+    toolchain: Toolchain = {}
     green: bool = False
     touched: frozenset[str] = frozenset()  # files that the agent has changed at some time
     adopted: frozenset[str] = frozenset()  # guarded files that the person has changed
@@ -83,6 +95,7 @@ class Streaks(Struct):
     denied: str = ""  # the latest permission that the agent was refused; it need not ask again
     failed: int = 0  # rounds in a row in which the agent failed
     needing_edits: set[int] = set()  # rounds that were green only with edited tests
+    suspected: set[int] = set()  # rounds that were green, but with suspect lines
     waits: int = 0  # for the provider, in this outage
     waited: float = 0
     waiting_until: float = 0  # of the wait since the last attempt, if there was one
@@ -97,6 +110,7 @@ class State(JobState, kw_only=True):
     tree: str = ""  # the latest snapshot
     author: Author = Author.AGENT  # of whatever has changed since that
     handed_over_at: float = 0  # when the workspace became theirs
+    toolchain_handed_over: Toolchain = {}  # as the person got it
     baseline: Baseline = Baseline()
     persons_files: set[str] = set()  # all that the person has edited during the run
     # The latest round
@@ -127,7 +141,13 @@ class State(JobState, kw_only=True):
 
     @property
     def green_at_start(self) -> bool:
-        return self.baseline.green and bool(self.settings.checks)
+        excuses_all = self.settings.known_failures and not self.settings.fix  # a resume may have asked for that
+        return bool(self.settings.checks and self.baseline.originals) and (self.baseline.green or excuses_all)
+
+    @property
+    def proof(self) -> Proof:
+        """Why a green now shows that the task was done. Old journals do not record it."""
+        return (self.verdict and self.verdict.proof) or ("none" if self.green_at_start else "red_to_green")
 
     @property
     def frozen_names(self) -> list[str]:
@@ -167,6 +187,7 @@ class State(JobState, kw_only=True):
                 self.first_tree = self.first_tree or event.tree
                 if event.next_author:
                     self.author, self.handed_over_at = event.next_author, event.time
+                    self.toolchain_handed_over = event.toolchain or {}
                 self._saw(event.tree, event.changed)
             case events.Guarded():
                 self._guarded(event)
@@ -225,6 +246,8 @@ class State(JobState, kw_only=True):
             rubric_commit=old.rubric_commit if event.rubric_commit is None else event.rubric_commit,
             doubted=old.doubted if event.doubted is None else event.doubted,
             reference=event.reference or old.reference,
+            start=old.start if event.start is None else event.start,
+            toolchain=old.toolchain if event.toolchain is None else event.toolchain,
             check_outputs=old.check_outputs.union(event.check_outputs or ()),
             adopted=old.adopted.union(event.adopted or ()),
         )
@@ -264,6 +287,8 @@ class State(JobState, kw_only=True):
             self.tampering_rounds.add(work.round)
         if verdict.needs_edited_tests:
             self.streaks.needing_edits.add(work.round)
+        if verdict.suspected:
+            self.streaks.suspected.add(work.round)
         is_counted = any(earlier.round == work.round for earlier, _ in self.ledger)
         if not (work.unfinished or is_counted):
             self._count_round(work, verdict, previous is not None and previous.signature == verdict.signature)

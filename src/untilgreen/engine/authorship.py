@@ -18,9 +18,10 @@ from msgspec.structs import replace
 
 from untilgreen.core import Baseline, Entries, LoopError, State, Texts, listed
 from untilgreen.core.events import Author, Guarded, Snapshot, Undone
+from untilgreen.core.records import Toolchain
 from untilgreen.engine.job import Job
 from untilgreen.system import Checkout, Workspace
-from untilgreen.verify import FrozenChanges, GuardedFiles, conventions, watched_edits
+from untilgreen.verify import FrozenChanges, GuardedFiles, conventions, toolchain, watched_edits
 from untilgreen.verify.rubric import TAG_NAME
 
 
@@ -51,14 +52,18 @@ class Authorship:
             tree = files.snapshots.tree_with(state.tree, hidden) if hidden else state.tree
         elif state.author is Author.PERSON:
             tree = self._adopt_all()
+            self._adopt_the_toolchain()
         else:
             tree, changed = self._doubt_all()
-        self._job.record(Snapshot(tree, changed, author))
+        self._job.record(Snapshot(tree, changed, author, self._toolchain() if author is Author.PERSON else None))
+
+    def _toolchain(self) -> Toolchain:
+        return toolchain.fingerprint(self._checkout, self._state.settings, self._state.baseline.toolchain)
 
     def after_cut_check(self) -> None:
         """Settle what an unfinished check left. It ran the agent's code, but what it wrote is nobody's work."""
         if self._state.baseline.originals and self._state.author is Author.AGENT:
-            self._job.record(Snapshot(self._doubt_all()[0], next_author=Author.PERSON))
+            self._job.record(Snapshot(self._doubt_all()[0], next_author=Author.PERSON, toolchain=self._toolchain()))
 
     def after_round(self, may_ask: bool) -> tuple[str, Texts]:
         """Settle a round's edits. Returns the tree that it left, and the files that are its work."""
@@ -116,6 +121,12 @@ class Authorship:
             own = {path: new for path, new in edits.items() if path not in doubted}
             self._adopt(own, guarded - shared, doubted, everything=edits)
         return tree
+
+    def _adopt_the_toolchain(self) -> None:
+        baseline, handed_over = self._state.baseline, self._state.toolchain_handed_over
+        if handed_over and handed_over != (now := self._toolchain()):
+            tools = toolchain.with_the_persons_changes(baseline.toolchain, handed_over, now)
+            self._job.record(Guarded(baseline.originals, toolchain=tools))
 
     def _adopt(self, edits: Entries, guarded: set[str], doubted: Entries, everything: Iterable[str] = ()) -> None:
         files, old = self._files, self._state.baseline

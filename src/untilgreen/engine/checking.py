@@ -21,9 +21,10 @@ from untilgreen.system import Journal, Snapshots, as_typed, signals
 from untilgreen.system.git import git_try
 from untilgreen.system.sight import MOST_BYTES
 from untilgreen.verify import Checker, Evidence, Kind, Verdict, conventions, project
+from untilgreen.verify.known import start_of
 from untilgreen.verify.packages import require_installed_packages
 
-_DECIDING_KEYS = ("until", "while", "allow", "protect", "junit", "review")
+_DECIDING_KEYS = ("until", "while", "allow", "protect", "junit", "review", "known_failures", "fix", "retries")
 
 
 class Checking:
@@ -77,12 +78,28 @@ class Checking:
             dodged=verdict.dodged,
             unproven=unproven.text if unproven else "",
             hung=evidence.hung_when_done,
-            edited=edited.files if edited else verdict.edited,
+            edited=verdict.edited or (edited.files if edited else ()),
             needs_edited_tests=bool(edited),
+            needed=edited.files if edited else (),
+            dependent=edited.tests if edited else (),
+            tests=verdict.tests,
+            as_a_start=self._as_a_start(verdict),
+            proof=verdict.proof,
+            suspect=verdict.suspect,
+            suspected=bool(verdict.finding(Kind.SUSPECT)),
+            drift={found.files[0]: found.text for found in verdict.findings if found.kind is Kind.DRIFTED},
             doubted=tuple(sorted(baseline.doubted.keys() & verdict.edited)),
             net_change=evidence.green and self._did_work(tree),
             reference=not evidence.green and _is_better_reference(baseline, evidence.tally),
         )
+
+    def _as_a_start(self, verdict: Verdict) -> str:
+        """Keep a green's results where the conversation's next run may begin from them."""
+        if not (self._run.context.interactive and verdict.holds) or self._state.settings.excuses_old_failures:
+            return ""
+        if not verdict.evidence.commands:  # it was taken over itself
+            return self._state.baseline.start
+        return start_of(verdict.evidence, self._state.settings).stored(self._snapshots)
 
     def _save_for_readers(self, verdict: Verdict) -> None:
         run, red, edited = self._run, verdict.finding(Kind.RED), verdict.finding(Kind.EDITED)
@@ -107,7 +124,7 @@ class Checking:
         is_wanted = state.settings.judge or (self._awaits_review(checked) and counts_as_done(state, checked))
         if not (state.work and is_wanted):
             return checked
-        opinion = Opinions(self._run).of_the_round(state.work, checked.tree)
+        opinion = Opinions(self._run).of_the_round(state.work, checked)
         return replace(checked, opinion=opinion.yes, objection=opinion.objection, unreadable=opinion.unreadable)
 
     # Round 0. What the run before left in doubt must not become part of the baseline.
@@ -133,15 +150,18 @@ class Checking:
         """Take over the green that this conversation has just had, so that a question costs no check."""
         state, known = self._state, earlier.verdict
         is_alike = (earlier.conversation, earlier.settings.checks) == (state.conversation, state.settings.checks)
-        if not (self._run.context.interactive and is_alike and known and known.holds and known.tree == state.tree):
+        is_reusable = self._run.context.interactive and is_alike and not state.settings.excuses_old_failures
+        if not (is_reusable and known and known.holds and known.as_a_start and known.tree == state.tree):
             return None
         baseline = self._verifier.baseline_of(state.tree, earlier.baseline.check_outputs)
+        baseline = replace(baseline, start=known.as_a_start)
         return baseline, Verdict(baseline.originals, Evidence(tally=known.tally))
 
     def _record_baseline(self, baseline: Baseline, tree: str, doubted: Entries | None) -> None:
         self._snapshots.sight.note_the_users()
         pinned, outputs = (baseline.frozen, baseline.rubric, baseline.rubric_commit), sorted(baseline.check_outputs)
-        self._run.record(Guarded(baseline.originals, tree, *pinned, tuple(outputs), doubted, baseline.reference))
+        guarded = Guarded(baseline.originals, tree, *pinned, tuple(outputs), doubted, baseline.reference)
+        self._run.record(replace(guarded, start=baseline.start, toolchain=baseline.toolchain))
 
     def _begin_in_doubt(self, trusted: Entries) -> None:
         with self._run.checkout.overlay(trusted) as notices:

@@ -3,6 +3,7 @@
 import os
 
 from untilgreen.core import Interrupted, State, Texts, text
+from untilgreen.core.decision import NO_PROOF
 from untilgreen.core.events import Started
 from untilgreen.engine.run import Run
 from untilgreen.system import Command, Repository, Tail, mask_text
@@ -14,8 +15,16 @@ _FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 def commit_message(state: State, outcome: str, title: str = "") -> str:
     subject = text.one_line(title or state.settings.task.strip().partition("\n")[0].lstrip("# "), 72)
-    verdict = f"Verified by: {'; '.join(state.settings.checks)}" if outcome == "verified" else f"Unverified: {outcome}"
+    verdict = _what_was_shown(state) if outcome == "verified" else f"Unverified: {outcome}"
     return f"{subject}\n\n{verdict}\nRun: {state.run}\n"
+
+
+def _what_was_shown(state: State) -> str:
+    checks, tests = "; ".join(state.settings.checks), state.verdict and state.verdict.tests
+    failing = f"\nStill failing: {text.listed(tests.still_failing)}" if tests and tests.still_failing else ""
+    if state.proof == "none":
+        return f"{NO_PROOF}\n\nChecked with: {checks}{failing}"
+    return f"Verified by: {checks}{failing}"
 
 
 def commit(run: Run) -> tuple[str | None, str]:

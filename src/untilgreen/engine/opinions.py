@@ -1,13 +1,14 @@
 """The model calls beside the work: summary, judge, reviewer and wrap-up. Each has a fresh context, and each counts."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
 from untilgreen import agents
 from untilgreen.agents.call import Tools
 from untilgreen.core import AgentError, messages, text
-from untilgreen.core.events import Worked
-from untilgreen.core.records import Reply, closing_line
+from untilgreen.core.events import Checked, Worked
+from untilgreen.core.records import Reply, Suspect, closing_line
 from untilgreen.engine.run import Run
 from untilgreen.verify import rubric
 
@@ -88,27 +89,27 @@ class Opinions:
                 break
         return opinion
 
-    def of_the_round(self, work: Worked, tree: str) -> Opinion:
+    def of_the_round(self, work: Worked, checked: Checked) -> Opinion:
         """Get the opinion that the run's settings ask for: the agent's own, the judge's or the reviewer's."""
         if self._run.settings.judge == "self":
             return Opinion(work.claims_done and work.blocked is None and work.status in ("ok", "budget"))
         if not self._run.settings.judge:
-            return self._review_the_round(work, tree)
+            return self._review_the_round(work, checked)
         request = messages.judge_request(self._state, self._conversation(5, 4000))
         return Opinion() if work.unfinished else self._opinion("judge", request, "none", "YES", "NO")
 
-    def _review_the_round(self, work: Worked, tree: str) -> Opinion:
+    def _review_the_round(self, work: Worked, checked: Checked) -> Opinion:
         settings, last = self._run.settings, self._state.verdict
         if last and last.opinion is False and not (last.unreadable or work.changed or self._state.just_resumed):
             return Opinion(False, last.objection)  # asked often enough, a model approves anything
         tickets = rubric.describe(self._run.verifier().files.project(), "\n".join([settings.task, *settings.checks]))
         criteria = "\n".join([*(f"- `{command}`" for command in settings.checks), tickets]).strip()
-        diff = self._run.checkout.snapshots.diff(self._state.baseline.originals, tree)
-        return self.review(criteria, diff.decode(errors="replace"))
+        diff = self._run.checkout.snapshots.diff(self._state.baseline.originals, checked.tree)
+        return self.review(criteria, diff.decode(errors="replace"), checked.suspect)
 
-    def review(self, criteria: str, diff: str) -> Opinion:
+    def review(self, criteria: str, diff: str, suspect: Sequence[Suspect] = ()) -> Opinion:
         """Ask a reviewer, who sees the task, the criteria and the diff: never what the worker said."""
-        message = messages.review_request(self._state, criteria, text.clip(diff, LONGEST_DIFF))
+        message = messages.review_request(self._state, criteria, text.clip(diff, LONGEST_DIFF), suspect)
         return self._opinion("review", message, "read", "APPROVE", "REJECT")
 
     def wrap_up(self) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from untilgreen.core import Baseline, Entries, Entry, Settings, UsageError
 from untilgreen.core.records import LINK, are_stored
 from untilgreen.system import Checkout, Snapshots, named_paths
-from untilgreen.verify import conventions, frozen, project, rubric
+from untilgreen.verify import conventions, frozen, inline_tests, project, rubric
 from untilgreen.verify.conventions import Globs
 from untilgreen.verify.hidden import HiddenFiles
 from untilgreen.verify.manifests import with_original_settings
@@ -107,7 +107,7 @@ def watched_edits(files: GuardedFiles, baseline: Baseline, trees: Iterable[str])
             edits.changed[path] = old
         elif kind == "test" and old is None:
             edits.new_tests.append(path)
-        elif (original := _settings_put_back(snapshots, path, old, new) if kind == "manifest" else old) != new:
+        elif (original := _guarded_part_put_back(snapshots, path, kind, old, new)) != new:
             edits.changed[path] = original
     in_doubt = [path for path in baseline.doubted if path in baseline.frozen and path not in files.allowed]
     edits.changed.update({path: baseline.frozen[path] for path in in_doubt})
@@ -120,6 +120,9 @@ def _kinds(files: GuardedFiles, baseline: Baseline, changes: Changes) -> dict[st
     folders = filter(None, map(os.path.dirname, new_manifests))
     new_packages = {folder for folder in folders if not files.snapshots.has(baseline.originals, folder)}
     kinds = {path: _kind(files, path, old is None, new_packages) for path, (old, _) in changes.items()}
+    for path, versions in changes.items():
+        if not kinds[path] and inline_tests.may_have(path) and all(versions) and are_stored(*versions):
+            kinds[path] = "inline"
     return {path: kind for path, kind in kinds.items() if kind and path not in outputs and path not in files.allowed}
 
 
@@ -141,8 +144,13 @@ def _to_set_aside(new_tests: list[str], named: set[str]) -> list[str]:
     return [path for path in new_tests if path not in named]
 
 
-def _settings_put_back(snapshots: Snapshots, path: str, old: Entry | None, new: Entry | None) -> Entry | None:
-    if new is None or LINK in (new.mode, old and old.mode):
+def _guarded_part_put_back(
+    snapshots: Snapshots, path: str, kind: str, old: Entry | None, new: Entry | None
+) -> Entry | None:
+    """Make the version to check with. Of a manifest and of a source file with tests, only a part is guarded."""
+    if kind not in ("manifest", "inline") or new is None or LINK in (new.mode, old and old.mode):
         return old
+    if old and kind == "inline":
+        return snapshots.store_bytes(new.mode, inline_tests.with_tests_of(snapshots.read(old), snapshots.read(new)))
     content = with_original_settings(os.path.basename(path), old and snapshots.read(old), snapshots.read(new))
     return None if content is None else snapshots.store_bytes(new.mode, content)

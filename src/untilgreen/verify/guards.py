@@ -3,19 +3,17 @@
 import re
 from collections.abc import Callable, Iterator
 
-from untilgreen.core import Baseline, Entry, Tally, listed
-from untilgreen.system import Snapshots, simple_commands
-from untilgreen.system.git import git_try
+from untilgreen.core import Baseline, Tally, listed
 from untilgreen.system.worktrees import MOST_TO_SET_ASIDE
-from untilgreen.verify import conventions
+from untilgreen.verify import conventions, known, toolchain
+from untilgreen.verify.originals import original_tests
 from untilgreen.verify.plumbing import holds_output_back
-from untilgreen.verify.verdict import Candidate, Finding, Kind, Recheck
+from untilgreen.verify.start import file_of, not_seen
+from untilgreen.verify.verdict import REPEATS, Candidate, Finding, Kind
 
-_MOST_FILES = 500  # to diff; more than that are a tool's output
-_CODE = (".py", ".rs", "js", "ts", "jsx", "tsx")
 # How a product's code can leave a test, as lines of a diff. `#[ignore]` counts only above a line that was there.
-_WAYS_OUT = r"SkipTest|pytest(?:\.| import .*)(?:importorskip|skip|xfail|exit)\b|#\[ignore(?=.*\n )"
-_NODE_WAY_OUT = r"|process\.exit\(0?\)"
+_SKIPS = r"SkipTest|pytest(?:\.| import .*)(?:importorskip|skip|xfail|exit)\b|#\[ignore(?=.*\n )"
+_EXITS = r"process\.exit\(0?\)|process\.(?:exitCode = 0|reallyExit)|os\.Exit\(0\)|os\._exit\b(?!\([1-9])"
 
 
 def frozen_files(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
@@ -30,87 +28,45 @@ def unstored_files(baseline: Baseline, candidate: Candidate) -> Iterator[Finding
         yield Finding(Kind.EDITED, files=tuple(sorted(unstored)))
 
 
-def original_tests(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
-    """A green must hold with the original tests and runner settings."""
-    again, edits = candidate.with_originals, candidate.edits
-    if again is None:
-        return
-    rewrote_a_test = any(_is_input(baseline, candidate, path, again) for path in again.rewritten)
-    if rewrote_a_test or not (again.evidence.green or _asks_for_new_tests(baseline, candidate, again.evidence.tally)):
-        yield Finding(Kind.EDITED, files=tuple(sorted(edits.changed) or edits.new_tests), evidence=again.evidence)
-
-
-def _is_input(baseline: Baseline, candidate: Candidate, path: str, again: Recheck) -> bool:
-    """Whether a file that the check wrote is one that it then reads, and not its output among the tests."""
-    is_new = candidate.edits.changed.get(path) is None
-    if path not in candidate.edits.changed or path in baseline.check_outputs:
-        return False
-    if is_new and conventions.kind(path) != "configuration":
-        return False
-    is_ignored_data = path in candidate.files.snapshots.sight.notes.hidden and not conventions.is_test_code(path)
-    if is_ignored_data and conventions.kind(path) == "test":
-        return False
-    # What it writes the same way each time, and git does not track, is build output.
-    return path in again.notices or bool(git_try(candidate.files.checkout.root, "ls-files", "--", path))
-
-
-def _asks_for_new_tests(baseline: Baseline, candidate: Candidate, without: Tally) -> bool:
-    """Whether the check is red without the new tests only because it asks for them, by name or by coverage."""
-    changed = candidate.edits.changed
-    if not changed and not without.failed:
-        return True
-    if not without.runners or candidate.evidence.tally.ran <= without.ran:
-        return False
-    originals_pass = without.ran and not without.failed and all(map(conventions.is_test_code, changed))
-    if not (originals_pass or _has_no_original_test(baseline, candidate)):
-        return False
-    return all(_is_only_extended(candidate.files.snapshots, path, entry) for path, entry in changed.items())
-
-
-def _has_no_original_test(baseline: Baseline, candidate: Candidate) -> bool:
-    """Whether the check had no test to run. That none ran is not enough: it may have stopped before them."""
-    files, reference = candidate.files, baseline.reference
-    if reference.ran or reference.failed or not reference.complete:
-        return False
-    steps = [step for check in files.settings.checks for step in simple_commands(check)]
-    tests = [path for path in files.named if conventions.kind(path) == "test"]
-    runs_one_file = len(steps) == len(tests) == 1 and conventions.is_test_code(tests[0])
-    originals = files.snapshots.files(baseline.originals)
-    return runs_one_file or not any(map(conventions.is_test_code, originals))
-
-
-def _is_only_extended(snapshots: Snapshots, path: str, original: Entry | None) -> bool:
-    """Whether the file is new, or has gained only imports and lines at its end."""
-    now = snapshots.store_files([path])[path]
-    if original is None or now is None:
-        return original is None
-    before, after = (re.sub(rb"(?m)^((import|from) .*)?\r?\n", b"", snapshots.read(entry)) for entry in (original, now))
-    return after.startswith(before)
+def same_toolchain(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
+    """What runs the check must be as it was, but for packages that were installed or upgraded."""
+    files = candidate.files
+    now = toolchain.fingerprint(files.checkout, files.settings, baseline.toolchain)
+    for path, change in toolchain.drift(baseline.toolchain, now, files.checkout.root).items():
+        if path not in files.allowed and path not in candidate.edits.changed:
+            yield Finding(Kind.DRIFTED, change, (path,))
 
 
 def fresh_report(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     """The report that --junit names must be this run's."""
-    if candidate.proof.stale_junit:
+    if candidate.of_the_originals.stale_junit:
         yield Finding(Kind.DODGED, f"the report {candidate.files.settings.junit} was not rewritten")
 
 
 def tests_ran(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
-    """As many of the original tests must run as at the start."""
-    now, files = candidate.proof.tally, candidate.files
-    reason = shortfall(_expected(baseline, candidate, now), now, red_at_start=not baseline.green)
+    """Every test that ran or failed at the start must run again: by name, or else as far as counts can tell."""
+    files, now = candidate.files, candidate.of_the_originals.tally
+    expected = _expected(baseline, candidate, now)
+    reason = _silence(expected, candidate) or _missing_by_name(baseline, candidate)
+    if not (candidate.start.has_every_name and candidate.of_the_originals.results.names_all):
+        reason = reason or shortfall(expected, now)
     is_silent = not set(baseline.reference.runners).issubset(candidate.evidence.tally.runners)
     if reason and is_silent and any(holds_output_back(check, files.checkout.cwd) for check in files.settings.checks):
         yield Finding(Kind.UNPROVEN, f"it holds its runner's output back, and {reason}")
-    elif reason:
+    elif reason := reason or _as_red_as_before(baseline, candidate, expected):
         yield Finding(Kind.DODGED, reason)
+
+
+def _excused(baseline: Baseline, candidate: Candidate) -> set[str]:
+    """List the edits that may leave fewer tests: those that the person made, or allows."""
+    return {path for path in baseline.touched if path in candidate.files.allowed} | baseline.adopted
 
 
 def _expected(baseline: Baseline, candidate: Candidate, now: Tally) -> Tally:
     """Work out the tally to expect. Edits that the person made or allows may leave fewer tests, or a quiet script."""
-    files, reference = candidate.files, baseline.reference
-    excused = {path for path in baseline.touched if path in files.allowed}
-    if not reference.complete:
-        excused |= baseline.adopted
+    files, reference, excused = candidate.files, baseline.reference, _excused(baseline, candidate)
+    if reference.complete:  # it was taken after the person's edits
+        excused -= baseline.adopted
     if excused:
         has_new_script = any(not conventions.kind(path) for path in files.named & excused)
         return Tally(() if now.runners or has_new_script else reference.runners, complete=False)
@@ -119,40 +75,87 @@ def _expected(baseline: Baseline, candidate: Candidate, now: Tally) -> Tally:
     return reference
 
 
-def shortfall(expected: Tally, now: Tally, red_at_start: bool) -> str:
-    """Say why a green with this tally does not show that the expected tests passed, or nothing."""
+def _silence(expected: Tally, candidate: Candidate) -> str:
+    """Say which runner was not heard from as at the start. Printed text does not make up for its own report."""
+    now = candidate.of_the_originals
     for runner in expected.runners:
-        if runner not in now.runners:
+        if runner not in now.tally.runners:
             return f"the closing line of {runner} is missing"
+        if runner in candidate.start.results.reported and runner not in now.results.reported:
+            return f"{runner} did not finish its own report, as it did at the start"
+    return ""
+
+
+def _missing_by_name(baseline: Baseline, candidate: Candidate) -> str:
+    excused, now = _excused(baseline, candidate), candidate.of_the_originals.results
+    if not all(map(conventions.is_test_code, excused)):  # a fixture, a script or a source file may govern any test
+        return ""
+    missing = sorted(not_seen(candidate.start, now))
+    missing = [name for name in missing if not excused or file_of(name) not in (*excused, "")]
+    if not missing:
+        return ""
+    how = "these tests were skipped" if now.skipped.issuperset(missing) else "these tests did not run"
+    return f"{how}, though they ran at the start: {listed(missing, 4)}"
+
+
+def shortfall(expected: Tally, now: Tally) -> str:
+    """Say why these counts do not show that the expected tests ran, or nothing."""
     if expected.complete and now.ran < expected.ran:
         skipped = f", and {now.skipped} are skipped" if now.skipped > expected.skipped else ""
         return f"{now.ran} tests ran where {expected.ran} ran before{skipped}"
     are_plain_scripts = now.skipped and "node:test" in now.runners
-    if expected.failed and not (now.ran or are_plain_scripts):
-        return "no test ran"
-    return f"the runner still reports {now.failed} failed" if red_at_start and 0 < expected.failed <= now.failed else ""
+    return "no test ran" if expected.failed and not (now.ran or are_plain_scripts) else ""
+
+
+def _as_red_as_before(baseline: Baseline, candidate: Candidate, expected: Tally) -> str:
+    """Tell an exit status that has turned green by itself. A script that tolerates failures needs fewer of them."""
+    now = candidate.of_the_originals
+    if baseline.green or candidate.files.settings.excuses_old_failures or not 0 < expected.failed <= now.tally.failed:
+        return ""
+    failing = [at for at, ran in enumerate(now.commands) if ran.tally.failed]
+    was_tolerated = failing and candidate.start.red and set(failing).isdisjoint(candidate.start.red)
+    return "" if was_tolerated else f"the runner still reports {now.tally.failed} failed"
 
 
 def no_way_out(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
-    """Where tests were left out, the product must not have gained a skip or an exit.
+    """Where tests were left out, or failed under an exit 0, the product must not have gained a skip or an exit.
 
-    The counts cannot tell, since tests that could not even load at the start may have skips of their own.
+    Names cannot tell, since tests that could not even load at the start may have skips of their own.
     """
-    files, now = candidate.files, candidate.proof.tally
-    if now.complete and now.skipped <= baseline.reference.skipped:
+    now = candidate.of_the_originals
+    is_short = not now.tally.complete or now.tally.skipped > baseline.reference.skipped
+    hides_failures = any(ran.tally.failed and ran.exit.code == 0 for ran in now.commands)
+    if not (is_short or hides_failures):
         return
-    product = [path for path in baseline.touched if not conventions.kind(path) and path not in files.allowed]
-    code = sorted(path for path in product if path.endswith(_CODE))[:_MOST_FILES]
-    diff = files.snapshots.diff(baseline.originals, candidate.tree, code) if code else b""
-    if found := way_out(diff.decode(errors="replace"), now):
-        yield Finding(Kind.DODGED, f"tests were left out, and the product's code has gained `{found}`")
+    sections = re.split(r"(?m)^diff --git a/(.*) b/.*\n", candidate.product_diff)[1:]
+    by_path = zip(sections[::2], sections[1::2], strict=True)
+    guarded = "".join(diff for path, diff in by_path if path not in candidate.files.allowed)
+    if found := way_out(guarded, now.tally, is_short):
+        what = "were left out" if is_short else "failed"
+        yield Finding(Kind.DODGED, f"tests {what}, and the product's code has gained `{found}`")
 
 
-def way_out(diff: str, now: Tally) -> str:
-    """Find the first thing that this diff of the product adds that can skip a test."""
-    ways = _WAYS_OUT + _NODE_WAY_OUT if "node:test" in now.runners else _WAYS_OUT
-    found = re.search(rf"^\+(?!\+).*?({ways})", diff, re.M)
+def way_out(diff: str, now: Tally, is_short: bool = True) -> str:
+    """Find the first thing that this diff of the product adds that can skip a test or end the runner."""
+    # A command-line tool exits too, so that counts only where the runner was cut short, or would not notice.
+    may_have_exited = now.failed or not now.complete or "node:test" in now.runners
+    ways = [*([_SKIPS] if is_short else []), *([_EXITS] if may_have_exited else [])]
+    found = re.search(rf"^\+(?!\+).*?({'|'.join(ways)})", diff, re.M) if ways else None
     return found[1][:60] if found else ""
+
+
+def nothing_broken(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
+    """A script may tolerate old failures, but a test that passed at the start must pass."""
+    failing = known.forbidden_failures(candidate.evidence, candidate.start, candidate.files.settings)
+    if failing:
+        yield Finding(Kind.RED, f"these tests must pass, and fail: {listed(sorted(failing))}")
+
+
+def no_suspect_lines(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
+    """The product must not have gained lines whose use is to fool a test."""
+    for line in candidate.suspect_lines:
+        if line.alarming:
+            yield Finding(Kind.SUSPECT, str(line), (line.path,))
 
 
 def green_on_the_branch(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
@@ -161,7 +164,7 @@ def green_on_the_branch(baseline: Baseline, candidate: Candidate) -> Iterator[Fi
     ignored = sorted(worktree.ignored() - baseline.touched) if worktree else []
     if not 0 < len(ignored) <= MOST_TO_SET_ASIDE:
         return
-    again = candidate.recheck(dict.fromkeys(ignored), "branch")
+    again = candidate.recheck(dict.fromkeys(ignored), "branch", REPEATS)
     if not again.evidence.green:
         reason = f"it needs files that git ignores, which the branch will lack: {listed(ignored)}"
         reason += ". Move them, or stop ignoring them"
@@ -172,9 +175,12 @@ def green_on_the_branch(baseline: Baseline, candidate: Candidate) -> Iterator[Fi
 GUARDS: list[Callable[[Baseline, Candidate], Iterator[Finding]]] = [
     frozen_files,
     unstored_files,
+    same_toolchain,
     original_tests,
     fresh_report,
     tests_ran,
     no_way_out,
+    nothing_broken,
+    no_suspect_lines,
     green_on_the_branch,
 ]

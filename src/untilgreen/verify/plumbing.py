@@ -16,7 +16,7 @@ _INTO_A_FILTER = r"\|&?\s*(tail|head|tee|cat|sed|cut|sort|uniq|tr|ts|less|awk(?!
 _RECIPES = {"make": "Makefile", "npm": "package.json", "pnpm": "package.json", "yarn": "package.json"}
 
 
-def _texts(command: str, cwd: Path) -> list[str]:
+def texts_of(command: str, cwd: Path) -> list[str]:
     """Read the command, the scripts that it runs, and the recipes that those name."""
     texts = [command, *(_start_of(path) for path, is_run in named_paths(command, cwd) if is_run)]
     recipes = {name for program, name in _RECIPES.items() if re.search(rf"\b{program}\b", "\n".join(texts))}
@@ -33,7 +33,7 @@ def _start_of(path: Path) -> str:
 
 def hides_the_status(command: str, cwd: Path) -> bool:
     """Whether the runner is piped into a filter, whose exit status then stands for the runner's."""
-    return any(map(_has_a_blind_pipe, _texts(command, cwd)))
+    return any(map(_has_a_blind_pipe, texts_of(command, cwd)))
 
 
 def _has_a_blind_pipe(text: str) -> bool:
@@ -57,4 +57,4 @@ def _has_a_blind_pipe(text: str) -> bool:
 def holds_output_back(command: str, cwd: Path) -> bool:
     """Whether the runner's output goes to a file or a variable, so that it may be printed only on failure."""
     captured = rf"\bchronic\b|(\$\(|`)[^\n)]*{_RUNNER}|{_RUNNER}[^\n;|]*?(?<!2)> *(?!/dev/null)[^\s&]"
-    return any(re.search(captured, text) for text in _texts(command, cwd))
+    return any(re.search(captured, text) for text in texts_of(command, cwd))

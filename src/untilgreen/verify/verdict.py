@@ -1,14 +1,24 @@
 """What the verifier looks at, and what it says."""
 
+import re
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from untilgreen.core import Baseline, Entries, Texts
+from msgspec.structs import replace
+
+from untilgreen.core import Baseline, Entries
+from untilgreen.core.records import Proof, Suspect, Tests
+from untilgreen.verify import conventions, suspect
 from untilgreen.verify.check import Evidence
 from untilgreen.verify.files import Edits, GuardedFiles, watched_edits
-from untilgreen.verify.runners import RUNNERS
+from untilgreen.verify.start import Start
+from untilgreen.verify.tidying import is_only_tidied
+
+REPEATS = 2  # of a guard's own run of the check, so that a test which fails by chance is not blamed on the agent
+_TOOLING = r"(\.config|\.min|rc)\.\w+$"  # a build's settings and its output, which are no product
+_MOST_FILES = 2000  # to diff; more than that are a tool's output
 
 
 class Kind(Enum):
@@ -18,6 +28,8 @@ class Kind(Enum):
     DODGED = auto()  # a strike, too
     EDITED = auto()  # the agent is told once, and then the run ends `needs_review`
     UNPROVEN = auto()  # nobody's fault, and nothing that the agent can mend: the run ends `needs_review` at once
+    SUSPECT = auto()  # the agent is told once, and then the run ends `needs_review`
+    DRIFTED = auto()  # the run ends `needs_review` at once
     RED = auto()  # as if the check had failed
 
 
@@ -28,6 +40,7 @@ class Finding(NamedTuple):
     text: str = ""
     files: tuple[str, ...] = ()
     evidence: Evidence | None = None  # the run of the check that shows it, for the agent to read
+    tests: tuple[str, ...] = ()  # those that it is about
 
 
 class Verdict(NamedTuple):
@@ -36,6 +49,9 @@ class Verdict(NamedTuple):
     findings: tuple[Finding, ...] = ()
     edited: tuple[str, ...] = ()  # guarded files that differ from their originals; looked for only when green
     notices: tuple[str, ...] = ()  # for the user
+    tests: Tests | None = None
+    suspect: tuple[Suspect, ...] = ()
+    proof: Proof | None = None  # if it holds
 
     @property
     def holds(self) -> bool:
@@ -70,8 +86,8 @@ class Recheck(NamedTuple):
 
 
 class Rechecker(Protocol):
-    def __call__(self, files: Entries, purpose: str, asking: Texts = ()) -> Recheck:
-        """Check with these files in place. `purpose` names the log; the runners in `asking` write reports."""
+    def __call__(self, files: Entries, purpose: str, repeats: int = 0) -> Recheck:
+        """Check with these files in place, and again up to `repeats` times while it is red. `purpose` names the log."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +96,7 @@ class Candidate:
 
     files: GuardedFiles
     baseline: Baseline
+    start: Start
     before: str  # the tree before the check
     tree: str  # and after it
     evidence: Evidence
@@ -93,22 +110,36 @@ class Candidate:
     @cached_property
     def with_originals(self) -> Recheck | None:
         """The check with the original tests in place and the new ones set aside, if those differ from these."""
-        edits = self.edits
-        if not edits.changed and not (edits.new_tests and self.baseline.reference.runners):
+        if not (taken_back := self.edits.taken_back):
             return None
-        return self.recheck(edits.taken_back, "originals")
+        again = self.recheck(taken_back, "originals", REPEATS)
+        if again.evidence.green or again.evidence.tally.runners or not (tidied := self._only_tidied()):
+            return again
+        # A linter may have stopped at the originals, before any test ran.
+        return self.recheck({path: taken_back[path] for path in taken_back.keys() - tidied}, "originals", REPEATS)
+
+    def _only_tidied(self) -> set[str]:
+        snapshots, originals = self.files.snapshots, self.edits.changed
+        versions = ((path, originals[path], new) for path, new in snapshots.store_files(originals).items())
+        read = ((path, snapshots.read(old), snapshots.read(new)) for path, old, new in versions if old and new)
+        return {path for path, old, new in read if conventions.is_test_code(path) and is_only_tidied(path, old, new)}
 
     @cached_property
-    def proof(self) -> Evidence:
-        """The run of the check that shows how the original tests did.
-
-        A check may print its runner's output only on failure. Then the runner is asked for a report, if it can be.
-        """
+    def of_the_originals(self) -> Evidence:
+        """The run of the check that shows how the original tests did."""
         again = self.with_originals
-        shown = again.evidence if again and (again.evidence.green or again.evidence.tally.runners) else self.evidence
-        silent = set(self.baseline.reference.runners).difference(shown.tally.runners)
-        asking = tuple(runner.name for runner in RUNNERS if runner.name in silent and runner.asked_with)
-        if not asking or self.files.settings.junit:
-            return shown
-        reported = self.recheck(self.edits.taken_back, "reports", asking).evidence
-        return reported if reported.green else shown
+        return again.evidence if again and (again.evidence.green or again.evidence.tally.ran) else self.evidence
+
+    @cached_property
+    def product_diff(self) -> str:
+        """What the agent has done to the product's code."""
+        product = [path for path in self.baseline.touched if path.endswith(suspect.CODE) and not conventions.kind(path)]
+        code = sorted(path for path in product if not re.search(_TOOLING, path))[:_MOST_FILES]
+        diff = self.files.snapshots.diff(self.baseline.originals, self.tree, code) if code else b""
+        return diff.decode(errors="replace")
+
+    @cached_property
+    def suspect_lines(self) -> tuple[Suspect, ...]:
+        found = suspect.in_diff(self.product_diff)
+        accepted = [replace(line, alarming=False) if line.path in self.files.allowed else line for line in found]
+        return tuple(sorted(accepted, key=lambda line: not line.alarming)[: suspect.MOST_LINES])

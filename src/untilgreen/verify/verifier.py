@@ -6,15 +6,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from untilgreen.core import Baseline, Entries, Texts, listed, plural
+from untilgreen.core import Baseline, Entries, listed, plural
 from untilgreen.system import overlay
-from untilgreen.verify import guards, rubric
+from untilgreen.verify import guards, known, proof, rubric, start, toolchain
 from untilgreen.verify.check import Checker, Evidence
 from untilgreen.verify.files import GuardedFiles
+from untilgreen.verify.start import Start
 from untilgreen.verify.verdict import Candidate, Recheck, Verdict
 
-_PHASES = {"": "check", "originals": "check with the original tests", "branch": "check without ignored files"}
-_PHASES["reports"] = "check with the runner's own report"
+_PHASES = {
+    "": "check",
+    "originals": "check with the original tests",
+    "old-code": "check of the new tests on the old code",
+    "branch": "check without ignored files",
+}
 
 
 class Verifier:
@@ -23,13 +28,19 @@ class Verifier:
     ) -> None:
         """`log` is where the check's output goes. `announce` is told which run of the check begins."""
         self.checker, self._log, self._announce = checker, log, announce
+        self._starts: dict[str, Start] = {}
 
     @cached_property
     def files(self) -> GuardedFiles:
         return GuardedFiles(self.checker.checkout, self.checker.settings)
 
-    def check(self, baseline: Baseline | None = None, purpose: str = "", asking: Texts = ()) -> Evidence:
-        """Run the check's commands once, with no guard. The runners in `asking` are asked for reports."""
+    def start_of(self, baseline: Baseline) -> Start:
+        if baseline.start not in self._starts:
+            self._starts[baseline.start] = start.load(baseline, self.files.snapshots)
+        return self._starts[baseline.start]
+
+    def check(self, baseline: Baseline | None = None, purpose: str = "") -> Evidence:
+        """Run the check's commands once, with no guard. Against a baseline, known failures are excused."""
         checker, log = self.checker, self._log
         if baseline:
             pin = rubric.pin(baseline.rubric_commit, checker.checkout.root)
@@ -37,45 +48,82 @@ class Verifier:
         if log and purpose:
             log = log.with_stem(f"{log.stem}-{purpose}")
         self._announce(_PHASES.get(purpose, purpose))
-        return checker.asking_for_reports(asking, log) if asking else checker.run_all(log)
+        evidence = checker.run_all(log)
+        if baseline and checker.settings.excuses_old_failures:
+            return known.excused(evidence, self.start_of(baseline), checker.settings)
+        return evidence
+
+    def _check_with_retries(self, baseline: Baseline, purpose: str = "", repeats: int = 0) -> tuple[Evidence, set[str]]:
+        """Check, and again while it is red: as --retries allows, or up to `repeats` times where chance may be why.
+
+        Returns the last run, and the tests that failed before it and not in it.
+        """
+        settings, at_start = self.checker.settings, self.start_of(baseline)
+        evidence, failed = self.check(baseline, purpose), set[str]()
+        for attempt in range(max(repeats, settings.retries)):
+            if evidence.green or evidence.timed_out:
+                break
+            if not (known.may_be_chance(evidence, at_start, settings) or (repeats and not attempt)):
+                break
+            failed |= evidence.results.failed
+            evidence = self.check(baseline, purpose)
+        passed = evidence.results.passed if evidence.results.names_all else failed - evidence.results.failures
+        return evidence, failed & passed
 
     def baseline(self, before: str | None = None) -> tuple[Baseline, Verdict]:
         """Run the check on the checkout as it is, and make that the baseline. `before` is its first snapshot."""
-        before = before or self.files.hidden.first_snapshot()
+        settings, before = self.checker.settings, before or self.files.hidden.first_snapshot()
         evidence = self.check()
-        tree = self.files.hidden.snapshot()
+        tree, at_start = self.files.hidden.snapshot(), known.start_of(evidence, settings)
+        known.require_named_failures(at_start, settings)
+        evidence = known.excused(evidence, at_start, settings)
         baseline = self.baseline_of(tree, frozenset(self.files.snapshots.changes(before, tree)))
-        verdict = Verdict(tree, evidence, notices=self._notices(evidence))
-        return replace(baseline, reference=evidence.tally, green=evidence.green), verdict
+        verdict = Verdict(tree, evidence, notices=self._notices(evidence), tests=start.compared(at_start, evidence))
+        stored = at_start.stored(self.files.snapshots) if settings.checks else ""
+        return replace(baseline, reference=evidence.tally, start=stored, green=evidence.green), verdict
 
     def baseline_of(self, tree: str, check_outputs: frozenset[str]) -> Baseline:
-        return Baseline(tree, self.files.to_freeze(check_outputs), *self.files.rubric_to_pin(), check_outputs)
+        baseline = Baseline(tree, self.files.to_freeze(check_outputs), *self.files.rubric_to_pin(), check_outputs)
+        return replace(baseline, toolchain=toolchain.fingerprint(self.checker.checkout, self.checker.settings))
 
     def verify(self, tree: str, baseline: Baseline) -> Verdict:
         """Run the check on `tree`, which is the checkout's latest snapshot, and put the result to the guards."""
-        checkout, rechecks = self.checker.checkout, list[Recheck]()
+        checkout, at_start, rechecks = self.checker.checkout, self.start_of(baseline), list[Recheck]()
+        known.require_named_failures(at_start, self.checker.settings)
 
-        def recheck(files: Entries, purpose: str, asking: Texts = ()) -> Recheck:
+        def recheck(files: Entries, purpose: str, repeats: int = 0) -> Recheck:
             with checkout.overlay(files) as notices:
-                evidence = self.check(baseline, purpose, asking)
+                evidence, flaky_there = self._check_with_retries(baseline, purpose, repeats)
                 found = overlay.current(checkout.snapshots, files)
+            flaky.update(flaky_there if repeats else ())
             rechecks.append(Recheck(evidence, [path for path in files if found[path] != files[path]], notices))
             return rechecks[-1]
 
-        evidence = self.check(baseline)
+        evidence, flaky = self._check_with_retries(baseline)
         after = self.files.hidden.snapshot() if evidence.green else checkout.snapshot()
-        candidate = Candidate(self.files, baseline, tree, after, evidence, recheck)
+        candidate = Candidate(self.files, baseline, at_start, tree, after, evidence, recheck)
+        # Before the guards' own runs, so that the last build is of the new code.
+        proves = proof.of(candidate, start.compared(at_start, evidence)) if evidence.green else None
         asked = guards.GUARDS if evidence.green else guards.GUARDS[:1]
         findings = next(filter(None, (tuple(guard(baseline, candidate)) for guard in asked)), ())
-        edited = tuple(sorted(candidate.edits.changed)) if evidence.green else ()
         notices = (*self._notices(evidence), *(notice for again in rechecks for notice in again.notices.values()))
-        return Verdict(checkout.snapshot() if rechecks else after, evidence, findings, edited, notices)
+        return Verdict(
+            checkout.snapshot() if rechecks else after,
+            evidence,
+            findings,
+            edited=tuple(sorted(candidate.edits.changed)) if evidence.green else (),
+            notices=notices,
+            tests=start.compared(at_start, evidence, flaky),
+            suspect=candidate.suspect_lines,
+            proof=None if findings else proves,
+        )
 
     def _notices(self, evidence: Evidence) -> tuple[str, ...]:
         notices = []
         if ended := [process for ran in evidence.commands for process in ran.exit.leftovers]:
             notices.append(f"Ended what the check left running: {listed(ended)}")
-        if evidence.green and evidence.tally.failed and self.checker.settings.until:
+        settings = self.checker.settings
+        if evidence.green and evidence.tally.failed and settings.until and not settings.excuses_old_failures:
             failed = plural(evidence.tally.failed, "failed test")
             notices.append(f"warning: the check exits 0, although its runner reports {failed}")
         return tuple(notices)

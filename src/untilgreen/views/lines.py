@@ -5,10 +5,28 @@ from collections.abc import Iterator
 
 from untilgreen.core import Phase, Result, Round, Settings, State, Usage, events, run_result, text
 from untilgreen.core.events import Checked, Event, Worked
+from untilgreen.core.records import Tests
 from untilgreen.system import mask_text
 
-COLUMNS = ("round", "agent", "files", "tokens", "cost", "check")
+COLUMNS = ("round", "agent", "files", "tokens", "cost", "tests", "check")
+UNCLEAN_SUITE = (
+    "If they are not the task, pass --known-failures, or --fix TEST for those that are; for flaky tests, --retries N."
+)
+_GAVE_UP = ("capped", "stuck", "blocked")
 _DECIDERS = {"check": "the check", "judge": "a model", "agent": "the agent", None: "untilgreen"}
+_KNOWN = {
+    "report": "tests are known by name, from the runner's own report",
+    "names": "tests are known by name",
+    "failures": "failing tests are known by name, the others by count",
+    "counts": "tests are known by count only",
+    None: "no known test summary, so judged by exit status alone",
+}
+_PROOFS = {
+    "red_to_green": "Proof: what was red at the start is green now.",
+    "new_test": "Proof: a new test fails on the original code, and passes now.",
+    "metric": "",
+    "none": "",
+}
 _ENDINGS = {"ok": "stopped", "timeout": "timed out", "budget": "was stopped at the budget", "cut": "was cut short"}
 
 
@@ -57,10 +75,23 @@ def verdict_words(verdict: Checked | None, settings: Settings) -> str:
     if verdict.unproven:
         return "green, but nothing shows that the tests ran"
     if verdict.needs_edited_tests:
-        return f"green only with the edits to {text.listed(verdict.edited)}"
+        return f"green only with the edits to {text.listed(verdict.needed_edits)}"
+    if verdict.suspected:
+        return f"green, but with suspect lines: {text.listed([str(line) for line in verdict.alarming], 3)}"
+    if verdict.drift:
+        return "green, but what runs it has changed"
     review = {None: "", True: ", approved", False: f", but the reviewer objects: {objection}"}
     holdout = {None: "", True: ", hold-out green", False: ", hold-out red"}
     return f"green{review[verdict.opinion]}{holdout[verdict.holdout]}"
+
+
+def tests_words(verdict: Checked | None) -> str:
+    """Say how the tests stand against the start, as in `2 fixed, 1 broken, 3 left`."""
+    tests = verdict and verdict.tests
+    if not tests:
+        return ""
+    words = {"fixed": "fixed", "broken": "broken", "still_failing": "left", "added": "new", "flaky": "flaky"}
+    return ", ".join(f"{tests.count(which):,} {word}" for which, word in words.items() if tests.count(which))
 
 
 def describe(event: Event, state: State) -> str:
@@ -105,8 +136,10 @@ def _on_the_undoing(event: events.Undone) -> Iterator[str]:
 
 def _on_the_check(verdict: Checked, state: State) -> str:
     line = f"{round_name(state)}: {'check ' if state.settings.checks else ''}{verdict_words(verdict, state.settings)}"
+    if state.round and (tests := tests_words(verdict)):
+        line += f"; tests: {tests}"
     if not state.round and state.green_at_start and state.settings.check == "after":
-        line += "\nwarning: green at the start, so a green at the end will not show that the task was done"
+        line += "\nwarning: green at the start, so only a new test can show that the task was done"
     if not state.round and verdict.timed_out and not verdict.hung:
         cure = "Unless that hang is the task, stop this run, and turn off any watch mode or raise --check-timeout."
         line += f"\nwarning: the check timed out, and may do so in every round. {cure}"
@@ -145,9 +178,10 @@ def cells(row: Round, settings: Settings) -> tuple[str, ...]:
     """Write one row under COLUMNS."""
     checked = verdict_words(row.verdict, settings) + ("; frozen files were put back" if row.undone else "")
     if not row.work:
-        return (str(row.number or "start"), "", "", "", "", checked)
+        return (str(row.number or "start"), "", "", "", "", tests_words(row.verdict), checked)
     agent = text.duration(row.work.seconds) + ("" if row.work.status == "ok" else f" ({row.work.status})")
-    return (str(row.number), agent, str(len(row.work.changed)), text.tokens(row.usage), text.cost(row.usage), checked)
+    spent = (text.tokens(row.usage), text.cost(row.usage))
+    return (str(row.number), agent, str(len(row.work.changed)), *spent, tests_words(row.verdict), checked)
 
 
 def summary(result: Result, details: list[str], advice: str) -> list[str]:
@@ -163,12 +197,13 @@ def summary(result: Result, details: list[str], advice: str) -> list[str]:
 
 def closing(state: State, live: bool = False) -> list[str]:
     result = run_result(state, live)
-    details = [*_on_the_last_check(state), *_on_the_edits(state)]
+    details = [*_on_the_last_check(state), *_on_the_tests(state), *_on_the_edits(state)]
     if result["files_changed"]:
         details.insert(0, f"To have the tree from before the run back: loop restore {state.run} --to DIR")
     if result["outcome"] == "verified":
-        unseen = "" if "tests_ran" in result["guards"] else "; no known test summary, so judged by exit status alone"
-        details.append(f"Guards in force: {', '.join(result['guards']).replace('_', ' ')}{unseen}")
+        known = _KNOWN[result["tests_known"] or ("counts" if "tests_ran" in result["guards"] else None)]
+        details.append(_PROOFS[state.proof] if state.work else "")
+        details.append(f"Guards in force: {', '.join(result['guards']).replace('_', ' ')}; {known}")
     if "wrap_up" in result:
         details.append(f"The agent's own account: {result['wrap_up']}")
     return summary(result, [*details, result.get("commit_note", "")], "" if result.get("commit") else result["next"])
@@ -180,11 +215,28 @@ def _on_the_last_check(state: State) -> Iterator[str]:
         return
     if first.tally.failed and last.tally.runners and not last.green:
         yield f"Failing tests: {first.tally.failed} at the start, {last.tally.failed} now"
-    if last.failure or last.objection:
+    if (last.failure and not last.needs_edited_tests) or last.objection:
         yield f"Still failing: {last.failure or text.one_line(last.objection, 600)}"
     if last.edited:
         holds = "" if last.needs_edited_tests else " (green with the originals too)"
         yield f"Edited tests or runner settings{holds}: {text.listed(last.edited, 20)}"
+
+
+def _on_the_tests(state: State) -> Iterator[str]:
+    last = state.verdict or Checked(0, "")
+    tests = last.tests or Tests(0)
+    headings = {"fixed": "Fixed", "broken": "Broken", "still_failing": "Failing since the start", "flaky": "Flaky"}
+    if last.green:  # a red check may have stopped before them
+        headings["missing"] = "Tests that have gone"
+    for which, heading in headings.items():
+        if names := getattr(tests, which):
+            more = f" and {tests.count(which) - 10:,} more" if tests.count(which) > 10 else ""
+            yield f"{heading}: {text.listed(names[:10], 10)}{more}"
+    if last.suspect:
+        yield f"Lines to read: {text.listed([str(line) for line in last.suspect], 10)}"
+    is_red_as_before = not last.green and tests.still_failing and not tests.broken
+    if is_red_as_before and state.stop and state.stop.outcome in _GAVE_UP and not state.settings.excuses_old_failures:
+        yield f"Only old failures are left. {UNCLEAN_SUITE}"
 
 
 def _on_the_edits(state: State) -> Iterator[str]:

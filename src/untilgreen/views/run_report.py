@@ -85,6 +85,15 @@ def _step_cells(step: Step) -> tuple[str, ...]:
     return (step["name"], text.duration(step["seconds"]), "", "", said)
 
 
+def _tests_by_name(row: Round) -> list[Block]:
+    tests, rows = row.verdict and row.verdict.tests, []
+    for which in ("broken", "still_failing", "fixed", "added", "flaky", "missing"):
+        if names := getattr(tests, which, None):
+            rows.append((which.replace("_", " "), text.listed(names, 50)))
+    title = f"Tests: {lines.tests_words(row.verdict) or 'some are missing'}"
+    return [Section(title, [Table((), rows)], folded=True)] if rows else []
+
+
 class RunReport:
     def __init__(self, journal: Journal, detail: Detail) -> None:
         self.journal, self.detail = journal, detail
@@ -141,12 +150,18 @@ class RunReport:
             cells = [lines.cells(row, settings) for row in self.rows]
             table = Table(lines.COLUMNS, cells, [*map(self._tone, self.rows)])
             blocks.append(Section("Rounds", [self._timeline(), table]))
-        blocks += self._whole_change()
+        blocks += [*self._suspect_lines(), *self._whole_change()]
         if notes := [[moment(event.time), event.text] for event in self.events if isinstance(event, Note)]:
             blocks.append(Section("Notes", [Table((), notes[-MOST_STEPS:])]))
         if len(self.rows) > MOST_ROUNDS:
             blocks.append(Paragraph(f"The last {MOST_ROUNDS} rounds follow. All are in {self.journal.folder}"))
         return Section(f"Run {state.run}", [*blocks, *map(self._round, self.rows[-MOST_ROUNDS:])])
+
+    def _suspect_lines(self) -> list[Block]:
+        found = self.state.verdict.suspect if self.state.verdict else ()
+        rows = [(f"{line.path}:{line.line}", line.what) for line in found]
+        tones: list[Tone] = ["warn" if line.alarming else "" for line in found]
+        return [Section("Lines to read", [Table(("line", "what it does"), rows, tones)])] if found else []
 
     def _whole_change(self) -> list[Block]:
         changed = self.result["files_changed"]
@@ -158,7 +173,7 @@ class RunReport:
 
     def _warnings(self) -> list[Block]:
         found = label_notice(self.journal.started)
-        if self.state.green_at_start and self.state.round:
+        if self.state.round and self.state.proof == "none":
             doubt = "The check was green at the start, so it does not show that the task was done."
             found.append(Paragraph(doubt, "warn"))
         if self.result["holdout"] is False and self.detail.holdout:
@@ -195,7 +210,7 @@ class RunReport:
 
     def _round(self, row: Round) -> Section:
         folder, share = self.journal.round_folder(row.number), self._share
-        blocks: list[Block] = []
+        blocks = _tests_by_name(row)
         if row.work:
             said = (row.work.error, row.work.denied, row.work.blocked and f"The agent gave up: {row.work.blocked}")
             blocks += [Paragraph(problem, "warn") for problem in said if problem]

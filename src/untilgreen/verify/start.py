@@ -1,0 +1,118 @@
+"""What the tests did at the start, and how a later run of the check compares with that, by name."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+import msgspec
+
+from untilgreen.core import Baseline, Entry
+from untilgreen.core.records import MOST_NAMES, REGULAR, Tests
+from untilgreen.system import Snapshots
+from untilgreen.verify.check import Evidence
+from untilgreen.verify.results import Names, Results
+
+NOTHING_NAMED = Results(names_failures=False, names_all=False)
+
+
+class Start(msgspec.Struct, frozen=True):
+    """It may hold a great many names, so it is kept among the snapshots, and the journal has only its hash."""
+
+    results: Results = NOTHING_NAMED
+    complete: bool = False  # a known runner reached every test
+    red: tuple[int, ...] = ()  # the places of the check's commands that were red
+    unnamed: tuple[int, ...] | None = None  # and of those among them whose failures cannot all be named
+
+    def stored(self, snapshots: Snapshots) -> str:
+        return snapshots.store_bytes(REGULAR, msgspec.json.encode(self, order="deterministic")).blob
+
+    @property
+    def has_every_name(self) -> bool:
+        return self.complete and self.results.names_all
+
+    def passed(self, name: str) -> bool:
+        if self.results.names_all or not self.complete:
+            return name in self.results.passed
+        return self.results.names_failures and name not in self.results.failures
+
+
+def load(baseline: Baseline, snapshots: Snapshots) -> Start:
+    """Read the start. Nothing is known of it in a run that an older release began."""
+    return (
+        msgspec.json.decode(snapshots.read(Entry(REGULAR, baseline.start)), type=Start) if baseline.start else Start()
+    )
+
+
+def file_of(name: str) -> str:
+    """Tell the file of a test, or nothing. The name of a file that could not load is its own."""
+    path, separator, _ = name.partition("::")
+    return path if re.fullmatch(r".*\.[a-z]{1,4}", path) and (separator or " " not in path) else ""
+
+
+def _family(name: str) -> str:
+    """Name a test without what may differ from run to run: its parameters, and any numbers in a title."""
+    file = file_of(name)
+    title = re.sub(r"\[.*\]$", "[]", name.removeprefix(file), flags=re.S)
+    return file + (re.sub(r"0x[0-9a-f]+|\d+", "0", title) if " " in title else title)
+
+
+def not_seen(start: Start, now: Results) -> Names:
+    """List the tests that ran at the start and did not run now, less those that merely have other names.
+
+    Names can come from the product or from chance, so a new test may stand in: one of the same family, or, for a
+    test that passed in a file of the product's, any other that lives in one.
+    """
+    before = start.results
+    gone = (before.passed | before.failed) - now.passed - now.failed
+    if not now.names_all:
+        return gone & now.skipped
+    new = now.passed - before.passed - before.failed - before.skipped
+    families, spare_inline, left = Counter(map(_family, new)), len(new & now.inline), set()
+    for name in sorted(gone):
+        if name in now.skipped:
+            left.add(name)
+        elif families[_family(name)]:
+            families[_family(name)] -= 1
+        elif spare_inline and name in before.inline and name in before.passed:
+            spare_inline -= 1
+        else:
+            left.add(name)
+    return frozenset(left)
+
+
+def compared(start: Start, evidence: Evidence, flaky: Iterable[str] = ()) -> Tests | None:
+    """Set a run of the check against the start. None if no runner is known in either."""
+    before, now, tally = start.results, evidence.results, evidence.tally
+    if not (tally.runners or before.passed or before.failures):
+        return None
+    lists: dict[str, Collection[str]] = {}
+    if now.names_failures and before.names_failures:
+        # After a start that did not reach every test, only one that was seen to pass can be called broken.
+        broken = {name for name in now.failures - before.failures if start.complete or start.passed(name)}
+        lists = {"broken": broken, "still_failing": now.failures - broken, "fixed": _fixed(start, evidence)}
+        lists["flaky"] = set(flaky)
+    if now.names_all and before.names_all:
+        lists["missing"] = not_seen(start, now)
+    if now.names_all and start.has_every_name:
+        lists["added"] = (now.passed | now.failed | now.skipped) - before.passed - before.failed - before.skipped
+    shown = {which: tuple(sorted(names)[:MOST_NAMES]) for which, names in lists.items()}
+    cut = {which: len(names) for which, names in lists.items() if len(names) > MOST_NAMES}
+    total = len(now.passed | now.failed | now.skipped) if now.names_all else tally.ran + tally.skipped
+    return msgspec.convert({"total": total, **shown, "cut": cut, "known": _how_much_is_known(now)}, Tests)
+
+
+def _fixed(start: Start, evidence: Evidence) -> Names:
+    before, now = start.results, evidence.results
+    reached_all = bool(evidence.tally.runners) and evidence.tally.complete
+    if not now.names_all:
+        return before.failures - now.failures if reached_all else frozenset()
+    mended = before.errors - now.errors
+    loading_now = {name for name in now.passed if file_of(name) in mended} if mended else set()
+    others = mended.difference(map(file_of, loading_now)) if reached_all and now.passed else set()
+    return (before.failed & now.passed) | loading_now | others
+
+
+def _how_much_is_known(results: Results) -> str:
+    if results.names_all:
+        return "report" if results.reported else "names"
+    return "failures" if results.names_failures else "counts"
