@@ -2,11 +2,13 @@
 
 import importlib
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, cast
 
 from untilgreen.agents.call import Call
+from untilgreen.agents.home import Home
 from untilgreen.core import AgentError, Reply, Settings, one_line
 from untilgreen.system import Checkout, Command, Tail
 
@@ -50,6 +52,11 @@ def first_installed() -> str:
 
 def adapter(name: str) -> Agent:
     return cast(Agent, importlib.import_module(f"{__name__}.{name}"))
+
+
+def homes(env: Mapping[str, str]) -> dict[str, Home]:
+    """Find where each agent keeps its files. An adapter says so with a function `home`, if it has any."""
+    return {name: home(env) for name in PROGRAMS if (home := getattr(adapter(name), "home", None))}
 
 
 def load(settings: Settings) -> Agent:

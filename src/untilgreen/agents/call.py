@@ -68,7 +68,16 @@ class Call:
     def command(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Command:
         stdin, spare = self.message.encode(errors="replace"), self.settings.keep_processes and self.tools == "all"
         variables = {**self.request.env, **(env or {})}
-        return Command(argv, self.request.timeout, variables, stdin, spare=spare, enough=self.enough)
+        command = Command(argv, self.request.timeout, variables, stdin, spare=spare, enough=self.enough)
+        return command._replace(role="agent", reaches=(self.request.sessions,))
+
+    def session_note(self, name: str, text: str) -> Path:
+        """Write a file for the agent. It can write that folder too, so a link in the file's place is not followed."""
+        path = self.request.sessions / name
+        path.unlink(missing_ok=True)
+        with open(path, "x") as file:
+            file.write(text)
+        return path
 
     def run_raw(self, command: Command, on_stdout: Sink) -> Exit:
         try:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from untilgreen.agents.call import Call, Event, has_flag
 from untilgreen.agents.faults import from_provider, from_stderr, overflowed, with_session
+from untilgreen.agents.home import Home
 from untilgreen.agents.pi import text_of
 from untilgreen.agents.prices import priced, priced_together
 from untilgreen.agents.transcripts import Reader
@@ -57,11 +58,18 @@ def _home(env: Mapping[str, str]) -> Path:
     return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", ""), ".claude"))
 
 
+def home(env: Mapping[str, str]) -> Home:
+    files = ("settings.json", "settings.local.json", ".claude.json", "CLAUDE.md")
+    settings = (*files, "local", "plugins/", "hooks/", "commands/", "agents/", "skills/")
+    in_a_project = (".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".mcp.json")
+    return Home(_home(env), settings, {"settings.json": "{}\n"}, ".credentials.json", in_a_project)
+
+
 def _say_that_the_key_is_billed(call: Call) -> None:
     """Tell a subscriber, once a run. At a terminal Claude Code asks which to use; with -p the key wins unasked."""
     said = call.request.sessions / "key-is-billed"
     if not said.exists() and _has_subscription(call.request.env):
-        said.touch()
+        call.session_note(said.name, "")
         call.request.show("private", _KEY_IS_BILLED)
 
 

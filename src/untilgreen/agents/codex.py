@@ -4,7 +4,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
@@ -14,6 +14,7 @@ import tomli
 
 from untilgreen.agents.call import Call, Event, has_flag, values_of
 from untilgreen.agents.faults import from_provider, from_stderr, with_session
+from untilgreen.agents.home import Home
 from untilgreen.agents.prices import priced_together, require_price
 from untilgreen.agents.transcripts import Reader
 from untilgreen.core import Reply, Status, Usage, one_line
@@ -67,8 +68,7 @@ def _permissions(call: Call, args: list[str]) -> list[str]:
     # MCP servers, and commands that a rule allows, run outside the sandbox.
     settings += [*_READ_ONLY, *(f"mcp_servers.{name}.enabled=false" for name in _config(call).get("mcp_servers", ()))]
     if call.tools == "none":
-        instructions = call.request.sessions / "codex-instructions.md"
-        instructions.write_text("Answer the message. Use no tool.")
+        instructions = call.session_note("codex-instructions.md", "Answer the message. Use no tool.")
         settings += [*_NO_TOOLS, f"model_instructions_file={json.dumps(str(instructions), ensure_ascii=False)}"]
     return ["-s", "read-only", "--ignore-rules", *_settings(settings)]
 
@@ -82,8 +82,16 @@ def _own_providers(call: Call) -> list[str]:
     return [name for name, provider in providers.items() if "base_url" in provider and re.fullmatch(r"[\w-]+", name)]
 
 
+def home(env: Mapping[str, str]) -> Home:
+    folder = Path(env.get("CODEX_HOME") or Path(env.get("HOME", ""), ".codex"))
+    profiles = (path.name for path in folder.glob("*.config.toml"))
+    settings = ("config.toml", *profiles, "hooks.json", ".env", "AGENTS.md", "packages", "rules/", "prompts/")
+    blanks = {"config.toml": "", "hooks.json": '{"hooks": {}}\n'}
+    return Home(folder, settings, blanks, "auth.json", (".codex/config.toml", ".codex/hooks.json", ".codex/rules"))
+
+
 def _home(call: Call) -> Path:
-    return Path(call.request.env.get("CODEX_HOME") or Path(call.request.env.get("HOME", ""), ".codex"))
+    return home(call.request.env).folder
 
 
 def _config(call: Call) -> dict[str, Any]:

@@ -50,4 +50,5 @@ def ask(call: Call) -> Reply:
         if _PLACEHOLDER in line:
             Path(file.name).write_bytes(command.stdin)
             command = command._replace(stdin=b"")
-        return output.reply(call.run_raw(command._replace(pty=call.settings.pty), output.write).code)
+        command = command._replace(pty=call.settings.pty, reaches=(Path(file.name),))
+        return output.reply(call.run_raw(command, output.write).code)

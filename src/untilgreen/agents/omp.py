@@ -1,10 +1,12 @@
 """omp (oh-my-pi). It speaks pi's events, but its subagents' usage is only in their session files."""
 
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from untilgreen.agents import pi
 from untilgreen.agents.call import Call, Event, has_flag
+from untilgreen.agents.home import Home
 from untilgreen.agents.prices import priced
 from untilgreen.agents.transcripts import Reader
 from untilgreen.core import Reply, Usage
@@ -26,13 +28,22 @@ _TOOL_FLAGS = {
 }
 
 
+def home(env: Mapping[str, str]) -> Home:
+    files = ("config.yml", "models.yml", "mcp.json", ".env", "AGENTS.md", "SYSTEM.md")
+    names = (*files, "extensions/", "hooks/", "tools/", "commands/", "skills/")
+    settings = (*(f"agent/{name}" for name in names), "plugins/", ".env")
+    blanks = {"agent/config.yml": "{}\n", "agent/mcp.json": '{"mcpServers": {}}\n'}
+    in_a_project = tuple(f".omp/{name}" for name in names)
+    return Home(Path(env.get("HOME", ""), ".omp"), settings, blanks, "agent/agent.db", in_a_project)
+
+
 def preflight(call: Call) -> None:
     pi.preflight(call, "omp")
 
 
 def ask(call: Call) -> Reply:
-    overlay = call.request.sessions / "omp-overlay.yml"
-    overlay.write_text(f"{_OVERLAY}retry: {{maxDelayMs: {1 + int(call.settings.retry_delay * 1000)}}}\n")
+    longest_delay = 1 + int(call.settings.retry_delay * 1000)
+    overlay = call.session_note("omp-overlay.yml", f"{_OVERLAY}retry: {{maxDelayMs: {longest_delay}}}\n")
     args = [*call.users_arguments({*_APPROVALS, "--tools", "--plan-yolo"}), *_TOOL_FLAGS[call.tools]]
     if not has_flag(args, _APPROVALS):
         args += ["--approval-mode", "yolo"]  # omp's default, and its only mode that runs commands unattended

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from untilgreen.agents.call import Call, Event, json_lines
 from untilgreen.agents.faults import from_provider, from_stderr, with_session
+from untilgreen.agents.home import Home
 from untilgreen.agents.prices import require_price
 from untilgreen.core import Reply, Usage
 
@@ -16,6 +18,14 @@ _TOOL_FLAGS = {
     "read": ["--tools", "read,grep,find,ls", "--no-mcp", "--no-skills"],
     "none": ["--no-tools", "--no-mcp", "--no-context-files", "--no-skills", "--system-prompt", "Answer the message."],
 }
+
+
+def home(env: Mapping[str, str]) -> Home:
+    folder = Path(os.path.expanduser(env.get("PI_CODING_AGENT_DIR") or Path(env.get("HOME", ""), ".pi", "agent")))
+    files = ("settings.json", "models.json", "mcp.json", "trust.json", "AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md")
+    settings = (*files, "extensions/", "skills/", "prompts/", "npm/", "git/", "bin/")
+    blanks = {"settings.json": "{}\n", "models.json": '{"providers": {}}\n', "mcp.json": '{"mcpServers": {}}\n'}
+    return Home(folder, settings, blanks, "auth.json", (".pi/settings.json", ".pi/mcp.json", ".pi/extensions"))
 
 
 def preflight(call: Call, program: str = "pi") -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from untilgreen.cli import common
 from untilgreen.cli.running import drive
 from untilgreen.core import Arguments, Option, Scope, UsageError, comparison, flow_result, options, text, values
-from untilgreen.engine import Context, driver
+from untilgreen.engine import Context, driver, sandbox_options
 from untilgreen.engine.closing import notify
 from untilgreen.flows import compare, graph, isolated, local, planning, tasks
 from untilgreen.flows.flow import Flow
@@ -128,7 +128,8 @@ def resume_command(arguments: Arguments) -> int:
     already spent stay spent, so caps are totals: after --max 3, --max 6 adds three.
     Of a graph, tickets or a comparison, no part that was finished is repeated.
     """
-    journal, given = common.chosen_run(arguments), arguments.values
+    journal, given = common.chosen_run(arguments), sandbox_options.anchored(arguments.values, common.here())
+    sandbox_options.require_on_resume(journal.started.settings, given)
     parent, verbose, as_json = journal.started.parent, given.get("verbose", False), given.get("json", False)
     if parent:
         raise UsageError(f"Run {journal.run} is a part of another. Resume that one: loop resume {parent}")

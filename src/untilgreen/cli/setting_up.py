@@ -11,6 +11,7 @@ from untilgreen.cli import common
 from untilgreen.core import AgentError, Arguments, Option, UsageError, did_you_mean, one_line, options, values
 from untilgreen.demo.scenes import basic, compare, goodhart
 from untilgreen.demo.stage import Stage
+from untilgreen.engine import sandbox_options
 from untilgreen.hooks import arming, install
 from untilgreen.system import why_unstartable
 from untilgreen.verify import project
@@ -33,6 +34,7 @@ max = 8                     # rounds
 # agent = "pi"              # or omp, claude, codex, builtin; by default the first one found
 # mode = "keep"             # what a round remembers: keep, compact or reset
 # protect = ["migrations/"] # more files that the agent must not change
+# sandbox = true            # confine the agent, the check and the hold-out; `loop doctor` says if that works here
 
 # A task with its criteria, written before the work. See `loop freeze`, `loop verify` and `loop tasks`.
 # [ticket.csv-export]
@@ -101,6 +103,8 @@ def install_command(arguments: Arguments) -> None:
     remove, for_project = given.pop("remove", False), given.pop("project", False)
     if given and host in install.EXTENDED:
         raise UsageError(f"{host} takes its check when it is used, as in `{host} --until CMD`. Drop the options.")
+    if any(map(given.get, sandbox_options.KEYS)):
+        raise UsageError(sandbox_options.ONLY_THE_DRIVER)
     if given.get("mode", "keep") != "keep":
         raise UsageError(arming.ONLY_KEEP.format(host, given["mode"]))
     for_project = for_project or bool({"until", "while"} & set(given))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from untilgreen import agents
 from untilgreen.core import Arguments, Options, Scope, Settings, UsageError, did_you_mean, keys_in, one_line
+from untilgreen.engine import sandbox_options
 from untilgreen.system import Workspace, read_text, signals
 from untilgreen.verify import holdout, project, require_startable
 from untilgreen.verify.rubric import DEFAULT_CHECK
@@ -28,6 +29,8 @@ class Plan(NamedTuple):
 
     def in_place(self) -> "Plan":
         """Drop the worktree, for an agent that somebody else starts and that we cannot move."""
+        if self.settings.sandbox:
+            raise UsageError(sandbox_options.ONLY_THE_DRIVER)
         if not self.settings.worktree:
             return self
         warning = "warning: loop.toml asks for a worktree, which only `loop` can make; this run works in your checkout"
@@ -56,8 +59,9 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
     """Plan a run. `layers` hold options, the strongest last; loop.toml comes under them and over `defaults`."""
     root = Workspace.around(cwd).root
     by_place = {"max_wait": CI_MAX_WAIT, "hide_keys": True} if in_ci() else {}
-    in_the_file = project.load(root, cwd).options
-    given = layered(by_place, defaults or {}, in_the_file, *layers)
+    found = project.load(root, cwd)
+    in_the_file = sandbox_options.anchored(found.options, found.folder)
+    given = sandbox_options.anchored(layered(by_place, defaults or {}, in_the_file, *layers), cwd)
     if "prompt_file" in given:
         given["prompt"] = _prompt_from(given, cwd)
     if not any(map(given.get, _WHO_DECIDES)):
@@ -67,7 +71,8 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
     hidden = given.get("holdout") or (holdout.configured(root) if settings.checks else None)
     settings = _with_agent(settings.updated({"holdout": bool(hidden)}))
     shown = {key: given.get(key, False) for key in ("json", "verbose", "dry_run")}
-    return Plan(settings, cwd, hidden, **shown, warnings=_on_dropped_checks(in_the_file, given))
+    warnings = (*_on_dropped_checks(in_the_file, given), *sandbox_options.vet(settings, given))
+    return Plan(settings, cwd, hidden, **shown, warnings=warnings)
 
 
 def _on_dropped_checks(in_the_file: Mapping[str, Any], given: Options) -> tuple[str, ...]:

@@ -10,27 +10,28 @@ from untilgreen import agents
 from untilgreen.agents import command, pi
 from untilgreen.agents.call import Call, Request, json_lines
 from untilgreen.core import Options, Reply, Settings, State
-from untilgreen.engine import config, job, loop, run
+from untilgreen.engine import config, confinement, job, loop, run
 from untilgreen.engine.config import Plan
 from untilgreen.engine.loop import Opening
 from untilgreen.engine.run import Context, Run
-from untilgreen.system import Checkout, Child, Journal, Lines
+from untilgreen.system import Child, Journal, Lines
 
 END = "LOOP_END"
 
 
-def preflight(settings: Settings, cwd: Path) -> None:
+def preflight(settings: Settings, cwd: Path, holdout: str | None = None) -> None:
     """Refuse settings that the agent cannot work with. It spends no tokens."""
+    confinement.require(settings, cwd, holdout)
     agent = agents.load(settings)
     with tempfile.TemporaryDirectory() as scratch:
         request = Request("", settings, cwd, os.environ, Path(scratch), Path(scratch), timeout=60)
-        with closing(Call(request, Checkout(cwd))) as call:
+        with closing(Call(request, confinement.checkout_for(settings, cwd, holdout))) as call:
             agent.preflight(call)
 
 
 def start(plan: Plan, context: Context) -> Run:
     config.vet(plan.settings, plan.cwd, plan.holdout)
-    preflight(plan.settings, plan.cwd)
+    preflight(plan.settings, plan.cwd, plan.holdout or context.parents_holdout)
     return run.start(plan, context)
 
 
@@ -42,7 +43,7 @@ def reopen(journal: Journal, given: Options, context: Context) -> Run:
         # A check that a killed agent left in pieces is red, like any other that fails.
         to_vet = settings if opened.state.stop else settings.updated({"until": (), "while": ()})
         config.vet(to_vet, cwd, opened.holdout())
-        preflight(settings, cwd)
+        preflight(settings, cwd, opened.holdout() or context.parents_holdout)
         opened.resume(given)
     return opened
 

@@ -18,6 +18,7 @@ from untilgreen.core.settings import Options, Settings, Texts
 from untilgreen.engine import job
 from untilgreen.engine.authorship import Authorship
 from untilgreen.engine.config import Plan
+from untilgreen.engine.confinement import Confinement, Situation
 from untilgreen.engine.job import as_stop
 from untilgreen.system import Checkout, Identity, Journal, Pulse, Repository, Supervisor, Worktree, overlay, places
 from untilgreen.system.journal import new_run_id
@@ -60,6 +61,7 @@ class Context(NamedTuple):
     # In a worktree, and as a part of a flow
     worktree: Worktree | None = None
     parent: str | None = None
+    parents_holdout: str | None = None  # never run here, but a sandbox hides it
     shared_budget: Callable[[], Budget | None] = lambda: None
 
 
@@ -70,6 +72,7 @@ class Run(job.Job[State]):
         self.workspace = Workspace(Path(self.state.root))
         self.supervisor = Supervisor(journal.run, self._pulse, journal.process_note, context.deadline)
         self.checkout = Checkout(Path(self.state.cwd), self.workspace, self.supervisor, context.env, context.worktree)
+        self._confinement = Confinement(self.checkout, self._situation, self.note)
         self.authorship = Authorship(self, self.checkout, context.watcher.whose_edit)
 
     @property
@@ -81,6 +84,12 @@ class Run(job.Job[State]):
 
     def budget(self) -> Budget:
         return self.state.budget(time.time(), self.context.shared_budget())
+
+    def _situation(self) -> Situation:
+        settings, parent = self.settings, self.context.parent
+        logs = (self.journal.logs, *([Journal(parent).outputs] if parent else []))
+        holdout = self.context.parents_holdout or (self.holdout() if settings.sandbox else None)
+        return Situation(settings, holdout, self.state.baseline, logs)
 
     def _pulse(self) -> None:
         self.context.pulse()
@@ -164,7 +173,7 @@ class Run(job.Job[State]):
             tree,
             reply.status,
             error=text.one_line(reply.error, 500),
-            denied=text.one_line(reply.denied, 500),
+            denied=text.one_line(" ".join([*self._confinement.advice[-1:], reply.denied]), 500),
             session=reply.session,
             retry_at=reply.retry_at,
             blocked=blocked and text.one_line(blocked, 500),

@@ -16,6 +16,7 @@ from untilgreen.core.events import Event, Note, Resumed, RoundStarted, Spent, St
 from untilgreen.core.flow import Arm, FlowStarted, Node, Part, PartRan, PartSpent
 from untilgreen.engine import Context, Plan, Watcher, closing, config, driver
 from untilgreen.engine.checking import run_holdout
+from untilgreen.engine.confinement import Confinement, Situation
 from untilgreen.flows import isolated
 from untilgreen.system import Checkout, Journal, Repository, Worktree, branch_name, mask_text
 from untilgreen.system.git import git, names
@@ -38,6 +39,7 @@ class PartSpec(Struct, frozen=True):
     resumed_with: Texts = ()  # the keys that resumes have changed
     arm: Arm | None = None
     tickets: dict[str, Settings] = {}  # for the survey
+    unseen_holdout: str | None = None  # the outermost flow's, which a sandbox hides from every part
 
 
 class Link(Protocol):
@@ -110,7 +112,7 @@ class Judgement(NamedTuple):
 
 def judge(verifier: Verifier, bring_in_the_work: Callable[[], None], holdout: str | None, what: str) -> Judgement:
     """Take the checkout as the baseline, then judge it with the work in it. Nobody gets a second round."""
-    checkout, settings, _ = verifier.checker
+    checkout, settings = verifier.checker.checkout, verifier.checker.settings
     config.vet(settings, checkout.cwd, holdout)
     baseline, verdict = verifier.baseline()
     bring_in_the_work()
@@ -183,7 +185,12 @@ class Attempt:
 
     def checkout(self, tree: Worktree) -> Checkout:
         env = {**os.environ, "LOOP_PART": self.node.name, "LOOP_OUTPUTS": str(self.flows_files.outputs)}
-        return isolated.checkout_of(tree, Path(self.spec.cwd).relative_to(self.spec.root), env, self.link.heed_stop)
+        checkout = isolated.checkout_of(tree, Path(self.spec.cwd).relative_to(self.spec.root), env, self.link.heed_stop)
+        # The survey and the final check run the commands of other parts.
+        settings = self.settings.updated({"until": (*self.settings.until, *self.spec.judged_by.until)})
+        now = Situation(settings, self.spec.unseen_holdout, logs=(self.flows_files.outputs,))
+        Confinement(checkout, lambda: now, lambda advice: self.link.record(Note(f"[{self.node.name}] {advice}")))
+        return checkout
 
     def set_up(self, tree: Worktree, least_time: float = 0) -> Checkout:
         checkout, timeout = self.checkout(tree), max(least_time, self.link.budget().seconds_left)
@@ -203,6 +210,7 @@ class Attempt:
 
     def context(self, tree: Worktree, checkout: Checkout) -> Context:
         of_the_flow = Context(_Reporter(self.link), parent=self.spec.flow, shared_budget=self.link.budget)
+        of_the_flow = of_the_flow._replace(parents_holdout=self.spec.unseen_holdout)
         return of_the_flow._replace(env=checkout.env, pulse=self.link.heed_stop, worktree=tree)
 
     def drive(self, tree: Worktree, settings: Settings) -> State:

@@ -14,7 +14,7 @@ from untilgreen import agents
 from untilgreen.core import FILE_OPTIONS, FlowState, Option, Settings, State, Usage, UsageError, options, values
 from untilgreen.core.flow import OF_THE_WHOLE, Arm, Figures, Node
 from untilgreen.core.records import FAULTS, Stop
-from untilgreen.engine import config
+from untilgreen.engine import config, sandbox_options
 from untilgreen.flows import graph
 from untilgreen.flows.attempt import Attempt, Judgement
 from untilgreen.flows.planning import JOBS, Blueprint, Planner
@@ -81,6 +81,7 @@ def _arm(table: Mapping[str, Any], where: str, path: Path, planner: Planner) -> 
         raise UsageError(f"{where}, graph: {error}") from None
     if waits := [node.name for node in inner.nodes if node.kind == "approve"]:
         raise UsageError(f"{where}: node {waits[0]} of its graph is an approval, which no trial waits for. Drop it.")
+    sandbox_options.require_the_same(planner.plan.settings, inner.plan.settings, f"{where}, graph")
     planner.add_agents(inner.agents)
     return Arm(delegation, tuple(inner.nodes), inner.jobs, inner.plan.settings.to_json())
 

@@ -47,6 +47,7 @@ class Flow(Job[FlowState]):
         assert isinstance(journal.started, FlowStarted)
         super().__init__(journal, FlowState(started=as_typed(journal.started)), display.recorded)
         self.display, self.holdout, self._outer = display, holdout, outer
+        self.unseen_holdout = holdout  # in a trial, the comparison's
         journal.outputs.mkdir(exist_ok=True)
 
     @cached_property
@@ -156,7 +157,8 @@ class Scheduler:
             if len(self._running) < state.jobs and not is_capped:
                 earlier = state.parts[node.name].attempt if node.kind in RESUMED_KINDS else ""
                 flow.record(PartStarted(node.name, earlier or f"{state.run}-{state.launches + 1}"))
-                self._executor.submit(spec_for(state, node, flow.outputs_for(node), self._users_root, flow.holdout))
+                spec = spec_for(state, node, flow.outputs_for(node), self._users_root, flow.holdout)
+                self._executor.submit(replace(spec, unseen_holdout=flow.unseen_holdout))
                 self._running.add(node.name)
 
     def _ready(self) -> Iterator[Node]:

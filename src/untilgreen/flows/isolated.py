@@ -9,12 +9,14 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from untilgreen.core import CheckError, Options, Settings, State, UsageError, text
 from untilgreen.core.events import Published, Started
-from untilgreen.engine import Context, Plan, Run, Watcher, driver, job, take_over
+from untilgreen.engine import Context, Plan, Run, Watcher, confinement, driver, job, take_over
 from untilgreen.engine.committing import commit_message
+from untilgreen.engine.confinement import Confinement, Situation
 from untilgreen.system import (
     Checkout,
     Identity,
@@ -93,7 +95,7 @@ def checkout_of(
     """Open that folder of the worktree. No variable leads a command from there back to the user's repository."""
     cwd, workspace = tree.root / folder, Workspace(tree.root, scratch=worktrees.holder(tree.name))
     cwd.mkdir(parents=True, exist_ok=True)
-    return Checkout(cwd, workspace, supervisor_of(tree.name, pulse), {**undirected(env), "PWD": str(cwd)})
+    return Checkout(cwd, workspace, supervisor_of(tree.name, pulse), {**undirected(env), "PWD": str(cwd)}, tree)
 
 
 def set_up(tree: Worktree, checkout: Checkout, settings: Settings, users_root: str) -> float:
@@ -126,13 +128,16 @@ def keep_work(tree: Worktree, state: State, branch: str, title: str = "") -> lis
 
 
 @contextmanager
-def _prepared(tree: Worktree, commit: str, cwd: Path, settings: Settings, watcher: Watcher) -> Iterator[Checkout]:
+def _prepared(tree: Worktree, commit: str, cwd: Path, now: Situation, watcher: Watcher) -> Iterator[Checkout]:
     """Make the worktree of a single run. It stays, unless what is done inside fails."""
+    settings = now.settings
+    confinement.require(settings, cwd, now.holdout)
     try:
         worktrees.holder(tree.name).mkdir(exist_ok=True)
         (worktrees.holder(tree.name) / "owner").write_text(json.dumps(Identity.of(os.getpid())))
         tree.create(commit, branch_name(tree.name))
         checkout = checkout_of(tree, cwd.relative_to(tree.repository.root))
+        Confinement(checkout, lambda: now, partial(watcher.show, "private"))
         if settings.setup:
             watcher.show("private", f"setting up the worktree: {text.one_line(settings.setup)}")
         set_up(tree, checkout, settings, str(tree.repository.root))
@@ -148,7 +153,7 @@ def start(plan: Plan, watcher: Watcher) -> Run:
     warnings = (f"working on branch {branch_name(tree.name)}, in {tree.root}", *vet(plan, repository, base))
     hidden = portable_holdout(plan.holdout, repository.root, plan.cwd)
     _sweep()
-    with _prepared(tree, base, plan.cwd, plan.settings, watcher) as checkout:
+    with _prepared(tree, base, plan.cwd, Situation(plan.settings, hidden), watcher) as checkout:
         plan = plan._replace(cwd=checkout.cwd, holdout=hidden, warnings=(*plan.warnings, *warnings))
         run = driver.start(plan, Context(watcher, env=checkout.env, worktree=tree))
     Workspace(repository.root).add_run(tree.name)
@@ -201,7 +206,9 @@ def reopen(journal: Journal, tree: Worktree, given: Options, watcher: Watcher) -
     given = {**given, "holdout": portable_holdout(job.find_holdout(state, given.get("holdout"), root), root, cwd)}
     place: AbstractContextManager[Checkout]
     if state.stop:
-        place = _prepared(tree, tree.repository.commit(branch), cwd, started.settings, watcher)
+        settings = state.settings.updated({"setup": started.settings.setup})
+        now = Situation(settings.updated(settings.changes_on_resume(given)), given["holdout"])
+        place = _prepared(tree, tree.repository.commit(branch), cwd, now, watcher)
     else:  # killed, and its worktree is as it left it; or alive, and then this is refused
         place = nullcontext(checkout_of(tree, cwd.relative_to(root)))
     with place as checkout:

@@ -81,4 +81,5 @@ class _Link:
 
     def run_graph(self, started: FlowStarted) -> FlowState:
         inner = Flow(job.create(started), self._flow.display.of_flow(self.part), outer=self)
+        inner.unseen_holdout = self._flow.unseen_holdout
         return drive(inner, self._flow.state.root)

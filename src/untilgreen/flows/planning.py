@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from untilgreen.core import FORMAT, Option, Options, Scope, Settings, UsageError, options, schedule, text, values
 from untilgreen.core.flow import OF_THE_WHOLE, FlowResumed, FlowStarted, FlowState, Node
-from untilgreen.engine import Plan, config, driver, job
+from untilgreen.engine import Plan, config, confinement, driver, job, sandbox_options
 from untilgreen.flows import isolated
 from untilgreen.flows.flow import FREE_KINDS, Display, Flow
 from untilgreen.system import Identity, Journal, Repository, Workspace, branch_name, new_run_id
@@ -64,6 +64,7 @@ class Planner:
         # With a check of its own, it does not write the final check's report, and must not touch its scripts.
         apart = {"junit": None, "protect": self._scripts} if {"until", "while"} & set(own) else {}
         settings = _plan(self.plan.cwd, where, *self.layers, OF_THE_WHOLE, apart, own).settings
+        sandbox_options.require_the_same(whole, settings, where)
         self.add_agents([settings] if has_agent else [])
         usual = {**whole.to_json(), **OF_THE_WHOLE}
         return {name: value for name, value in settings.to_json().items() if value != usual[name]}
@@ -86,6 +87,7 @@ def start(blueprint: Blueprint, display: Display) -> Flow:
     base = repository.commit(blueprint.base)
     warnings = isolated.vet(plan, repository, base)
     hidden = isolated.portable_holdout(plan.holdout, repository.root, plan.cwd)
+    confinement.require(plan.settings, plan.cwd, hidden)
     _preflight(blueprint.agents, plan.cwd)
     started = blueprint._replace(base=base).started(new_run_id())
     flow = Flow(job.create(started), display, hidden)
@@ -115,6 +117,7 @@ def resume(journal: Journal, given: Options, display: Display) -> Flow:
 
 def _vetted_changes(state: FlowState, given: Options) -> Options:
     changes = state.settings.changes_on_resume(given)
+    confinement.require(state.settings.updated(changes), Path(state.cwd))
     if state.kind == "compare" and (other := sorted(changes.keys() - OF_THE_WHOLE.keys())):
         flag = other[0].replace("_", "-")
         raise UsageError(f"--{flag} would make later trials unlike the earlier ones. Start a new comparison.")

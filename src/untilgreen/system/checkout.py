@@ -1,16 +1,17 @@
 """A place to work: the user's tree, or a worktree. It stores, restores and swaps files, and runs commands."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from untilgreen.core import Blocked, Entries
 from untilgreen.core.records import are_stored
-from untilgreen.system import overlay, signals
+from untilgreen.system import overlay, sandbox, signals
 from untilgreen.system.children import Command, Process
 from untilgreen.system.processes import Family
+from untilgreen.system.sandbox.policy import Policy
 from untilgreen.system.snapshots import EMPTY_TREE, Snapshots
 from untilgreen.system.supervisor import Exit, Sink, Supervisor
 from untilgreen.system.workspace import Workspace
@@ -31,6 +32,7 @@ class Checkout:
         self.workspace = workspace or Workspace.around(cwd)
         self.root = self.workspace.root
         self.supervisor = supervisor or Supervisor()
+        self.policy_for: Callable[[Command], Policy | None] = lambda command: None  # see engine.confinement
 
     @cached_property
     def snapshots(self) -> Snapshots:
@@ -66,8 +68,16 @@ class Checkout:
         self.supervisor.tick()
         if not os.path.isdir(self.cwd):
             raise Blocked(f"The folder where commands run, {self.cwd}, is gone. Put it back, or start further up.")
+        command = command._replace(env=command.env or self.env)
+        if policy := self.policy_for(command):
+            return sandbox.run(
+                command, policy, self.cwd, sinks, partial(self._run, confined=True), self.supervisor.tick
+            )
+        return self._run(command, sinks)
+
+    def _run(self, command: Command, sinks: Sequence[Sink], confined: bool = False) -> Exit:
         with signals.deferred():
             name, value = marker = self.supervisor.new_marker()
-            family, env = Family(marker), {**(command.env or self.env), name: value}
+            family, env = Family(marker, confined=confined), {**(command.env or {}), name: value}
             child = Process(command, self.cwd, env, len(sinks))
             return self.supervisor.follow(child, family, command, sinks)

@@ -28,6 +28,7 @@ class Command(NamedTuple):
     enough: Callable[[], bool] = lambda: False  # ends it early
     role: Role = "other"
     reaches: tuple[Path, ...] = ()  # folders of ours that it reads and writes, also in a sandbox
+    descriptors: tuple[int, ...] = ()  # open files that it inherits
 
 
 def shell(line: str, *options: str) -> list[str]:
@@ -57,6 +58,7 @@ class Process:
     def __init__(self, command: Command, cwd: Path, env: Mapping[str, str], outputs: int) -> None:
         # In a session of its own, Ctrl-C reaches only us, and we end it with a signal that it cleans up on.
         start = partial(Popen, command.argv, bufsize=0, cwd=cwd, env=env, start_new_session=True)
+        start = partial(start, pass_fds=command.descriptors)
         ends: list[IO[Any] | None]  # its stdin, then its outputs
         if command.pty:
             ours, theirs = os.openpty()

@@ -21,6 +21,7 @@ GRACE_SECONDS = 2.0
 _PID_REUSE_SECONDS = 2.0  # in less time than this, the number of a session that has ended goes to no other
 _CENSUS_SECONDS = 1.0
 _GLANCE_SECONDS = 0.04  # between looks for a new process, where orphans do not come to us
+_SANDBOX, _CONFINED_COMMAND = 1, 2  # their pids, as seen from inside
 _adopting = False
 
 
@@ -80,6 +81,21 @@ def _command(process: psutil.Process) -> str:
     return "(unknown)"
 
 
+def _pids(pid: int) -> list[int]:
+    """List a process's numbers in each pid namespace, from the outermost on. Only Linux has them."""
+    with suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
+        return [int(word) for line in status if line.startswith(b"NSpid:") for word in line.split()[1:]]
+    return []
+
+
+def _pid_inside(pid: int) -> int | None:
+    """Tell a process's number in the sandbox that we started. One that is gone by now counts as the sandbox."""
+    if sys.platform != "linux":
+        return None
+    numbers, depth = _pids(pid), len(_pids(os.getpid()))
+    return next(iter(numbers[depth:]), None) if numbers else _SANDBOX
+
+
 def adopt_orphans() -> None:
     """On Linux, become the parent of orphaned descendants, so that a daemon with a clean environment is found.
 
@@ -104,9 +120,15 @@ class Family:
     """The processes of one launch. Make it just before the launch, or with `earlier` for one already made."""
 
     def __init__(
-        self, marker: tuple[str, str], leader: Identity | None = None, earlier: bool = False, folder: Path | None = None
+        self,
+        marker: tuple[str, str],
+        leader: Identity | None = None,
+        earlier: bool = False,
+        folder: Path | None = None,
+        confined: bool = False,
     ) -> None:
-        """`folder` is where the command runs."""
+        """`folder` is where the command runs. A `confined` one is led by its sandbox."""
+        self._confined = confined
         self.marker = marker
         self.leader = leader
         self._earlier = earlier
@@ -195,14 +217,15 @@ class Family:
         """
         leader = self.leader.pid if self.leader else None
         ended: dict[int, str] = {}
+        leaders = {leader}
         kill_at = time.monotonic() + GRACE_SECONDS
-        while alive := [process for process in self.members() if not only_leader or process.pid == leader]:
+        while alive := self._to_end(leaders, only_leader):
             overdue = time.monotonic() - kill_at
             if overdue > GRACE_SECONDS:  # another user's, or stuck in the kernel
                 ended.update({process.pid: f"{ended.get(process.pid, '')} (would not end)" for process in alive})
                 break
             # Parents first: an agent that saw its tool end would ask its model what to do next.
-            for process in sorted(alive, key=lambda process: (process.pid != leader, process.pid)):
+            for process in sorted(alive, key=lambda process: (process.pid not in leaders, process.pid)):
                 with suppress(psutil.Error):
                     if process.pid not in ended:
                         ended[process.pid] = _command(process)
@@ -214,4 +237,13 @@ class Family:
         if not only_leader:
             for process in self._doubtful():
                 ended[process.pid] = f"{_command(process)} (not ended: it may be someone else's)"
-        return [f"{pid} {command}" for pid, command in ended.items() if pid != leader]
+        return [f"{pid} {command}" for pid, command in ended.items() if pid not in leaders]
+
+    def _to_end(self, leaders: set[int | None], only_leader: bool) -> list[psutil.Process]:
+        """List those to signal, and add the command inside a sandbox to the `leaders`."""
+        members = self.members()
+        inside = {process.pid: _pid_inside(process.pid) for process in members if self._confined}
+        leaders.update(pid for pid, number in inside.items() if number in (_SANDBOX, _CONFINED_COMMAND))
+        if only_leader:  # what is spared would die with the sandbox
+            return [process for process in members if process.pid in leaders and inside.get(process.pid) != _SANDBOX]
+        return members

@@ -1,0 +1,221 @@
+"""`--sandbox`: the one policy for the agent, the check and the hold-out. Checkout.spawn asks for it at each start."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from untilgreen import agents
+from untilgreen.agents.home import Home
+from untilgreen.core import Baseline, Settings, UsageError
+from untilgreen.system import Checkout, Command, Workspace, named_paths, places, simple_commands
+from untilgreen.system.children import Role
+from untilgreen.system.sandbox import usual
+from untilgreen.system.sandbox.policy import Access, Policy, real
+from untilgreen.system.sandbox.repository import GitFiles
+from untilgreen.verify.conventions import Globs
+
+MOST_FROZEN_MOUNTS = 200  # a start grows faster than their number; the guard still covers the rest
+_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts")
+_SYSTEMS_OWN = ("/dev", "/proc", "/sys", "/etc", "/usr/lib", "/usr/share")
+
+
+class Situation(NamedTuple):
+    """What the policy depends on, at one moment."""
+
+    settings: Settings
+    holdout: str | None = None  # of the run, or of the flow that it is a part of
+    baseline: Baseline = Baseline()
+    logs: tuple[Path, ...] = ()  # what the agent is pointed to in the state folder
+
+
+class Confinement:
+    def __init__(
+        self, checkout: Checkout, now: Callable[[], Situation], tell: Callable[[str], None] = lambda advice: None
+    ) -> None:
+        """Confine the checkout's commands, if the settings ask for that. `tell` hears once of each refused write."""
+        self._checkout, self._now, self._tell = checkout, now, tell
+        self._root, self._env = real(checkout.root), checkout.env
+        self.advice: list[str] = []
+        checkout.policy_for = self.policy_for
+
+    def policy_for(self, command: Command) -> Policy | None:
+        if command.role == "other" or not (now := self._now()).settings.sandbox:
+            return None
+        policy, is_holdout = Policy(self._checkout.workspace.folder / "copies"), command.role == "holdout"
+        holdouts = [places.user_folder("XDG_CONFIG_HOME", "~/.config"), *self._holdouts_files(now)]
+        self._cover_the_machine(policy, now.settings)
+        self._open_the_work(policy, now.settings, command.role)
+        policy.give(Access.HIDDEN, self._hidden_on_request(now.settings))
+        policy.give(Access.READ if is_holdout else Access.HIDDEN, [places.state_dir(), *holdouts])
+        policy.give(Access.READ, [*now.logs, *self._git.borrowed])
+        policy.give(Access.WRITE, command.reaches)
+        if not is_holdout:  # whose output is never recorded
+            policy.freeze(self._frozen(now, whole_folders=command.role == "agent"))
+            policy.on_refusal = self._refused
+        return policy
+
+    def _refused(self, advice: str) -> None:
+        if advice not in self.advice:
+            self.advice.append(advice)
+            self._tell(advice)
+
+    @cached_property
+    def _git(self) -> GitFiles:
+        tree = self._checkout.worktree
+        return GitFiles(self._root, tree.repository.root if tree else None)
+
+    @cached_property
+    def _homes(self) -> dict[str, Home]:
+        return agents.homes(self._env)
+
+    # What may not be read
+
+    def _cover_the_machine(self, policy: Policy, settings: Settings) -> None:
+        policy.give(Access.TEMPORARY, [Path("/tmp")])
+        policy.variables["TMPDIR"] = "/tmp"
+        logins = [home.folder / home.login for home in self._homes.values()]
+        policy.give(Access.HIDDEN, [*usual.credentials(self._env), *usual.sockets(self._env), *logins])
+        # Those covers must not take away what the work needs: a project or a tool may well lie in /tmp.
+        covers = [real(folder) for folder in (Path("/tmp"), *usual.runtime_folders(self._env))]
+        needed = [*self._needed(settings), *self._git.sources]
+        for path in {*needed, *map(real, needed)}:
+            for cover in (cover for cover in covers if cover in path.parents):
+                if real(top := cover / path.relative_to(cover).parts[0]) not in policy.rules:
+                    policy.give(Access.READ, [top])
+
+    def _needed(self, settings: Settings) -> list[Path]:
+        """List the places that the work cannot do without."""
+        lines = [*settings.checks, *filter(None, (settings.agent_cmd, settings.setup, settings.when))]
+        named = [path for line in lines for path, _ in self._named_outside(line)]
+        ours = [str(places.PACKAGE), sys.prefix, sys.base_prefix, places.launcher()]
+        folders = map(Path, [*ours, *os.get_exec_path(self._env), *settings.agent_args])
+        return [self._root, usual.home(self._env), *named, *(path for path in folders if path.is_absolute())]
+
+    def _named_outside(self, line: str) -> Iterator[tuple[Path, bool]]:
+        """Yield the paths that a command names, but none that leads through the workspace, where links can change."""
+        for path, is_run in named_paths(line, self._checkout.cwd):
+            plain = Path(os.path.normpath(path))
+            if not plain.is_relative_to(self._checkout.root) and os.path.exists(plain):
+                yield plain, is_run
+
+    def _holdouts_files(self, now: Situation) -> Iterator[Path]:
+        """Yield the folder of each file that the hold-out names; or only the file, if the work needs that folder."""
+        if not now.holdout:
+            return
+        # What the check names is no secret. What only the agent's own command names still is.
+        needed = [*self._needed(now.settings.updated({"agent_cmd": None, "agent_args": ()})), *self._git.borrowed]
+        agents_files = [path for path, _ in self._named_outside(now.settings.agent_cmd or "") if path.is_file()]
+        for named, is_run in self._named_outside(now.holdout):
+            is_installed = str(named.parent) in os.get_exec_path() or (named.parent.parent / "pyvenv.cfg").exists()
+            if (is_run and is_installed and named.suffix not in _SCRIPTS) or _is_within(named, _SYSTEMS_OWN):
+                continue
+            path = real(named)
+            beside = [*needed, *(file for file in agents_files if real(file) != path)]
+            if path.is_file() and len(path.parent.parts) > 2 and not _holds(path.parent, beside):
+                yield path.parent
+            elif not _holds(path, needed):
+                yield path
+
+    def _hidden_on_request(self, settings: Settings) -> list[Path]:
+        paths, tree = list(map(Path, settings.hide)), self._checkout.worktree
+        twins = [path for path in paths if tree and tree.repository.root in path.parents]
+        return [*paths, *(self._root / path.relative_to(tree.repository.root) for path in twins if tree)]
+
+    # What may be written
+
+    def _open_the_work(self, policy: Policy, settings: Settings, role: Role) -> None:
+        # Each was resolved when it was given. One that has become a link since would open whatever that leads to.
+        granted = [path for path in map(Path, settings.writable) if real(path) == path]
+        if role == "holdout":
+            policy.give(Access.READ, [path for path in granted if policy.access(path) is not Access.TEMPORARY])
+            policy.give(Access.COPIED, [self._root])
+            moved = list(usual.working_caches(self._env))
+        else:
+            policy.give(Access.WRITE, [self._root, *self._git.outside, *usual.caches(self._env)])
+            for home in self._homes_in_use(settings) if role == "agent" else ():
+                home.prepare()
+                policy.rules.pop(real(home.folder / home.login), None)
+                policy.give(Access.WRITE, [home.folder])
+            policy.give(Access.WRITE, granted)
+            policy.freeze(path for path in self._run_later() if real(path) not in granted)
+            policy.never_made = self._git.redirections
+            moved = [name for name, path in usual.movable_caches(self._env).items() if not path.exists()]
+        policy.variables |= {name: f"/tmp/caches/{name}" for name in moved}
+
+    def _homes_in_use(self, settings: Settings) -> list[Home]:
+        words = [word for command in simple_commands(settings.agent_cmd or "") for word in command]
+        names = set(map(os.path.basename, words)) if settings.agent_cmd else {settings.agent}
+        return [home for name, home in self._homes.items() if name in names]
+
+    def _run_later(self) -> Iterator[Path]:
+        """Yield what git or an agent would run or obey, unconfined, in the user's next session."""
+        yield from self._git.settings
+        for home in self._homes.values():
+            yield from (home.folder / name for name in home.settings)
+            yield from (self._root / name for name in home.in_a_project)
+
+    def _frozen(self, now: Situation, whole_folders: bool) -> list[Path]:
+        """List the frozen files. A check may add files to a protected folder, so it gets no whole ones."""
+        checkout, settings, baseline = self._checkout, now.settings, now.baseline
+        protected, allowed = (Globs(globs, checkout.root, checkout.cwd) for globs in (settings.protect, settings.allow))
+        names = list(baseline.frozen)
+        if settings.protect and baseline.originals:
+            files = [name for name in checkout.snapshots.files(baseline.originals) if name in protected]
+            files = [name for name in files if name not in baseline.check_outputs]
+            has_exceptions = settings.allow or any(glob.startswith("!") for glob in settings.protect)
+            widen = whole_folders and not has_exceptions
+            names += [_outermost(name, protected, baseline.check_outputs) for name in files] if widen else files
+        return [self._root / name for name in dict.fromkeys(names) if name not in allowed][:MOST_FROZEN_MOUNTS]
+
+
+def _is_within(path: Path, folders: Iterable[str]) -> bool:
+    return any(map(path.is_relative_to, folders))
+
+
+def _holds(place: Path, paths: Iterable[Path]) -> bool:
+    return any(real(path).is_relative_to(place) for path in paths)
+
+
+def _outermost(name: str, protected: Globs, written: Iterable[str]) -> str:
+    """Widen a protected file to the outermost protected folder in which the check writes nothing."""
+    folders = (f"{folder}/" for folder in reversed(Path(name).parents[:-1]))
+    return next((f for f in folders if f in protected and not any(path.startswith(f) for path in written)), name)
+
+
+def checkout_for(settings: Settings, cwd: Path, holdout: str | None = None) -> Checkout:
+    """Open a checkout for commands that belong to no run."""
+    checkout = Checkout(cwd)
+    Confinement(checkout, lambda: Situation(settings, holdout))
+    return checkout
+
+
+def require(settings: Settings, cwd: Path, holdout: str | None = None) -> None:
+    """Refuse, before any work, a sandbox that is asked for and cannot be had. It tries the real arguments."""
+    if not settings.sandbox:
+        return
+    if settings.confirm:
+        raise UsageError("--confirm asks on your terminal, which the sandbox takes away. Drop one of the two.")
+    for path in (path for path in settings.writable if not os.path.exists(path)):
+        raise UsageError(f"--writable names {path}, which does not exist. Create it, or correct the path.")
+    root = real(Workspace.around(cwd).root)
+    for path in (path for path in settings.hide if root.is_relative_to(path) or real(cwd).is_relative_to(path)):
+        raise UsageError(f"--hide names {path}, which holds the work. Name the files or folders to hide instead.")
+    for file in filter(os.path.lexists, GitFiles(root).redirections):
+        raise UsageError(f"{file} leads git to other settings, and an agent may have left it. Read it, then delete it.")
+    checkout, probe = checkout_for(settings, cwd, holdout), Command(["/bin/sh", "-c", ":"], 60, role="check")
+    policy, report = checkout.policy_for(probe), real(cwd / (settings.junit or "."))
+    if policy and policy.access(report) is not Access.WRITE:
+        raise UsageError(f"The confined check cannot write {report}. Have it write the report in the workspace.")
+    checkout.spawn(probe, lambda output: None)
+
+
+def diagnosis(settings: Settings, cwd: Path) -> tuple[bool, str]:
+    """Tell whether --sandbox would work here, in a sentence; if not, a second one has the cure."""
+    try:
+        require(settings.updated({"sandbox": True}), cwd)
+    except UsageError as error:
+        return False, str(error)
+    return True, "the agent, the check and the hold-out " + ("are confined" if settings.sandbox else "can be confined")

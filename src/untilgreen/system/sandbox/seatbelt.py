@@ -1,0 +1,57 @@
+"""Enforce a policy on macOS, with sandbox-exec. The profile is tested as text; it has never run."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from untilgreen.core import one_line
+from untilgreen.system.children import Command
+from untilgreen.system.sandbox.policy import Access, CannotConfine, Policy, real
+from untilgreen.system.streams import Tail
+
+PROGRAM = "/usr/bin/sandbox-exec"
+_START = """\
+(version 1)
+(allow default)
+(deny signal process-info*)
+(allow signal process-info* (target same-sandbox))
+(deny appleevent-send lsopen job-creation)"""
+_DEVICES = '(allow file-write* (regex #"^/dev/(null|zero|tty|ptmx|dtracehelper|fd/[0-9]+|ttys[0-9]+)$"))'
+
+
+def profile(policy: Policy, temporary: Path) -> str:
+    """Write the policy in Seatbelt's language, where the last match wins.
+
+    It has no mounts: /tmp and what would be copied can only be read, and `temporary` is the command's own folder.
+    """
+    lines = [_START]
+    for path, access in {**policy.changes(), temporary: Access.WRITE}.items():
+        below = f"(subpath {_quoted(path)})"
+        reading, writing = "deny" if access is Access.HIDDEN else "allow", "allow" if access is Access.WRITE else "deny"
+        # The names of hidden files stay, since a path to a worktree leads through the state folder.
+        lines += [f"({reading} file-read-data {below})", f"({writing} file-write* {below})"]
+        lines.append(f"({reading} network-outbound (remote unix-socket {below}))")
+    lines += [f"(deny file-write-unlink (literal {_quoted(folder)}))" for folder in policy.pinned()]
+    lines += [f"(deny file-write* (literal {_quoted(path)}))" for path in policy.never_made]
+    return "\n".join([*lines, _DEVICES, ""])
+
+
+def _quoted(path: Path) -> str:
+    return json.dumps(str(path), ensure_ascii=False)
+
+
+@contextmanager
+def confined(command: Command, policy: Policy, cwd: Path, output: Tail, tick: Callable[[], None]) -> Iterator[Command]:
+    """Give the command that runs this one confined. Afterwards, raise if sandbox-exec failed before it."""
+    if not os.path.exists(PROGRAM):
+        raise CannotConfine(f"there is no {PROGRAM}", "Drop --sandbox.")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        argv = [PROGRAM, "-p", profile(policy, real(folder)), "--", *command.argv]
+        env = {name: folder + value[4:] for name, value in policy.variables.items() if value.startswith("/tmp")}
+        yield command._replace(argv=argv, env={**(command.env or {}), **env})
+    if output.text().startswith("sandbox-exec: "):
+        cure = "It cannot run inside another sandbox. Start from a plain terminal, or drop --sandbox."
+        raise CannotConfine(one_line(output.text(), 300).rstrip("."), cure)
