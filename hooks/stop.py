@@ -18,7 +18,7 @@ import psutil
 from untilgreen.agents import hosts
 from untilgreen.core import Interrupted, Options, Reply, State, Stop, UsageError, messages, options, text
 from untilgreen.core.events import Event, Idled, RoundStarted, TranscriptRead, Worked
-from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop
+from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop, confinement
 from untilgreen.engine.refusals import governing, other_worktree, refusal
 from untilgreen.hooks import arming
 from untilgreen.hooks.notices import describe
@@ -111,6 +111,8 @@ class Hook:
 
     def answer(self, installation: str) -> Output:
         kind, gate = self._event["hook_event_name"], self.gate
+        if os.environ.get(confinement.INSIDE):
+            return {}  # a run that is out of sight from here started this agent, and does its own checking
         if kind == "PreToolUse":
             return self._on_tool()
         if Workspace.around(gate.host.cwd).is_held_by(os.environ.get("LOOP_RUN_ID", "")):

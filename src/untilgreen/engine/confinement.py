@@ -10,13 +10,14 @@ from typing import NamedTuple
 from untilgreen import agents
 from untilgreen.agents.home import Home
 from untilgreen.core import Baseline, Settings, UsageError
-from untilgreen.system import Checkout, Command, Workspace, named_paths, places, simple_commands
+from untilgreen.system import Checkout, Command, Workspace, Worktree, named_paths, places, simple_commands
 from untilgreen.system.children import Role
 from untilgreen.system.sandbox import usual
 from untilgreen.system.sandbox.policy import Access, Policy, real
 from untilgreen.system.sandbox.repository import GitFiles
 from untilgreen.verify.conventions import Globs
 
+INSIDE = "LOOP_SANDBOX"  # set for every confined command
 MOST_FROZEN_MOUNTS = 200  # a start grows faster than their number; the guard still covers the rest
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts")
 _SYSTEMS_OWN = ("/dev", "/proc", "/sys", "/etc", "/usr/lib", "/usr/share")
@@ -33,11 +34,16 @@ class Situation(NamedTuple):
 
 class Confinement:
     def __init__(
-        self, checkout: Checkout, now: Callable[[], Situation], tell: Callable[[str], None] = lambda advice: None
+        self,
+        checkout: Checkout,
+        now: Callable[[], Situation],
+        tell: Callable[[str], None] = lambda advice: None,
+        worktree: Worktree | None = None,
     ) -> None:
         """Confine the checkout's commands, if the settings ask for that. `tell` hears once of each refused write."""
         self._checkout, self._now, self._tell = checkout, now, tell
         self._root, self._env = real(checkout.root), checkout.env
+        self._source = tree.repository.root if (tree := worktree or checkout.worktree) else None
         self.advice: list[str] = []
         checkout.policy_for = self.policy_for
 
@@ -64,8 +70,7 @@ class Confinement:
 
     @cached_property
     def _git(self) -> GitFiles:
-        tree = self._checkout.worktree
-        return GitFiles(self._root, tree.repository.root if tree else None)
+        return GitFiles(self._root, self._source)
 
     @cached_property
     def _homes(self) -> dict[str, Home]:
@@ -75,7 +80,7 @@ class Confinement:
 
     def _cover_the_machine(self, policy: Policy, settings: Settings) -> None:
         policy.give(Access.TEMPORARY, [Path("/tmp")])
-        policy.variables["TMPDIR"] = "/tmp"
+        policy.variables |= {"TMPDIR": "/tmp", INSIDE: "1"}
         logins = [home.folder / home.login for home in self._homes.values()]
         policy.give(Access.HIDDEN, [*usual.credentials(self._env), *usual.sockets(self._env), *logins])
         # Those covers must not take away what the work needs: a project or a tool may well lie in /tmp.
@@ -120,9 +125,9 @@ class Confinement:
                 yield path
 
     def _hidden_on_request(self, settings: Settings) -> list[Path]:
-        paths, tree = list(map(Path, settings.hide)), self._checkout.worktree
-        twins = [path for path in paths if tree and tree.repository.root in path.parents]
-        return [*paths, *(self._root / path.relative_to(tree.repository.root) for path in twins if tree)]
+        """List the paths of --hide. One in the user's checkout means its twin in a worktree too."""
+        paths, source = list(map(Path, settings.hide)), self._source or self._root
+        return [*paths, *(self._root / path.relative_to(source) for path in paths if source in path.parents)]
 
     # What may be written
 

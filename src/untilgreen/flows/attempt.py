@@ -189,7 +189,7 @@ class Attempt:
         # The survey and the final check run the commands of other parts.
         settings = self.settings.updated({"until": (*self.settings.until, *self.spec.judged_by.until)})
         now = Situation(settings, self.spec.unseen_holdout, logs=(self.flows_files.outputs,))
-        Confinement(checkout, lambda: now, lambda advice: self.link.record(Note(f"[{self.node.name}] {advice}")))
+        Confinement(checkout, lambda: now, lambda advice: self.link.record(Note(f"[{self.node.name}] {advice}")), tree)
         return checkout
 
     def set_up(self, tree: Worktree, least_time: float = 0) -> Checkout:

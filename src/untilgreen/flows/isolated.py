@@ -95,7 +95,7 @@ def checkout_of(
     """Open that folder of the worktree. No variable leads a command from there back to the user's repository."""
     cwd, workspace = tree.root / folder, Workspace(tree.root, scratch=worktrees.holder(tree.name))
     cwd.mkdir(parents=True, exist_ok=True)
-    return Checkout(cwd, workspace, supervisor_of(tree.name, pulse), {**undirected(env), "PWD": str(cwd)}, tree)
+    return Checkout(cwd, workspace, supervisor_of(tree.name, pulse), {**undirected(env), "PWD": str(cwd)})
 
 
 def set_up(tree: Worktree, checkout: Checkout, settings: Settings, users_root: str) -> float:
@@ -137,7 +137,7 @@ def _prepared(tree: Worktree, commit: str, cwd: Path, now: Situation, watcher: W
         (worktrees.holder(tree.name) / "owner").write_text(json.dumps(Identity.of(os.getpid())))
         tree.create(commit, branch_name(tree.name))
         checkout = checkout_of(tree, cwd.relative_to(tree.repository.root))
-        Confinement(checkout, lambda: now, partial(watcher.show, "private"))
+        Confinement(checkout, lambda: now, partial(watcher.show, "private"), tree)
         if settings.setup:
             watcher.show("private", f"setting up the worktree: {text.one_line(settings.setup)}")
         set_up(tree, checkout, settings, str(tree.repository.root))
