@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from untilgreen.core import UsageError, listed
+from untilgreen.core import UsageError, listed, one_line
 from untilgreen.system import children, named_paths, places, read_text, why_unstartable
 
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts")
@@ -89,7 +89,12 @@ def _files_naming(root: Path, spellings: list[str]) -> list[str]:
     if not spellings:
         return []
     skipped = [f"--exclude-dir={name}" for name in (".git", "node_modules", ".venv", "target")]
-    argv = ["grep", "-rlIFw", "-D", "skip", *skipped, "-f", "/dev/stdin", "."]
+    argv = ["grep", "-rlsIFw", "-D", "skip", *skipped, "-f", "/dev/stdin", "."]
     with children.tool(argv, root) as search:
-        found, _ = search.communicate(os.fsencode("\n".join(spellings)))
+        found, errors = search.communicate(os.fsencode("\n".join(spellings)))
+    # A silent exit 2 is for files that we cannot read, and so neither can the agent.
+    if search.returncode not in (0, 1) and (errors or search.returncode != 2):
+        said = one_line(errors.decode(errors="replace"), 200) or f"exit {search.returncode}"
+        cure = "Mend that, or put a grep that works first on PATH."
+        raise UsageError(f"The workspace could not be searched for the hold-out's name ({said}). {cure}")
     return [line.removeprefix("./") for line in os.fsdecode(found).splitlines()]
