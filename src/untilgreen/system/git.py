@@ -87,7 +87,7 @@ def _as_git_sees(root: Path, paths: Collection[str]) -> dict[str, list[str]]:
     """Work out each file's mode and blob from its bytes: the index can be told to overlook a file."""
     links = [path for path in paths if os.path.islink(root / path)]
     regular = [path for path in paths if os.path.isfile(root / path) and path not in links]
-    blobs = git(root, "hash-object", "--stdin-paths", stdin=os.fsencode("\n".join(regular))).decode().split()
+    blobs = git(root, "hash-object", "--stdin-paths", stdin=b"\n".join(map(_quoted, regular))).decode().split()
     seen = {
         path: ["100755" if os.stat(root / path).st_mode & 0o100 else "100644", blob]
         for path, blob in zip(regular, blobs, strict=True)
@@ -96,3 +96,8 @@ def _as_git_sees(root: Path, paths: Collection[str]) -> dict[str, list[str]]:
         target = os.fsencode(os.readlink(root / path))
         seen[path] = ["120000", git(root, "hash-object", "--stdin", stdin=target).decode().strip()]
     return seen
+
+
+def _quoted(path: str) -> bytes:
+    """Spell a path for a list that has one on each line."""
+    return b'"%s"' % re.sub(rb'[\x00-\x1f"\\]', lambda found: b"\\%03o" % ord(found[0]), os.fsencode(path))

@@ -16,7 +16,7 @@ import msgspec
 from untilgreen.core import Entries, Entry
 from untilgreen.core.records import EXECUTABLE, LINK, are_stored
 from untilgreen.system import places
-from untilgreen.system.sight import as_spelled
+from untilgreen.system.sight import as_spelled, other_spellings
 from untilgreen.system.snapshots import USUAL_PERMISSIONS, Snapshots
 from untilgreen.system.workspace import Workspace
 
@@ -31,13 +31,14 @@ def put_all(snapshots: Snapshots, files: Entries) -> None:
             put(snapshots, path, entry, permissions.get(path, USUAL_PERMISSIONS))
         elif not _in_place_of_a_folder(snapshots, path) and as_spelled(snapshots.root, [path]):
             _clear_the_way(snapshots, path)
-            (snapshots.root / path).unlink(missing_ok=True)
+            snapshots.sight.place_of(path).unlink(missing_ok=True)
 
 
 def put(snapshots: Snapshots, path: str, entry: Entry, permissions: int) -> None:
     """Write the entry at `path`. Its fresh mtime is what makes cargo and make rebuild."""
-    target, content = snapshots.root / path, snapshots.read(entry)
+    content = snapshots.read(entry)
     _clear_the_way(snapshots, path)
+    target = snapshots.sight.place_of(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = temporary_for(target)
     temporary.unlink(missing_ok=True)
@@ -80,7 +81,7 @@ def current(snapshots: Snapshots, paths: Collection[str]) -> Entries:
 
 def _in_place_of_a_folder(snapshots: Snapshots, path: str) -> Path | None:
     parents = [] if os.path.isabs(path) else reversed(Path(path).parents[:-1])
-    folders = (snapshots.root / parent for parent in parents if str(parent) != snapshots.sight.link_above(path))
+    folders = (snapshots.root / parent for parent in parents if str(parent) != snapshots.sight.link_above(str(parent)))
     return next((folder for folder in folders if os.path.islink(folder) or os.path.isfile(folder)), None)
 
 
@@ -109,6 +110,7 @@ def applied(workspace: Workspace, snapshots: Snapshots, ours: Entries) -> Iterat
     notices: dict[str, str] = {}
     with open(workspace.folder / "swap.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        ours = {**dict.fromkeys(other_spellings(snapshots.root, [path for path in ours if ours[path]])), **ours}
         theirs = current(snapshots, ours)
         plan = {path: (ours[path], theirs[path]) for path in ours if are_stored(ours[path], theirs[path])}
         snapshots.note_permissions(plan)
@@ -137,7 +139,7 @@ def _swap_back(workspace: Workspace, snapshots: Snapshots) -> dict[str, str]:
     found, untouched, notices = current(snapshots, plan), {}, {}
     for path, (ours, theirs) in plan.items():
         with suppress(OSError):
-            temporary_for(snapshots.root / path).unlink()
+            temporary_for(snapshots.sight.place_of(path)).unlink()
         if found[path] == ours:
             untouched[path] = theirs
         elif found[path] != theirs:

@@ -1,8 +1,10 @@
 """Where untilgreen keeps its own files, and how it starts itself."""
 
 import os
+import shlex
 import shutil
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -65,10 +67,24 @@ def remove_tree(folder: Path) -> None:
         shutil.rmtree(folder)
 
 
+def checkouts_launcher() -> str | None:
+    """Find bin/loop, if we run from a checkout. A sync or an archive may have dropped its run bit."""
+    path = PACKAGE.parent.parent / "bin" / "loop"
+    return str(path) if PACKAGE.parent.name == "src" and path.exists() else None
+
+
+def _through_the_shell(script: str) -> str:
+    """Make a program that runs a script with no run bit."""
+    program = private_folder("launchers", f"{zlib.crc32(os.fsencode(script)):08x}") / "loop"
+    if not os.access(program, os.X_OK):
+        write_whole(program, os.fsencode(f'#!/bin/sh\nexec /bin/sh {shlex.quote(script)} "$@"\n'), 0o700)
+    return str(program)
+
+
 def launcher() -> str:
-    checkout = PACKAGE.parent.parent / "bin" / "loop"
-    if PACKAGE.parent.name == "src" and checkout.exists():
-        return str(checkout)
+    """Name a program that starts this very untilgreen."""
+    if script := checkouts_launcher():
+        return script if os.access(script, os.X_OK) else _through_the_shell(script)
     if os.path.basename(sys.argv[0]) in ("loop", "untilgreen"):
         return os.path.abspath(sys.argv[0])
     return os.path.join(os.path.dirname(sys.executable), "untilgreen")

@@ -31,7 +31,8 @@ def _secrets() -> dict[str, str]:
     """Label each secret, and each line of one that has several: a diff or a log puts something before every line."""
     found = {name: value for name, value in os.environ.items() if is_secret(name)}
     for name, value in list(found.items()):
-        if len(lines := value.splitlines()) > 1 or value != value.strip():
+        lines = value.replace("\\n", "\n").splitlines()  # .env files and JSON keep a key on one line, with \n in it
+        if len(lines) > 1 or value != value.strip():
             found |= {f"{name}:{number}": line.strip() for number, line in enumerate(lines, 1)}
     return {label: secret for label, secret in found.items() if len(secret) >= SHORTEST_SECRET}
 

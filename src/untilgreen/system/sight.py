@@ -10,7 +10,7 @@ import os
 import stat
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -29,7 +29,7 @@ class Notes(msgspec.Struct):
     """What git cannot tell by itself. A folder's path ends with a slash."""
 
     folders: set[str] = set()  # ignored, but seen whole
-    links: dict[str, str] = {}  # the linked folders that are seen as folders, with their targets
+    links: dict[str, str] = {}  # the links that are seen as what they lead to, with their targets
     hidden: set[str] = set()
     unstored: set[str] = set()  # the hidden files that are only fingerprinted
     gone: set[str] = set()  # they were in a snapshot of this run, and are seen again if they come back
@@ -91,7 +91,10 @@ class Sight:
 
     def ignored(self) -> list[str]:
         """List what git ignores and no snapshot holds. A folder stands for all that is in it."""
-        return self._listed("-oi", "--directory", *self._ignoring)
+        listed = self._listed("-oi", "--directory", *self._ignoring)
+        # Git also lists a folder that is not ignored itself, if all that is in it so far is.
+        around = {f"{parent}/" for path in listed for parent in Path(path).parents}
+        return [path for path in listed if path not in around]
 
     def note_the_users(self, since: float = 0) -> None:
         """Note the ignored files that were written from then until now, while no agent was running."""
@@ -102,8 +105,20 @@ class Sight:
 
     def newly_ignored(self, skipped: Iterable[str]) -> list[str]:
         """List the ignored files that were not there at the start, but for the folders that these patterns match."""
-        found = {*self.unseen(skipped), *self.notes.hidden}
-        return sorted(path for path in found if not path.endswith("/") and not self._users_as_of(path))
+        return [path for path in self._out_of_gits_sight(skipped) if not self._users_as_of(path)]
+
+    def _out_of_gits_sight(self, skipped: Iterable[str]) -> list[str]:
+        found = {*self.unseen(skipped), *self.notes.hidden}.difference(self.notes.links)
+        return sorted(path for path in found if not path.endswith("/"))
+
+    def users_written(self, skipped: Iterable[str], until: float) -> list[str]:
+        """List what was written among the user's ignored files since they were noted, and not after that time."""
+        found = self._out_of_gits_sight(skipped)
+        return [path for path in found if 0 < self._users_as_of(path) < _changed_at(self._root / path) <= until]
+
+    def may_be_the_users(self, path: str) -> bool:
+        """Whether it was an ignored file of the user's, or lies in an ignored folder of theirs."""
+        return bool(self._users_as_of(path))
 
     def _users_as_of(self, path: str) -> float:
         around = (path, *(f"{parent}/" for parent in Path(path).parents))
@@ -130,7 +145,7 @@ class Sight:
     def hide(self, paths: Iterable[str]) -> None:
         """Note more hidden files. The smallest are stored, so that a data set in a folder named `test` is not."""
         room, new = MOST_BYTES, set(paths) - self.notes.hidden
-        for size, path in sorted((size_of(self._root / path), path) for path in new):
+        for size, path in sorted((size_of(self.place_of(path)), path) for path in new):
             room -= size
             if room < 0:
                 self.notes.unstored.add(path)
@@ -148,9 +163,14 @@ class Sight:
         return found
 
     def link_above(self, path: str) -> str | None:
-        """Find the linked folder that the path is seen through. One that leads elsewhere now is a mere link."""
-        link = next((link for link in self.notes.links if f"{path}/".startswith(f"{link}/")), None)
-        return link if link and os.path.realpath(self._root / link) == self.notes.links[link] else None
+        """Find the innermost link that the path is seen through. One that leads elsewhere now is a mere link."""
+        above = (link for link in self.notes.links if f"{path}/".startswith(f"{link}/"))
+        unmoved = (link for link in above if os.path.realpath(self._root / link) == self.notes.links[link])
+        return max(unmoved, key=len, default=None)
+
+    def place_of(self, path: str) -> Path:
+        """Find where the file lies that a snapshot holds under this name."""
+        return Path(self.notes.links[path]) if self.link_above(path) == path else self._root / path
 
     # One file
 
@@ -162,7 +182,7 @@ class Sight:
 
     def _mode(self, path: str) -> str | None:
         try:
-            info = os.lstat(self._root / path)
+            info = os.lstat(self.place_of(path))
         except PermissionError:
             return UNSTORED
         except OSError:
@@ -177,7 +197,8 @@ class Sight:
 
     def fingerprint(self, path: str) -> str:
         """Spell the file's size and change time like an object's name. No program can set a change time back."""
-        return f"{size_of(self._root / path):020x}{round(_changed_at(self._root / path) * 1e6) + 1:020x}"
+        place = self.place_of(path)
+        return f"{size_of(place):020x}{round(_changed_at(place) * 1e6) + 1:020x}"
 
 
 def tracked(folder: Path) -> list[str]:
@@ -222,3 +243,13 @@ def as_spelled(root: Path, paths: Iterable[str]) -> set[str]:
         return not os.path.isabs(path) and os.path.lexists(root / path.swapcase())
 
     return {path for path in paths if not ignores_case(path) or is_listed(path)}
+
+
+def other_spellings(root: Path, paths: Collection[str]) -> list[str]:
+    """List the files that stand in the place of these paths, on a disk that ignores case."""
+    found = []
+    for path in map(Path, set(paths) - as_spelled(root, paths)):
+        names_there = os.listdir(root / path.parent) if os.path.isdir(root / path.parent) else []
+        alike = (name for name in names_there if name != path.name and name.casefold() == path.name.casefold())
+        found += [str(path.with_name(name)) for name in alike]
+    return found

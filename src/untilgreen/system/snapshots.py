@@ -89,7 +89,6 @@ class Snapshots:
     def _take(self, also: list[str]) -> str:
         before, sight = self._latest.read_text() if self._latest.exists() else "", self.sight
         modes = sight.modes(sorted({*sight.candidates(), *also}))
-        modes |= {link: None for link in modes if sight.link_above(link) == link}
         links = tuple(f"{path}/" for path, mode in modes.items() if mode == LINK)
         kept = [path for path, mode in modes.items() if mode and not path.startswith(links)]
         dropped = [path for path, mode in modes.items() if not mode]

@@ -1,4 +1,4 @@
-"""Find the files that a guard names but git would not show: ignored ones, and those behind a link to a folder."""
+"""Find the files that a guard names but git would not show: ignored ones, and those behind a link."""
 
 import os
 from pathlib import Path
@@ -38,7 +38,8 @@ class HiddenFiles:
             found += [path for path in self._sight.unseen(self._never_searched) if path in self._protected]
         found += [path for link in links for path in self._behind(link)]
         found += conventions.startup_hooks(self._root)
-        return [path for path in found if not (path.endswith(("/", ".DS_Store")) or path in links)]
+        folders = [link for link in links if os.path.isdir(self._root / link)]
+        return [path for path in found if not (path.endswith(("/", ".DS_Store")) or path in folders)]
 
     def _is_guarded(self, path: str) -> bool:
         is_named = conventions.kind(path) or conventions.shadows_runner(self._root, path) or path in self._protected
@@ -47,13 +48,25 @@ class HiddenFiles:
     def _behind(self, link: str) -> list[str]:
         """List the guarded files behind a link, less those that are guarded under their real names."""
         target = Path(os.path.realpath(self._root / link))
-        if not target.is_dir() or (self._root / link).is_relative_to(target):
+        if os.path.isfile(target):
+            return [link] if self._stands_for(link, target) else []
+        if not os.path.isdir(target) or (self._root / link).is_relative_to(target):
             return []
         found = [path for path in self._sight.behind(link, conventions.NOT_SEARCHED) if self._is_guarded(path)]
         if not target.is_relative_to(self._root):
             return found
         real = target.relative_to(self._root)
         return [path for path in found if not self._is_guarded(f"{real}{path.removeprefix(link)}")]
+
+    def _stands_for(self, link: str, file: Path) -> bool:
+        """Whether a link brings a file under the guards. One among the tests may well lead to the product."""
+        if not file.is_relative_to(self._root):
+            return self._is_guarded(link)
+        return (
+            link in self._protected
+            and self._is_guarded(link)
+            and str(file.relative_to(self._root)) not in self._protected
+        )
 
     def _keep_private(self) -> None:
         """A file that is both ignored and protected is likely to hold secrets."""
@@ -70,7 +83,7 @@ class HiddenFiles:
         links += [path for path in unseen if os.path.islink(self._root / path)]
         sight.unhide()
         sight.notes.hidden.difference_update(in_git)
-        sight.notes.links = {link: os.path.realpath(self._root / link) for link in links if self._is_followed(link)}
+        sight.notes.links = self._followed(links)
         sight.notes.folders |= self._folders_to_see(unseen)
         sight.save()
         whole = tree
@@ -81,6 +94,18 @@ class HiddenFiles:
         self._keep_private()
         self._snapshots.note_permissions(held if whole == tree else self._snapshots.files(whole))
         return whole
+
+    def _followed(self, links: list[str]) -> dict[str, str]:
+        """Find the links to see through, among these and behind them, with their targets."""
+        followed: dict[str, str] = {}
+        while links:
+            link = links.pop()
+            target = os.path.realpath(self._root / link)
+            is_a_circle = any(followed.get(str(folder)) == target for folder in Path(link).parents)
+            if not is_a_circle and self._is_followed(link):
+                followed[link] = target
+                links += [path for path in self._behind(link) if path != link and os.path.islink(self._root / path)]
+        return followed
 
     def _is_followed(self, link: str) -> bool:
         is_skipped = f"{link}/" in Globs(conventions.NOT_SEARCHED, self._root, self._root)
