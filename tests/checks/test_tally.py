@@ -4,9 +4,9 @@ import pytest
 
 from tests.checks.judging import verdict_on
 from tests.checks.shops import FIX, PYTEST, append, stock
+from tests.runners.reading import read
 from untilgreen.core.records import Tally
 from untilgreen.verify.guards import shortfall, way_out
-from untilgreen.verify.runners import TallyReader
 
 JEST = "Test Suites: 1 failed, 1 passed, 2 total\nTests:       1 failed, 1 skipped, 1 todo, 2 passed, 5 total\n"
 JEST_GREEN = "Test Suites: 2 passed, 2 total\nTests:       1 skipped, 1 todo, 3 passed, 5 total\n"
@@ -37,13 +37,11 @@ WHOLE_FILES = "✖ b.test.js (32.642483ms)\n✔ c.test.js (28.679322ms)\n"
         (CARGO.format("ok", 1, 0, 0) + CARGO.format("FAILED", 0, 1, 1), (["cargo"], 2, 1, 1)),
         (f"{JEST}{VITEST}2 passed in 0.01s\n", (["jest", "pytest", "vitest"], 8, 5, 2)),
         ("".join(f"web:test: {line}\n" for line in JEST.splitlines()), (["jest"], 3, 2, 1)),
-        ("[build] 42 pages built in 1.30s\nok  \tshop\t0.002s\nall 3 tests passed\n", ([], 0, 0, 0)),
+        ("[build] 42 pages built in 1.30s\nall 3 tests passed\n", ([], 0, 0, 0)),
     ],
 )
 def test_closing_lines(output, expected):
-    reader = TallyReader()
-    reader.read(output)
-    assert reader.tally() == Tally(tuple(expected[0]), *expected[1:])
+    assert read(output).tally == Tally(tuple(expected[0]), *expected[1:])
 
 
 @pytest.mark.parametrize(
@@ -87,9 +85,7 @@ def test_a_green_is_compared_with_the_baseline(before, after, why):
 
 
 def tally_of(output):
-    reader = TallyReader()
-    reader.read(output + "\n")
-    return reader.tally()
+    return read(output + "\n").tally
 
 
 def test_the_first_complete_run_replaces_an_incomplete_baseline(shop):

@@ -9,7 +9,8 @@ from untilgreen.engine.config import in_ci
 from untilgreen.system import Checkout, Repository, Supervisor
 from untilgreen.system.git import git, git_try
 from untilgreen.system.textfiles import decode, parse_toml
-from untilgreen.verify import Checker, Evidence, Ran, Verifier, project, rubric, runners
+from untilgreen.verify import Checker, Evidence, Ran, Verifier, project, rubric
+from untilgreen.verify.runners import Reading, loop_verify
 from untilgreen.views.terminal import say
 
 
@@ -32,6 +33,7 @@ def verify_command(arguments: Arguments) -> int:
         passed = passed and evidence.green
         for criterion, ran in zip(ticket.criteria, evidence.commands, strict=True):
             _show(f"{ticket.name} {criterion}", ran)
+            loop_verify.hand_on(Reading(ran.tally, ran.results))
     return 0 if _is_unchanged(commit, root, frozen or found, base) and passed else 1
 
 
@@ -70,9 +72,9 @@ def check(found: project.Project, ticket: project.Ticket) -> Evidence:
 
 def _show(name: str, ran: Ran) -> None:
     verdict = "pass" if ran.passed else f"FAIL ({ran.status})"
-    heading = f"{name} {verdict}: {one_line(ran.command, 100)} {runners.stated(ran.tally)}".strip()
+    heading = f"{name} {verdict}: {one_line(ran.command, 100)} {loop_verify.stated(ran.tally)}".strip()
     output = "" if ran.passed else ran.digest.text(2500)
-    common.show("\n".join([heading, *(runners.QUOTED + line for line in output.splitlines())]))
+    common.show("\n".join([heading, *(loop_verify.QUOTED + line for line in output.splitlines())]))
 
 
 @common.command(options.switch("all", "freeze every ticket"))

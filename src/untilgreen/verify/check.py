@@ -1,8 +1,7 @@
-"""Run a check. Its exit status says green or red; its output becomes a log, a digest and a tally."""
+"""Run a check. Its exit status says green or red; its output becomes a log, a digest and its tests' results."""
 
 import os
-import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from untilgreen.system.secrets import StreamMask, is_model_key, mask_text
 from untilgreen.verify import plumbing, runners
 from untilgreen.verify.digest import Digest
 from untilgreen.verify.results import Results
+from untilgreen.verify.runners import Place, Reader, Reading, asking, junit
 
 REPORT_BYTES = 5000  # with the notes around it, feedback stays under 6 KB
 _BLOCK_BYTES = 2**16
@@ -80,8 +80,8 @@ class Evidence(NamedTuple):
 
 
 class _Output:
-    def __init__(self, log: CappedLog | None) -> None:
-        self.digest, self.tally = Digest(), runners.TallyReader()
+    def __init__(self, log: CappedLog | None, tests: Reader) -> None:
+        self.digest, self._tests = Digest(), tests
         self._log, self._mask, self._pending = log, StreamMask(), b""
 
     def write(self, data: bytes) -> None:
@@ -96,7 +96,7 @@ class _Output:
     def _read(self, data: bytes) -> None:
         block = text.plain(data.decode(errors="replace"))
         self.digest.read(block)
-        self.tally.read(block)
+        self._tests.read(block)
 
     def close(self) -> None:
         self._read(self._pending + self._mask.flush())
@@ -108,39 +108,35 @@ class Checker(NamedTuple):
     variables: Mapping[str, str] = {}
     role: Role = "check"
 
+    @property
+    def _place(self) -> Place:
+        return Place(self.checkout.root, self.checkout.cwd)
+
     def run(self, command: str, log: CappedLog | None = None, inverted: bool = False) -> Ran:
         """Run one command. `inverted` is `--while`: it passes on exit 1. A higher code is how grep and test break."""
         timeout, hide_keys = self.settings.check_timeout, self.settings.hide_keys
         inherited = {name: value for name, value in self.checkout.env.items() if not (hide_keys and is_model_key(name))}
         env = {**inherited, "LOOP_BIN": places.launcher(), **self.variables}
-        with closing(_Output(log)) as output:
-            ended = self.checkout.spawn(Command(shell(command), timeout, env, role=self.role), output.write)
+        with asking.report_folder() as folder:
+            tests = Reader(self._place, folder)
+            env = tests.environment(env, "\n".join(plumbing._texts(command, self.checkout.cwd)))
+            asked = Command(shell(command), timeout, env, role=self.role, reaches=(folder,) if folder else ())
+            with closing(_Output(log, tests)) as output:
+                ended = self.checkout.spawn(asked, output.write)
+            tally, results = tests.reading()
         if ended.code is None:
             status = f"timed out after {text.duration(min(timeout, ended.seconds))}"
         else:
             status = f"exit {ended.code}" if ended.code >= 0 else f"killed by signal {-ended.code}"
-        passed, tally = ended.code == (1 if inverted else 0), output.tally.tally()
+        passed = ended.code == (1 if inverted else 0)
         if ended.code == 0 and passed and tally.failed and plumbing.hides_the_status(command, self.checkout.cwd):
             failed = text.plural(tally.failed, "failed test")
             passed, status = False, f"exit 0, but a pipe hides {failed}; put `set -o pipefail;` before it"
-        return Ran(command, passed, status, ended, output.digest, tally)
-
-    def asking_for_reports(self, names: Iterable[str], log_path: Path | None) -> Evidence:
-        """Run the check with these runners asked, through the environment, to write a report of their own."""
-        asked, variables = [runner for runner in runners.RUNNERS if runner.name in names], dict(self.variables)
-        with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # a path with no space, for lists of options
-            reports = {runner: Path(folder, str(number)) for number, runner in enumerate(asked)}
-            for runner, path in reports.items():
-                name, options = runner.asked_with
-                variables[name] = f"{self.checkout.env.get(name, '')} {options.format(path)}"
-            evidence = self._replace(variables=variables).run_all(log_path)
-            found = [runners.from_report(runner, path) for runner, path in reports.items() if path.exists()]
-        return evidence._replace(tally=runners.total([evidence.tally, *found]))
+        return Ran(command, passed, status, ended, output.digest, tally, results)
 
     def run_all(self, log_path: Path | None) -> Evidence:
         settings, commands = self.settings, []
-        junit = self.checkout.cwd / settings.junit if settings.junit else None
-        stamp = _stamp(junit)
+        before = junit.stamps(settings.junit, self.checkout.cwd) if settings.junit else {}
         if log_path:
             log_path.unlink(missing_ok=True)
         with closing(CappedLog(log_path or Path(os.devnull))) as log:
@@ -148,14 +144,9 @@ class Checker(NamedTuple):
                 if len(settings.checks) > 1:
                     log.write(f"$ {command}\n".encode(errors="replace"))
                 commands.append(self.run(command, log, inverted=index >= len(settings.until)))
-        reported = runners.from_junit(junit) if junit and _stamp(junit) != stamp else None
-        tally = reported or runners.total(ran.tally for ran in commands)
-        return Evidence(tuple(commands), tally, junit is not None and reported is None, log_path)
-
-
-def _stamp(path: Path | None) -> object:
-    info = os.stat(path) if path and os.path.exists(path) else None
-    return info and (info.st_ino, info.st_size, info.st_mtime_ns)
+        reported = junit.read(settings.junit, before, self._place) if settings.junit else None
+        tally, results = reported or runners.total(Reading(ran.tally, ran.results) for ran in commands)
+        return Evidence(tuple(commands), tally, bool(settings.junit) and reported is None, log_path, results)
 
 
 def require_startable(settings: Settings, cwd: Path) -> None:

@@ -1,0 +1,84 @@
+"""Find out which tests did what: from the runners' own reports where they can be asked, else from their output.
+
+Each runner is one module, and one line of RUNNERS.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from untilgreen.core import Tally
+from untilgreen.verify.results import Results
+from untilgreen.verify.runners import (
+    asking,
+    cargo,
+    go,
+    jest,
+    loop_verify,
+    mocha,
+    nextest,
+    node_test,
+    pytest,
+    unittest,
+    vitest,
+)
+from untilgreen.verify.runners.printed import Runner
+from untilgreen.verify.runners.sheet import Place, Reading, total
+
+# What a runner quotes of its tests' output is hidden from those below it.
+RUNNERS: list[type[Runner]] = [
+    pytest.Pytest,
+    nextest.Nextest,
+    unittest.Unittest,
+    jest.Jest,
+    vitest.Vitest,
+    node_test.NodeTest,
+    mocha.Mocha,
+    go.Go,
+    cargo.Cargo,
+    loop_verify.LoopVerify,
+]
+
+
+class Reader:
+    """Follows one command. `folder` is where its runners leave their reports."""
+
+    def __init__(self, place: Place, folder: Path | None = None) -> None:
+        self._place, self._folder = place, folder
+        self._runners = [runner(place) for runner in RUNNERS]
+
+    def environment(self, env: Mapping[str, str], check_text: str) -> dict[str, str]:
+        """Add the request for reports to the command's environment."""
+        own = asking.without_request(env)
+        options = {name: value for runner in RUNNERS for name, value in runner.options(own).items()}
+        return asking.with_request(own, self._folder, options, check_text) if self._folder else own
+
+    def read(self, block: str) -> None:
+        """Take whole lines of the output, already free of colour codes."""
+        for runner in self._runners:
+            runner.read(block)
+            block = runner.unquoted(block)
+
+    def reading(self) -> Reading:
+        reports = sorted(self._folder.glob("report.*")) if self._folder else []
+        return total(found for runner in self._runners if (found := self._of(runner, reports)).tally.runners)
+
+    def _of(self, runner: Runner, reports: list[Path]) -> Reading:
+        own = [path for path in reports if path.name.startswith(asking.report_prefix(runner.name))]
+        printed = runner.reading()
+        if not own:
+            return printed
+        reported = total(runner.from_report(path) or asking.read_report(runner.name, path, self._place) for path in own)
+        has_unreported_runs = runner.sheet.runs > len(own) and not runner.has_quoted
+        if has_unreported_runs and reported.tally.complete and not (self._folder and (self._folder / "loud").exists()):
+            return total([reported, _beyond(reported, printed)])
+        return reported
+
+
+def _beyond(reported: Reading, printed: Reading) -> Reading:
+    """Count the runs that the request did not reach. Nothing is named by them, since any code can print a name."""
+    seen, said = reported.tally, printed.tally
+    ran, skipped, failed = (max(0, getattr(said, key) - getattr(seen, key)) for key in ("ran", "skipped", "failed"))
+    results = Results(names_failures=not failed, names_all=not (ran or skipped or failed))
+    return Reading(replace(said, ran=ran, skipped=skipped, failed=failed), results)

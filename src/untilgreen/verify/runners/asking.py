@@ -1,0 +1,95 @@
+"""Ask the runners, through the environment, for reports of their own, and read those.
+
+Python and Node each load a probe (see probes/) through one variable, so a request gets through whole or not at all.
+A report has a line of JSON for each test, `[outcome, file, test, inline]`, then `stopped` if the runner left tests
+out, then `end`.
+"""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from untilgreen.verify.runners.sheet import Outcome, Place, Reading, Sheet
+
+FOLDER_VARIABLE = "LOOP_TEST_REPORTS"
+_PROBES = Path(__file__).with_name("probes")
+_REQUEST = "request.json"  # for each variable: what was put before it, and whether it was set
+_decode_test = msgspec.json.Decoder(tuple[Outcome, str, str, bool]).decode
+
+
+@contextmanager
+def report_folder() -> Iterator[Path | None]:
+    """Make a folder that holds the probes, and takes the reports. Without room for one, the check runs unasked."""
+    folder = None
+    try:
+        with suppress(OSError):
+            folder = Path(tempfile.mkdtemp(prefix="loop-", dir="/tmp"))  # a path with no space, for lists of options
+            for probe in _PROBES.glob("*.*"):
+                shutil.copyfile(probe, folder / probe.name)
+        yield folder if folder and len(os.listdir(folder)) == len(list(_PROBES.glob("*.*"))) else None
+    finally:
+        if folder:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def without_request(env: Mapping[str, str]) -> dict[str, str]:
+    """Take back the request of a run around this one, so that no test is reported to both."""
+    found = dict(env)
+    if folder := env.get(FOLDER_VARIABLE):
+        with suppress(OSError, ValueError):
+            for name, (added, was_set) in json.loads(Path(folder, _REQUEST).read_bytes()).items():
+                found[name] = found.get(name, "").replace(added, "", 1)
+                if not (found[name] or was_set):
+                    del found[name]
+    return found
+
+
+def with_request(env: Mapping[str, str], folder: Path, options: Mapping[str, str], check_text: str) -> dict[str, str]:
+    """Put the request before what the variables hold. `options` are those of the runners that load no probe."""
+    wanted = {**options, "PYTHONPATH": str(folder), "NODE_OPTIONS": f"--require={folder}/node.cjs"}
+    added = {
+        name: value + ((os.pathsep if name == "PYTHONPATH" else " ") if env.get(name) else "")
+        for name, value in wanted.items()
+        if not _depends_on(name, check_text, is_set=bool(env.get(name)))
+    }
+    added[FOLDER_VARIABLE] = str(folder)
+    asked = {name: text + env.get(name, "") for name, text in added.items()} | {FOLDER_VARIABLE: str(folder)}
+    try:
+        (folder / _REQUEST).write_text(json.dumps({name: (text, name in env) for name, text in added.items()}))
+    except OSError:
+        return dict(env)
+    return {**env, **asked}
+
+
+def _depends_on(name: str, check_text: str, is_set: bool) -> bool:
+    """Whether setting a variable would change what the check does, as in `PYTHONPATH ?= src` or `go vet $GOFLAGS`."""
+    if name not in check_text or f"${{{name}:+" in check_text or (is_set and name != "GOFLAGS"):
+        return False
+    return bool(re.search(rf"\$[{{(]?{name}\b|\b{name}(\s*[?:+]|\s+)=", check_text))
+
+
+def report_prefix(runner: str) -> str:
+    return f"report.{re.sub('[ :]', '_', runner)}."
+
+
+def read_report(runner: str, path: Path, place: Place) -> Reading:
+    sheet, has_ended = Sheet(runner, place), False
+    sheet.runs = 1
+    with suppress(OSError), open(path, "rb") as file:
+        for line in file:
+            try:
+                sheet.add(*_decode_test(line))
+            except ValueError:
+                has_ended = has_ended or line == b"end\n"
+                sheet.complete = sheet.complete and line == b"end\n"
+    if not has_ended:
+        sheet.complete = False
+        sheet.name("errors", "", f"{runner} did not finish")
+    return sheet.reading(reported=True)

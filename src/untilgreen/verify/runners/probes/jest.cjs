@@ -1,0 +1,37 @@
+// Reports Jest's tests. A reporter of ours would replace the user's, so this sees each file's result being added up.
+const { begin, onRequire, safely } = require("./node_report.cjs");
+
+const OUTCOMES = { passed: "passed", failed: "failed" };
+let report;
+
+const noteFile = safely(({ testFilePath, testResults, testExecError }) => {
+  for (const test of testResults) {
+    const outcome = test.failing && test.status === "passed" ? "skipped" : OUTCOMES[test.status] || "skipped";
+    report.test(outcome, testFilePath, [...test.ancestorTitles, test.title]);
+  }
+  if (testExecError) report.test("errors", testFilePath, []);
+  if (testExecError && !testResults.length) report.stopped();
+});
+
+function replacing(exported, name, replacement) {
+  return Object.create(exported, { [name]: { value: replacement, enumerable: true } });
+}
+
+onRequire((request, exported) => {
+  if (request === "@jest/test-result" && exported.addResult) {
+    return replacing(exported, "addResult", (all, result) => {
+      noteFile(result);
+      return exported.addResult(all, result);
+    });
+  }
+  if (request === "@jest/core" && exported.runCLI) {
+    return replacing(exported, "runCLI", async (options, ...rest) => {
+      if (report || options.listTests || options.showConfig || options.clearCache) return exported.runCLI(options, ...rest);
+      report = begin("jest");
+      const ran = await exported.runCLI(options, ...rest);
+      if (ran.results && ran.results.wasInterrupted) report.stopped();
+      report.end();
+      return ran;
+    });
+  }
+});

@@ -1,0 +1,78 @@
+"""A pytest plugin that reports each test. Under xdist, only the controller has it."""
+
+import os
+
+from pluggy import HookimplMarker
+from untilgreen_report import Report
+
+hookimpl = HookimplMarker("pytest")
+
+
+def attach(config_module):
+    config_module.default_plugins += (__name__,)
+
+
+@hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(early_config):
+    """Begin before any of the project's code is loaded."""
+    report = Report.begin("pytest")
+    if report:
+        session = Session(report, early_config)
+        early_config.pluginmanager.register(session, "untilgreen-session")
+        early_config.add_cleanup(lambda: report.close(keep=session.has_begun))
+    error = (yield).excinfo
+    if report and error:
+        session.has_begun = True
+        report.test("errors", str(getattr(error[1], "path", "")), "cannot be loaded")
+        report.line("stopped\nend")
+
+
+class Session:
+    def __init__(self, report, config):
+        self.report, self.config, self.has_begun = report, config, False
+        self.root = str(getattr(config, "rootpath", None) or config.rootdir)
+        self.outcomes = {}  # of the tests that are under way
+        self.finished = 0
+
+    def pytest_sessionstart(self):
+        self.has_begun = not self.config.getoption("collectonly", False)
+        if self.config.getoption("capture", "no") != "fd":
+            self.report.note_loudness()
+
+    def pytest_collectreport(self, report):
+        if report.failed:
+            self.write("errors", report)
+            self.report.line("stopped")
+        elif report.skipped:
+            self.write("skipped", report)
+
+    def pytest_runtest_logreport(self, report):
+        name, when = report.nodeid, report.when
+        outcome = None if when == "setup" else self.outcomes.get(name)
+        if report.outcome == "rerun" or outcome == "rerun":
+            outcome = "rerun"
+        elif report.failed or outcome == "failed":
+            outcome = "failed"
+        elif hasattr(report, "context"):  # a subtest
+            pass
+        elif report.skipped or hasattr(report, "wasxfail"):
+            outcome = "skipped"
+        elif when == "call":
+            outcome = "passed"
+        self.outcomes[name] = outcome
+        if when not in ("setup", "call"):  # its teardown, or the crash of its worker
+            del self.outcomes[name]
+            if outcome not in (None, "rerun"):
+                self.finished += 1
+                self.write(outcome, report)
+
+    def write(self, outcome, report):
+        file, _, test = report.nodeid.partition("::")
+        is_doctest = str((getattr(report, "location", None) or [""])[-1]).startswith("[doctest]")
+        self.report.test(outcome, os.path.join(self.root, file), test, is_doctest)
+
+    @hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session, exitstatus):
+        is_cut_short = self.finished < session.testscollected or exitstatus not in (0, 1, 5)
+        self.report.line("stopped\nend" if is_cut_short else "end")
+        yield

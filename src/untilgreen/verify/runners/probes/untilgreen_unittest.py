@@ -1,0 +1,93 @@
+"""Report each test that unittest's text runner runs, for `python -m unittest` and for what is built on it."""
+
+import os
+import sys
+from contextlib import suppress
+from functools import wraps
+
+from untilgreen_report import Report
+
+
+class State:
+    report = None  # open from before the tests are loaded
+    is_running = has_run = False
+
+
+def attach(main_module):
+    program, runner = main_module.TestProgram, main_module.runner.TextTestRunner
+    program.__init__ = reporting(program.__init__)
+    runner.run = reporting(following(runner.run))
+
+
+def reporting(function):
+    """Keep a report open during the function, unless one is open already."""
+
+    @wraps(function)
+    def wrapper(*args, **kwargs):
+        report = Report.begin("unittest")
+        if not report:
+            return function(*args, **kwargs)
+        State.report, State.has_run = report, False
+        try:
+            return function(*args, **kwargs)
+        finally:
+            State.report = None
+            report.close(keep=State.has_run)
+
+    return wrapper
+
+
+def following(run):
+    @wraps(run)
+    def wrapper(runner, tests):
+        report, started, make_result = State.report, [], runner._makeResult
+        if not report or State.is_running:
+            return run(runner, tests)
+
+        def make_watched_result():
+            del runner._makeResult
+            result = make_result()
+            start = result.startTest
+            result.startTest = lambda test: (started.append(name_of(test)), start(test))[1]
+            return result
+
+        runner._makeResult = make_watched_result
+        State.is_running = State.has_run = True
+        try:
+            result = run(runner, tests)
+        finally:
+            State.is_running = False
+        with suppress(Exception):
+            write(report, started, result)
+        return result
+
+    return wrapper
+
+
+def name_of(test):
+    """Give the file, the name, and whether it is a doctest."""
+    test = getattr(test, "test_case", test) if type(test).__name__ == "_SubTest" else test
+    kind, name = type(test), test.id() if hasattr(test, "id") else str(test)
+    if kind.__module__ == "doctest":
+        return test._dt_test.filename or "", name, True
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    if not file or kind.__module__.startswith("unittest."):
+        return "", name.replace("unittest.loader._FailedTest.", ""), False
+    prefix = kind.__module__ + "."
+    return file, name[len(prefix) :].replace(".", "::", 1) if name.startswith(prefix) else name, False
+
+
+def write(report, started, result):
+    outcomes = dict.fromkeys(started, "passed")
+    for test, _ in result.skipped + result.expectedFailures:
+        if type(test).__name__ != "_SubTest":
+            outcomes[name_of(test)] = "skipped"
+    is_cut_short = result.shouldStop
+    for test in [test for test, _ in result.failures + result.errors] + list(result.unexpectedSuccesses):
+        is_no_test = type(test).__name__ in ("_FailedTest", "_ErrorHolder")
+        outcomes[name_of(test)] = "errors" if is_no_test else "failed"
+        is_cut_short = is_cut_short or (is_no_test and not str(test).startswith("tearDown"))
+    for key in started + sorted(set(outcomes).difference(started)):
+        file, name, is_doctest = key
+        report.test(outcomes[key], file and os.path.abspath(file), name, is_doctest)
+    report.line("stopped\nend" if is_cut_short else "end")

@@ -1,0 +1,49 @@
+// Reports Vitest's tests. An option would replace the user's reporters, so ours is added as Vitest makes those.
+const Module = require("module");
+const { pathToFileURL } = require("url");
+const { begin, safely } = require("./node_report.cjs");
+
+let report;
+
+function noteTask(task, file, titles) {
+  const result = task.result || {};
+  if (task.tasks) {
+    if (result.errors && result.errors.length) {
+      report.test("errors", file, titles);
+      if (!task.tasks.some((child) => child.result && child.result.state !== "skip")) report.stopped();
+    }
+    for (const child of task.tasks) noteTask(child, file, [...titles, child.name]);
+  } else if (result.state === "fail") {
+    report.test("failed", file, titles);
+  } else if (result.state === "pass") {
+    report.test(task.fails ? "skipped" : "passed", file, titles);
+  } else if (["skip", "todo"].includes(result.state || task.mode)) {
+    report.test("skipped", file, titles);
+  } else {
+    report.stopped();
+  }
+}
+
+function reporter() {
+  let vitest;
+  let hasEnded = false;
+  const start = () => void (report = report || begin("vitest"));
+  const end = safely((files, errors) => {
+    if (hasEnded) return;
+    hasEnded = true;
+    for (const file of files) noteTask(file, file.filepath, []);
+    if (errors && errors.length) report.test("errors", "", ["an unhandled error"]);
+    if (vitest.isCancelling || files.some((file) => !file.result && file.mode === "run")) report.stopped();
+    report.end();
+  });
+  return {
+    onInit: (context) => void (vitest = context),
+    onPathsCollected: start, // until Vitest 3
+    onFinished: end,
+    onTestRunStart: start,
+    onTestRunEnd: safely((modules, errors) => end(modules.map((found) => found.task), errors)),
+  };
+}
+
+globalThis[Symbol.for("untilgreen.reporter")] = reporter;
+Module.register(pathToFileURL(`${__dirname}/vitest_loader.mjs`));

@@ -1,0 +1,13 @@
+// Has the function that makes Vitest's reporters return ours too. No file is changed.
+const ADDITION = `
+createReporters = ((create) => async (...values) => {
+  const ours = globalThis[Symbol.for("untilgreen.reporter")];
+  return [...(await create(...values)), ...(ours ? [ours()] : [])];
+})(createReporters);`;
+
+export async function load(url, context, next) {
+  const loaded = await next(url, context);
+  if (loaded.format !== "module" || !url.includes("/vitest/dist/")) return loaded;
+  const source = Buffer.from(loaded.source).toString();
+  return /^(async )?function createReporters\(/m.test(source) ? { ...loaded, source: source + ADDITION } : loaded;
+}

@@ -1,0 +1,101 @@
+"""The real node:test, Jest, Vitest and Mocha."""
+
+import pytest
+
+from tests.runners.reading import check, known, names
+from untilgreen.core import Tally
+
+SUITE = """
+describe("cart", () => {
+  it("adds", () => { if (/loop-/.test(process.env.NODE_OPTIONS)) throw new Error("the request shows") })
+  it("twin", () => { throw new Error("no") })
+  it("twin", () => {})
+  it.skip("later", () => {})
+})
+describe("messy", () => {
+  AFTER(() => { throw new Error("no") })
+  it("works", () => {})
+})
+"""
+NODE = 'const { describe, it, after } = require("node:test")\n'
+# The command, what a test file begins with, the hook that runs last, and the name of its failure.
+RUNNERS = {
+    "node:test": ("node --test", NODE, "after", "::messy"),
+    "jest": ("jest --cacheDirectory ../../cache", "", "afterAll", ""),
+    "vitest": ("vitest run --globals --no-cache", "", "afterAll", "::messy"),
+    "mocha": ("mocha '*.test.js'", "", "after", '::messy > "after all" hook'),
+}
+AT = "web/a.test.js::"
+
+
+def run(project, runner, line="{}", source=SUITE, files=None, **settings):
+    command, start, after, _ = RUNNERS[runner]
+    files = {"web/package.json": "{}", "web/a.test.js": start + source.replace("AFTER", after), **(files or {})}
+    return check(project, f"cd web && {line.format(command)}", files, **settings)
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_silent_runner_reports_every_test(spaced, runner):
+    found = run(spaced, runner, "{} >/dev/null 2>&1")
+    assert names(found) == {
+        "passed": {f"{AT}cart > adds", f"{AT}cart > twin", f"{AT}messy > works"},
+        "failed": {f"{AT}cart > twin #2"},
+        "skipped": {f"{AT}cart > later"},
+        "errors": {f"web/a.test.js{RUNNERS[runner][3]}"},
+    }
+    assert (found.tally, known(found)) == (Tally((runner,), 4, 1, 2), ({runner}, True, True))
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_where_the_request_is_lost_the_output_names_the_failures(spaced, runner):
+    found = run(spaced, runner, "env -u NODE_OPTIONS {}", SUITE.partition('describe("messy')[0])
+    [failed] = found.results.failures
+    assert failed.endswith("cart > twin")
+    assert (found.tally, known(found)) == (Tally((runner,), 3, 1, 1), (set(), True, False))
+
+
+@pytest.mark.parametrize("runner", ["node:test", "jest", "mocha"])  # in Vitest, process.exit throws
+def test_an_early_exit_is_incomplete(spaced, runner):
+    found = run(spaced, runner, source=f"{SUITE}\nprocess.exit(0)")
+    assert found.green and f"{runner} did not finish" in found.results.errors
+    assert found.tally.runners == (runner,) and not (found.tally.ran or found.tally.complete)
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_file_that_cannot_load_is_an_error(spaced, runner):
+    found = run(spaced, runner, source="throw new Error('no')")
+    assert "web/a.test.js" in found.results.errors
+    assert not (found.green or found.tally.ran or found.tally.complete)
+
+
+@pytest.mark.parametrize("runner", ["jest", "vitest", "mocha"])
+def test_a_bail_is_incomplete(spaced, runner):
+    options = {"jest": "--bail -i", "vitest": "--bail=1", "mocha": "--bail"}[runner]
+    found = run(spaced, runner, f"{{}} {options}", files={"web/b.test.js": "it('more', () => {})"})
+    assert found.results.failed and not found.tally.complete
+
+
+def test_node_keeps_the_users_reporter_and_nested_runs_do_not_count(spaced):
+    nests = """
+it("nests", async (t) => {
+  const { NODE_TEST_CONTEXT, ...env } = process.env
+  require("child_process").execFileSync("node", ["--test", "inner.js"], { env })
+  await t.test("part", () => {})
+})
+it.todo("some day")
+after(() => { throw new Error("no") })
+"""
+    found = run(spaced, "node:test", "{} --test-reporter=dot", nests, {"web/inner.js": f"{NODE}it('x', () => {{}})"})
+    assert names(found) == {
+        "passed": {f"{AT}nests", f"{AT}nests > part"},
+        "skipped": {f"{AT}some day"},
+        "errors": {"web/a.test.js"},
+    }
+    assert "TAP" not in found.feedback
+
+
+def test_vitest_keeps_its_configured_reporter_whose_failing_hook_is_no_test(spaced):
+    config = {"web/vitest.config.mjs": 'export default { test: { reporters: ["junit"], outputFile: "out.xml" } }'}
+    found = run(spaced, "vitest", files=config, junit="web/out.xml")
+    assert (found.results.errors, found.tally.ran) == ({"a.test.js::messy"}, 4)
+    assert known(found.commands[0]) == ({"vitest"}, True, True)

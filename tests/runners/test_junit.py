@@ -1,0 +1,36 @@
+"""JUnit reports. Those under recorded/ were written by the tools that they are named after."""
+
+import pytest
+
+from tests.runners.reading import check, known, names
+from untilgreen.core import Tally
+
+
+def suite(*cases):
+    return f"<testsuite>{''.join(cases)}</testsuite>"
+
+
+def case(name, mark=""):
+    return f'<testcase classname="Cart" name="{name}">{mark}</testcase>'
+
+
+@pytest.mark.parametrize("pattern", ["out", "out/", "**/TEST-*.xml", "o*"])
+def test_only_what_the_check_rewrote_is_read(spaced, pattern):
+    files = {"out/TEST-old.xml": suite(case("old")), "new": suite(case("new")), "other": "<coverage/>"}
+    found = check(spaced, "mkdir out/a; cp new out/a/TEST-new.xml; cp other out/TEST-c.xml", files, junit=pattern)
+    assert (names(found), found.tally) == ({"passed": {"Cart::new"}}, Tally(("junit",), 1))
+    assert known(found) == ({"junit"}, True, True)
+    assert check(spaced, "true", junit=pattern).stale_junit
+
+
+def test_tests_of_one_name_do_not_hide_each_other(spaced):
+    report = "\ufeff" + suite(case("a", "<failure/>"), case("a"))
+    found = check(spaced, "cp new out.xml", {"new": report}, junit="out.xml")
+    assert names(found) == {"passed": {"Cart::a"}, "failed": {"Cart::a #2"}}
+
+
+def test_a_broken_report_among_others_is_an_error(spaced):
+    files = {"new/a.xml": suite(case("a")), "new/b.xml": "<testsuite><testc"}
+    found = check(spaced, "cp -r new out", files, junit="out")
+    assert names(found) == {"passed": {"Cart::a"}, "errors": {"out/b.xml::cannot be read"}}
+    assert not found.tally.complete
