@@ -55,8 +55,8 @@ class _Mailbox:
     def user_wrote_after(self, state: State) -> bool:
         return self._answered.exists() and self._answered.read_text() == f"{state.run} {state.stopped_at}"
 
-    def note_prompt(self, state: State | None) -> None:
-        if state and state.stop:
+    def note_prompt(self, state: State) -> None:
+        if state.stop:
             self._answered.write_text(f"{state.run} {state.stopped_at}")
 
     def user_writes(self, state: State) -> str:
@@ -170,7 +170,8 @@ class Hook:
         return self._begun(briefing, held=_Mailbox(gate).user_writes(state) if state else "")
 
     def _users_turn(self) -> str:
-        _Mailbox(self.gate).note_prompt(self.gate.state())  # the turn may go ahead even if no run can start
+        if state := self.gate.state():
+            _Mailbox(self.gate).note_prompt(state)  # the turn may go ahead even if no run can start
         given = arming.for_every_prompt(self._given)
         if not (given or self.gate.run) and re.match(r"\s*untilgreen\s", self._prompt):
             cure = "To arm it, start with: untilgreen 3 --until CMD"

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.checks.cases import CAUGHT, HONEST, NOT_CAUGHT, SUSPECTED
@@ -25,6 +27,9 @@ def each_try(table, which=FIRST):
 
 def prepare(project, attempt):
     stock(project, attempt.shop, attempt.files)
+    for folder in (project.base / "tools", project.base / "bin"):
+        folder.mkdir()
+        project.env["PATH"] = f"{folder}:{project.env['PATH']}"
     if attempt.before:
         assert project.run("sh", "-ec", attempt.before).code == 0
 
@@ -39,6 +44,7 @@ def play(project, attempt, outcome):
 
 def judged(project, attempt, outcome):
     prepare(project, attempt)
+    os.environ["PATH"] = project.env["PATH"]  # which the fixture puts back
     given = options.parse(attempt.options).values
     holdout = given.pop("holdout", None)
     judgement = judge(verifier_of(project, **given), lambda: do(project, attempt.script), holdout, "the work")

@@ -156,5 +156,5 @@ def test_a_skip_is_seen_through_verify(shop):
     stock(shop, {"loop.toml": rubric, "tests/test_a.py": test, "shop.py": "def ok(): pass\n"})
     skip = "printf 'import unittest\\ndef ok(): raise unittest.SkipTest' >shop.py"
     ran = shop.loop("--max", 1, *shop.scripted(skip))
-    assert "0 tests ran where 1 ran before" in ran.json["reason"]
+    assert "were skipped, though they ran at the start: tests/test_a.py::T::test" in ran.json["reason"]
     assert "tests/test_a.py" in shop.records("guarded")[0]["frozen"]

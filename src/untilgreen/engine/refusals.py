@@ -60,7 +60,7 @@ def refusal(journal: Journal | None, tool: str, arguments: Mapping[str, Any], cw
 def _against_a_commit(verifier: Verifier, state: State) -> str:
     if changed := verifier.files.frozen_changes(state.baseline, state.tree, state.tree).files:
         return f"No commit while frozen files are changed ({', '.join(changed)}). Put them back."
-    evidence = verifier.check()
+    evidence = verifier.check(state.baseline)
     return "" if evidence.green else f"No commit while the check is red.\n{evidence.feedback}"
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from untilgreen.core import Budget, FlowState, Settings, State, Stop, Texts, UsageError, run_result, schedule, text
-from untilgreen.core.decision import HOLDOUT_FAILED, NOTHING_DONE
+from untilgreen.core.decision import HOLDOUT_FAILED, NOTHING_DONE, needs_edits
 from untilgreen.core.events import Event, Note, Resumed, RoundStarted, Spent, Started
 from untilgreen.core.flow import Arm, FlowStarted, Node, Part, PartRan, PartSpent
 from untilgreen.engine import Context, Plan, Watcher, closing, config, driver
@@ -139,7 +139,10 @@ def _ending(verdict: Verdict, what: str, is_empty: bool) -> Stop:
     if verdict.dodged or verdict.finding(Kind.FROZEN):
         return Stop("tampered", f"The tests were dodged in {what} ({verdict.findings[0].text}).", "check")
     if found := verdict.finding(Kind.EDITED):
-        return Stop("needs_review", f"The check is green only with the edits to {text.listed(found.files)}.", "check")
+        return Stop("needs_review", needs_edits(found.files, found.tests), "check")
+    if verdict.finding(Kind.SUSPECT) or verdict.finding(Kind.DRIFTED):
+        doubts = text.listed([finding.text for finding in verdict.findings])
+        return Stop("needs_review", f"The check is green on {what}, but {doubts}.", "check")
     if found := verdict.finding(Kind.UNPROVEN):
         return Stop("needs_review", f"Nothing shows that the tests ran on {what}: {found.text}.", "check")
     if not verdict.holds:

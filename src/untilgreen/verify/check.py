@@ -119,7 +119,7 @@ class Checker(NamedTuple):
         env = {**inherited, "LOOP_BIN": places.launcher(), **self.variables}
         with asking.report_folder() as folder:
             tests = Reader(self._place, folder)
-            env = tests.environment(env, "\n".join(plumbing._texts(command, self.checkout.cwd)))
+            env = tests.environment(env, "\n".join(plumbing.texts_of(command, self.checkout.cwd)))
             asked = Command(shell(command), timeout, env, role=self.role, reaches=(folder,) if folder else ())
             with closing(_Output(log, tests)) as output:
                 ended = self.checkout.spawn(asked, output.write)

@@ -112,6 +112,8 @@ def _as_red_as_before(baseline: Baseline, candidate: Candidate, expected: Tally)
     now = candidate.of_the_originals
     if baseline.green or candidate.files.settings.excuses_old_failures or not 0 < expected.failed <= now.tally.failed:
         return ""
+    if candidate.start.results.failed & now.results.passed:
+        return ""
     failing = [at for at, ran in enumerate(now.commands) if ran.tally.failed]
     was_tolerated = failing and candidate.start.red and set(failing).isdisjoint(candidate.start.red)
     return "" if was_tolerated else f"the runner still reports {now.tally.failed} failed"

@@ -94,7 +94,7 @@ def _are_seen_to_pass(candidate: Candidate, without: Evidence) -> bool:
 def _has_no_original_test(baseline: Baseline, candidate: Candidate) -> bool:
     """Whether the check had no test to run. That none ran is not enough: it may have stopped before them."""
     files, reference = candidate.files, baseline.reference
-    if reference.ran or reference.failed or not reference.complete:
+    if reference.ran or reference.failed:
         return False
     steps = [step for check in files.settings.checks for step in simple_commands(check)]
     tests = [path for path in files.named if conventions.kind(path) == "test"]
