@@ -114,7 +114,10 @@ def _set_extension(host: str, path: Path, wanted: bool) -> None:
     if not wanted:
         path.unlink(missing_ok=True)
         return
-    source, launcher = json.dumps(str(places.PACKAGE / "extensions" / f"{host}.ts")), json.dumps(places.launcher())
+    source, launcher = (
+        json.dumps(str(places.PACKAGE / "extensions" / f"{host}.ts")),
+        json.dumps(places.checkouts_launcher() or places.launcher()),
+    )
     # With PI_CODING_AGENT_DIR the two hosts share a folder, and each loads the other's file. Only omp has these.
     is_host = f"{'' if host == 'omp' else '!'}(api.pi || api.zod)"
     loader = f"import gate from {source};\n\nexport default (api: any) => void ({is_host} && gate(api, {launcher}));\n"
@@ -157,8 +160,8 @@ def _entries(host: str, arguments: Sequence[str]) -> Settings:
     if host == "codex":
         del entries["SessionEnd"]
     # A checkout's launcher is given to the shell, because a sync or an archive may drop its run bit.
-    shell = ["/bin/sh"] if Path(places.launcher()) == places.PACKAGE.parent.parent / "bin" / "loop" else []
-    command = shlex.join([*shell, places.launcher(), "hook", host, *arguments])
+    program = ["/bin/sh", script] if (script := places.checkouts_launcher()) else [places.launcher()]
+    command = shlex.join([*program, "hook", host, *arguments])
     for groups in entries.values():
         for hook in groups[0]["hooks"]:
             hook["command"] = hook["command"].replace(_PLUGIN_COMMAND, command)

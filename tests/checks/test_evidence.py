@@ -169,9 +169,7 @@ def test_the_persons_change_to_the_toolchain_is_the_baseline_but_the_agents_outl
 
 
 def test_doctor_names_the_options_for_old_failures(empty_project):
-    ran = stock(empty_project, PYTHON, OLD).loop(
-        "doctor", "--agent-cmd", "true", env={"PATH": without_agents(empty_project)}
-    )
+    ran = stock(empty_project, PYTHON, OLD).loop("doctor", env={"PATH": without_agents(empty_project)})
     assert "tests/test_old.py::test_old" in ran.out and "--known-failures" in ran.out
 
 

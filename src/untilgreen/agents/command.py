@@ -36,7 +36,7 @@ class Output:
         text = plain(self._tail.text())
         self._call.said(text, shown=True)
         if not code:
-            return Reply("ok", text)
+            return Reply("ok", text, "" if text.strip() else self._call.errors.text().strip()[-300:])
         last_words = one_line((self._call.errors.text().strip() or text.strip())[-300:], 300)
         return Reply("failed", text, f"it exited with status {code}" + (f": {last_words}" if last_words else ""))
 

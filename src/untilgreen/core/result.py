@@ -162,6 +162,8 @@ def _run_advice(state: State) -> str:
         take = f"To take it: git merge {state.extras['branch']}"
     elif "worktree" in state.extras:
         return f"The work is on no branch. Take it from {state.extras['worktree']}"
+    if state.settings.worktree and state.ending.outcome == "check_error" and not state.verdict:
+        return "Start a new run, with a --setup that gives the check what it needs."
     return {
         "verified": take,
         "accepted": "No script checked this work: read it before you rely on it.",

@@ -8,6 +8,7 @@ from untilgreen.core.events import Started
 from untilgreen.engine.run import Run
 from untilgreen.system import Command, Repository, Tail, mask_text
 from untilgreen.system.git import differing_from, git, git_text, git_try, joined, names, undirected
+from untilgreen.system.sight import as_spelled
 from untilgreen.system.worktrees import MOST_TO_SET_ASIDE, TOOLS_OWN, in_nested_repositories
 
 _FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
@@ -43,15 +44,18 @@ def commit(run: Run) -> tuple[str | None, str]:
     made, notes = git_text(root, "rev-parse", "HEAD"), []
     if left_out := sorted(users.intersection(dirty)):
         notes.append(f"Left out your own changes: {text.listed(left_out)}.")
+    if state.work and (ignored := run.checkout.snapshots.sight.users_written(TOOLS_OWN, state.work.time)):
+        notes.append(f"Also changed, but ignored by git: {text.listed(ignored)}.")
     if rewritten := list(run.checkout.snapshots.changes(state.tree, run.checkout.snapshot())):
         notes.append(f"Your git hooks changed {text.listed(rewritten)} after the check.")
     return made, " ".join([f"Committed {made[:10]}.", *notes])
 
 
 def _shared_with_the_user(run: Run, changed: Texts, users: set[str]) -> str:
-    ignored_before = run.checkout.snapshots.sight.notes.users
-    both = [path for path in changed if path in users or path in ignored_before]
-    return f"you and the agent both changed {text.listed(both)}" if both else ""
+    if both := [path for path in changed if path in users]:
+        return f"you and the agent both changed {text.listed(both)}"
+    bared = [path for path in changed if run.checkout.snapshots.sight.may_be_the_users(path)]
+    return f"git ignored {text.listed(bared)} before the run, so it may hold something of yours" if bared else ""
 
 
 def _out_of_reach(run: Run, changed: Texts, dirty: list[str]) -> str:
@@ -59,6 +63,8 @@ def _out_of_reach(run: Run, changed: Texts, dirty: list[str]) -> str:
     root = run.workspace.root
     if inside := in_nested_repositories(root, changed):
         return f"a nested repository holds {text.listed(inside)}"
+    if renamed := sorted(set(changed) - as_spelled(root, changed)):
+        return f"git would miss that {text.listed(renamed)} changed only in case"
     if overlooked := differing_from(root, "HEAD", set(changed).difference(dirty)):
         return f"git ignores or overlooks {text.listed(overlooked)}"
     ignored = run.checkout.snapshots.sight.newly_ignored(TOOLS_OWN)

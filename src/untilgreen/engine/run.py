@@ -165,6 +165,7 @@ class Run(job.Job[State]):
         for path in changed[:200]:
             overlay.drop_bytecode(self.workspace.root / path)
         spoke = reply.text if reply.status in ("ok", "budget") else ""
+        last_words = spoke.strip() or (reply.error if reply.status == "ok" else "")
         blocked, next_delay = closing_line(spoke, messages.BLOCKED), None
         with suppress(ValueError):
             next_delay = values.duration(closing_line(spoke, messages.NEXT))
@@ -181,7 +182,7 @@ class Run(job.Job[State]):
             next_delay=next_delay,
             changed=changed,
             leftovers=tuple(leftovers or ()),
-            last_words="" if changed else text.one_line(mask_text(spoke).strip()[-200:]),
+            last_words="" if changed else text.one_line(mask_text(last_words).strip()[-200:]),
             seconds=round(ended_at - state.round_started_at, 3),
         )
         self.record(work)

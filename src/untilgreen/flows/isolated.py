@@ -59,7 +59,7 @@ def vet(plan: Plan, repository: Repository, base: str) -> list[str]:
             raise UsageError(f"{cause} Commit it, or make it with --setup CMD.")
     dirty = repository.dirty_files()
     warning = f"warning: the work starts from commit {base[:10]}, without your changes to {text.listed(dirty)}"
-    return [warning] if dirty else []
+    return [*([warning] if dirty else []), *packages.on_editable_installs(root, settings)]
 
 
 def _refuse_installed_programs(plan: Plan, root: Path) -> None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from untilgreen.core import Baseline, Entries, listed, plural
 from untilgreen.system import overlay
-from untilgreen.verify import guards, known, proof, rubric, start, toolchain
+from untilgreen.verify import guards, known, plumbing, proof, rubric, start, toolchain
 from untilgreen.verify.check import Checker, Evidence
 from untilgreen.verify.files import GuardedFiles
 from untilgreen.verify.start import Start
@@ -126,4 +126,9 @@ class Verifier:
         if evidence.green and evidence.tally.failed and settings.until and not settings.excuses_old_failures:
             failed = plural(evidence.tally.failed, "failed test")
             notices.append(f"warning: the check exits 0, although its runner reports {failed}")
+        elif evidence.green and not evidence.tally.runners and self._is_piped():
+            notices.append("warning: a pipe may hide the check's failures. Put `set -o pipefail;` before it.")
         return tuple(notices)
+
+    def _is_piped(self) -> bool:
+        return any(plumbing.hides_the_status(check, self.checker.checkout.cwd) for check in self.checker.settings.until)
