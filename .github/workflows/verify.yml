@@ -27,6 +27,13 @@ jobs:
       - uses: actions/setup-node@v6
         with:
           node-version: 22
+      - name: Allow bubblewrap, and require its tests
+        if: runner.os == 'Linux'
+        run: |
+          sudo apt-get update -qq
+          sudo apt-get install -y -qq bubblewrap
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+          echo LOOP_TEST_SANDBOX=required >> "$GITHUB_ENV"
       - run: ./verificar.sh
 
   # The action itself, with a shell command for an agent.

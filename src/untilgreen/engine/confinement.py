@@ -80,7 +80,7 @@ class Confinement:
 
     def _cover_the_machine(self, policy: Policy, settings: Settings) -> None:
         policy.give(Access.TEMPORARY, [Path("/tmp")])
-        policy.variables |= {"TMPDIR": "/tmp", INSIDE: "1"}
+        policy.variables[INSIDE] = "1"
         logins = [home.folder / home.login for home in self._homes.values()]
         policy.give(Access.HIDDEN, [*usual.credentials(self._env), *usual.sockets(self._env), *logins])
         # Those covers must not take away what the work needs: a project or a tool may well lie in /tmp.
@@ -135,7 +135,7 @@ class Confinement:
         # Each was resolved when it was given. One that has become a link since would open whatever that leads to.
         granted = [path for path in map(Path, settings.writable) if real(path) == path]
         if role == "holdout":
-            policy.give(Access.READ, [path for path in granted if policy.access(path) is not Access.TEMPORARY])
+            policy.give(Access.READ, [path for path in granted if policy.rules.get(path) is not Access.TEMPORARY])
             policy.give(Access.COPIED, [self._root])
             moved = list(usual.working_caches(self._env))
         else:
@@ -148,7 +148,7 @@ class Confinement:
             policy.freeze(path for path in self._run_later() if real(path) not in granted)
             policy.never_made = self._git.redirections
             moved = [name for name, path in usual.movable_caches(self._env).items() if not path.exists()]
-        policy.variables |= {name: f"/tmp/caches/{name}" for name in moved}
+        policy.moved_caches = moved
 
     def _homes_in_use(self, settings: Settings) -> list[Home]:
         words = [word for command in simple_commands(settings.agent_cmd or "") for word in command]

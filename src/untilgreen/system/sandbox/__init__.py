@@ -39,7 +39,6 @@ def run(
             refused.extend(_refused_in(data.decode(errors="replace"), policy))
 
     watched = [partial(passing_on, sink, number == len(sinks)) for number, sink in enumerate(sinks, 1)]
-    command = command._replace(env={**(command.env or {}), **policy.variables})
     try:
         with tool.confined(command, policy, cwd, errors, tick) as confined:
             ended = start(confined, watched)

@@ -43,7 +43,13 @@ def arguments(policy: Policy, cwd: Path, copies: Mapping[Path, Path]) -> list[st
     for path, access in changes.items():
         if access is Access.HIDDEN and path.is_dir():
             words += ["--remount-ro", str(path)]
-    return [*words, "--chdir", str(real(cwd))]
+    return [*words, "--dir", str(_temporary(policy)), "--chdir", str(real(cwd))]
+
+
+def _temporary(policy: Policy) -> Path:
+    """Choose $TMPDIR. It lies below the command's own /tmp, since Codex will not work from a home folder inside it."""
+    own = Path("/tmp/untilgreen-sandbox")
+    return own if policy.access(own) is Access.TEMPORARY else own.parent
 
 
 def _privileges(cwd: Path) -> list[str]:
@@ -110,7 +116,8 @@ def confined(command: Command, policy: Policy, cwd: Path, output: Tail, tick: Ca
         given.write(joined(arguments(policy, cwd, copies)))
         given.seek(0)
         argv = [program, "--args", str(given.fileno()), "--json-status-fd", str(status.fileno()), "--", *command.argv]
-        yield command._replace(argv=argv, descriptors=(given.fileno(), status.fileno()))
+        env = {**(command.env or {}), **policy.environment(_temporary(policy))}
+        yield command._replace(argv=argv, env=env, descriptors=(given.fileno(), status.fileno()))
         status.seek(0)
         # Its own failure is an exit 1, which must not pass for the command's: to --while, that is green.
         if b"exit-code" not in status.read() and output.text().startswith("bwrap: "):

@@ -33,6 +33,7 @@ class Policy:
         self.copies = copies
         self.rules = {Path("/"): Access.READ}
         self.variables: dict[str, str] = {}
+        self.moved_caches: list[str] = []  # variables to point into the command's temporary folder
         self.never_made: list[Path] = []  # files that must go on being absent
         self.on_refusal: Callable[[str], None] = lambda advice: None
 
@@ -46,6 +47,10 @@ class Policy:
     def freeze(self, paths: Iterable[Path]) -> None:
         """Take writing away, without showing anything that is hidden."""
         self.give(Access.READ, [path for path in paths if self.access(real(path)) is Access.WRITE])
+
+    def environment(self, temporary: Path) -> dict[str, str]:
+        caches = {name: str(temporary / name.lower()) for name in self.moved_caches}
+        return {**self.variables, **caches, "TMPDIR": str(temporary)}
 
     def changes(self) -> dict[Path, Access]:
         """List the rules that make a difference, the outermost first."""

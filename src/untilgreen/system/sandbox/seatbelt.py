@@ -50,8 +50,7 @@ def confined(command: Command, policy: Policy, cwd: Path, output: Tail, tick: Ca
         raise CannotConfine(f"there is no {PROGRAM}", "Drop --sandbox.")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         argv = [PROGRAM, "-p", profile(policy, real(folder)), "--", *command.argv]
-        env = {name: folder + value[4:] for name, value in policy.variables.items() if value.startswith("/tmp")}
-        yield command._replace(argv=argv, env={**(command.env or {}), **env})
+        yield command._replace(argv=argv, env={**(command.env or {}), **policy.environment(real(folder))})
     if output.text().startswith("sandbox-exec: "):
         cure = "It cannot run inside another sandbox. Start from a plain terminal, or drop --sandbox."
         raise CannotConfine(one_line(output.text(), 300).rstrip("."), cure)
