@@ -42,7 +42,8 @@ def test_a_sandbox_that_cannot_start_is_refused_with_its_cure(here, monkeypatch,
     with pytest.raises(UsageError) as refusal:
         start(here, **AGENT)
     assert all(cure in str(refusal.value) for cure in cures) and not list(here.state.glob("runs/*"))
-    assert confinement.diagnosis(config.plan(here.root).settings, here.root) == (False, str(refusal.value))
+    [(level, _, cause, cure)] = confinement.diagnosis(config.plan(here.root).settings, here.root)
+    assert (level, f"{cause}. {cure}") == ("note", str(refusal.value))
 
 
 @on_linux

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from untilgreen import agents
 from untilgreen.agents.home import Home
@@ -217,10 +217,13 @@ def require(settings: Settings, cwd: Path, holdout: str | None = None) -> None:
     checkout.spawn(probe, lambda output: None)
 
 
-def diagnosis(settings: Settings, cwd: Path) -> tuple[bool, str]:
-    """Tell whether --sandbox would work here, in a sentence; if not, a second one has the cure."""
+def diagnosis(settings: Settings, cwd: Path) -> Iterator[tuple[Literal["ok", "note", "FAIL"], str, str, str]]:
+    """Tell `loop doctor` whether --sandbox would work here: a level, the topic, the finding and the cure."""
     try:
         require(settings.updated({"sandbox": True}), cwd)
     except UsageError as error:
-        return False, str(error)
-    return True, "the agent, the check and the hold-out " + ("are confined" if settings.sandbox else "can be confined")
+        cause, _, cure = str(error).partition(". ")
+        yield "FAIL" if settings.sandbox else "note", "sandbox", cause, cure
+    else:
+        cure = "" if settings.sandbox else "To use it: --sandbox, or sandbox = true in loop.toml"
+        yield "ok", "sandbox", f"it works here, and is {'on' if settings.sandbox else 'off'}", cure
