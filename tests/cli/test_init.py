@@ -39,11 +39,13 @@ def test_the_script_runs_the_real_command_from_anywhere_and_exits_0_or_1(empty_p
         (NPM, ["CI=true npm test"]),
         ({"package.json": "\ufeff" + NPM["package.json"], "pnpm-lock.yaml": ""}, ["CI=true pnpm test"]),
         ({"Cargo.toml": "", "go.mod": ""}, ["cargo test --workspace", "go test ./..."]),
-        ({**PYTEST, "uv.lock": ""}, ["uv run python -m pytest -q"]),
-        ({"pytest.ini": "", ".venv/bin/python": ""}, [".venv/bin/python -m pytest -q"]),
+        ({**PYTEST, "uv.lock": ""}, ["uv run python -m pytest"]),
+        ({"pytest.ini": "", ".venv/bin/python": ""}, [".venv/bin/python -m pytest"]),
         ({**PYTEST, **NPM, **MAKE}, ["make test"]),
-        ({**PYTEST, "Makefile": "test := 1\ncheck:\n"}, ["python3 -m pytest -q"]),
+        ({**PYTEST, "Makefile": "test := 1\ncheck:\n"}, ["python3 -m pytest"]),
         ({"Makefile": "check:\n"}, ["make check"]),
+        ({"pom.xml": "", "mvnw": ""}, ["./mvnw --batch-mode --fail-at-end test"]),
+        ({"build.gradle.kts": ""}, ["gradle --no-daemon --no-build-cache --continue cleanTest test"]),
     ],
 )
 def test_finds_the_test_command(empty_project, files, expected):
@@ -61,6 +63,12 @@ def test_with_no_command_nothing_is_written(empty_project, files):
     ran = empty_project.loop("init")
     assert ran.code == 2 and "loop init --until" in ran.err
     assert {path.name for path in empty_project.root.iterdir()} == {".git", *files}
+
+
+def test_tox_where_it_is_installed(empty_project):
+    write_all(empty_project, {**PYTEST, "tox.ini": "[testenv]\ncommands = pytest\n", "bin/tox": "#!/bin/sh\n"})
+    empty_project.loop("init", env={"PATH": f"{empty_project.root}/bin:{empty_project.env['PATH']}"})
+    assert commands(empty_project) == ["tox -e py"]
 
 
 def test_unittest_where_there_is_no_pytest(empty_project):

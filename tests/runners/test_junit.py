@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.runners.reading import check, known, names
+from tests.runners.reading import RECORDED, check, known, names
 from untilgreen.core import Tally
 
 
@@ -34,3 +34,29 @@ def test_a_broken_report_among_others_is_an_error(spaced):
     found = check(spaced, "cp -r new out", files, junit="out")
     assert names(found) == {"passed": {"Cart::a"}, "errors": {"out/b.xml::cannot be read"}}
     assert not found.tally.complete
+
+
+@pytest.mark.parametrize(
+    ("report", "expected"),
+    [
+        (
+            "maven",
+            {
+                "passed": {"shop.CartTest::good", "shop.CartTest::flaky"},
+                "failed": {"shop.CartTest::bad", "shop.CartTest::crashes"},
+                "skipped": {"shop.CartTest::later"},
+                "errors": {"shop.SetupTest"},
+            },
+        ),
+        (
+            "googletest.xml",
+            {
+                "passed": {"t.cc::Cart::Good"},
+                "failed": {"t.cc::Cart::Bad"},
+                "skipped": {"t.cc::Cart::DISABLED_Off", "t.cc::Cart::Later"},
+            },
+        ),
+    ],
+)
+def test_real_reports(spaced, report, expected):
+    assert names(check(spaced, f"cp -r '{RECORDED / report}' out", junit="out")) == expected

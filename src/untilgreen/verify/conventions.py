@@ -1,4 +1,4 @@
-"""Which files are tests, and which tell a runner what to do, in Python, JavaScript, Go, Rust and Make."""
+"""Which files are tests, and which tell a runner what to do, in Python, JavaScript, Go, Rust, Java, C++ and Make."""
 
 import fnmatch
 import os
@@ -11,11 +11,14 @@ import pathspec
 
 _DATA_FOLDERS = {"testdata", "fixtures", "__fixtures__", "__mocks__", "__snapshots__", "snapshots"}
 TEST_FOLDERS = {"test", "tests", "__tests__", "spec", "e2e", *_DATA_FOLDERS}
+_SOURCE_SETS = r"(^|/)src/(\w+Test|testFixtures)/"  # Gradle's, beside src/test
 _DOCUMENTS = (".md", ".markdown", ".mdx", ".rst", ".adoc", ".org")
 _NOTES = r"(readme|todo|tasks|notes|checklist|changelog|contributing|agents|claude|(test.?)?plan)\b"
 TEST_CODE = (
     *("test_*.py", "*_test.py", "test.py", "tests.py", "*_test.go", "tests.rs", "*_test.rs", "*_tests.rs"),
     *(f"{stem}.{kind}" for stem in ("*.test", "*.spec", "*_test", "test") for kind in ("[jt]s", "[jt]sx", "[cm][jt]s")),
+    *(f"{stem}.{kind}" for stem in ("*Test", "*Tests", "*IT") for kind in ("java", "kt", "groovy", "scala")),
+    *(f"{stem}.{kind}" for stem in ("*_test", "*_tests", "*_unittest", "test_*") for kind in ("cc", "cpp", "cxx")),
 )
 TEST_FILES = (*TEST_CODE, "*.snap", "*.ambr", "*.golden", "*.snapshot")
 # Products have modules of these names too, and such code is not kept there for tests.
@@ -31,6 +34,8 @@ CONFIGURATION = (
     *("pnpm-workspace.yaml", "turbo.json", "nx.json", "lerna.json", "bunfig.toml", "node.config.json"),
     *(".golangci.*", "go.work", "clippy.toml", ".clippy.toml", "rustfmt.toml", ".rustfmt.toml", "nextest.toml"),
     *("Makefile", "makefile", "GNUmakefile", "*.mk", "justfile", "Justfile"),
+    *("mocha.opts", "maven.config", "jvm.config", "mvnw", "gradlew", "init.gradle*", "junit-platform.properties"),
+    *("testng.xml", "CTestCustom.cmake", "CTestConfig.cmake"),
 )
 MANIFESTS = ("pyproject.toml", "setup.cfg", "package.json", "Cargo.toml")
 # `python -m pytest` takes a module of that name from the current directory first.
@@ -57,7 +62,7 @@ def kind(path: str) -> str | None:
     if _is_prose(name, within):
         return None
     kept_for_tests = any(not name.endswith(_PRODUCT_FOLDERS.get(folder, ())) for folder in within)
-    if kept_for_tests or _any_of(TEST_FILES).match(name):
+    if kept_for_tests or _is_named_as(TEST_FILES, path) or ("src" in folders and re.search(_SOURCE_SETS, path)):
         return "test"
     return None
 
@@ -72,7 +77,13 @@ def _is_prose(name: str, test_folders: set[str]) -> bool:
 
 
 def is_test_code(path: str) -> bool:
-    return bool(_any_of(TEST_CODE).match(os.path.basename(path)))
+    return _is_named_as(TEST_CODE, path)
+
+
+def _is_named_as(patterns: tuple[str, ...], path: str) -> bool:
+    """Maven and Gradle keep the product under src/main, where a class may well be called `SpeedTest`."""
+    is_product = path.endswith((".java", ".kt", ".groovy", ".scala")) and "/src/main/" in f"/{path}"
+    return not is_product and bool(_any_of(patterns).match(os.path.basename(path)))
 
 
 def judges(path: str) -> bool:

@@ -12,6 +12,9 @@ _MOST_EXAMINED = 300_000  # lines; past this the search would hold up the check 
 # Words that runners and compilers use for a failure, then words that may only be part of a name.
 _SURE = re.compile(r"FAIL|[Ee]rror:|error\[|ERROR|Traceback|panicked|not ok|^E  |[✕✖●]", re.M)
 _LIKELY = re.compile("fail|error|exception|assert|expected|fatal|panic", re.I)
+# Go is asked to name every test. That also puts a test's messages above its result, where they were under it.
+_GO_PROGRESS = r"(?m)^(?:=== (?:RUN  |PAUSE|CONT |NAME ) \S+| *--- (?:PASS|SKIP): \S+ \([\d.]+s\))\n"
+_GO_MESSAGES = r"(?m)(?:^ {4}\S+\.go:\d+: .*\n(?: {8}.*\n){0,8}){1,3}\Z"
 _VOLATILE = (
     r"0x[0-9a-fA-F]+|\b[0-9a-f-]{8,}\b|\d+(?::\d\d)+(?:[.,]\d+)?|\d{4}-\d\d-\d\dT?|\d{6,}"
     r"|\d[\d.,m]* ?(?:[nµum]?s|secs?|seconds?)\b|(?:duration|elapsed|time|pid|seed|port|round)\w*\W+[\d.]+"
@@ -30,6 +33,8 @@ class Digest:
         self._examined = [0, 0]
 
     def read(self, block: str) -> None:
+        if "=== RUN " in block or "--- PASS: " in block:
+            block = re.sub(_GO_PROGRESS, "", block)
         self._head += block[: _KEPT - len(self._head)]
         self._tail = (self._tail + block[-_KEPT:])[-_KEPT:]
         for rank, signs in enumerate((_SURE, _LIKELY)):
@@ -53,6 +58,8 @@ class Digest:
                 detail = re.compile(r"(?:\n{1,2}[ \t]+\S.{0,200}){1,3}").match(block, end)
                 if detail and rank == 0 and not _SURE.search(detail[0]):
                     found[self._size + start] += detail[0]
+                if "--- FAIL: " in line and (above := re.search(_GO_MESSAGES, block[max(0, start - 800) : start])):
+                    found[self._size + start] += "\n" + above[0].rstrip()
 
     def text(self, limit: int) -> str:
         """The digest, in at most `limit` bytes of UTF-8."""

@@ -18,6 +18,7 @@ class Results(Struct, frozen=True):
     reported: frozenset[str] = frozenset()  # the runners whose own report was read, and not just their output
     names_failures: bool = True  # every failure that the runners counted is named here
     names_all: bool = True  # and so is every test that passed or was skipped
+    cached: Names = frozenset()  # test tasks that a monorepo tool took from its cache, such as `web:test`
 
     @property
     def failures(self) -> Names:
@@ -42,4 +43,5 @@ def together(parts: Iterable[Results]) -> Results:
         union("reported"),
         all(part.names_failures for part in found),
         all(part.names_all for part in found),
+        union("cached"),
     )

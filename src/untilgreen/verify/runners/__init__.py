@@ -20,6 +20,7 @@ from untilgreen.verify.runners import (
     nextest,
     node_test,
     pytest,
+    turbo,
     unittest,
     vitest,
 )
@@ -38,6 +39,7 @@ RUNNERS: list[type[Runner]] = [
     go.Go,
     cargo.Cargo,
     loop_verify.LoopVerify,
+    turbo.Turbo,
 ]
 
 
@@ -62,7 +64,7 @@ class Reader:
 
     def reading(self) -> Reading:
         reports = sorted(self._folder.glob("report.*")) if self._folder else []
-        return total(found for runner in self._runners if (found := self._of(runner, reports)).tally.runners)
+        return total(found for runner in self._runners if (found := self._of(runner, reports)) != Reading())
 
     def _of(self, runner: Runner, reports: list[Path]) -> Reading:
         own = [path for path in reports if path.name.startswith(asking.report_prefix(runner.name))]

@@ -12,7 +12,7 @@ _OUTCOMES: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": 
 
 class Cargo(Runner):
     name = "cargo"
-    hints = ("test result: ", "     Running ", "\nrunning ", "could not compile")
+    hints = ("Running ", "running ", "Doc-tests ", " ... ", "failures:", "test result: ", "error: ")
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)

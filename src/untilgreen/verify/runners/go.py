@@ -31,7 +31,7 @@ class _Package:
 
 class Go(Runner):
     name = "go test"
-    hints = ("=== RUN ", "--- FAIL: ", "ok  \t", "FAIL\t", '"Action":"')
+    hints = ("=== RUN ", "--- ", "ok  \t", "FAIL\t", '"Action":"')
     cut_short = ("\npanic: ",)
 
     def __init__(self, place: Place) -> None:

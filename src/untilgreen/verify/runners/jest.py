@@ -7,7 +7,7 @@ from untilgreen.verify.runners.printed import Line, Runner, numbers
 
 class Jest(Runner):
     name = "jest"
-    hints = ("Tests:", "FAIL ")
+    hints = ("Tests:", "Test Suites:", "FAIL ", "PASS ", "  ● ")
     cut_short = ("Test suite failed to run",)
     _file = ""
 

@@ -5,11 +5,18 @@ from collections.abc import Callable, Mapping
 
 from untilgreen.verify.runners.printed import Line, Runner
 
+_CLOSING: tuple[str, ...] = (" passing (", " pending", " failing")
+
 
 class Mocha(Runner):
     name = "mocha"
-    hints = (" passing (",)
+    hints = _CLOSING
     _to_list = 0
+
+    def read(self, block: str) -> None:
+        has_a_list = self._to_list or " failing\n" in block
+        self.hints = (*_CLOSING, ") ") if has_a_list else _CLOSING
+        super().read(block)
 
     def lines(self) -> Mapping[str, Callable[[Line], None]]:
         return {
@@ -24,8 +31,9 @@ class Mocha(Runner):
         self.sheet.count(passed=int(line[1]))
 
     def _failing(self, line: Line) -> None:
-        self._to_list = int(line[1])
-        self.sheet.count(failed=self._to_list)
+        if self.sheet.runs:
+            self._to_list = int(line[1])
+            self.sheet.count(failed=self._to_list)
 
     def _failure(self, line: Line) -> None:
         if not self._to_list:

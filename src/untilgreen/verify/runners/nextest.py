@@ -3,19 +3,19 @@
 import shutil
 from collections.abc import Callable, Mapping
 
-from untilgreen.verify.runners.printed import Line, Runner, numbers
+from untilgreen.verify.runners.printed import Line, Quotes, Runner, numbers
 from untilgreen.verify.runners.sheet import MOST_NAMES, Outcome, Place
 
-_STARTING = r" +Starting \d+ tests? across "
-_SUMMARY = r" +Summary \[ *[\d.]+s\] "
+_STARTING = r" {1,12}Starting \d+ tests? across "
+_SUMMARY = r" {1,12}Summary \[ *[\d.]+s\] "
 _OUTCOMES: dict[str, Outcome] = {"PASS": "passed", "LEAK": "passed", "SKIP": "skipped"}
 _FAILURES = r"FAIL(?: \+ LEAK)?|FL\+LK|LEAK-FAIL|LKFAIL|XFAIL|TIMEOUT|TMT|ABORT|SIG\w+|ABRT|SEGV|KILL"
 
 
 class Nextest(Runner):
     name = "nextest"
-    hints = (" across ", " Summary [")
-    quotes = (_STARTING, _SUMMARY)  # it quotes what cargo's own harness prints for a test
+    hints = (" across ", "s] ", "SKIP [")
+    quotes = Quotes(" across ", _STARTING, _SUMMARY)  # it quotes what cargo's own harness prints for a test
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)

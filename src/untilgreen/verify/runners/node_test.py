@@ -14,7 +14,7 @@ _DETAILS = r"(?=(?P<details>(?:\n +(?!\.\.\.$)\S.*){0,6}))"  # the YAML under a 
 
 class NodeTest(Runner):
     name = "node:test"
-    hints = ("# pass ", "\u2139 pass ", "# Subtest: ", "ok ", "\u2714 ", "\u2716 ")
+    hints = ("# ", "\u2139 ", "ok ", "\u2714 ", "\u2716 ", "\u25b6 ")
     _is_repeating = False  # the spec reporter lists the failures again, without their suites
     _titles: tuple[str, ...] = ()
 

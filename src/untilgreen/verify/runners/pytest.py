@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from untilgreen.verify.runners.printed import Line, Runner, numbers
+from untilgreen.verify.runners.printed import Line, Quotes, Runner, numbers
 from untilgreen.verify.runners.sheet import Outcome, Reading
 
 _WORDS = "x?passed|x?failed|skipped|deselected|errors?|warnings?"
@@ -16,23 +16,12 @@ _OUTCOME = f"(?P<outcome>{'|'.join(_OUTCOMES)})"
 
 class Pytest(Runner):
     name = "pytest"
-    hints = (
-        "ed in ",
-        "s in ",
-        "error in ",
-        "warning in ",
-        " ran in ",
-        "rerun in ",
-        "PASSED",
-        "FAILED ",
-        "ERROR ",
-        "SKIPPED",
-    )
+    hints = ("ed in ", " passed, ", " failed, ", "1 error", " errors", " warning", "no tests ran", *_OUTCOMES)
     cut_short = (
         *("error during collection", "errors during collection", "!! stopping after", "!! KeyboardInterrupt"),
         *("outcomes.Exit", "SUBFAIL", " failed subtest"),  # a failed subtest is counted beside its test
     )
-    quotes = (r"- Captured std", rf"^(?:___|===|{_CLOSING})")
+    quotes = Quotes("- Captured std", "- Captured std", rf"^(?:___|===|{_CLOSING})")
 
     def lines(self) -> Mapping[str, Callable[[Line], None]]:
         return {

@@ -1,6 +1,7 @@
 """What is known of a run of tests: noted on a sheet as it is read, then summed up as names and as counts."""
 
 import os
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable
@@ -53,7 +54,7 @@ class Place:
     def name(self, file: str, test: str) -> str:
         name = "::".join(filter(None, (file and self.path(file), test)))
         for prefix in self._prefixes:  # a test may have a path for a parameter
-            name = name.replace(prefix, "")
+            name = re.sub(rf"(?<![\w./]){re.escape(prefix)}", "", name) if prefix in name else name
         name = mask_text(name)
         if not name.isprintable():
             name = " ".join(text.plain(name).split())

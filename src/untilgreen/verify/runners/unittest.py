@@ -12,7 +12,7 @@ _HOOKS = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
 
 class Unittest(Runner):
     name = "unittest"
-    hints = ("Ran ", "FAIL: ", "ERROR: ", ") ... ")
+    hints = ("Ran ", "OK (", "FAILED (", "RAN (", "FAIL: ", "ERROR: ", "SUCCESS: ", ") ... ")
     cut_short = ("_FailedTest", "ERROR: setUpClass (", "ERROR: setUpModule (")
 
     def lines(self) -> Mapping[str, Callable[[Line], None]]:
@@ -20,7 +20,7 @@ class Unittest(Runner):
             r"Ran (\d{1,9}) tests? in [\d.]+s$": self._ran,
             r"(?:OK|FAILED|NO TESTS RAN) \(([a-z =\d,]+)\)$": self._verdict,
             rf"(?:FAIL|ERROR|UNEXPECTED SUCCESS): {_TEST}(?P<subtest> .+)?$": self._failure,
-            rf"{_TEST}(?:\n.*)?? \.\.\. (?P<outcome>ok$|skipped |expected failure$)": self._other,
+            rf"{_TEST} \.\.\. (?P<outcome>ok$|skipped |expected failure$)": self._other,
         }
 
     def _ran(self, line: Line) -> None:

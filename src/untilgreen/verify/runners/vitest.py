@@ -8,7 +8,7 @@ from untilgreen.verify.runners.printed import Line, Runner, numbers
 
 class Vitest(Runner):
     name = "vitest"
-    hints = ("Tests  ", " FAIL  ", "Failed Suites")
+    hints = ("Tests  ", " FAIL  ", "⎯ Failed ", "⎯ Unhandled ")
     cut_short = ("Failed Suites",)
     _lists_suites = False
 
