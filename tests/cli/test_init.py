@@ -68,7 +68,7 @@ def test_with_no_command_nothing_is_written(empty_project, files):
 def test_tox_where_it_is_installed(empty_project):
     write_all(empty_project, {**PYTEST, "tox.ini": "[testenv]\ncommands = pytest\n", "bin/tox": "#!/bin/sh\n"})
     empty_project.loop("init", env={"PATH": f"{empty_project.root}/bin:{empty_project.env['PATH']}"})
-    assert commands(empty_project) == ["tox -e py"]
+    assert commands(empty_project) == ["tox -e py -x testenv.pass_env+=PYTHONPATH"]
 
 
 def test_unittest_where_there_is_no_pytest(empty_project):

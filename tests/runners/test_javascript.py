@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.runners.reading import check, known, names
+from tests.runners.reading import check, known, names, read
 from untilgreen.core import Tally
 
 SUITE = """
@@ -99,3 +99,27 @@ def test_vitest_keeps_its_configured_reporter_whose_failing_hook_is_no_test(spac
     found = run(spaced, "vitest", files=config, junit="web/out.xml")
     assert (found.results.errors, found.tally.ran) == ({"a.test.js::messy"}, 4)
     assert known(found.commands[0]) == ({"vitest"}, True, True)
+
+
+def test_the_probes_are_not_in_nodes_coverage(spaced):
+    found = run(spaced, "node:test", "{} --experimental-test-coverage", "it('a', () => {})")
+    output = found.commands[0].digest.text(5000)
+    assert found.results.reported and "all files" in output and ".cjs" not in output
+
+
+def test_node_is_not_asked_where_it_could_not_read_the_probe(spaced):
+    assert check(spaced, "node --permission -e 1").green
+
+
+@pytest.mark.parametrize(
+    ("output", "cached", "complete"),
+    [
+        ("b:test: cache hit, suppressing logs 1f\nCached:    1 cached, 2 total\n", {"b:test"}, False),
+        ("b:test: cache hit, replaying logs 1f\nCached:    1 cached, 2 total\n", {"b:test"}, True),
+        ("Cached:    2 cached, 2 total\n", {"unnamed tasks"}, False),
+        ("b:build: cache hit, suppressing logs 1f\nCached:    1 cached, 2 total\n", set(), True),
+    ],
+)
+def test_turbo_says_which_tests_it_did_not_run(output, cached, complete):
+    tally, results = read(output)
+    assert (results.cached, results.names_all, tally) == (cached, not cached, Tally(complete=complete))

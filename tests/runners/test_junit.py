@@ -49,6 +49,15 @@ def test_a_broken_report_among_others_is_an_error(spaced):
             },
         ),
         (
+            "gradle",
+            {
+                "passed": {"shop.CartTest::good()"},
+                "failed": {"shop.CartTest::bad()", "shop.CartTest::crashes()", "shop.CartTest::flaky()"},
+                "skipped": {"shop.CartTest::later()"},
+                "errors": {"shop.SetupTest::initializationError"},
+            },
+        ),
+        (
             "googletest.xml",
             {
                 "passed": {"t.cc::Cart::Good"},

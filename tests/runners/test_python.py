@@ -7,6 +7,7 @@ import pytest
 
 from tests.runners.reading import check, known, names
 from untilgreen.core import Tally
+from untilgreen.system import secrets
 from untilgreen.verify.runners import asking
 
 PYTEST = "python -m pytest -p no:cacheprovider"
@@ -165,6 +166,25 @@ def test_unittest_by_its_output(spaced):
 )
 def test_a_variable_that_the_check_has_a_default_for_is_left_alone(spaced, command, files):
     assert check(spaced, command, files).commands[0].digest.text(100) == "src"
+
+
+def test_no_file_of_ours_runs_where_coverage_would_see_it(spaced):
+    tracing = """
+import sys
+files = set()
+sys.settrace(lambda frame, *_: files.add(frame.f_code.co_filename))
+import pytest
+pytest.main(["-qq", "--tb=no", "-rN"])
+sys.exit(any("/tmp/loop-" in file for file in files))
+"""
+    found = check(spaced, "python tracing.py", {**SMALL, "tracing.py": tracing})
+    assert found.green and names(found) == SMALL_NAMES
+
+
+def test_a_secret_in_a_name_is_masked(spaced, monkeypatch):
+    monkeypatch.setattr(secrets, "_replacements", lambda: [(b"hunter2hunter2", b"[masked:TOKEN]")])
+    found = check(spaced, PYTEST, {"test_a.py": "def test_hunter2hunter2(): pass"})
+    assert found.results.passed == {"test_a.py::test_[masked:TOKEN]"}
 
 
 def test_the_folder_is_outside_the_workspace_and_is_removed(spaced):

@@ -75,7 +75,8 @@ def _python(folder: Path) -> str:
     own_python = _by_file(folder, _PYTHONS)
     uses_tox = re.search(r"(?m)^\[(testenv|tool\.tox)\b", settings) or (folder / "tox.toml").is_file()
     if uses_tox and not own_python and shutil.which("tox"):  # it installs what the tests need
-        return "tox -e py"
+        # By PYTHONPATH, pytest is asked for its tests' names.
+        return "tox -e py -x testenv.pass_env+=PYTHONPATH" if "[testenv" in settings else "tox -e py"
     if not (uses_pytest or tests):
         return ""
     python, program = own_python or "python3", shutil.which("pytest")

@@ -11,7 +11,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -20,6 +20,7 @@ from untilgreen.verify.runners.sheet import Outcome, Place, Reading, Sheet
 
 FOLDER_VARIABLE = "LOOP_TEST_REPORTS"
 _PROBES = Path(__file__).with_name("probes")
+_FOR_NODE = "node_modules"  # measures of coverage leave out a folder of this name
 _REQUEST = "request.json"  # for each variable: what was put before it, and whether it was set
 _decode_test = msgspec.json.Decoder(tuple[Outcome, str, str, bool]).decode
 
@@ -27,16 +28,17 @@ _decode_test = msgspec.json.Decoder(tuple[Outcome, str, str, bool]).decode
 @contextmanager
 def report_folder() -> Iterator[Path | None]:
     """Make a folder that holds the probes, and takes the reports. Without room for one, the check runs unasked."""
-    folder = None
-    try:
-        with suppress(OSError):
+    with ExitStack() as cleanup:
+        folder: Path | None
+        try:
             folder = Path(tempfile.mkdtemp(prefix="loop-", dir="/tmp"))  # a path with no space, for lists of options
+            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+            (folder / _FOR_NODE).mkdir()
             for probe in _PROBES.glob("*.*"):
-                shutil.copyfile(probe, folder / probe.name)
-        yield folder if folder and len(os.listdir(folder)) == len(list(_PROBES.glob("*.*"))) else None
-    finally:
-        if folder:
-            shutil.rmtree(folder, ignore_errors=True)
+                shutil.copyfile(probe, folder / ("" if probe.suffix == ".py" else _FOR_NODE) / probe.name)
+        except OSError:
+            folder = None
+        yield folder
 
 
 def without_request(env: Mapping[str, str]) -> dict[str, str]:
@@ -53,7 +55,7 @@ def without_request(env: Mapping[str, str]) -> dict[str, str]:
 
 def with_request(env: Mapping[str, str], folder: Path, options: Mapping[str, str], check_text: str) -> dict[str, str]:
     """Put the request before what the variables hold. `options` are those of the runners that load no probe."""
-    wanted = {**options, "PYTHONPATH": str(folder), "NODE_OPTIONS": f"--require={folder}/node.cjs"}
+    wanted = {**options, "PYTHONPATH": str(folder), "NODE_OPTIONS": f"--require={folder}/{_FOR_NODE}/node.cjs"}
     added = {
         name: value + ((os.pathsep if name == "PYTHONPATH" else " ") if env.get(name) else "")
         for name, value in wanted.items()
@@ -70,9 +72,13 @@ def with_request(env: Mapping[str, str], folder: Path, options: Mapping[str, str
 
 def _depends_on(name: str, check_text: str, is_set: bool) -> bool:
     """Whether setting a variable would change what the check does, as in `PYTHONPATH ?= src` or `go vet $GOFLAGS`."""
-    if name not in check_text or f"${{{name}:+" in check_text or (is_set and name != "GOFLAGS"):
+    if name == "NODE_OPTIONS" and re.search(r"--(experimental-)?permission\b", check_text):
+        return True  # Node may then not read the probe
+    if name not in check_text or f"${{{name}:+" in check_text:
         return False
-    return bool(re.search(rf"\$[{{(]?{name}\b|\b{name}(\s*[?:+]|\s+)=", check_text))
+    if name == "PYTHONPATH":  # merely passing it on is harmless, even to where the folder is missing
+        return not is_set and bool(re.search(r"\$[{(]?PYTHONPATH\b|\bPYTHONPATH(\s*[?:+]|\s+)=", check_text))
+    return bool(re.search(rf"\b{name}\b(?!=)", check_text))
 
 
 def report_prefix(runner: str) -> str:

@@ -46,8 +46,10 @@ class NodeTest(Runner):
             self.sheet.count(passed=-(not has_failed), failed=-has_failed)
             self.sheet.add("errors" if has_failed else "skipped", title, "")
         elif has_failed:
-            name = " > ".join((*self._titles[: self._depth(line["indent"], line["mark"])], title))
-            if "type: 'suite'" not in line["details"]:
+            depth = self._depth(line["indent"], line["mark"])
+            name = " > ".join((*self._titles[:depth], title))
+            may_be_a_suite = line["mark"] != "not ok" and self._titles[depth : depth + 1] == (title,)
+            if not (may_be_a_suite or "type: 'suite'" in line["details"]):
                 self.sheet.name("failed", "", name)
             elif "hookFailed" in line["details"]:
                 self.sheet.add("errors", "", name)

@@ -16,7 +16,7 @@ function safely(action) {
 
 // Opens a report, and hides the request from the tests and from what they start.
 function begin(runner) {
-  const file = safely(openSync)(`${__dirname}/report.${runner}.${process.pid}-${process.hrtime().join("-")}`, "a");
+  const file = safely(openSync)(`${__dirname}/../report.${runner}.${process.pid}-${process.hrtime().join("-")}`, "a");
   const line = safely((text) => writeSync(file, `${text}\n`));
   safely(hideRequest)();
   return {
@@ -31,7 +31,7 @@ function wellFormed(text) {
 }
 
 function hideRequest() {
-  for (const [name, [added, wasSet]] of Object.entries(JSON.parse(readFileSync(`${__dirname}/request.json`)))) {
+  for (const [name, [added, wasSet]] of Object.entries(JSON.parse(readFileSync(`${__dirname}/../request.json`)))) {
     const own = (process.env[name] || "").replace(added, "");
     if (own || (wasSet && name in process.env)) process.env[name] = own;
     else delete process.env[name];

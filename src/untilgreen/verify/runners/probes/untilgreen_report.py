@@ -6,7 +6,7 @@ from contextlib import suppress
 from json import dumps
 from os import close, getpid, write  # a test may replace them in `os`
 
-FOLDER = os.path.dirname(__file__)
+FOLDER = globals()["FOLDER"]  # given by untilgreen_start.py
 
 
 class Report:
