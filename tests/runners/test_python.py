@@ -175,6 +175,7 @@ files = set()
 sys.settrace(lambda frame, *_: files.add(frame.f_code.co_filename))
 import pytest
 pytest.main(["-qq", "--tb=no", "-rN"])
+sys.settrace(None)
 sys.exit(any("/tmp/loop-" in file for file in files))
 """
     found = check(spaced, "python tracing.py", {**SMALL, "tracing.py": tracing})
