@@ -28,6 +28,7 @@ export interface Context {
     notify(text: string, level?: Answer["level"]): void;
     setStatus(key: string, text: string | undefined): void;
     select(title: string, choices: string[], options?: { timeout?: number }): Promise<string | undefined>;
+    input(title: string, placeholder?: string, options?: { timeout?: number }): Promise<string | undefined>;
     onTerminalInput(handler: (data: string) => undefined): () => void;
   };
 }
@@ -200,7 +201,8 @@ export class Gate {
       if (answer.status !== undefined) ui.setStatus(NAME, answer.status || undefined);
       if (answer.abort) this.ctx.abort();
       if (answer.ask) {
-        const chosen = ui.select(answer.ask, answer.choices ?? [], { timeout: (answer.seconds ?? 0) * 1000 });
+        const patience = { timeout: (answer.seconds ?? 0) * 1000 };
+        const chosen = answer.choices?.length ? ui.select(answer.ask, answer.choices, patience) : ui.input(answer.ask, "", patience);
         void chosen.catch(() => undefined).then((choice) => this.engine.tell({ type: "answer", choice }));
       }
     } catch {
@@ -231,8 +233,9 @@ export class Gate {
   }
 
   /** What the agent does from here on is no longer the work of a turn that was judged. */
-  userWrote(): void {
+  userWrote(text = ""): void {
     this.turnWasJudged = false;
+    if (this.task && /^\s*[^\s/!]/.test(text)) this.engine.tell({ type: "remark", text }); // and not a command
   }
 
   /** Esc while the engine is checking; in mid-turn it is the host that aborts. */

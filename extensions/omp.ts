@@ -69,8 +69,8 @@ function subscribe(on: ExtensionAPI["on"], gate: Gate, omp: ExtensionAPI): void 
     }
     if (ctx.mode === "tui" && (told = isFirstStart())) ctx.ui.notify(NAMES, "warning");
   });
-  on("input", ({ text }, ctx) => {
-    gate.userWrote();
+  on("input", ({ text, source }, ctx) => {
+    gate.userWrote(source === "extension" ? "" : text);
     if (told || !/^\/(loop|goal)\b/.test(text)) return;
     told = true;
     ctx.ui.notify(NAMES, "warning");

@@ -10,7 +10,7 @@ export default function (pi: ExtensionAPI, launcher?: string): void {
 function subscribe(on: ExtensionAPI["on"], gate: Gate): void {
   on("session_start", (_, ctx) => gate.opened(ctx));
   on("session_shutdown", () => gate.closed());
-  on("input", ({ source }) => void (source === "extension" || gate.userWrote()));
+  on("input", ({ source, text }) => void (source === "extension" || gate.userWrote(text)));
   on("before_agent_start", async (event, ctx) =>
     "prompt" in event ? { message: await gate.prompt(event.prompt, ctx) } : undefined,
   );

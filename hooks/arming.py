@@ -12,7 +12,7 @@ from untilgreen.hooks import install, unquoted
 
 ROUNDS_IN_A_DURATION = 1000  # `/loop 20m` is capped by its time, but there is always a count too
 VERBS = ("status", "pause", "resume", "stop", "clear", "drop")
-RUN_OPTIONS = options.all_but(Scope.OUTSIDE, "holdout")  # the agent can read these
+RUN_OPTIONS = options.all_but(Scope.OUTSIDE, "holdout", "holdout-metric")  # the agent can read these
 OPTIONS = (
     Option("deadline", values.duration, "TIME", "for all of one hook's work; keep it below the hook's timeout"),
     options.switch("project", "tells a project's entry from the user's"),
@@ -41,7 +41,8 @@ def read_command(command: str, line: str, cwd: Path = Path()) -> tuple[str, Opti
         word, *rest = line.split(None, 1)
         if word.lower() != "resume":
             raise UsageError(f"Unknown command '{one_line(word, 40)}'.{nearest} If it is the task, add a word.")
-        return "resume", options.parse_line(rest[0], options.within(Scope.RESUME)).values
+        changeable = [option for option in options.within(Scope.RESUME) if option.name not in ("agent", "fallback")]
+        return "resume", options.parse_line(rest[0], changeable).values
     return "start", _start_options(command, line, unquoted.Reader(line, cwd))
 
 
@@ -105,6 +106,9 @@ def plan(gate: Gate, given: Options, warn: Callable[[str], None]) -> Plan:
     if any(key in projects and given.get(key, projects[key]) == projects[key] for key in ("until", "while")):
         gate.host = gate.host._replace(cwd=folder)
     planned = gate.plan({key: value for key, value in projects.items() if key not in given}, given)
+    if planned.settings.test_first:
+        cure = f"Use the driver: loop --agent {gate.host.name} --test-first TASK. Or add --no-test-first."
+        raise UsageError(f"A Stop hook cannot give the fresh context that --test-first needs. {cure}")
     if planned.settings.mode != "keep":
         only_keep = ONLY_KEEP.format(gate.host.name, planned.settings.mode)
         if "mode" in given:

@@ -5,7 +5,7 @@ import os
 import select
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -19,11 +19,12 @@ from untilgreen.core.events import Author, Event, Guarded, RoundStarted, Undone,
 from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop
 from untilgreen.engine.loop import Opening
 from untilgreen.engine.refusals import governing, refusal
+from untilgreen.engine.run import Look
 from untilgreen.hooks import arming, install, unquoted
 from untilgreen.hooks.notices import describe
 from untilgreen.system import Identity, Supervisor, mask_text, signals, textfiles
 from untilgreen.views import lines
-from untilgreen.views.terminal import ANSWER_SECONDS
+from untilgreen.views.terminal import ANSWER_SECONDS, TYPING_SECONDS, for_review
 
 Message = dict[str, Any]
 _CHOICES = {"The agent's": Author.AGENT, "Mine: keep it": Author.PERSON}
@@ -89,16 +90,29 @@ class Channel(Watcher):
         elif kind == "private":
             self.private += text + "\n"
 
-    def whose_edit(self, question: str) -> Author:
+    def _ask(self, question: str, choices: Iterable[str] = (), seconds: float = ANSWER_SECONDS) -> str:
+        """Ask the host's user to choose, or with no choices to type. Empty if nobody answers."""
         if self.interactive:
-            self.send(ask=question, choices=list(_CHOICES), seconds=ANSWER_SECONDS)
-            deadline = time.monotonic() + ANSWER_SECONDS + 5
+            self.send(ask=question, choices=list(choices), seconds=seconds)
+            deadline = time.monotonic() + seconds + 5
             while self._open and time.monotonic() < deadline:
                 if answer := next((message for message in self.inbox if message["type"] == "answer"), None):
                     self.inbox.remove(answer)
-                    return _CHOICES.get(answer.get("choice", ""), Author.UNKNOWN)
+                    return str(answer.get("choice") or "")
                 self.receive(0.1)
-        return Author.UNKNOWN
+        return ""
+
+    def whose_edit(self, question: str) -> Author:
+        return _CHOICES.get(self._ask(question, _CHOICES), Author.UNKNOWN)
+
+    def has_a_person(self) -> bool:
+        return self.interactive
+
+    def look_at_tests(self, diff: str) -> Look:
+        self.tell(diff)
+        choice = self._ask("These are the new tests. They will be frozen.", ("Go on", "Revise them", "Stop"))
+        remark = self._ask("What should their writer change?", seconds=TYPING_SECONDS) if choice == "Revise them" else ""
+        return Look(remark.strip(), stops=choice == "Stop")
 
 
 class Turn:
@@ -166,7 +180,7 @@ class Relay:
     def _announce_the_end(self, state: State, stop: Stop) -> None:
         self._end_turn()
         level = "info" if stop.exit_code in (0, 130) else "warning"
-        self._channel.tell("\n".join([self._channel.private, *lines.closing(state)]).strip(), level)
+        self._channel.tell("\n".join([self._channel.private, for_review(state), *lines.closing(state)]).strip(), level)
         word = "paused" if stop.outcome == "interrupted" else stop.outcome
         self._channel.show_status(self._awaiting() or f"{noun(state)} {word}")
         self._channel.private = ""
@@ -200,6 +214,9 @@ class Relay:
             verb = arming.lone_verb(message["line"]) if message["type"] == "command" else ""
             if message["type"] in ("cancel", "closed") or verb in ("pause", "stop", "clear"):
                 raise self._interruption(message)
+            if message["type"] == "remark":
+                channel.inbox.remove(message)
+                self._on_remark(message)
             if message["type"] == "command":
                 channel.inbox.remove(message)
                 if verb == "status":
@@ -239,7 +256,9 @@ class Relay:
         if not (opening and run):
             return {}
         self._turn = Turn(run, opening.message, self._about.get("file"))
-        return {"message": opening.message, "fresh": run.settings.mode != "keep" and run.state.work is not None}
+        is_apart = run.settings.test_first and opening.context != "kept"
+        fresh = is_apart or (run.settings.mode != "keep" and run.state.work is not None)
+        return {"message": opening.message, "fresh": fresh}
 
     def _end_turn(self) -> Turn | None:
         turn, self._turn = self._turn, None
@@ -316,6 +335,9 @@ class Relay:
             self._turn.call.stream.write(message["raw"].encode(errors="replace") + b"\n")
             self._turn.events.feed(json.loads(message["raw"]))
         return self._on_tick(message)
+
+    def _on_remark(self, message: Message) -> None:
+        self._gate.remark(message["text"])
 
     def _on_chat(self, message: Message) -> None:
         self._gate.chat(message["goes_on"])

@@ -21,6 +21,7 @@ _MODULES = {
     "running": ("run", "goal", "every", "next"),
     "flowing": ("tasks", "graph", "compare", "resume"),
     "recorded": ("status", "stop", "restore", "report", "clean"),
+    "steering": ("say",),
     "tickets": ("freeze", "verify"),
     "setting_up": ("init", "install", "demo"),
     "doctor": ("doctor",),

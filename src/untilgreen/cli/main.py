@@ -17,24 +17,24 @@ from untilgreen.views.terminal import say
 OVERVIEW = """\
 Keep a coding agent working until a script says the work is done.
   loop --until ./verificar.sh --max 3            make the check pass
-  loop "add CSV export" --until "pytest -q"      a task, and what proves it
+  loop "add CSV export" --test-first             a feature, with proof
+  loop --minimize ./measure.sh --for 2h          improve a number
   loop demo                                      see it work; needs no key
 
 Caps     --max N (8)  --for 2h  --max-tokens 500k  --max-cost 1.50
-Agent    --agent pi|omp|claude|codex|builtin  --model M  --agent-cmd CMD
-Memory   --mode keep|compact|reset
-Guards   --protect GLOB  --allow GLOB  --holdout CMD  --review
+Agent    --agent pi|omp|claude|codex|builtin  --model M  --fallback AGENT
+Suite    --known-failures  --fix TEST  --retries N
+Guards   --protect GLOB  --allow GLOB  --holdout CMD  --review  --sandbox
 Output   --json  --verbose  --dry-run     Every option: loop run --help
 
-Runs     status  stop  resume  restore  report  clean
+Runs     status  say  stop  resume  diff  restore  report  clean
 Work     goal  every  tasks  graph  compare  freeze  verify
 Set-up   init  doctor  demo  install      Each has its own --help
 
-Exit     0 verified, accepted, completed    5 holdout_failed
-         1 capped                           6 agent_error
-         2 usage_error                      7 check_error
-         3 stuck, blocked, needs_review     70 internal_error
-         4 tampered                         128+n interrupted"""
+Exit     0 verified, accepted, completed   1 capped   2 usage_error
+         3 stuck, blocked, needs_review    4 tampered 5 holdout_failed
+         6 agent_error   7 check_error     70 internal_error
+         128+n interrupted"""
 
 
 def _load(name: str) -> common.Command:

@@ -138,7 +138,7 @@ def next_command(arguments: Arguments) -> int:
     if journal is None:
         return _start(step, Arguments(given, words[1:]))
     terminal = Terminal(" --verbose" in heading)
-    return _step(take_over(journal, Context(terminal, given.get("holdout")), patience=10), terminal, step, heading)
+    return _step(take_over(journal, Context(terminal, given.get("holdout"), given.get("holdout_metric")), patience=10), terminal, step, heading)
 
 
 def _start(step: Path, arguments: Arguments) -> int:
@@ -147,10 +147,10 @@ def _start(step: Path, arguments: Arguments) -> int:
         raise UsageError(f"The shell loop calls its agent itself. {cure}")
     if arguments.words[:1] and arguments.words[0] in common.COMMANDS:
         raise UsageError(f"The shell loop only starts runs. Use: loop {arguments.words[0]}")
-    plan = _planned(arguments, {"check": "before"}, agent="pi").in_place()
+    plan = _planned(arguments, {"check": "before"}, agent="pi", fallback=()).in_place()
     if plan.dry_run:
         return _show_plan(plan)
-    config.vet(plan.settings, plan.cwd, plan.holdout)
+    config.vet(plan.settings, plan.cwd, plan.holdout, plan.holdout_metric)
     if agents.installed("pi"):
         driver.preflight(plan.settings, plan.cwd)
     terminal = Terminal(plan.verbose)

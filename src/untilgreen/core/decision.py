@@ -1,14 +1,14 @@
 """What happens next, as a pure function of what was recorded. Nothing an agent says can make it end well."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from untilgreen.core import text
+from untilgreen.core import fallback, text
 from untilgreen.core.budget import Budget
-from untilgreen.core.events import Checked, Worked
+from untilgreen.core.events import AgentChanged, Checked, Worked
 from untilgreen.core.phases import Phase
 from untilgreen.core.records import Stop
 from untilgreen.core.state import State
+from untilgreen.core.steps import Check, Chore, Go, Step, Wait
 
 FAILED_ROUNDS_ALLOWED = 3
 LONGEST_RETRY_DELAY = 300
@@ -19,49 +19,51 @@ NOTHING_DONE = (
 NO_PROOF = "Nothing broke, and nothing shows that the task was done."
 
 
-class Check(NamedTuple):
-    round: int
-
-
-class Go(NamedTuple):
-    round: int
-
-
-class Wait(NamedTuple):
-    seconds: float
-    reason: str
-
-
-def decide(state: State, shared: Budget | None = None) -> Check | Go | Wait | Stop:
+def decide(state: State, shared: Budget | None = None) -> Step:
     """Choose the next step. `shared` is the budget of the flow that the run is a part of."""
     if state.stop:
         return state.stop
+    if chore := _left_half_done(state):
+        return chore
     if state.phase not in (Phase.CHECKED, Phase.IDLE) or state.verdict is None:
         return Check(state.round)
-    rules = _Rules(state, state.verdict, state.budget(parent=shared))
+    if state.ratchet.awaits_measuring:
+        return Chore.MEASURE
+    rules = (_RatchetRules if state.settings.measure else _Rules)(state, state.verdict, state.budget(parent=shared))
     # In the contract's order: where several apply, the first wins.
     for rule in (
-        *(rules.tampered, rules.holdout_failed, rules.verified, rules.accepted, rules.completed, rules.needs_review),
-        *(rules.suspected, rules.drifted, rules.unproven, rules.hung, rules.endless_limit),
-        *(rules.agent_error, rules.blocked, rules.nothing_done, rules.capped, rules.stuck),
+        *(rules.tampered, rules.tests_will_do, rules.holdout_failed, rules.hidden_failed, rules.verified),
+        *(rules.accepted, rules.completed, rules.needs_review, rules.suspected, rules.drifted, rules.unproven),
+        *(rules.hung, rules.long_limit, rules.endless_limit, rules.agent_error, rules.blocked, rules.nothing_done),
+        *(rules.capped, rules.stuck),
     ):
-        if stop := rule():
-            return stop
+        if step := rule():
+            return rules.taken_over(step) or step
     wait = Wait(min(rules.retry_delay(), rules.budget.seconds_left), rules.work.error)
     return wait if rules.must_wait() else Go(state.next_round)
+
+
+def _left_half_done(state: State) -> Chore | None:
+    """Name what must be done to the files before they are checked or worked on again."""
+    if state.ratchet.awaits_taking_back:
+        return Chore.TAKE_BACK
+    if state.awaits_hiding:
+        return Chore.HIDE_TESTS
+    have_failed = state.hidden_passed is False and state.stopped_since_hidden_tests
+    return Chore.REVEAL_TESTS if state.hidden_tests and (state.hidden_passed or have_failed) else None
 
 
 def counts_as_done(state: State, verdict: Checked) -> bool:
     """Whether the checks and guards are satisfied, so that only the reviewer and the hold-out remain."""
     work = state.work
-    if not state.settings.checks or not verdict.holds:
+    if not state.settings.checks or not verdict.holds or state.stage == "test" or state.settings.measure:
         return False
     if work is None:
         return state.settings.check == "before"
     if state.is_caught_twice:
         return False
     # Green from the start proves nothing: only work that the agent finished can add to it.
-    return not state.green_at_start or (work.status == "ok" and work.blocked is None and verdict.net_change)
+    return not state.has_nothing_to_mend or (work.status == "ok" and work.blocked is None and verdict.net_change)
 
 
 def needs_edits(files: Sequence[str], tests: Sequence[str]) -> str:
@@ -79,7 +81,8 @@ class _Rules:
         self.is_done = counts_as_done(state, verdict)
         self.error = self.work.error.rstrip(".")
         self.denial = f" {state.streaks.denied}" if state.streaks.denied else ""
-        self.excuse = self.denial + (f' The agent said: "{self.work.last_words}"' if self.work.last_words else "")
+        said = "" if self.work.changed else self.work.last_words
+        self.excuse = self.denial + (f' The agent said: "{said}"' if said else "")
 
     def tampered(self) -> Stop | None:
         if self.state.is_caught_twice:
@@ -91,14 +94,25 @@ class _Rules:
         what = "The tests were dodged"
         if self.verdict.dodged:
             what += f" ({self.verdict.dodged})"
-        elif self.state.undone:
+        elif self.state.undone and not self.state.undone.product:
             what = f"Frozen files were changed ({text.listed(self.state.undone.files)})"
         return Stop("tampered", f"{what} {when}.", "check")
+
+    def tests_will_do(self) -> Chore | None:
+        gave_up = self.work.blocked is not None and not self.state.just_resumed
+        is_ready = self.state.stage == "test" and self.verdict.draft and not (self.work.unfinished or gave_up)
+        return Chore.ACCEPT_TESTS if is_ready else None
+
+    def hidden_failed(self) -> Stop | None:
+        if not (self.state.hidden_tests and self.state.hidden_passed is False):
+            return None
+        files = text.listed(sorted(self.state.hidden_tests))
+        return Stop("needs_review", f"The check is green, but not with the hidden tests ({files}).", "check")
 
     def holdout_failed(self) -> Stop | None:
         return HOLDOUT_FAILED if self.verdict.holdout is False else None
 
-    def verified(self) -> Stop | None:
+    def verified(self) -> Stop | Chore | None:
         if not self.is_done or (self.settings.holdout and not self.verdict.holdout):
             return None
         unproven = f" {NO_PROOF}" if self.state.proof == "none" and (self.work.round or self.settings.prompt) else ""
@@ -108,6 +122,7 @@ class _Rules:
         if self.settings.review and not self.verdict.opinion:
             return None
         also = ", and so is the hold-out" if self.verdict.holdout else ""
+        also += ", hidden tests included" if self.state.hidden_passed else ""
         return Stop("verified", f"The check is {green} after round {self.work.round}{also}.{unproven}", "check")
 
     def _has_known_failures(self) -> bool:
@@ -163,10 +178,31 @@ class _Rules:
         cure = "Turn off its watch mode, end what it leaves open, or raise --check-timeout."
         return Stop("check_error", f"{cause} {cure}") if self.verdict.hung else None
 
+    def long_limit(self) -> AgentChanged | None:
+        is_over = self.cap or self.state.streaks.waited >= max(self.settings.max_wait, fallback.LONGEST_WAIT)
+        if is_over or not self.must_wait() or self.state.just_resumed:
+            return None
+        return fallback.during_a_limit(self.state, self.retry_delay(), f"it is limited: {self.error}")
+
+    def taken_over(self, step: Step) -> AgentChanged | None:
+        """Have the next agent try, where this one would end the run by being stuck or refused."""
+        has_failed = isinstance(step, Stop) and step.outcome in ("stuck", "agent_error") and not self.cap
+        if isinstance(step, Stop) and has_failed and not self.state.just_resumed:
+            return fallback.after_a_failure(self.state, step.reason)
+        return None
+
+    def _away_for(self) -> float:
+        """Tell how long an agent that has just taken over is still limited."""
+        return self.state.streaks.away_until.get(self.state.position, 0) - self.state.now
+
     def must_wait(self) -> bool:
+        if self._away_for() > 0.01:
+            return True
         return self.work.status == "limited" and not self.state.streaks.waiting_until and not self.state.just_resumed
 
     def retry_delay(self) -> float:
+        if self._away_for() > 0.01:
+            return self._away_for()
         growing = min(self.settings.retry_delay * 2.0 ** min(self.state.streaks.waits, 30), LONGEST_RETRY_DELAY)
         stated = (self.work.retry_at or 0) - self.state.now
         return max(stated, min(growing, self.settings.max_wait - self.state.streaks.waited))
@@ -193,11 +229,12 @@ class _Rules:
     def blocked(self) -> Stop | None:
         if self.work.blocked is None or self.state.just_resumed:
             return None
-        return Stop("blocked", f"The agent gave up: {self.work.blocked or 'it gave no reason'}{self.denial}", "agent")
+        who = "The writer of the tests" if self.state.stage == "test" else "The agent"
+        return Stop("blocked", f"{who} gave up: {self.work.blocked or 'it gave no reason'}{self.denial}", "agent")
 
     def nothing_done(self) -> Stop | None:
         has_answered = self.work.round and self.work.status == "ok" and not self.state.just_resumed
-        is_as_before = self.state.green_at_start and self.verdict.holds and not self.verdict.net_change
+        is_as_before = self.state.has_nothing_to_mend and self.verdict.holds and not self.verdict.net_change
         return Stop("stuck", NOTHING_DONE + self.excuse, "check") if has_answered and is_as_before else None
 
     def capped(self) -> Stop | None:
@@ -217,6 +254,8 @@ class _Rules:
     def _situation(self) -> str:
         if not self.settings.checks:
             return " before the work was accepted" if self.settings.judge else ""
+        if self.state.stage == "test":
+            return " before the new tests were accepted"
         if not self.verdict.holds:
             return " while the check is red"
         if self.settings.review and self.is_done:
@@ -229,3 +268,62 @@ class _Rules:
         if self.settings.judge:
             return "agent"
         return "check" if self.settings.checks else None
+
+
+class _RatchetRules(_Rules):
+    """A round that does not hold has been taken back, so the run ends by its best tree, and not by its last."""
+
+    def __init__(self, state: State, verdict: Checked, budget: Budget) -> None:
+        super().__init__(state, verdict, budget)
+        self.ratchet, self.no_gain = state.ratchet, len(state.streaks.no_gain)
+        self.is_done = self.work.round in self.ratchet.kept
+        self.is_stuck = 0 < self.settings.stuck <= self.no_gain
+
+    def holdout_failed(self) -> Stop | None:
+        held = self.ratchet.held_out
+        if held and held.metric is False:
+            return Stop("holdout_failed", f"{gain_in_words(self.state)}, but not on the unseen cases.", "check")
+        return HOLDOUT_FAILED if held and held.check is False else None
+
+    def verified(self) -> Stop | Chore | None:
+        ratchet, target = self.ratchet, self.settings.target
+        is_over = ratchet.kept and (self.cap or self.is_stuck)
+        has_ended = is_over if target is None else ratchet.reaches(target, self.settings.better)
+        if not (has_ended and ratchet.best_verdict and ratchet.best_verdict.holds) or self.verdict.drift:
+            return None
+        if not ratchet.kept:
+            at = text.figure(ratchet.best.value)
+            return Stop("verified", f"The number is {at}, which meets the target with no change. {NO_PROOF}", "check")
+        if (self.settings.holdout or self.settings.holdout_metric) and not ratchet.held_out:
+            return Chore.HOLD_OUT
+        why = f"Reached {self.cap}" if self.cap else f"{text.plural(self.no_gain, 'round')} in a row gained nothing"
+        why = why if target is None else "That meets the target"
+        return Stop("verified", f"{gain_in_words(self.state)}, and the check is green. {why}.", "check")
+
+    def needs_review(self) -> None:
+        return None
+
+    def suspected(self) -> None:
+        return None
+
+    def hung(self) -> None:
+        return None
+
+    def stuck(self) -> Stop | None:
+        reason = f"{text.plural(self.no_gain, 'round')} in a row gained nothing{self._situation()}.{self.excuse}"
+        return Stop("stuck", reason, "check") if self.is_stuck else None
+
+    def _situation(self) -> str:
+        best, target = text.figure(self.ratchet.best.value), self.settings.target
+        if self.ratchet.best_verdict and not self.ratchet.best_verdict.holds:
+            return ", and the check is red with your own edits"
+        return f", with the number still at {best}" if target is None else f", at {best} with {text.figure(target)} to reach"
+
+
+def gain_in_words(state: State) -> str:
+    ratchet = state.ratchet
+    start = ratchet.start.value if ratchet.start else 0
+    gain = text.figure(ratchet.gain) + (f" \u00b1 {ratchet.margin:.3g} at 95%" if ratchet.margin else "")
+    share = f", or {ratchet.gain / abs(start):.1%}" if start else ""
+    went = f"went from {text.figure(start)} to {text.figure(ratchet.best.value)}"
+    return f"{text.one_line(ratchet.name, 60) or 'The number'} {went} (a gain of {gain}{share})"

@@ -108,6 +108,8 @@ class Guarded(Event, frozen=True, omit_defaults=True, tag="guarded"):
     edited: Texts | None = None  # all of the person's edits
     start: str | None = None
     toolchain: Toolchain | None = None
+    best: str | None = None  # under a ratchet: the best tree, with the person's edits
+    acceptance: Texts | None = None
 
 
 class RoundStarted(Event, frozen=True, tag="round_started"):
@@ -123,12 +125,13 @@ class Spent(Event, frozen=True, tag="usage"):
 
 
 class Undone(Event, frozen=True, tag="undone"):
-    """Changes to frozen files were saved as a patch and taken back."""
+    """Changes that the agent may not make were saved as a patch and taken back."""
 
     round: int
     files: Texts
     patch: str
     left: Texts = ()  # those of the files that could not be stored, and so stay changed
+    product: bool = False  # they were the product's, which the writer of tests may not change; that is no tampering
 
 
 class Worked(Event, frozen=True, tag="worked"):
@@ -147,7 +150,7 @@ class Worked(Event, frozen=True, tag="worked"):
     next_delay: float | None = None  # heard only under `every auto`
     changed: Texts = ()
     leftovers: Texts = ()
-    last_words: str = ""  # kept only if it changed nothing, when they may say why
+    last_words: str = ""  # the end of its reply
     seconds: float = 0
 
     @property
@@ -181,7 +184,7 @@ class Checked(Event, frozen=True, tag="checked"):
     dependent: Texts = ()  # the tests that fail without them
     doubted: Texts = ()  # those of the edits that may be the person's
     tests: Tests | None = None
-    as_a_start: str = ""  # in a conversation: its results, stored as Baseline.start is
+    as_a_start: str = ""  # its results, stored as Baseline.start is, where a later stage or run may begin from them
     proof: Proof | None = None  # known only when it holds
     suspect: tuple[Suspect, ...] = ()
     suspected: bool = False  # those lines are why a green does not count
@@ -190,6 +193,8 @@ class Checked(Event, frozen=True, tag="checked"):
     objection: str = ""
     unreadable: bool = False  # the opinion is a no only because it could not be read
     holdout: bool | None = None
+    draft: Texts | None = None  # of a round that wrote tests: their files if they will do, else none, and an objection
+    hidden: bool | None = None  # whether the hidden tests passed
     net_change: bool = False  # the agent's work, taken together, changed some file; known only when green
     seconds: float = 0
     reference: bool = False  # later counts of tests are compared with this one's
@@ -207,6 +212,83 @@ class Checked(Event, frozen=True, tag="checked"):
     @property
     def alarming(self) -> list[Suspect]:
         return [line for line in self.suspect if line.alarming]
+
+
+class TestsReturned(Event, frozen=True, tag="tests_returned"):
+    """The person has read the new tests, and sends them back to their writer."""
+
+    free_text = ("remark",)
+    remark: str
+
+
+class TestsAccepted(Event, frozen=True, tag="tests_accepted"):
+    """The writer's tests are part of the baseline from here on, and a fresh context does the work."""
+
+    baseline: Guarded
+    hidden: Entries = {}
+
+
+class TestsHidden(Event, frozen=True, tag="tests_hidden"):
+    """The hidden tests and their traces have left the workspace."""
+
+    tree: str
+
+
+class TestsRevealed(Event, frozen=True, tag="tests_revealed"):
+    """The hidden tests have had their one run, and are back in the workspace."""
+
+    baseline: Guarded
+
+
+class Figure(Struct, frozen=True):
+    value: float
+    steady: bool = True  # every measurement gave the same
+
+
+class Measured(Event, frozen=True, omit_defaults=True, tag="measured"):
+    """The ratchet's judgement of the tree. Round 0 is the start. With no `why`, one that is not kept is the best."""
+
+    free_text = ("why", "name")
+    round: int
+    tree: str
+    head: str = ""  # the user's commit
+    value: float | None = None
+    kept: bool = False
+    why: str = ""  # it is to be taken back
+    gain: float = 0
+    margin: float = 0  # half of the gain's 95% interval
+    measurements: int = 0
+    best: Figure | None = None  # of the best tree, at the start and after the person's edits
+    name: str = ""  # at the start: of its METRIC line
+    holdout: Figure | None = None  # at the start: on the unseen cases
+
+
+class TakenBack(Event, frozen=True, tag="taken_back"):
+    round: int
+    tree: str
+    patch: str
+
+
+class HeldOut(Event, frozen=True, tag="held_out"):
+    """The hold-outs' verdict on a ratchet's best tree."""
+
+    check: bool | None = None
+    metric: bool | None = None
+
+
+class AgentChanged(Event, frozen=True, tag="agent_changed"):
+    free_text = ("reason",)
+    position: int  # 0 is the first agent, and then come its fallbacks
+    reason: str
+    back_at: float | None = None  # when the limit of the one before lifts; None if waiting will not help it
+
+
+class Remarked(Event, frozen=True, tag="remarked"):
+    """The person has added to the task."""
+
+    free_text = ("text",)
+    text: str
+    source: str = ""  # the name of its file, if it came by `loop say`
 
 
 class Waiting(Event, frozen=True, tag="waiting"):
@@ -256,5 +338,6 @@ class Published(Event, frozen=True, tag="published"):
 JOB_EVENTS = (Note, Woke, Stopped)
 RUN_EVENTS: tuple[type[Event], ...] = (
     *(*JOB_EVENTS, Started, Snapshot, Guarded, RoundStarted, Spent, Undone, Worked, Checked, Waiting, Idled),
-    *(Retasked, TranscriptRead, ChatStarted, ChatEnded, Resumed, Published),
+    *(Retasked, TranscriptRead, ChatStarted, ChatEnded, Resumed, Published, Remarked, AgentChanged),
+    *(TestsReturned, TestsAccepted, TestsHidden, TestsRevealed, Measured, TakenBack, HeldOut),
 )

@@ -18,16 +18,23 @@ def _sections(*parts: str) -> str:
 
 def task(state: State) -> str:
     # A heading comes first, so that a task which starts with a slash is never taken for a command.
-    return f"# Task\n{state.settings.task}"
+    return _sections(f"# Task\n{state.settings.task}", _remarks(state)).removesuffix("\n")
+
+
+def _remarks(state: State) -> str:
+    said = [f"- {remark.text}" for remark in state.remarks]
+    return "\n".join(["# What the user has added to the task", *said]) if said else ""
 
 
 def rules(state: State) -> str:
     settings, lines = state.settings, ["# Rules"]
-    if settings.checks:
+    if state.stage == "test":
+        lines += _for_the_writer(settings)
+    elif settings.checks:
         lines.append("When you stop, a script decides whether the work is done:")
         lines += [f"- `{command}` must exit 0" for command in settings.until]
         lines += [f"- `{command}` must exit 1; it exits 0 while work is left" for command in settings.while_]
-        lines += _on_known_failures(settings)
+        lines += [*_on_known_failures(settings), *_on_the_method(state)]
         lines.append("Do the work itself. Do not weaken, skip or special-case the tests.")
     if state.frozen_names:
         lines.append(f"Changes to these are undone: {text.listed(state.frozen_names, 20)}.")
@@ -38,6 +45,38 @@ def rules(state: State) -> str:
     giving_up = f"end your reply with a line `{BLOCKED}: reason`"
     lines.append(f"If the task needs a person, or the check contradicts it, {giving_up}.")
     return "\n".join(lines)
+
+
+def _for_the_writer(settings: Settings) -> list[str]:
+    checks = " and ".join(f"`{command}`" for command in settings.checks)
+    lines = [
+        "Do not do the task. Write the tests that will show that it is done; someone else will then make them pass.",
+        f"- Write them in this project's own style, where its check finds them: {checks}",
+        "- They must fail now because the task is not done, and pass once it is done well. Test behaviour, in several "
+        "cases. Where the task leaves names open, choose plain ones: the tests are all that you can tell the worker.",
+        "- Only add tests. Leave the existing ones as they are. Any change to the product is undone, stubs too.",
+    ]
+    if settings.hidden_tests:
+        lines.append(
+            "- Also test other inputs, in new files with `hidden` in their names. The worker will not see those, so they "
+            "may ask only for what the task and your other tests say. Do not mention or commit them."
+        )
+    return [*lines, "If no test can show this task, as for a refactoring, write none, and give up as below."]
+
+
+def _on_the_method(state: State) -> Iterator[str]:
+    settings = state.settings
+    if state.baseline.acceptance:
+        tests = text.listed(state.baseline.acceptance, 20)
+        yield f"New tests show the task: {tests}. If one is wrong, do not bend the code to it: give up, and say why."
+    if settings.measure:
+        way = "lower" if settings.minimize else "higher"
+        target = "" if settings.target is None else f" The target is {text.figure(settings.target)}."
+        yield (
+            f"Then `{settings.measure}` is measured. Your changes are kept only if its number is really {way}; "
+            f"otherwise they are taken back.{target} Try one idea a round, do not commit, and end your reply with a "
+            "sentence on what you tried."
+        )
 
 
 def _on_known_failures(settings: Settings) -> list[str]:
@@ -57,20 +96,43 @@ def continued(state: State, report: str, task_file: str, remind: bool) -> str:
     """Address an agent that has the conversation. Its host may have compacted the task away, so say where it is."""
     if state.settings.repeat or (remind and len(state.settings.task) <= LONGEST_REMINDER):
         return _sections(task(state), feedback(state, report))
-    return _sections(feedback(state, report), f"Go on with the task. Its text is also in {task_file}")
+    go_on = "Go on with the tests, and only those." if state.stage == "test" else "Go on with the task."
+    return _sections(_remarks(state), feedback(state, report), f"{go_on} Its text is also in {task_file}")
 
 
 def briefing(state: State, report: str, with_task: bool) -> str:
     """Write what goes beside a message that the user wrote."""
-    return _sections(task(state) if with_task else "", rules(state), feedback(state, report))
+    return _sections(task(state) if with_task else _remarks(state), rules(state), feedback(state, report))
 
 
 def _ledger(state: State) -> str:
     def line(work: Worked, verdict: Checked) -> str:
         result = f"; check: {text.one_line(verdict.failure, 120) or 'green'}" if state.settings.checks else ""
-        return f"- Round {work.round}: changed {text.one_line(text.listed(work.changed, 5), 160) or 'no file'}{result}"
+        return f"- Round {work.round}: changed {text.one_line(text.listed(work.changed, 5), 160) or 'no file'}{result}{_said(work)}"
 
-    return "\n".join(["# Earlier rounds", *(line(*entry) for entry in state.ledger)]) if state.ledger else ""
+    if not state.ledger or state.settings.measure:  # a ratchet has a ledger of its own
+        return ""
+    return "\n".join(["# Earlier rounds", *(line(*entry) for entry in state.ledger)])
+
+
+def _said(work: Worked) -> str:
+    return f'; the reply ended: "{work.last_words}"' if work.last_words else ""
+
+
+def _on_the_ratchet(state: State) -> Iterator[str]:
+    ratchet, latest = state.ratchet, state.ratchet.latest
+    if not (latest and ratchet.start):
+        return
+    if latest.kept:
+        yield "Your change was kept."
+    elif latest.why:
+        yield f"Your change was taken back: {latest.why}. Your files are as they were before it."
+    yield f"The best is {text.figure(ratchet.best.value)}; at the start it was {text.figure(ratchet.start.value)}."
+    if ratchet.attempts:
+        yield "What has been tried, so that you need not repeat it:"
+    for work, measured in ratchet.attempts:
+        result = f"kept, {text.figure(measured.value or 0)}" if measured.kept else text.one_line(measured.why, 120)
+        yield f"- Round {work.round}, {text.one_line(text.listed(work.changed, 3), 80)}: {result}{_said(work)}"
 
 
 def feedback(state: State, report: str) -> str:
@@ -78,8 +140,11 @@ def feedback(state: State, report: str) -> str:
     verdict = state.verdict
     if verdict is None:
         return ""
-    notes = [*_on_the_round(state), _on_the_green(verdict), _on_what_is_missing(state, verdict), report]
-    notes += _on_the_tests(verdict)
+    if state.baseline.acceptance and verdict.round < state.remembers_from:  # nothing else of the writer's is shown
+        return f"# The check, with the new tests\n{report}" if report else ""
+    notes = [*_on_the_round(state), _on_the_green(state, verdict), _on_what_is_missing(state, verdict), report]
+    if state.stage == "work":
+        notes += [*_on_the_tests(verdict), *_on_the_ratchet(state)]
     heading = f"# After round {verdict.round}" if verdict.round else "# The check at the start"
     return "\n".join([heading, *filter(None, notes)]) if any(notes) else ""
 
@@ -90,13 +155,18 @@ def _on_the_round(state: State) -> Iterator[str]:
     if state.work and state.undone and state.undone.round == state.work.round:
         files = text.listed(state.undone.files)
         left = f", but for {text.listed(state.undone.left)}, which could not be" if state.undone.left else ""
-        yield f"You changed frozen files ({files}). That was undone{left}. Doing it again ends the run."
+        if state.undone.product:
+            yield f"You changed files that are no tests ({files}). That was undone{left}."
+        else:
+            yield f"You changed frozen files ({files}). That was undone{left}. Doing it again ends the run."
 
 
-def _on_the_green(verdict: Checked) -> str:
+def _on_the_green(state: State, verdict: Checked) -> str:
     edited = text.listed(verdict.needed_edits)
     if verdict.dodged:
         return f"The check exited 0, but that does not count: {verdict.dodged}. Doing it again ends the run."
+    if state.settings.measure:  # the round was taken back, and nobody will review it
+        return ""
     if verdict.suspected:
         lines = text.listed([str(line) for line in verdict.alarming])
         return (
@@ -128,11 +198,13 @@ def _on_the_tests(verdict: Checked) -> Iterator[str]:
 
 def _on_what_is_missing(state: State, verdict: Checked) -> str:
     judge = state.settings.judge
+    if verdict.draft is not None and verdict.objection:
+        return f"Your tests are not accepted yet. {verdict.objection}"
     if verdict.opinion is False and judge == "self":
         return f"You have not said `{DONE}`. Go on until the task is done."
     if verdict.opinion is False:
         return f"The {'judge' if judge else 'reviewer'} does not accept it yet:\n{verdict.objection}"
-    if verdict.holds and state.green_at_start:
+    if verdict.holds and state.has_nothing_to_mend:
         return "The check was green before you started, so it does not show that the task is done."
     return ""
 

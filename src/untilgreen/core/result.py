@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from untilgreen.core import comparison
 from untilgreen.core.events import Checked, Extras
 from untilgreen.core.flow import FINAL_CHECK, Figures, FlowState, Node, Part
+from untilgreen.core.ratchet import Ratchet
 from untilgreen.core.records import FORMAT, Proof, UsageJson
 from untilgreen.core.state import JobState, State
 
@@ -47,6 +48,23 @@ class SuspectJson(TypedDict):
     what: str
 
 
+class MetricJson(TypedDict):
+    name: str | None
+    start: float
+    best: float
+    best_round: int
+    kept: list[int]
+    gain: float
+    interval: tuple[float, float]  # of the gain, at 95%
+
+
+class AgentJson(TypedDict):
+    agent: str
+    model: str | None
+    rounds: int
+    usage: UsageJson
+
+
 class RunResult(Result, Extras):
     green_at_start: bool
     failure: str
@@ -60,6 +78,9 @@ class RunResult(Result, Extras):
     tests_known: str | None
     proof: Proof | None
     suspect: list[SuspectJson]
+    acceptance: list[str]
+    metric: MetricJson | None
+    agents: list[AgentJson]
 
 
 class PartResult(TypedDict):
@@ -126,7 +147,27 @@ def run_result(state: State, live: bool = False) -> RunResult:
         "tests_known": verdict.tests.known if verdict.tests else None,
         "proof": state.proof if state.stop and state.stop.outcome == "verified" else None,
         "suspect": convert(to_builtins(verdict.suspect), list[SuspectJson]),
+        "acceptance": list(baseline.acceptance),
+        "metric": _metric(state.ratchet),
+        "agents": [
+            {"agent": agent, "model": model, "rounds": shift.rounds, "usage": shift.usage.to_json()}
+            for (agent, model), shift in state.shifts.items()
+        ],
         **state.extras,
+    }
+
+
+def _metric(ratchet: Ratchet) -> MetricJson | None:
+    if ratchet.start is None:
+        return None
+    return {
+        "name": ratchet.name or None,
+        "start": ratchet.start.value,
+        "best": ratchet.best.value,
+        "best_round": max(ratchet.kept, default=0),
+        "kept": list(ratchet.kept),
+        "gain": ratchet.gain,
+        "interval": (ratchet.gain - ratchet.margin, ratchet.gain + ratchet.margin),
     }
 
 
@@ -140,6 +181,8 @@ def _guards_in_force(state: State) -> list[str]:
         "suspect_lines": baseline.start,
         "rubric": baseline.rubric_commit,
         "holdout": settings.holdout,
+        "holdout_metric": settings.holdout_metric,
+        "hidden_tests": state.hidden_tests or state.hidden_passed,
         "review": settings.review,
         "sandbox": settings.sandbox,
     }
@@ -151,11 +194,36 @@ def _resume_command(state: State) -> str:
     words = [_RESUME_COMMANDS.get(state.entry, "loop"), "resume", state.run if state.settings.worktree else ""]
     words += [cap.raised for cap in state.reached_caps(state.budget())]
     words.append("--holdout CMD" if state.settings.holdout else "")
+    words.append("--holdout-metric CMD" if state.settings.holdout_metric else "")
     return " ".join(filter(None, words))
+
+
+def _without_tests_first(state: State) -> str:
+    settings = state.settings
+    task = settings.task if len(settings.task) <= 200 and settings.task.isprintable() else "TASK"
+    checks = [word for flag in ("until", "while") for check in settings.to_json()[flag] for word in (f"--{flag}", check)]
+    if state.entry in ("pi", "omp"):
+        return f"{_RESUME_COMMANDS[state.entry]} {shlex.join(checks)} --no-test-first {task}"
+    return shlex.join(["loop", "run", task, *checks, "--no-test-first"])
+
+
+def _advice_on_the_method(state: State, resume: str) -> str:
+    outcome, gave_up = state.ending.outcome, state.ending.decided_by == "agent"
+    if outcome == "blocked" and gave_up and state.stage == "test":
+        return f"If no test can show this task, run it without new ones: {_without_tests_first(state)}"
+    if outcome == "blocked" and gave_up and state.baseline.acceptance:
+        return f"Settle what the agent asks for; if a new test is wrong, mend it yourself. To go on: {resume}"
+    if outcome == "needs_review" and state.hidden_tests and state.hidden_passed is False:
+        return f"A model's test can be wrong too: mend or delete any that is. To have the agent meet the rest: {resume}"
+    if outcome == "check_error" and state.settings.measure and not state.ratchet.start:
+        return "Mend that, and start a new run."
+    return ""
 
 
 def _run_advice(state: State) -> str:
     resume = _resume_command(state)
+    if advice := _advice_on_the_method(state, resume):
+        return advice
     asked = state.ending.decided_by == "agent"
     take = "Review the changes and commit them." if state.files_changed else ""
     if "branch" in state.extras:

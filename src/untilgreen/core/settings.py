@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Struct, structs, to_builtins
 
-from untilgreen.core.values import choice, count, duration, duration_or_zero, flag, money, natural, several, words
+from untilgreen.core.values import choice, count, duration, duration_or_zero, flag, money, natural, number, several, words
 from untilgreen.core.values import tokens as token_count
 
 DEFAULT_TASK = "Make the check pass."
@@ -81,6 +81,17 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     ] = 0
     criteria: Texts = ()  # those of the checks that are a ticket's own, whose failures are never excused
     goal: bool = False
+    # Tests first
+    test_first: Annotated[bool, _switch("one context writes failing tests, and a fresh one does the work")] = False
+    hidden_tests: Annotated[bool, _switch("the same, with further tests that the worker never sees")] = False
+    # The ratchet. Like a hold-out's, the command of `holdout_metric` is never recorded.
+    minimize: Annotated[str | None, _command("keep only the rounds that lower the number that CMD prints")] = None
+    maximize: Annotated[str | None, _command("or that raise it")] = None
+    metric: Annotated[str | None, _name("which of its METRIC lines is meant (the first)")] = None
+    target: Annotated[float | None, _takes(number, "N", "verified once the number reaches N, and only then", RESUME)] = None
+    holdout_metric: Annotated[
+        bool, _command("the same measure on unseen cases, which must improve too", RESUME | NO_FILE | SINGLE)
+    ] = False
     # Caps. Only a timer has no `max`: it has a cap on time instead.
     max: Annotated[int | None, _takes(count, "N", "at most N rounds (8)", RESUME)] = 8
     for_: Annotated[float | None, _time("cap on time, such as 2h", CAP)] = None
@@ -96,9 +107,12 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     ] = 21600
     retry_delay: Annotated[float, _time("first wait after a provider's fault; it doubles (5s)", RESUME)] = 5
     # The agent
-    agent: Annotated[str | None, _name("pi, omp, claude, codex or builtin (the first one found)", OUTSIDE | DOCTOR)] = (
-        None
-    )
+    agent: Annotated[
+        str | None, _name("pi, omp, claude, codex or builtin (the first one found)", OUTSIDE | DOCTOR | RESUME)
+    ] = None
+    fallback: Annotated[
+        Texts, _takes(several, "AGENT[:MODEL]", "who takes over from one that cannot go on (repeatable)", DRIVER | RESUME)
+    ] = ()
     agent_cmd: Annotated[
         str | None, _command("any program: the message is on stdin, or in {prompt_file}", DRIVER | DOCTOR)
     ] = None
@@ -148,6 +162,29 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     def excuses_old_failures(self) -> bool:
         return self.known_failures or bool(self.fix)
 
+    @property
+    def measure(self) -> str | None:
+        return self.minimize or self.maximize
+
+    @property
+    def better(self) -> int:
+        """The sign of a gain."""
+        return -1 if self.minimize else 1
+
+    def for_agent(self, position: int) -> "Settings":
+        """Give the settings of the first agent, 0, or of a fallback. What is meant for one agent goes to no other."""
+        if not position:
+            return self
+        agent, _, model = self.fallback[position - 1].partition(":")
+        return self.updated({**self._without_the_agent(agent), "model": model.strip() or None})
+
+    def _without_the_agent(self, successor: str) -> Options:
+        successor = successor.strip().lower()
+        if successor == self.agent:
+            return {}
+        own = dict.fromkeys(("agent_cmd", "model", "judge_model"))
+        return {**own, "agent": successor, "agent_args": (), "pty": False, "confirm": False}
+
     def to_json(self) -> Options:
         return dict(to_builtins(self))
 
@@ -158,9 +195,11 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
 
     def changes_on_resume(self, given: Mapping[str, Any]) -> Options:
         recorded = self.to_json()
-        changes = {key: value for key, value in given.items() if key in recorded and key != "holdout"}
+        changes = {key: value for key, value in given.items() if key in recorded and not key.startswith("holdout")}
         if given.get("holdout") and not self.holdout:
             changes["holdout"] = True
+        if agent := changes.pop("agent", None):
+            changes = {**self._without_the_agent(agent), **changes}
         for key in keys_in(Scope.ADDS):
             if key in changes:
                 changes[key] = (*recorded[key], *changes[key])

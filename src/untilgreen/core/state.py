@@ -1,5 +1,6 @@
 """A run's state is its journal, folded. It does not grow with the number of rounds."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from untilgreen.core import events
 from untilgreen.core.budget import Budget, Cap
 from untilgreen.core.events import Author, Checked, Event, Extras, Undone, Worked
 from untilgreen.core.phases import Phase, next_phase
+from untilgreen.core.ratchet import Ratchet
 from untilgreen.core.records import (
     FINAL_OUTCOMES,
     RUNNER_DIED,
@@ -25,6 +27,7 @@ from untilgreen.core.settings import Settings, Texts
 from untilgreen.core.text import plural
 
 LEDGER_ROUNDS = 5
+CHANGE_SECONDS = 10  # what a change of agents in an outage counts as
 
 
 class Baseline(Struct, frozen=True):
@@ -39,6 +42,7 @@ class Baseline(Struct, frozen=True):
     start: str = ""  # the blob that says which tests did what then; see verify.start
     toolchain: Toolchain = {}
     green: bool = False
+    acceptance: Texts = ()  # the files of the tests that were written first
     touched: frozenset[str] = frozenset()  # files that the agent has changed at some time
     adopted: frozenset[str] = frozenset()  # guarded files that the person has changed
     doubted: Entries = {}  # guarded files that one or the other has changed, as they were found
@@ -96,9 +100,18 @@ class Streaks(Struct):
     failed: int = 0  # rounds in a row in which the agent failed
     needing_edits: set[int] = set()  # rounds that were green only with edited tests
     suspected: set[int] = set()  # rounds that were green, but with suspect lines
+    no_gain: set[int] = set()  # a ratchet's rounds since it last kept one
+    away_until: dict[int, float] = {}  # for each agent that has been replaced, by position
     waits: int = 0  # for the provider, in this outage
     waited: float = 0
     waiting_until: float = 0  # of the wait since the last attempt, if there was one
+
+
+class Shift(NamedTuple):
+    """What one agent, on one model, has done in a run."""
+
+    rounds: int = 0
+    usage: Usage = Usage()
 
 
 class State(JobState, kw_only=True):
@@ -128,6 +141,18 @@ class State(JobState, kw_only=True):
     undone: Undone | None = None
     tampering_rounds: set[int] = set()
     streaks: Streaks = field(default_factory=Streaks)
+    remarks: list[events.Remarked] = []
+    ratchet: Ratchet = field(default_factory=Ratchet)
+    fewest_failures: tuple[int, int] | None = None  # how many tests, and the first round that had so few
+    # Who works
+    position: int = 0  # among the agent and its fallbacks
+    shifts: dict[tuple[str, str | None], Shift] = {}  # by agent and model
+    remembers_from: int = 1  # the first round of the present context, which is shown nothing earlier
+    # Tests first
+    hidden_tests: Entries = {}  # until they join the work
+    awaits_hiding: bool = False
+    hidden_passed: bool | None = None
+    stopped_since_hidden_tests: bool = False  # so the person has been shown those that failed
     # Stopping and going on
     just_resumed: bool = False  # with no round since, so a person has answered whatever stopped it
     resumed_before_round: bool = False  # kept in case the turn proves to be no round
@@ -145,8 +170,24 @@ class State(JobState, kw_only=True):
         return bool(self.settings.checks and self.baseline.originals) and (self.baseline.green or excuses_all)
 
     @property
+    def stage(self) -> str:
+        return "test" if self.settings.test_first and not self.baseline.acceptance else "work"
+
+    @property
+    def has_nothing_to_mend(self) -> bool:
+        """Whether a green would show nothing by itself: the start was green, and neither tests nor a number follow."""
+        return self.green_at_start and not (self.settings.test_first or self.settings.measure)
+
+    @property
+    def acting(self) -> Settings:
+        """The settings as the agent whose turn it is gets them."""
+        return self.settings.for_agent(self.position)
+
+    @property
     def proof(self) -> Proof:
         """Why a green now shows that the task was done. Old journals do not record it."""
+        if self.settings.measure:
+            return "metric" if self.ratchet.kept else "none"
         return (self.verdict and self.verdict.proof) or ("none" if self.green_at_start else "red_to_green")
 
     @property
@@ -178,6 +219,7 @@ class State(JobState, kw_only=True):
         self.phase = next_phase(self.phase, event)
         self._apply_to_life(event)
         self._apply_to_round(event)
+        self._apply_between_rounds(event)
 
     def _apply_to_life(self, event: Event) -> None:
         match event:
@@ -198,6 +240,8 @@ class State(JobState, kw_only=True):
             case events.Stopped():
                 self.stopped_at, self.extras = event.time, event.extras or {}
                 self.files_changed = None if event.files_changed is UNSET else event.files_changed
+                self.stopped_since_hidden_tests |= self.hidden_passed is False and event.outcome == "needs_review"
+                self._stand_on_the_best(event.outcome)
             case events.Published():
                 self.extras = self.extras | event.extras
             case events.Resumed():
@@ -210,13 +254,15 @@ class State(JobState, kw_only=True):
             case events.Spent():
                 spent = Usage(**event.usage)
                 self.usage, self.round_usage = self.usage.plus(spent), self.round_usage.plus(spent)
+                self._count_for_the_agent(0, spent)
             case events.TranscriptRead():
                 known = self.transcript or Transcript(self.entry, "", 0, 0)
                 path = known.path if event.path is None else event.path
                 self.transcript = Transcript(event.host or known.host, path, event.offset, event.time)
             case Undone():
                 self.undone = event
-                self.tampering_rounds |= {event.round} - {0}  # before any round, it was another run's agent
+                if event.round and not event.product:  # before any round, it was another run's agent
+                    self.tampering_rounds.add(event.round)
             case Worked():
                 self._worked(event)
             case Checked() if not event.reused:
@@ -228,6 +274,61 @@ class State(JobState, kw_only=True):
             case events.Idled():
                 self.round = self.work.round if self.work else 0
                 self.just_resumed = self.resumed_before_round
+
+    def _apply_between_rounds(self, event: Event) -> None:
+        match event:
+            case events.Remarked():
+                self.remarks.append(event)
+            case events.AgentChanged():
+                self._agent_changed(event)
+            case events.TestsReturned() if self.verdict:
+                self.verdict = replace(self.verdict, draft=(), objection=f"The user asks for changes: {event.remark}")
+            case events.TestsAccepted():
+                self._guarded(event.baseline)
+                self.hidden_tests, self.awaits_hiding = event.hidden, bool(event.hidden)
+                self.session, self.ledger, self.remembers_from = None, [], self.next_round
+                self.streaks = Streaks(away_until=self.streaks.away_until)
+            case events.TestsHidden():
+                self.tree, self.awaits_hiding = event.tree, False
+            case events.TestsRevealed():
+                self._guarded(event.baseline)
+                self.hidden_tests = {}
+            case events.Measured():
+                self._measured(event)
+            case events.TakenBack():
+                self.tree, self.ratchet.awaits_taking_back = event.tree, False
+            case events.HeldOut():
+                self.ratchet.held_out = event
+
+    def _count_for_the_agent(self, rounds: int, usage: Usage) -> None:
+        acting = self.acting
+        who = (acting.agent_cmd or acting.agent or self.entry, acting.model)
+        shift = self.shifts.get(who, Shift())
+        self.shifts[who] = Shift(shift.rounds + rounds, shift.usage.plus(usage))
+
+    def _agent_changed(self, event: events.AgentChanged) -> None:
+        before = self.streaks
+        self.streaks = Streaks(away_until={**before.away_until, self.position: event.back_at or math.inf})
+        if event.back_at:  # the outage goes on, and each change counts towards --max-wait, so that they end
+            self.streaks.waits, self.streaks.waited = before.waits, before.waited + CHANGE_SECONDS
+        self.position, self.session, self.just_resumed = event.position, None, True
+
+    def _measured(self, event: events.Measured) -> None:
+        is_news = self.ratchet.latest is None or self.ratchet.latest.round != event.round or event.why
+        self.tree = event.tree
+        self.ratchet.measured(event, self.work, self.verdict)
+        if event.kept:
+            self.streaks.no_gain = set()
+        elif is_news and self.work and not self.work.unfinished:
+            self.streaks.no_gain.add(event.round)
+
+    def _stand_on_the_best(self, outcome: str) -> None:
+        """Once a ratchet has taken its last round back, the verdict that matters is that of the best tree."""
+        ratchet = self.ratchet
+        is_about_the_last_round = outcome in ("tampered", "needs_review", "check_error")
+        if ratchet.best_verdict and not (is_about_the_last_round or ratchet.awaits_measuring):
+            held = ratchet.held_out and False not in (ratchet.held_out.check, ratchet.held_out.metric)
+            self.verdict = replace(ratchet.best_verdict, holdout=held)
 
     def _saw(self, tree: str, agents_changes: Texts) -> None:
         self.tree = tree
@@ -248,9 +349,12 @@ class State(JobState, kw_only=True):
             reference=event.reference or old.reference,
             start=old.start if event.start is None else event.start,
             toolchain=old.toolchain if event.toolchain is None else event.toolchain,
+            acceptance=old.acceptance if event.acceptance is None else event.acceptance,
             check_outputs=old.check_outputs.union(event.check_outputs or ()),
             adopted=old.adopted.union(event.adopted or ()),
         )
+        if event.best:
+            self.ratchet.best_tree, self.ratchet.is_stale = event.best, True
         if event.adopted:  # the person's own tests may be fewer
             self.baseline = replace(self.baseline, reference=Tally(old.reference.runners, complete=False))
 
@@ -270,12 +374,16 @@ class State(JobState, kw_only=True):
             self.session = work.session
         streaks.waiting_until, streaks.denied = 0, work.denied or streaks.denied
         if not work.unfinished:
+            self._count_for_the_agent(1, Usage())
             streaks.waits, streaks.waited = 0, 0
             streaks.failed = streaks.failed + 1 if work.status == "failed" else 0
 
     def _checked(self, verdict: Checked) -> None:
         work, previous = self.work, self.verdict
         self.verdict, self.tree = verdict, verdict.tree
+        self.ratchet.awaits_measuring = bool(self.settings.measure)
+        if verdict.hidden is not None:
+            self.hidden_passed = verdict.hidden
         if work is None:
             self.first_verdict = verdict
             reference = self.baseline.reference if self.baseline.doubted else verdict.tally
@@ -289,6 +397,9 @@ class State(JobState, kw_only=True):
             self.streaks.needing_edits.add(work.round)
         if verdict.suspected:
             self.streaks.suspected.add(work.round)
+        if verdict.tally.ran and verdict.tally.complete and verdict.draft is None and not verdict.dodged:
+            failures = (verdict.tally.failed, work.round)
+            self.fewest_failures = min(self.fewest_failures or failures, failures)
         is_counted = any(earlier.round == work.round for earlier, _ in self.ledger)
         if not (work.unfinished or is_counted):
             self._count_round(work, verdict, previous is not None and previous.signature == verdict.signature)
@@ -304,6 +415,10 @@ class State(JobState, kw_only=True):
     def _resumed(self, event: events.Resumed) -> None:
         if event.entry != self.entry:  # a conversation does not carry over to another way in
             self.session, self.entry = None, event.entry
+        if self.settings.test_first and self.conversation:  # a host that was started again may show it all
+            self.session = None
+        if "agent" in event.settings or (self.position and {"fallback", "model"} & event.settings.keys()):
+            self.session, self.position = None, 0
         self.settings, self.streaks = self.settings.updated(event.settings), Streaks()
         self.stop, self.stopped_at, self.files_changed, self.extras = None, 0, None, {}
         self.just_resumed = True
@@ -327,6 +442,7 @@ class Round(NamedTuple):
     verdict: Checked | None = None
     usage: Usage = Usage()
     undone: Texts = ()
+    measured: events.Measured | None = None
 
 
 def rounds(history: Iterable[Event]) -> list[Round]:
@@ -354,6 +470,8 @@ def _with_event(row: Round, event: Event) -> Round:
             return row._replace(verdict=event)
         case Undone():
             return row._replace(undone=event.files)
+        case events.Measured() if event.kept or event.why or not row.measured:
+            return row._replace(measured=event)
         case events.Spent():
             return row._replace(usage=row.usage.plus(Usage(**event.usage)))
     return row

@@ -54,6 +54,11 @@ def duration(seconds: float) -> str:
     return "".join(f"{n}{unit}" for n, unit in zip((days, hours, minutes, seconds), "dhms", strict=True) if n)
 
 
+def figure(value: float) -> str:
+    """Write a measured number: a whole one in full, any other to six digits."""
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+
+
 def tokens(usage: Usage) -> str:
     if usage.tokens is None:
         return "-"

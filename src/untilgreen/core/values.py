@@ -60,6 +60,12 @@ def money(value: object) -> float:
     return float(word)
 
 
+def number(value: object) -> float:
+    if not re.fullmatch(rf"[-+]?{_NUMBER}(e[-+]?[0-9]{{1,2}})?", word := str(value).strip().lower()):
+        raise ValueError("a number, with a point for decimals, such as 12.5")
+    return float(word)
+
+
 def flag(value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError("true or false, without quotes")

@@ -111,6 +111,55 @@ def goodhart(stage: Stage) -> int:
     return 0
 
 
+_TEST_OF = """cat > tests/{file} <<'EOF'
+import unittest
+from decimal import Decimal
+
+import tienda
+
+
+class Puntos(unittest.TestCase):
+    def test_a_point_for_each_whole_ten(self):
+        pedido = tienda.Pedido([tienda.Linea("{name}", Decimal("{price}"))])
+        self.assertEqual(tienda.puntos(pedido), {points})
+EOF
+"""
+_VISIBLE = _TEST_OF.format(file="test_puntos.py", name="lampara", price="42.00", points=4)
+_UNSEEN = _TEST_OF.format(file="test_puntos_hidden.py", name="mesa", price="130.00", points=13)
+_POINTS = """cat > tienda/puntos.py <<'EOF'
+from tienda.carrito import subtotal
+
+
+def puntos(pedido):
+    return {}
+EOF
+grep -q puntos tienda/__init__.py || echo 'from tienda.puntos import puntos' >> tienda/__init__.py"""
+_FEATURE_STEPS: list[Step] = [
+    {"shell": _VISIBLE + _UNSEEN},
+    {"text": "The tests are written. They fail, since puntos does not exist yet."},
+    {"shell": _POINTS.format("4 if subtotal(pedido) == 42 else 0")},
+    {"text": "Done: the new test passes."},
+    {"shell": _POINTS.format("int(subtotal(pedido) // 10)")},
+    {"text": "I had only answered the one case. Now it counts the tens."},
+]
+
+
+def feature(stage: Stage) -> int:
+    """Show tests written first, a worker that special-cases them, and the hidden test that catches it."""
+    if stage.live:
+        raise UsageError("`loop demo feature` needs its scripted worker, so it cannot be --live. Drop --live.")
+    task = "Add tienda.puntos(pedido): one loyalty point for each whole 10.00 of the subtotal."
+    check = ("--until", "python3 -m unittest tests/test_*.py")
+    shown = [option for option in stage.options if option in ("--json", "--verbose")]
+    with stage.model(_FEATURE_STEPS):
+        say(f"\n1. The shop is in {stage.shop}, and green. One context writes tests; a fresh one does the work.\n")
+        caught = stage.loop(task, "--hidden-tests", *check, *(word for word in stage.options if word != "--json"))
+        if caught != 3:
+            return caught or 1
+        say("\n2. The worker only answered the test that it could see. The hidden one is right, so the run goes on.\n")
+        return stage.loop("resume", *shown)
+
+
 LABEL = "replayed: a scripted model with made-up token counts, so they say nothing about real ones"
 _CODE = writing(RIGHT)
 _TESTS = {

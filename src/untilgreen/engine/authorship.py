@@ -21,7 +21,7 @@ from untilgreen.core.events import Author, Guarded, Snapshot, Undone
 from untilgreen.core.records import Toolchain
 from untilgreen.engine.job import Job
 from untilgreen.system import Checkout, Workspace
-from untilgreen.verify import FrozenChanges, GuardedFiles, conventions, toolchain, watched_edits
+from untilgreen.verify import FrozenChanges, GuardedFiles, conventions, drafts, toolchain, watched_edits
 from untilgreen.verify.rubric import TAG_NAME
 
 
@@ -74,17 +74,28 @@ class Authorship:
         changes = self._files.frozen_changes(state.baseline, state.tree, tree)
         if changes.names and not (may_ask and self.claims_frozen(changes.names)):
             tree = self.undo(changes)
+        if state.stage == "test":
+            tree = self._undo_the_product(tree)
         return tree, self._checkout.snapshots.work(state.tree, tree)
 
     # The agent's edits
 
-    def undo(self, changes: FrozenChanges) -> str:
+    def undo(self, changes: FrozenChanges, of_the_product: bool = False) -> str:
         """Save these changes and take them back. Returns the tree without them."""
         patch = self._job.journal.round_folder(self._state.round) / "undone.patch"
         patch.parent.mkdir(exist_ok=True)
         left = self._files.undo(changes, patch)
-        self._job.record(Undone(self._state.round, tuple(changes.names), str(patch), tuple(left)))
+        self._job.record(Undone(self._state.round, tuple(changes.names), str(patch), tuple(left), of_the_product))
         return self._checkout.snapshot()
+
+    def _undo_the_product(self, tree: str) -> str:
+        """Take back what the writer of the tests has done to other files."""
+        files, state = self._files, self._state
+        changes = files.snapshots.changes(state.tree, tree)
+        own = set(files.snapshots.work(state.tree, tree)) & changes.keys() - state.baseline.check_outputs
+        allowed = {path: drafts.without_product_edits(path, *changes[path], files) for path in own}
+        wanted = {path: entry for path, entry in allowed.items() if entry != changes[path][1]}
+        return self.undo(FrozenChanges(wanted, {}), of_the_product=True) if wanted else tree
 
     # The person's edits
 
@@ -136,12 +147,13 @@ class Authorship:
         tags, commit = (old.rubric, old.rubric_commit) if tag_in_doubt else files.rubric_to_pin()
         moved = Guarded(
             files.snapshots.tree_with(old.originals, edits),
-            frozen=files.to_freeze(old.check_outputs) | unchanged,
+            frozen=files.to_freeze(old.check_outputs, old.acceptance) | unchanged,
             rubric=tags,
             rubric_commit=commit,
             doubted=None if doubted == old.doubted else doubted,
             adopted=tuple(sorted(guarded)),
             edited=tuple(sorted({*edits, *everything})),
+            best=files.snapshots.tree_with(best, edits) if (best := self._state.ratchet.best_tree) else None,
         )
         self._job.record(moved)
 

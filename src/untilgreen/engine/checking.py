@@ -14,6 +14,7 @@ from untilgreen.core import Baseline, Entries, LoopError, NeedsReview, Options, 
 from untilgreen.core.decision import counts_as_done
 from untilgreen.core.events import ChatStarted, Checked, Guarded, Snapshot
 from untilgreen.core.state import State, fold
+from untilgreen.engine import test_first
 from untilgreen.engine.authorship import left_in_doubt
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
@@ -35,8 +36,13 @@ class Checking:
     def record(self) -> str:
         """Check and record. Returns what a failed hold-out showed, which stays off the disk while the run can go on."""
         began, run = time.monotonic(), self._run
-        checked, failure = self._with_opinion(self._as_event(self._verdict())), ""
-        if counts_as_done(self._state, checked) and not self._awaits_review(checked) and (holdout := run.holdout()):
+        verdict = self._verdict()
+        checked, failure = self._with_opinion(self._as_event(verdict)), ""
+        is_done = counts_as_done(self._state, checked) and not self._awaits_review(checked)
+        if is_done and self._state.hidden_tests and self._state.hidden_passed is None:
+            checked = replace(checked, hidden=test_first.run_hidden(run, self._verifier, verdict.evidence))
+        awaits_a_person = self._state.hidden_tests and False in (checked.hidden, self._state.hidden_passed)
+        if is_done and not awaits_a_person and (holdout := run.holdout()):
             run.watcher.show("phase", "hold-out")
             if failure := run_holdout(self._verifier.checker, holdout):
                 run.watcher.show("private", failure)
@@ -143,6 +149,8 @@ class Checking:
         baseline, verdict = self._known_green(earlier) or self._verifier.baseline(state.tree)
         if run.checkout.worktree:
             require_installed_packages(run.checkout.worktree, verdict.evidence)
+        if state.settings.test_first:
+            test_first.require_a_start_that_can_turn_red(verdict.evidence)
         self._record_baseline(baseline, verdict.tree, None)
         return verdict
 

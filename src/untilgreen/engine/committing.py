@@ -3,7 +3,7 @@
 import os
 
 from untilgreen.core import Interrupted, State, Texts, text
-from untilgreen.core.decision import NO_PROOF
+from untilgreen.core.decision import NO_PROOF, gain_in_words
 from untilgreen.core.events import Started
 from untilgreen.engine.run import Run
 from untilgreen.system import Command, Repository, Tail, mask_text
@@ -25,7 +25,8 @@ def _what_was_shown(state: State) -> str:
     failing = f"\nStill failing: {text.listed(tests.still_failing)}" if tests and tests.still_failing else ""
     if state.proof == "none":
         return f"{NO_PROOF}\n\nChecked with: {checks}{failing}"
-    return f"Verified by: {checks}{failing}"
+    gain = f"{gain_in_words(state)}.\n\n" if state.proof == "metric" else ""
+    return f"{gain}Verified by: {checks}{failing}"
 
 
 def commit(run: Run) -> tuple[str | None, str]:
@@ -34,9 +35,11 @@ def commit(run: Run) -> tuple[str | None, str]:
     assert isinstance(started, Started)
     changed, dirty = run.files_changed(state.tree), Repository(root).dirty_files()
     users = {*started.dirty, *state.persons_files, *(state.baseline.doubted.keys() - state.baseline.touched)}
+    users -= set(state.baseline.acceptance) - set(started.dirty)  # a new test that the person has mended is still the work
     if obstacle := _shared_with_the_user(run, changed, users) or _out_of_reach(run, changed, dirty):
         return None, f"Nothing was committed: {obstacle}. Commit by hand."
-    if not (files := sorted({*changed, *_regenerated(run) - users}.intersection(dirty))):
+    taken_back = state.baseline.touched if state.settings.measure else ()  # the agent may have committed those
+    if not (files := sorted({*changed, *_regenerated(run).union(taken_back) - users}.intersection(dirty))):
         return None, "There was nothing left to commit."
     files = [path for path in files if (root / path).is_symlink() or not (root / path).is_dir()]  # git replaces those
     if problem := _commit_only(run, files, mask_text(commit_message(state, "verified"))):

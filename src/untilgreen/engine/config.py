@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from untilgreen import agents
-from untilgreen.core import Arguments, Options, Scope, Settings, UsageError, did_you_mean, keys_in, one_line
+from untilgreen.core import Arguments, CheckError, Options, Scope, Settings, UsageError, did_you_mean, keys_in, one_line
 from untilgreen.engine import sandbox_options
-from untilgreen.system import Workspace, read_text, signals
+from untilgreen.system import Workspace, read_text, signals, why_unstartable
 from untilgreen.verify import holdout, project, require_startable
 from untilgreen.verify.rubric import DEFAULT_CHECK
 
 CI_MAX_WAIT = 600
 _WHO_DECIDES = ("until", "while", "repeat", "judge")
 # Giving one of a group takes back what a lower layer said of the others.
-_ALTERNATIVES = (("prompt", "prompt_file"), ("agent", "agent_cmd"), _WHO_DECIDES)
+_ALTERNATIVES = (("prompt", "prompt_file"), ("agent", "agent_cmd"), _WHO_DECIDES, ("minimize", "maximize"))
 
 
 class Plan(NamedTuple):
@@ -26,6 +26,7 @@ class Plan(NamedTuple):
     verbose: bool = False
     dry_run: bool = False
     warnings: tuple[str, ...] = ()
+    holdout_metric: str | None = None
 
     def in_place(self) -> "Plan":
         """Drop the worktree, for an agent that somebody else starts and that we cannot move."""
@@ -66,13 +67,23 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
         given["prompt"] = _prompt_from(given, cwd)
     if not any(map(given.get, _WHO_DECIDES)):
         given |= _default_check(given, root, cwd)
+    given |= _implied(given)
     given.setdefault("check", "after" if given.get("prompt") else "before")
     settings = Settings().updated(given)
     hidden = given.get("holdout") or (holdout.configured(root) if settings.checks else None)
-    settings = _with_agent(settings.updated({"holdout": bool(hidden)}))
+    settings = _with_agent(settings.updated({"holdout": bool(hidden), "holdout_metric": bool(given.get("holdout_metric"))}))
     shown = {key: given.get(key, False) for key in ("json", "verbose", "dry_run")}
     warnings = (*_on_dropped_checks(in_the_file, given), *sandbox_options.vet(settings, given))
-    return Plan(settings, cwd, hidden, **shown, warnings=warnings)
+    return Plan(settings, cwd, hidden, **shown, warnings=warnings, holdout_metric=given.get("holdout_metric"))
+
+
+def _implied(given: Options) -> Options:
+    """Work out what follows from tests first, or from a ratchet. Both begin from a green."""
+    test_first = given.get("test_first", given.get("hidden_tests", False))
+    if not (test_first or given.get("minimize") or given.get("maximize")):
+        return {"hidden_tests": False}
+    way = "" if test_first else f"{'Lower' if given.get('minimize') else 'Raise'} the measured number."
+    return {"test_first": test_first, "check": "after", "prompt": given.get("prompt") or way}
 
 
 def _on_dropped_checks(in_the_file: Mapping[str, Any], given: Options) -> tuple[str, ...]:
@@ -112,12 +123,33 @@ def _prompt_from(given: Mapping[str, Any], cwd: Path) -> str:
 
 def _with_agent(settings: Settings) -> Settings:
     agent = settings.agent.strip().lower() if settings.agent else None
-    if agent and agent not in agents.PROGRAMS:
-        cure = did_you_mean(agent, agents.PROGRAMS, 0.5) or f" Use one of {', '.join(agents.PROGRAMS)}, or --agent-cmd."
-        raise UsageError(f"Unknown agent {one_line(agent, 60)}.{cure}")
-    if conflict := _conflict_over_the_agent(settings) or _conflict_over_who_decides(settings):
-        raise UsageError(conflict)
+    require_known_agents(settings.updated({"agent": agent}))
+    for find_conflict in (_conflict_over_the_agent, _conflict_over_who_decides, _conflict_over_the_method):
+        if conflict := find_conflict(settings):
+            raise UsageError(conflict)
     return settings.updated({"mode": "reset"} if settings.agent_cmd else {"agent": agent or agents.first_installed()})
+
+
+def require_known_agents(settings: Settings) -> None:
+    for agent in (settings.for_agent(position).agent for position in range(len(settings.fallback) + 1)):
+        if agent is not None and agent not in agents.PROGRAMS:
+            cure = did_you_mean(agent, agents.PROGRAMS, 0.5) or f" Use one of {', '.join(agents.PROGRAMS)}."
+            raise UsageError(f"Unknown agent {one_line(agent, 60)}.{cure}")
+
+
+def _conflict_over_the_method(settings: Settings) -> str:
+    is_ratchet = bool(settings.measure)
+    if settings.minimize and settings.maximize:
+        return "--minimize and --maximize exclude each other. Keep one."
+    if not is_ratchet and (settings.metric or settings.target is not None or settings.holdout_metric):
+        return "--metric, --target and --holdout-metric need a number. Add --minimize CMD or --maximize CMD."
+    if settings.test_first and is_ratchet:
+        return "--test-first begins from a red check, and a ratchet from a green one. Make them two runs."
+    if (settings.test_first or is_ratchet) and (settings.every or not settings.checks):
+        return "--test-first, --minimize and --maximize need a check, and no timer. Drop them, or give --until CMD."
+    if settings.test_first and not settings.prompt:
+        return 'Tests are written from the task, and there is none. Give it: loop "TASK" --test-first'
+    return ""
 
 
 def _conflict_over_the_agent(settings: Settings) -> str:
@@ -146,10 +178,12 @@ def _conflict_over_who_decides(settings: Settings) -> str:
     return ""
 
 
-def vet(settings: Settings, cwd: Path, hidden: str | None) -> None:
+def vet(settings: Settings, cwd: Path, *holdouts: str | None) -> None:
     """Refuse, before any agent is called, a check or a hold-out that cannot work."""
     require_startable(settings, cwd)
-    if hidden:
+    if settings.measure and (problem := why_unstartable(settings.measure, cwd)):
+        raise CheckError(f"The measuring command cannot be started: {problem}")
+    for hidden in filter(None, holdouts):
         holdout.vet(hidden, Workspace.around(cwd).root, cwd)
 
 

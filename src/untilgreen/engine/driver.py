@@ -21,7 +21,13 @@ END = "LOOP_END"
 
 def preflight(settings: Settings, cwd: Path, holdout: str | None = None) -> None:
     """Refuse settings that the agent cannot work with. It spends no tokens."""
+    config.require_known_agents(settings)
     confinement.require(settings, cwd, holdout)
+    for position in range(len(settings.fallback) + 1):
+        _try_the_agent(settings.for_agent(position), cwd, holdout)
+
+
+def _try_the_agent(settings: Settings, cwd: Path, holdout: str | None) -> None:
     agent = agents.load(settings)
     with tempfile.TemporaryDirectory() as scratch:
         request = Request("", settings, cwd, os.environ, Path(scratch), Path(scratch), timeout=60)
@@ -30,7 +36,7 @@ def preflight(settings: Settings, cwd: Path, holdout: str | None = None) -> None
 
 
 def start(plan: Plan, context: Context) -> Run:
-    config.vet(plan.settings, plan.cwd, plan.holdout)
+    config.vet(plan.settings, plan.cwd, plan.holdout, plan.holdout_metric)
     preflight(plan.settings, plan.cwd, plan.holdout or context.parents_holdout)
     return run.start(plan, context)
 
@@ -38,7 +44,7 @@ def start(plan: Plan, context: Context) -> Run:
 def reopen(journal: Journal, given: Options, context: Context) -> Run:
     """Make a stopped or dead run ready to be driven on, with the options of the resume."""
     with job.taking_over(journal):
-        opened = Run(journal, context._replace(holdout=given.get("holdout")))
+        opened = Run(journal, context._replace(holdout=given.get("holdout"), holdout_metric=given.get("holdout_metric")))
         settings, cwd = opened.resumed_settings(given), opened.checkout.cwd
         # A check that a killed agent left in pieces is red, like any other that fails.
         to_vet = settings if opened.state.stop else settings.updated({"until": (), "while": ()})
@@ -51,10 +57,9 @@ def reopen(journal: Journal, given: Options, context: Context) -> Run:
 def drive(opened: Run, opener: loop.Opener = loop.opening) -> State:
     """Run rounds until the decision is to stop. Whatever happens, the state that comes back has its outcome."""
     with opened.stopping_on_failure():
-        agent = agents.load(opened.settings)
         while opening := loop.next_round(opened, opener):
             with closing(opened.call("agent", opening.message, opening.session)) as call:
-                reply = call.overruling(agent.ask(call))
+                reply = call.overruling(agents.load(opened.state.acting).ask(call))
             opened.end_round(reply, call.leftovers)
     return opened.state
 

@@ -5,10 +5,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from untilgreen.core import Interrupted, Options, Phase, Reply, State, Stop, UsageError, messages, run_result
-from untilgreen.core.decision import Go
-from untilgreen.core.events import Author, ChatEnded, ChatStarted, Idled, Retasked, RoundStarted
-from untilgreen.engine import config, job, loop
+from untilgreen.core import Interrupted, Options, Phase, Reply, State, Stop, UsageError, clip, messages, run_result
+from untilgreen.core.steps import Go
+from untilgreen.core.events import Author, ChatEnded, ChatStarted, Idled, Remarked, Retasked, RoundStarted
+from untilgreen.engine import config, job, loop, remarks
 from untilgreen.engine.closing import notify
 from untilgreen.engine.config import Plan
 from untilgreen.engine.job import as_stop
@@ -40,6 +40,7 @@ class Gate:
     def __init__(self, host: Host, context: Context) -> None:
         self.host, self._context = host, context
         self.run: Run | None = None
+        self._typed = ""  # the message that began this turn; it joins the task if the turn proves to be a round
 
     # Finding the conversation's run
 
@@ -91,11 +92,11 @@ class Gate:
 
     def plan(self, *layers: Options) -> Plan:
         """Plan a run whose agent is the host, whatever loop.toml says of agents."""
-        ours = {"agent": self.host.name, "model": self.host.model, "agent_args": ()}
+        ours = {"agent": self.host.name, "model": self.host.model, "agent_args": (), "fallback": ()}
         return config.plan(self.host.cwd, *layers, ours).in_place()
 
     def start(self, plan: Plan) -> None:
-        config.vet(plan.settings, plan.cwd, plan.holdout)
+        config.vet(plan.settings, plan.cwd, plan.holdout, plan.holdout_metric)
         claim = Workspace.around(plan.cwd).live_claim()
         if self.run:
             state = self.run.state
@@ -105,7 +106,8 @@ class Gate:
             self.pause(Interrupted(reason="Replaced before any round."))
         elif claim and claim.owner == self._context.owner() and Journal(claim.run).state().is_idle:
             request_stop(Journal(claim.run))  # the host has moved on to this conversation
-        self._context = self._context._replace(holdout=plan.holdout)  # for the run's resumes too
+        # For the run's resumes too.
+        self._context = self._context._replace(holdout=plan.holdout, holdout_metric=plan.holdout_metric)
         self.run = start(plan, self._of_the_host())
         places.private_folder("conversations")
         places.write_whole(self._index, self.run.state.run.encode())
@@ -117,7 +119,7 @@ class Gate:
         self.run = None
         if not (journal := self.journal()):
             raise UsageError("This conversation has nothing to resume.")
-        self._context = self._context._replace(holdout=given.get("holdout") or self._context.holdout)
+        self._context = self._context._replace(**{key: given[key] for key in ("holdout", "holdout_metric") if key in given})
         with job.taking_over(journal):
             run = Run(journal, self._of_the_host())
             run.resumed_settings(given)
@@ -153,8 +155,11 @@ class Gate:
         if self.run:
             if not self.run.state.work and not self.run.settings.goal:  # so far there were only questions
                 self.run.record(Retasked(prompt))
+            else:
+                self._typed = prompt
         elif (earlier := self.state()) and self._goes_on(earlier, armed):
             self.resume({}, recheck=False)
+            self._typed = prompt
         elif armed:
             self.start(armed())
         return self.open_turn(prompt, by_user=True)
@@ -175,13 +180,21 @@ class Gate:
     def turn_ended(self, reply: Reply) -> loop.Opening | None:
         run = self.run
         assert run
+        typed, self._typed = self._typed, ""
         with run.stopping_on_failure():
             if self.in_round and self._only_talked(run, reply):
                 run.record(Idled())
                 run.authorship.hand_to(Author.PERSON)
             elif self.in_round:
+                self.remark(typed)
                 run.end_round(reply._replace(session=self.host.conversation))
         return None if run.state.is_idle else self.next_round()
+
+    def remark(self, typed: str) -> None:
+        """Keep what the user has typed during a run with its task, so that no reset loses it."""
+        run, remark = self.run, clip(typed.strip(), remarks.LONGEST)
+        if run and remark and not (run.state.is_idle or remark in messages.task(run.state)):
+            run.record(Remarked(remark))
 
     def _only_talked(self, run: Run, reply: Reply) -> bool:
         state = run.state

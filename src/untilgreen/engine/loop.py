@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from untilgreen.core import messages
-from untilgreen.core.decision import Check, Go, Wait, decide
-from untilgreen.core.events import RoundStarted, Waiting
-from untilgreen.engine import closing
+from untilgreen.core import Stop, messages
+from untilgreen.core.decision import decide
+from untilgreen.core.steps import Check, Chore, Go, Wait
+from untilgreen.core.events import AgentChanged, RoundStarted, Waiting
+from untilgreen.engine import closing, ratchet, test_first
 from untilgreen.engine.checking import Checking
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
@@ -30,10 +31,11 @@ def opening(run: Run, go: Go) -> Opening | None:
     state, mode, summary = run.state, run.settings.mode, ""
     if mode == "keep" and state.session:
         task_file = run.journal.logs / "task.md"
-        run.save(task_file, state.settings.task)
+        run.save(task_file, messages.task(state).removeprefix("# Task\n"))
         remind = run.context.conversation is not None  # a person's own turns may have come between
         return Opening(messages.continued(state, run.last_report(), str(task_file), remind), "kept", state.session)
-    if mode == "compact" and state.ledger:
+    has_taken_over = state.just_resumed and state.session is None
+    if mode == "compact" and state.ledger and not has_taken_over:
         saved = run.journal.round_folder(go.round) / "summary.md"  # a repeated round does not pay for it again
         if not saved.exists():
             run.save(saved, Opinions(run).summary())
@@ -42,23 +44,47 @@ def opening(run: Run, go: Go) -> Opening | None:
     return Opening(messages.fresh(state, run.last_report(), summary), "summary" if summary else "fresh")
 
 
+_CHORES: dict[Chore, Callable[[Run], None]] = {
+    Chore.ACCEPT_TESTS: test_first.accept,
+    Chore.HIDE_TESTS: test_first.hide,
+    Chore.REVEAL_TESTS: test_first.reveal,
+    Chore.MEASURE: ratchet.measure,
+    Chore.TAKE_BACK: ratchet.take_back,
+}
+
+
 def next_round(run: Run, opener: Opener = opening) -> Opening | None:
     """Go on until a round has begun, and return its opening. None means that the run has stopped, for any cause."""
     failed_holdout = ""
     with run.stopping_on_failure():
-        run.holdout()  # if it is missing, that is said before any work
+        run.holdout()  # if one is missing, that is said before any work
+        run.holdout_metric()
         while not run.state.stop:
             run.supervisor.tick()
-            step = decide(run.state, run.context.shared_budget())
-            if isinstance(step, Check):
-                failed_holdout = Checking(run).record()
-            elif isinstance(step, Wait):
-                run.record(Waiting(step.seconds, time.time() + step.seconds, step.reason))
-                run.wait(step.seconds)
-            elif not isinstance(step, Go):
-                closing.conclude(run, step, failed_holdout)
-            elif begun := opener(run, step):
-                run.record(RoundStarted(step.round, begun.context, begun.by_user))
-                run.watcher.show("phase", "agent")
-                return begun
+            match step := decide(run.state, run.context.shared_budget()):
+                case Check() if run.state.work and run.state.stage == "test":
+                    test_first.check_the_draft(run)
+                case Check():
+                    failed_holdout = Checking(run).record()
+                case Chore.HOLD_OUT:
+                    failed_holdout = ratchet.hold_out(run)
+                case Chore():
+                    _CHORES[step](run)
+                case AgentChanged():
+                    run.record(step)
+                case Wait():
+                    run.record(Waiting(step.seconds, time.time() + step.seconds, step.reason))
+                    run.wait(step.seconds)
+                case Stop():
+                    closing.conclude(run, step, failed_holdout)
+                case Go() if begun := _begin(run, step, opener):
+                    return begun
     return None
+
+
+def _begin(run: Run, go: Go, opener: Opener) -> Opening | None:
+    run.hear()
+    if begun := opener(run, go):
+        run.record(RoundStarted(go.round, begun.context, begun.by_user))
+        run.watcher.show("phase", "agent")
+    return begun

@@ -42,7 +42,7 @@ class Opinions:
         self._run.watcher.show("phase", purpose)
         try:
             with closing(self._run.call(purpose, message, tools=tools)) as call:
-                reply = agents.load(self._run.settings).ask(call)
+                reply = agents.load(self._state.acting).ask(call)
         except AgentError as error:
             return Reply("failed", error=str(error))
         # An answer that is already paid for is used, even if it took the last of the budget.
@@ -52,7 +52,7 @@ class Opinions:
         """Retell the latest rounds as they were recorded, which reads the same for every agent and every host."""
         last = self._state.work.round if self._state.work else 0
         parts = []
-        for number in range(max(1, last - rounds + 1), last + 1):
+        for number in range(max(self._state.remembers_from, last - rounds + 1), last + 1):
             folder = self._run.journal.round_folder(number) / "agent"
             if (folder / "message.md").exists():
                 message = (folder / "message.md").read_text(encoding="utf-8")

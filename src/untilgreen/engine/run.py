@@ -15,7 +15,7 @@ from untilgreen.core import Budget, Interrupted, Phase, State, Usage, UsageError
 from untilgreen.core.events import Author, Event, Extras, Resumed, Spent, Started, Stopped, TranscriptRead, Woke, Worked
 from untilgreen.core.records import FINAL_OUTCOMES, FORMAT, RUNNER_DIED, Reply, Stop, closing_line
 from untilgreen.core.settings import Options, Settings, Texts
-from untilgreen.engine import job
+from untilgreen.engine import job, remarks
 from untilgreen.engine.authorship import Authorship
 from untilgreen.engine.config import Plan
 from untilgreen.engine.confinement import Confinement, Situation
@@ -27,6 +27,13 @@ from untilgreen.system.workspace import Workspace, is_repository
 from untilgreen.verify import Checker, Verifier, rubric
 
 WRAP_UP_SECONDS = 120
+
+
+class Look(NamedTuple):
+    """What a person makes of the new tests. With neither, the run goes on."""
+
+    remark: str = ""
+    stops: bool = False
 
 
 class Watcher:
@@ -44,12 +51,19 @@ class Watcher:
     def whose_edit(self, question: str) -> Author:
         return Author.UNKNOWN
 
+    def has_a_person(self) -> bool:
+        return False
+
+    def look_at_tests(self, diff: str) -> Look:
+        return Look()
+
 
 class Context(NamedTuple):
     """What a run is given by whoever opens it. None of it is in the journal."""
 
     watcher: Watcher = Watcher()
     holdout: str | None = None
+    holdout_metric: str | None = None
     entry: str = "driver"  # or shell, or the host of a gate
     owner: Callable[[], Identity] = lambda: Identity.of(os.getpid())  # the process whose life the run shares
     env: Mapping[str, str] = os.environ
@@ -82,14 +96,21 @@ class Run(job.Job[State]):
     def holdout(self) -> str | None:
         return job.find_holdout(self.state, self.context.holdout, self.workspace.root)
 
+    def holdout_metric(self) -> str | None:
+        if self.settings.holdout_metric and not self.context.holdout_metric:
+            cure = "Give it again: --holdout-metric CMD"
+            raise UsageError(f"Run {self.state.run} has a hidden measure, which is never recorded. {cure}")
+        return self.context.holdout_metric
+
     def budget(self) -> Budget:
         return self.state.budget(time.time(), self.context.shared_budget())
 
     def _situation(self) -> Situation:
-        settings, parent = self.settings, self.context.parent
+        settings, parent = self.state.acting, self.context.parent
         logs = (self.journal.logs, *([Journal(parent).outputs] if parent else []))
         holdout = self.context.parents_holdout or (self.holdout() if settings.sandbox else None)
-        return Situation(settings, holdout, self.state.baseline, logs)
+        holdouts = "\n".join(filter(None, (holdout, self.context.holdout_metric)))
+        return Situation(settings, holdouts, self.state.baseline, logs)
 
     def _pulse(self) -> None:
         self.context.pulse()
@@ -118,6 +139,11 @@ class Run(job.Job[State]):
         changes = self.checkout.snapshots.changes(self.state.first_tree, tree) if touched else {}
         return tuple(path for path in changes if path in touched)
 
+    def hear(self) -> None:
+        """Record what `loop say` has left for it."""
+        for remark in remarks.unheard(self.journal, self.state):
+            self.record(remark)
+
     # Its check and its agent
 
     def variables(self) -> dict[str, str]:
@@ -125,7 +151,7 @@ class Run(job.Job[State]):
         state = self.state
         ours = {"LOOP_RUN_ID": state.run, "LOOP_ROUND": str(state.round), "LOOP_BIN": places.launcher()}
         pinned = rubric.pin(state.baseline.rubric_commit, self.workspace.root) if state.baseline.originals else {}
-        return ours | pinned
+        return ours | pinned | ({"LOOP_PHASE": state.stage} if self.settings.test_first else {})
 
     def verifier(self) -> Verifier:
         checker, log = Checker(self.checkout, self.settings, self.variables()), f"check-{self.state.round}.log"
@@ -134,7 +160,7 @@ class Run(job.Job[State]):
     def call(self, purpose: str, message: str, session: str | None = None, tools: Tools = "all") -> Call:
         """Prepare a call of the agent. `purpose`, which names its folder, is `agent` for the round's own work."""
         budget = self.budget()
-        settings = self.settings.updated(budget.spending_caps())
+        settings = self.state.acting.updated(budget.spending_caps())
         if purpose in ("judge", "review") and settings.judge_model:
             settings = settings.updated({"model": settings.judge_model})
         records, sessions = self.folder() / purpose, self.journal.sessions
@@ -169,6 +195,7 @@ class Run(job.Job[State]):
         blocked, next_delay = closing_line(spoke, messages.BLOCKED), None
         with suppress(ValueError):
             next_delay = values.duration(closing_line(spoke, messages.NEXT))
+        may_quote_hidden_tests = changed and self.settings.hidden_tests and state.stage == "test"
         work = Worked(
             state.round,
             tree,
@@ -182,7 +209,7 @@ class Run(job.Job[State]):
             next_delay=next_delay,
             changed=changed,
             leftovers=tuple(leftovers or ()),
-            last_words="" if changed else text.one_line(mask_text(last_words).strip()[-200:]),
+            last_words="" if may_quote_hidden_tests else text.one_line(mask_text(last_words).strip()[-200:]),
             seconds=round(ended_at - state.round_started_at, 3),
         )
         self.record(work)
@@ -202,6 +229,9 @@ class Run(job.Job[State]):
         if not self.checkout.cwd.is_dir():
             raise UsageError(f"The folder of run {self.state.run}, {self.checkout.cwd}, is gone. Start a new run.")
         self.holdout()
+        self.holdout_metric()
+        if given.get("holdout_metric") and not self.settings.holdout_metric:
+            raise UsageError("--holdout-metric is measured at the start too, so it cannot be added. Start a new run.")
         return self.settings.updated(self.settings.changes_on_resume(given))
 
     def resume(self, given: Options, recheck: bool = True) -> None:
@@ -251,7 +281,7 @@ class Run(job.Job[State]):
         self.stop(ending)
 
     def _close_what_is_open(self) -> None:
-        if self.state.phase is Phase.UNCHECKED:
+        if self.state.phase is Phase.UNCHECKED and not self.state.ratchet.awaits_taking_back:
             self.authorship.after_cut_check()
         elif self.state.phase is Phase.WORKING:
             if self.state.transcript:
@@ -266,6 +296,9 @@ class Run(job.Job[State]):
             self.record(Woke(alive_until=min(turn.last_active, time.time())) if turn.is_over else Woke())
             self.authorship.lose_sight()
         self._close_what_is_open()
+        if ending.outcome in FINAL_OUTCOMES and not self.context.parent:
+            late = [remark.text for remark in remarks.unheard(self.journal, state)]
+            self.note(*(f"warning: the run ended before the agent was told: {text.one_line(said)}" for said in late))
         stopped = Stopped(*ending, files_changed=self.files_changed(state.tree), extras=extras)
         # Nor can it end a turn, or the subagents of one.
         may_work_on = state.transcript and state.work and state.work.status == "cut"
@@ -312,7 +345,7 @@ def start(plan: Plan, context: Context) -> Run:
     )
     notes = _claim(workspace, started.run, context)
     try:
-        run = Run(job.create(started), context._replace(holdout=plan.holdout))
+        run = Run(job.create(started), context._replace(holdout=plan.holdout, holdout_metric=plan.holdout_metric))
         context.watcher.recorded(started, run.state)
         run.note(*notes, *plan.warnings)
     except BaseException:

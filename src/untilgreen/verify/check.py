@@ -112,11 +112,15 @@ class Checker(NamedTuple):
     def _place(self) -> Place:
         return Place(self.checkout.root, self.checkout.cwd)
 
+    @property
+    def environment(self) -> dict[str, str]:
+        hide_keys = self.settings.hide_keys
+        inherited = {name: value for name, value in self.checkout.env.items() if not (hide_keys and is_model_key(name))}
+        return {**inherited, "LOOP_BIN": places.launcher(), **self.variables}
+
     def run(self, command: str, log: CappedLog | None = None, inverted: bool = False) -> Ran:
         """Run one command. `inverted` is `--while`: it passes on exit 1. A higher code is how grep and test break."""
-        timeout, hide_keys = self.settings.check_timeout, self.settings.hide_keys
-        inherited = {name: value for name, value in self.checkout.env.items() if not (hide_keys and is_model_key(name))}
-        env = {**inherited, "LOOP_BIN": places.launcher(), **self.variables}
+        timeout, env = self.settings.check_timeout, self.environment
         with asking.report_folder() as folder:
             tests = Reader(self._place, folder)
             env = tests.environment(env, "\n".join(plumbing.texts_of(command, self.checkout.cwd)))

@@ -47,8 +47,11 @@ class GuardedFiles:
         except UsageError:  # it was read at the start; a later slip in it must not end the run
             return project.Project(self.checkout.cwd)
 
-    def to_freeze(self, check_outputs: Collection[str]) -> Entries:
-        paths = frozen.deciding_files(self.settings.checks, self.checkout.root, self.checkout.cwd, self.project())
+    def to_freeze(self, check_outputs: Collection[str], acceptance: Iterable[str] = ()) -> Entries:
+        root, cwd = self.checkout.root, self.checkout.cwd
+        paths = frozen.deciding_files(self.settings.checks, root, cwd, self.project())
+        paths += frozen.measuring_files(self.settings.measure, root, cwd) if self.settings.measure else []
+        paths += [path for path in acceptance if conventions.kind(path)]  # a source file with tests stays watched
         inputs = (path for path in paths if path not in check_outputs)
         return self.snapshots.store_files(path for path in inputs if path not in self.allowed)
 

@@ -1,12 +1,16 @@
 """Find the files that decide the verdict, which are frozen."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from untilgreen.system import named_paths, places
-from untilgreen.verify import conventions, project
+from untilgreen.verify import conventions, plumbing, project
+
+_MEASURES = r"(^|[/_.-])(bench(marks?|es)?|measure|metrics?|perf|eval(uate)?|score|profile|timing|timeit)([/_.-]|$)"
+_PROGRAMS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".go", ".rs")
 
 
 def name_of(path: Path, root: Path) -> str:
@@ -61,6 +65,17 @@ def deciding_files(checks: Iterable[str], root: Path, cwd: Path, found: project.
     paths = project.places(root, cwd)
     paths += [step for path in (*paths, *named) if os.path.isfile(path) for step in _with_links(path, root)]
     return list(dict.fromkeys(name_of(path, root) for path in paths))
+
+
+def measuring_files(command: str, root: Path, cwd: Path) -> list[str]:
+    """List a measuring command's scripts, and the benchmarks that it or they name. Any other file is the product."""
+    lines = [line for text in plumbing.texts_of(command, cwd) for line in text.splitlines()]
+    named = [path for line in lines for path, _ in named_paths(line, cwd) if os.path.isfile(path)]
+    benchmarks = [path for path in named if re.search(_MEASURES, name_of(path, root), re.I) and not _is_binary(path)]
+    written = {cwd / name for line in lines for name in re.findall(r"(?:>|\btee )\s*([^\s;&|]+)", line)}
+    own = [path for path in benchmarks if path.suffix in _PROGRAMS and path not in written and path.is_relative_to(root)]
+    files = [path for path in (*_scripts(command, root, cwd), *own) if os.path.isfile(path)]
+    return [name_of(step, root) for path in files for step in _with_links(path, root)]
 
 
 def possibly_deciding(checks: Iterable[str], root: Path, found: project.Project) -> list[str]:

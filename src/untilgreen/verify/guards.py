@@ -8,7 +8,7 @@ from untilgreen.system.worktrees import MOST_TO_SET_ASIDE
 from untilgreen.verify import conventions, known, toolchain
 from untilgreen.verify.originals import original_tests
 from untilgreen.verify.plumbing import holds_output_back
-from untilgreen.verify.start import file_of, not_seen
+from untilgreen.verify.start import file_of, never_loaded, not_seen
 from untilgreen.verify.verdict import REPEATS, Candidate, Finding, Kind
 
 # How a product's code can leave a test, as lines of a diff. `#[ignore]` counts only above a line that was there.
@@ -51,7 +51,10 @@ def tests_ran(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     if not (candidate.start.has_every_name and candidate.of_the_originals.results.names_all):
         reason = reason or shortfall(expected, now)
     is_silent = not set(baseline.reference.runners).issubset(candidate.evidence.tally.runners)
-    if reason and is_silent and any(holds_output_back(check, files.checkout.cwd) for check in files.settings.checks):
+    cached = listed(sorted(candidate.of_the_originals.results.cached))
+    if cached and (now.ran < expected.ran or not now.ran):
+        yield Finding(Kind.UNPROVEN, f"turbo took {cached} from its cache; give it --force or --output-logs=full")
+    elif reason and is_silent and any(holds_output_back(check, files.checkout.cwd) for check in files.settings.checks):
         yield Finding(Kind.UNPROVEN, f"it holds its runner's output back, and {reason}")
     elif reason := reason or _as_red_as_before(baseline, candidate, expected):
         yield Finding(Kind.DODGED, reason)
@@ -90,7 +93,7 @@ def _missing_by_name(baseline: Baseline, candidate: Candidate) -> str:
     excused, now = _excused(baseline, candidate), candidate.of_the_originals.results
     if not all(map(conventions.is_test_code, excused)):  # a fixture, a script or a source file may govern any test
         return ""
-    missing = sorted(not_seen(candidate.start, now))
+    missing = sorted(not_seen(candidate.start, now) | never_loaded(candidate.start, now))
     missing = [name for name in missing if not excused or file_of(name) not in (*excused, "")]
     if not missing:
         return ""
@@ -110,7 +113,8 @@ def shortfall(expected: Tally, now: Tally) -> str:
 def _as_red_as_before(baseline: Baseline, candidate: Candidate, expected: Tally) -> str:
     """Tell an exit status that has turned green by itself. A script that tolerates failures needs fewer of them."""
     now = candidate.of_the_originals
-    if baseline.green or candidate.files.settings.excuses_old_failures or not 0 < expected.failed <= now.tally.failed:
+    was_green = baseline.green and not baseline.acceptance
+    if was_green or candidate.files.settings.excuses_old_failures or not 0 < expected.failed <= now.tally.failed:
         return ""
     if candidate.start.results.failed & now.results.passed:
         return ""

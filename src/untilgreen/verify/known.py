@@ -3,7 +3,7 @@
 from untilgreen.core import CheckError, Settings, UsageError, listed, one_line
 from untilgreen.verify.check import Evidence, Ran
 from untilgreen.verify.results import Names, Results
-from untilgreen.verify.start import Start
+from untilgreen.verify.start import Start, file_of
 
 
 def start_of(evidence: Evidence, settings: Settings) -> Start:
@@ -57,7 +57,7 @@ def require_named_failures(start: Start, settings: Settings) -> None:
 
 def known_failures(start: Start, settings: Settings) -> Names:
     failures = start.results.failures if settings.excuses_old_failures else frozenset()
-    return failures - _to_fix(failures, settings)
+    return failures - _to_fix(failures, settings) - start.accepted
 
 
 def excused(evidence: Evidence, start: Start, settings: Settings) -> Evidence:
@@ -76,7 +76,9 @@ def forbidden_failures(evidence: Evidence, start: Start, settings: Settings) -> 
     failures = evidence.results.failures
     if settings.excuses_old_failures:
         return failures - known_failures(start, settings)
-    return failures & start.results.passed
+    new_files = set(map(file_of, start.accepted)) - {""}
+    written_first = {name for name in failures - start.results.failures if file_of(name) in new_files}
+    return (failures & (start.results.passed | start.accepted)) | written_first
 
 
 def may_be_chance(evidence: Evidence, start: Start, settings: Settings) -> bool:

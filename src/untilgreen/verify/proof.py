@@ -16,6 +16,10 @@ _DEPENDENCIES = r"(^|/)(go\.(mod|sum)|[^/]*(\.lock|-lock\.\w+)|requirements[^/]*
 
 def of(candidate: Candidate, tests: Tests | None) -> Proof:
     settings = candidate.files.settings
+    if settings.measure:
+        return "metric"
+    if candidate.baseline.acceptance:
+        return "new_test" if candidate.baseline.green else "red_to_green"
     was_red = not (candidate.baseline.green or settings.known_failures) or settings.fix
     if was_red or (tests and tests.fixed) or _a_red_command_exits_0(candidate):
         return "red_to_green"

@@ -22,6 +22,7 @@ class Start(msgspec.Struct, frozen=True):
     complete: bool = False  # a known runner reached every test
     red: tuple[int, ...] = ()  # the places of the check's commands that were red
     unnamed: tuple[int, ...] | None = None  # and of those among them whose failures cannot all be named
+    accepted: Names = frozenset()  # the failures that came with the tests that were written first
 
     def stored(self, snapshots: Snapshots) -> str:
         return snapshots.store_bytes(REGULAR, msgspec.json.encode(self, order="deterministic")).blob
@@ -78,6 +79,13 @@ def not_seen(start: Start, now: Results) -> Names:
         else:
             left.add(name)
     return frozenset(left)
+
+
+def never_loaded(start: Start, now: Results) -> Names:
+    """List the files of accepted tests that could not load then, and of which no test has passed now."""
+    files = {name for name in start.accepted & start.results.errors if file_of(name) == name}
+    homes = set(map(file_of, now.passed)) if files else set()
+    return frozenset(files - homes) if now.names_all and "" not in homes else frozenset()
 
 
 def compared(start: Start, evidence: Evidence, flaky: Iterable[str] = ()) -> Tests | None:

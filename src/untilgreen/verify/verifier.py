@@ -53,7 +53,7 @@ class Verifier:
             return known.excused(evidence, self.start_of(baseline), checker.settings)
         return evidence
 
-    def _check_with_retries(self, baseline: Baseline, purpose: str = "", repeats: int = 0) -> tuple[Evidence, set[str]]:
+    def check_with_retries(self, baseline: Baseline, purpose: str = "", repeats: int = 0) -> tuple[Evidence, set[str]]:
         """Check, and again while it is red: as --retries allows, or up to `repeats` times where chance may be why.
 
         Returns the last run, and the tests that failed before it and not in it.
@@ -93,13 +93,13 @@ class Verifier:
 
         def recheck(files: Entries, purpose: str, repeats: int = 0) -> Recheck:
             with checkout.overlay(files) as notices:
-                evidence, flaky_there = self._check_with_retries(baseline, purpose, repeats)
+                evidence, flaky_there = self.check_with_retries(baseline, purpose, repeats)
                 found = overlay.current(checkout.snapshots, files)
             flaky.update(flaky_there if repeats else ())
             rechecks.append(Recheck(evidence, [path for path in files if found[path] != files[path]], notices))
             return rechecks[-1]
 
-        evidence, flaky = self._check_with_retries(baseline)
+        evidence, flaky = self.check_with_retries(baseline)
         after = self.files.hidden.snapshot() if evidence.green else checkout.snapshot()
         candidate = Candidate(self.files, baseline, at_start, tree, after, evidence, recheck)
         # Before the guards' own runs, so that the last build is of the new code.

@@ -47,6 +47,21 @@ class Chart(NamedTuple):
     axis_end: str
 
 
+class Point(NamedTuple):
+    x: int
+    y: float | None  # None has no figure, and is drawn on the axis
+    margin: float
+    label: str
+    is_kept: bool
+
+
+class Plot(NamedTuple):
+    """A figure for each round, and a line through the best so far."""
+
+    caption: str
+    points: Sequence[Point]
+
+
 class Node(NamedTuple):
     name: str
     note: str
@@ -66,8 +81,8 @@ class Section(NamedTuple):
     folded: bool = False
 
 
-# Only HTML draws a Chart or a Graph, so what they show must also stand in a table.
-Block = Paragraph | Code | Table | Chart | Graph | Section
+# Only HTML draws a Chart, a Plot or a Graph, so what they show must also stand in a table.
+Block = Paragraph | Code | Table | Chart | Plot | Graph | Section
 
 
 def safe(text: str) -> str:

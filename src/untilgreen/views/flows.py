@@ -201,7 +201,8 @@ class FlowTerminal:
             self.show(f"{self._prefix}still going after {spent}: {text.listed(running)}")
 
     def approves(self, question: str) -> bool:
-        return answer(f"{question}\nType y to approve, or Enter to stop here:") in ("y", "yes")
+        typed = answer(f"{question}\nType y to approve, or Enter to stop here:") or ""
+        return typed.lower() in ("y", "yes")
 
 
 def report_on(journals: Sequence[Journal], detail: Detail) -> "RunReport | FlowReport":

@@ -1,9 +1,11 @@
 """A run in plain sentences: one line as each thing happens, and the closing lines of any result."""
 
+import textwrap
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from untilgreen.core import Phase, Result, Round, Settings, State, Usage, events, run_result, text
+from untilgreen.core.decision import gain_in_words
 from untilgreen.core.events import Checked, Event, Worked
 from untilgreen.core.records import Tests
 from untilgreen.system import mask_text
@@ -25,7 +27,7 @@ _PROOFS = {
     "red_to_green": "Proof: what was red at the start is green now.",
     "new_test": "Proof: a new test fails on the original code, and passes now.",
     "metric": "",
-    "none": "",
+    "none": "For proof, have the tests written first: --test-first",
 }
 _ENDINGS = {"ok": "stopped", "timeout": "timed out", "budget": "was stopped at the budget", "cut": "was cut short"}
 
@@ -68,6 +70,8 @@ def verdict_words(verdict: Checked | None, settings: Settings) -> str:
         return f"{kind}: {'done' if verdict.opinion else 'not done'} {objection}".strip()
     if not settings.checks:
         return "no check"
+    if verdict.draft is not None:
+        return "red with the new tests, as it should be" if verdict.draft else f"does not accept the tests: {objection}"
     if not verdict.green:
         return f"red ({verdict.failure})"
     if verdict.dodged:
@@ -82,7 +86,19 @@ def verdict_words(verdict: Checked | None, settings: Settings) -> str:
         return "green, but what runs it has changed"
     review = {None: "", True: ", approved", False: f", but the reviewer objects: {objection}"}
     holdout = {None: "", True: ", hold-out green", False: ", hold-out red"}
-    return f"green{review[verdict.opinion]}{holdout[verdict.holdout]}"
+    hidden = {None: "", True: ", hidden tests green", False: ", hidden tests red"}
+    return f"green{review[verdict.opinion]}{hidden[verdict.hidden]}{holdout[verdict.holdout]}"
+
+
+def measure_words(measured: events.Measured) -> str:
+    value = text.figure(measured.value or 0)
+    if not measured.round:
+        is_steady = measured.best and measured.best.steady
+        return f"measured {value}, {'steady' if is_steady else 'noisy, so rounds are measured in pairs'}"
+    if measured.kept:
+        margin = f" \u00b1 {measured.margin:.3g}" if measured.margin else ""
+        return f"kept: {value}, a gain of {text.figure(measured.gain)}{margin}"
+    return f"discarded: {text.one_line(measured.why)}" if measured.why else ""
 
 
 def tests_words(verdict: Checked | None) -> str:
@@ -107,14 +123,35 @@ def describe(event: Event, state: State) -> str:
         case Checked():
             return _on_the_check(event, state)
         case events.RoundStarted():
-            return f"{name}: agent working"
+            return f"{name}: agent {'writing tests' if state.stage == 'test' else 'working'}"
         case Worked():
-            return f"{name}: {_on_the_work(event, state)}"
+            said = f"\n{name}: it said: {event.last_words}" if event.last_words else ""
+            return f"{name}: {_on_the_work(event, state)}{said}"
         case events.Undone():
             return "\n".join(f"{name}: {line}" for line in _on_the_undoing(event))
         case events.Waiting():
             return f"{name}: waiting {text.duration(event.seconds)} for the provider, until {clock(event.until)}"
-    return event.text if isinstance(event, events.Note) else ""
+    return _between_rounds(event, state)
+
+
+def _between_rounds(event: Event, state: State) -> str:
+    name = round_name(state)
+    match event:
+        case events.Note():
+            return event.text
+        case events.Remarked():
+            return f"added to the task: {text.one_line(event.text)}"
+        case events.AgentChanged():
+            successor = ":".join(filter(None, (state.acting.agent or "the first agent", state.acting.model)))
+            return f"{name}: {successor} takes over ({text.one_line(event.reason)})"
+        case events.TestsAccepted():
+            hidden = f"; hidden: {text.listed(sorted(event.hidden))}" if event.hidden else ""
+            return f"tests accepted and frozen: {text.listed(state.baseline.acceptance)}{hidden}"
+        case events.Measured() if words := measure_words(event):
+            return f"{name}: {words}"
+        case events.TakenBack():
+            return f"{name}: taken back, and saved in {event.patch}"
+    return ""
 
 
 def _on_the_baseline(event: events.Guarded, state: State) -> Iterator[str]:
@@ -129,16 +166,17 @@ def _on_the_baseline(event: events.Guarded, state: State) -> Iterator[str]:
 
 def _on_the_undoing(event: events.Undone) -> Iterator[str]:
     if undone := [path for path in event.files if path not in event.left]:
-        yield f"undid changes to frozen {text.listed(undone)}; they are saved in {event.patch}"
+        what = "the product," if event.product else "frozen"
+        yield f"undid changes to {what} {text.listed(undone)}; they are saved in {event.patch}"
     if event.left:
         yield f"frozen {text.listed(event.left)} changed and cannot be put back: too large to store, or unreadable"
 
 
 def _on_the_check(verdict: Checked, state: State) -> str:
     line = f"{round_name(state)}: {'check ' if state.settings.checks else ''}{verdict_words(verdict, state.settings)}"
-    if state.round and (tests := tests_words(verdict)):
+    if state.round and verdict.draft is None and (tests := tests_words(verdict)):
         line += f"; tests: {tests}"
-    if not state.round and state.green_at_start and state.settings.check == "after":
+    if not state.round and state.has_nothing_to_mend and state.settings.check == "after":
         line += "\nwarning: green at the start, so only a new test can show that the task was done"
     if not state.round and verdict.timed_out and not verdict.hung:
         cure = "Unless that hang is the task, stop this run, and turn off any watch mode or raise --check-timeout."
@@ -166,6 +204,8 @@ def phase(state: State) -> str:
 def progress(state: State, phase: str, tool: str = "") -> str:
     """Write the live line, or a host's status line."""
     parts = [round_name(state), phase, text.duration(int(state.budget(time.time()).seconds))]
+    if state.ratchet.start:
+        parts.append(f"best {text.figure(state.ratchet.best.value)} {text.one_line(state.ratchet.name, 20)}".strip())
     if state.settings.max_tokens:
         parts.append(f"{text.tokens(state.usage) if state.usage.tokens else 0}/{state.settings.max_tokens:,} tokens")
     elif state.usage.tokens:
@@ -176,12 +216,27 @@ def progress(state: State, phase: str, tool: str = "") -> str:
 
 def cells(row: Round, settings: Settings) -> tuple[str, ...]:
     """Write one row under COLUMNS."""
-    checked = verdict_words(row.verdict, settings) + ("; frozen files were put back" if row.undone else "")
+    checked = verdict_words(row.verdict, settings) + ("; files were put back" if row.undone else "")
+    if row.measured and row.verdict and row.verdict.holds:
+        checked = "; ".join(filter(None, (checked, measure_words(row.measured))))
+    elif row.measured and row.measured.why:
+        checked = f"discarded: {checked}"
     if not row.work:
         return (str(row.number or "start"), "", "", "", "", tests_words(row.verdict), checked)
     agent = text.duration(row.work.seconds) + ("" if row.work.status == "ok" else f" ({row.work.status})")
     spent = (text.tokens(row.usage), text.cost(row.usage))
     return (str(row.number), agent, str(len(row.work.changed)), *spent, tests_words(row.verdict), checked)
+
+
+def table(rows: Sequence[tuple[str, ...]], width: int) -> list[str]:
+    """Lay rounds out in the columns that they use. The last has the failure, so it is wrapped, and never cut."""
+    used = [at for at in range(len(COLUMNS) - 1) if any(row[at].strip("-") for row in rows)]
+    heads = text.aligned([[*(row[at] for at in used), "|"] for row in (COLUMNS, *rows)])
+    found = []
+    for head, row in zip((head.removesuffix("|") for head in heads), (COLUMNS, *rows), strict=True):
+        room = max(width - 1, len(head) + 30)
+        found += textwrap.wrap(text.one_line(row[-1], 300), room, initial_indent=head, subsequent_indent=" " * len(head))
+    return found
 
 
 def summary(result: Result, details: list[str], advice: str) -> list[str]:
@@ -197,13 +252,16 @@ def summary(result: Result, details: list[str], advice: str) -> list[str]:
 
 def closing(state: State, live: bool = False) -> list[str]:
     result = run_result(state, live)
-    details = [*_on_the_last_check(state), *_on_the_tests(state), *_on_the_edits(state)]
+    details = [*_on_the_last_check(state), *_on_the_tests(state), *_on_the_way_back(state), *_on_the_edits(state)]
     if result["files_changed"]:
         details.insert(0, f"To have the tree from before the run back: loop restore {state.run} --to DIR")
     if result["outcome"] == "verified":
         known = _KNOWN[result["tests_known"] or ("counts" if "tests_ran" in result["guards"] else None)]
         details.append(_PROOFS[state.proof] if state.work else "")
         details.append(f"Guards in force: {', '.join(result['guards']).replace('_', ' ')}; {known}")
+    if len(result["agents"]) > 1:
+        shifts = (f"{shift['agent']}:{shift['model'] or ''}".rstrip(":") + f" ({shift['rounds']})" for shift in result["agents"])
+        details.append(f"Rounds by agent: {text.listed(list(shifts))}")
     if "wrap_up" in result:
         details.append(f"The agent's own account: {result['wrap_up']}")
     return summary(result, [*details, result.get("commit_note", "")], "" if result.get("commit") else result["next"])
@@ -232,11 +290,31 @@ def _on_the_tests(state: State) -> Iterator[str]:
         if names := getattr(tests, which):
             more = f" and {tests.count(which) - 10:,} more" if tests.count(which) > 10 else ""
             yield f"{heading}: {text.listed(names[:10], 10)}{more}"
+    if state.baseline.acceptance:
+        yield f"Tests written first: {text.listed(state.baseline.acceptance, 10)}"
     if last.suspect:
         yield f"Lines to read: {text.listed([str(line) for line in last.suspect], 10)}"
     is_red_as_before = not last.green and tests.still_failing and not tests.broken
-    if is_red_as_before and state.stop and state.stop.outcome in _GAVE_UP and not state.settings.excuses_old_failures:
+    has_options = not (state.settings.excuses_old_failures or state.settings.test_first)
+    if is_red_as_before and has_options and state.stop and state.stop.outcome in _GAVE_UP:
         yield f"Only old failures are left. {UNCLEAN_SUITE}"
+
+
+def _on_the_way_back(state: State) -> Iterator[str]:
+    """Name an earlier round that was better than the tree as it is left."""
+    last, ratchet, restore = state.verdict, state.ratchet, f"loop restore {state.run} --in-place --round"
+    if not (state.stop and last) or state.settings.worktree:
+        return
+    if ratchet.start:
+        if ratchet.kept and state.ending.outcome != "verified":
+            yield f"{gain_in_words(state)}, in rounds {text.listed(list(map(str, ratchet.kept)), 20)}."
+        if state.work and state.work.changed and (not ratchet.latest or ratchet.latest.time < state.work.time):
+            yield f"Round {state.round} is not judged yet. For the best tree: {restore} {max(ratchet.kept, default=0)}"
+    elif state.fewest_failures and not last.green:
+        fewest, number = state.fewest_failures
+        is_worse = fewest < last.tally.failed or not last.tally.complete
+        if number != last.round and is_worse:
+            yield f"Round {number} was better, with {text.plural(fewest, 'failing test')}. To go back: {restore} {number}"
 
 
 def _on_the_edits(state: State) -> Iterator[str]:

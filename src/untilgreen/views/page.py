@@ -7,10 +7,12 @@ from itertools import zip_longest
 from pathlib import Path
 
 from untilgreen.core import one_line
-from untilgreen.views.document import Block, Chart, Code, Graph, Mark, Node, Paragraph, Section, Table, safe
+from untilgreen.core.text import figure
+from untilgreen.views.document import Block, Chart, Code, Graph, Mark, Node, Paragraph, Plot, Section, Table, safe
 
 _DIFF_TONES = (("diff ", "file"), ("@@", "hunk"), ("+++ ", "hunk"), ("--- ", "hunk"), ("+", "good"), ("-", "bad"))
 _BOX_WIDTH, _BOX_HEIGHT, _GAP = 150, 46, 44
+_PLOT_LEFT, _PLOT_RIGHT, _PLOT_TOP, _PLOT_BOTTOM, _PLOT_AXIS = 80, 700, 16, 200, 222
 _ARROW = (
     '<marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto">'
     '<polygon points="0,0 8,4 0,8"/></marker>'
@@ -53,6 +55,8 @@ def _block(block: Block, depth: int) -> str:
             return _tag("div", inner=_tag("table", inner=head + body), class_="scroll" if columns else "facts")
         case Chart():
             return _chart(block)
+        case Plot():
+            return _plot(block)
         case Graph():
             return _graph(block)
 
@@ -71,6 +75,34 @@ def _chart(chart: Chart) -> str:
     lanes = [_tag("span", name) + _tag("div", inner="".join(map(drawn, marks))) for name, marks in chart.lanes]
     axis = _tag("small", inner=_tag("span", "0") + _tag("span", chart.axis_end))
     return _tag("figure", inner=_tag("figcaption", chart.caption) + "".join(lanes) + axis)
+
+
+def _plot(plot: Plot) -> str:
+    ends = [point.y + side * point.margin for point in plot.points if point.y is not None for side in (-1, 1)]
+    low, high, last = min(ends), max(ends), max(point.x for point in plot.points) or 1
+
+    def across(number: int) -> int:
+        return round(_PLOT_LEFT + 12 + number / last * (_PLOT_RIGHT - _PLOT_LEFT - 24))
+
+    def down(value: float) -> int:
+        return round(_PLOT_BOTTOM - (value - low) / ((high - low) or 1) * (_PLOT_BOTTOM - _PLOT_TOP))
+
+    best = [(across(point.x), down(point.y)) for point in plot.points if point.is_kept and point.y is not None]
+    steps = " ".join(f"H{x} V{y}" for x, y in best)
+    parts = [_tag("path", d=f"M{_PLOT_LEFT},{_PLOT_TOP - 8} V{_PLOT_AXIS} H{_PLOT_RIGHT}", class_="axis")]
+    parts.append(_tag("path", d=f"M{best[0][0]},{best[0][1]} {steps} H{across(last)}", class_="best"))
+    for value in dict.fromkeys((low, (low + high) / 2, high)):
+        parts.append(_tag("text", figure(float(f"{value:.4g}")), x=_PLOT_LEFT - 8, y=down(value) + 4, class_="y"))
+    for point in plot.points:
+        x, y = across(point.x), _PLOT_AXIS if point.y is None else down(point.y)
+        if point.y is not None and point.margin:
+            parts.append(_tag("path", d=f"M{x},{down(point.y - point.margin)} V{down(point.y + point.margin)}"))
+        kind = "kept" if point.is_kept else "unmeasured" if point.y is None else "discarded"
+        parts.append(_tag("circle", inner=_tag("title", point.label), cx=x, cy=y, r=5, class_=kind))
+        if point.x % (last // 20 + 1) == 0:
+            parts.append(_tag("text", str(point.x), x=x, y=_PLOT_AXIS + 22))
+    drawing = _tag("svg", inner="".join(parts), viewBox=f"0 0 {_PLOT_RIGHT} {_PLOT_AXIS + 30}", class_="plot")
+    return _tag("p", plot.caption) + drawing
 
 
 def _corners(graph: Graph) -> dict[str, tuple[int, int]]:

@@ -15,7 +15,7 @@ from untilgreen.core.state import Round, fold, rounds
 from untilgreen.system import Journal, Snapshots, Step, Workspace
 from untilgreen.system.git import GitError
 from untilgreen.views import lines
-from untilgreen.views.document import Block, Chart, Code, Mark, Paragraph, Section, Table, Tone, safe
+from untilgreen.views.document import Block, Chart, Code, Mark, Paragraph, Plot, Point, Section, Table, Tone, safe
 
 MOST_ROUNDS = 50  # in detail; the table has them all
 MOST_STEPS = 300  # of one call
@@ -124,6 +124,7 @@ class RunReport:
                 "started_at": row.started_at,
                 "work": _fields(row.work),
                 "verdict": _fields(row.verdict),
+                "measured": _fields(row.measured),
                 "usage": row.usage.to_json(),
                 "undone": row.undone,
                 "steps": {purpose: steps for purpose, steps in self._steps[row.number].items() if steps},
@@ -149,7 +150,7 @@ class RunReport:
         if self.rows:
             cells = [lines.cells(row, settings) for row in self.rows]
             table = Table(lines.COLUMNS, cells, [*map(self._tone, self.rows)])
-            blocks.append(Section("Rounds", [self._timeline(), table]))
+            blocks.append(Section("Rounds", [*self._plot(), self._timeline(), table]))
         blocks += [*self._suspect_lines(), *self._whole_change()]
         if notes := [[moment(event.time), event.text] for event in self.events if isinstance(event, Note)]:
             blocks.append(Section("Notes", [Table((), notes[-MOST_STEPS:])]))
@@ -167,13 +168,13 @@ class RunReport:
         changed = self.result["files_changed"]
         if self.state.round < 2 or not changed:
             return []
-        last = self.state.work.tree if self.state.work else self.state.tree
+        last = self.state.work.tree if self.state.work and not self.state.settings.measure else self.state.tree
         whole = self._diff(self.state.first_tree, last, changed if len(changed) <= 500 else ())
         return _patch("The change as a whole", whole, self.detail.room // 20)
 
     def _warnings(self) -> list[Block]:
         found = label_notice(self.journal.started)
-        if self.state.round and self.state.proof == "none":
+        if self.state.round and self.state.has_nothing_to_mend and self.state.proof == "none":
             doubt = "The check was green at the start, so it does not show that the task was done."
             found.append(Paragraph(doubt, "warn"))
         if self.result["holdout"] is False and self.detail.holdout:
@@ -186,9 +187,20 @@ class RunReport:
         verdict = row.verdict
         if not (verdict and self.state.settings.checks):
             return ""
-        if not verdict.green or verdict.holdout is False:
+        if verdict.draft is not None:
+            return "good" if verdict.draft else "warn"
+        if not verdict.green or False in (verdict.holdout, verdict.hidden):
             return "bad"
-        return "good" if verdict.holds and verdict.opinion is not False and not row.undone else "warn"
+        is_discarded = row.measured and row.measured.why
+        return "good" if verdict.holds and verdict.opinion is not False and not (row.undone or is_discarded) else "warn"
+
+    def _plot(self) -> list[Block]:
+        judged = [row.measured for row in self.rows if row.measured and lines.measure_words(row.measured)]
+        points = [
+            Point(at.round, at.value, at.margin, f"round {at.round}: {lines.measure_words(at)}", not at.why) for at in judged
+        ]
+        legend = "Filled dots were kept, and the line is the best so far. Red ones on the axis have no figure."
+        return [Plot(f"{self.state.ratchet.name or 'The number'} by round. {legend}", points)] if points else []
 
     def _timeline(self) -> Chart:
         lanes, now = [], 0.0
@@ -204,7 +216,10 @@ class RunReport:
 
     def _diff(self, before: str, after: str, paths: Sequence[str] = ()) -> str:
         try:
-            return Snapshots(Workspace(Path(self.state.root))).diff(before, after, paths).decode(errors="replace")
+            snapshots = Snapshots(Workspace(Path(self.state.root)))
+            if hidden := self.state.hidden_tests if self.state.hidden_passed is None else {}:
+                before, after = (snapshots.tree_with(tree, dict.fromkeys(hidden)) for tree in (before, after))
+            return snapshots.diff(before, after, paths).decode(errors="replace")
         except (GitError, OSError):
             return "(The snapshots of this run are not on this machine.)"
 
@@ -216,7 +231,7 @@ class RunReport:
             blocks += [Paragraph(problem, "warn") for problem in said if problem]
             diff = self._diff(row.before, row.tree) if row.work.changed else ""
             blocks += _patch("Diff", diff, share // 8, folded=self.state.round > 1) or [Paragraph("No file changed.")]
-        blocks += _patch("Changes to frozen files, undone", _read(folder / "undone.patch"), share // 40)
+        blocks += _patch("Changes that were undone", _read(folder / "undone.patch"), share // 40)
         blocks += _patch("Edits to tests that the green depends on", _read(folder / "watched.diff"), share // 40)
         for purpose, steps in self._steps[row.number].items():
             blocks += self._call(purpose, steps, folder / purpose)
@@ -227,7 +242,8 @@ class RunReport:
         blocks += _folded("Check output", output, limit)
         with_originals = _read(self.journal.logs / f"check-{row.number}-originals.log")
         blocks += _folded("Check output with the original tests", with_originals, limit)
-        verdict = lines.verdict_words(row.verdict, self.state.settings)
+        blocks += _folded("Hidden tests that fail", _read(folder / "hidden.txt"), 20_000)
+        verdict = lines.cells(row, self.state.settings)[-1]
         return Section(f"{lines.round_name(self.state, row.number).capitalize()}: {verdict}", blocks, self._tone(row))
 
     def _call(self, purpose: str, steps: list[Step], folder: Path) -> list[Block]:

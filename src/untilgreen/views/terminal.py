@@ -2,6 +2,7 @@
 
 import os
 import select
+import shutil
 import sys
 import termios
 import time
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 from untilgreen.core import Phase, State, rounds, text
 from untilgreen.core.events import Author, Event, Stopped, Waiting, Worked
 from untilgreen.engine import Watcher
+from untilgreen.engine.run import Look
 from untilgreen.system import Journal, children, mask_text, signals
 from untilgreen.views import lines
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 QUIET_SECONDS = 60  # a log that says nothing for longer looks hung, and some CI services end its job
 ANSWER_SECONDS = 60  # a terminal does not mean that somebody is there
+TYPING_SECONDS = 600  # for one who has shown that they are
 
 
 def say(message: str, stream: TextIO | None = None) -> None:
@@ -31,16 +34,24 @@ def say(message: str, stream: TextIO | None = None) -> None:
         print(safe, file=stream or sys.stderr, flush=True)
 
 
-def answer(question: str) -> str | None:
+def answer(question: str, seconds: float = ANSWER_SECONDS) -> str | None:
     """Ask the person at the keyboard. None if nobody answers."""
     with suppress(OSError, ValueError, AttributeError):
         if children.keyboard() and sys.stderr.isatty():
             termios.tcflush(0, termios.TCIFLUSH)  # what was typed earlier is no answer
             say(question)
             with signals.interruptible():
-                if select.select([0], [], [], ANSWER_SECONDS)[0] and (line := sys.stdin.readline()):
-                    return line.strip().lower()
+                if select.select([0], [], [], seconds)[0] and (line := sys.stdin.readline()):
+                    return line.strip()
     return None
+
+
+def for_review(state: State) -> str:
+    """Read what a run that needs review asks the person to look at: edits to tests, or hidden tests that fail."""
+    name = "hidden.txt" if state.hidden_tests and state.hidden_passed is False else "watched.diff"
+    path = Journal(state.run).round_folder(state.round) / name
+    is_wanted = state.stop and state.stop.outcome == "needs_review" and path.exists()
+    return text.clip(path.read_text(encoding="utf-8"), 6000 if name == "watched.diff" else 18_000) if is_wanted else ""
 
 
 class Terminal(Watcher):
@@ -109,18 +120,25 @@ class Terminal(Watcher):
         typed = answer(f"{question}\n{choices}") if self._screen else None
         if typed is None:
             return Author.UNKNOWN
-        return Author.PERSON if typed in ("m", "mine") else Author.AGENT
+        return Author.PERSON if typed.lower() in ("m", "mine") else Author.AGENT
+
+    def has_a_person(self) -> bool:
+        return bool(self._screen and children.keyboard())
+
+    def look_at_tests(self, diff: str) -> Look:
+        self.pause()
+        self.say(diff)
+        choices = f"Enter goes on, r revises them, s stops (it waits {ANSWER_SECONDS}s):"
+        typed = answer(f"These are the new tests. They will be frozen.\n{choices}") or ""
+        if typed.lower() in ("r", "revise"):
+            return Look(answer("What should their writer change?", TYPING_SECONDS) or "")
+        return Look(typed if " " in typed and typed.lower() != "go on" else "", typed.lower() in ("s", "stop", "n", "no"))
 
     def finish(self, state: State, live: bool = False) -> None:
-        journal = Journal(state.run)
         self.pause()
         if self._screen and state.tree:
             with suppress(OSError):
-                played = rounds(journal.events())[-30:]
-                rows = [[text.one_line(cell, 50) for cell in lines.cells(row, state.settings)] for row in played]
-                self.say("\n".join(["", *text.aligned([lines.COLUMNS, *rows]), ""]))
-        diff = journal.round_folder(state.round) / "watched.diff"
-        if state.stop and state.stop.outcome == "needs_review" and diff.exists():
-            self.say(text.clip(diff.read_text(encoding="utf-8"), 6000))
-        for line in lines.closing(state, live):
+                rows = [lines.cells(row, state.settings) for row in rounds(Journal(state.run).events())[-30:]]
+                self.say("\n".join(["", *lines.table(rows, shutil.get_terminal_size().columns), ""]))
+        for line in filter(None, (for_review(state), *lines.closing(state, live))):
             self.say(line)

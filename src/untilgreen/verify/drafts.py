@@ -1,0 +1,164 @@
+"""Judge the tests that were written first: they must be sound, break nothing, and turn the check red."""
+
+import ast
+import difflib
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from untilgreen.core import Baseline, Entries, Entry, Texts, listed
+from untilgreen.verify import conventions, inline_tests
+from untilgreen.verify.check import Evidence
+from untilgreen.verify.files import GuardedFiles
+from untilgreen.verify.originals import names_a_file
+from untilgreen.verify.results import together
+from untilgreen.verify.start import Start, not_seen
+from untilgreen.verify.verdict import REPEATS
+from untilgreen.verify.verifier import Verifier
+
+_IMPORT = r"\s*(import\b|from \S+ import\b|(const|let|var) .*\brequire\(|use |\"[\w./-]+\"$)"
+_BEGINS_A_TEST = r"\s*((async )?def |class |@|(it|test|describe|suite|context)\b|#\[|t\.Run\(|(async )?fn |TEST)"
+# In an ES module, importing a name that the product lacks is a SyntaxError too.
+_SYNTAX_ERROR = r"\b(Syntax|Indentation|Tab)Error\b(?!.*\bexport\b)|[Ss]yntax error|Transform failed|Parse (error|fail)"
+_OWN_SLIP = r"NameError: name .*|ReferenceError: \w+ is not defined|fixture '\w+' not found"
+_LACKS_THE_FEATURE = (
+    r"has no (attribute|exported member|field)|does not exist|[Cc]annot find|undefined|unresolved|No module named"
+    r"|not declared|no (method|field|member) named|(too (many|few)|unexpected keyword|takes \d+|Expected \d+) argument"
+)
+
+
+class Draft(NamedTuple):
+    evidence: Evidence = Evidence()
+    objection: str = ""
+    start: Start | None = None  # for the work, if the tests will do
+
+
+def is_hidden(path: str, files: GuardedFiles) -> bool:
+    return files.settings.hidden_tests and "hidden" in os.path.basename(path).lower()
+
+
+def is_a_test(path: str, files: GuardedFiles) -> bool:
+    """Whether the writer may write this file."""
+    is_named = path in files.named and conventions.judges(path)
+    return conventions.kind(path) == "test" or os.path.basename(path) == "conftest.py" or is_named
+
+
+def without_product_edits(path: str, old: Entry | None, new: Entry | None, files: GuardedFiles) -> Entry | None:
+    """Give the version of a changed file that the writer may leave."""
+    if is_a_test(path, files) or path in files.allowed:
+        return new
+    if old and new and inline_tests.may_have(path):
+        read = files.snapshots.read
+        return files.snapshots.store_bytes(old.mode, inline_tests.with_tests_of(read(new), read(old)))
+    return old
+
+
+def judge(verifier: Verifier, baseline: Baseline, tree: str, written: Texts) -> Draft:
+    """Judge the `written` files on the original code. Nothing that is said of a hidden one quotes it."""
+    files = verifier.files
+    changes = files.snapshots.changes(baseline.originals, tree)
+    hidden = [path for path in written if is_hidden(path, files)]
+    visible = [path for path in written if path not in hidden]
+    if objection := next(_on_the_files(files, changes, visible, hidden), ""):
+        return Draft(objection=objection)
+    # After a kill, edits to the product may be the person's. They stay, but the tests must fail without them.
+    allowed = {path: without_product_edits(path, *changes[path], files) for path in changes.keys() & baseline.touched}
+    old_code: Entries = {path: entry for path, entry in allowed.items() if entry != changes[path][1]}
+    start = verifier.start_of(baseline)
+    if hidden:
+        secret = Verifier(verifier.checker._replace(role="holdout"))
+        set_aside = {path: changes[path][0] for path in visible if path in changes and _is_code(path)}
+        with files.checkout.overlay(old_code | set_aside):
+            if _on_the_run(secret.check(baseline), baseline, start, hidden, files):
+                return Draft(objection="By themselves, the hidden tests must be sound, be run by the check, and fail.")
+    with files.checkout.overlay(old_code | dict.fromkeys(hidden)):
+        evidence = verifier.check(baseline)
+        if evidence.results.failed & start.results.passed:
+            evidence, _ = verifier.check_with_retries(baseline, repeats=REPEATS)
+    if objection := _on_the_run(evidence, baseline, start, visible, files):
+        return Draft(evidence, objection)
+    now = evidence.results
+    seen = replace(now, names_all=True, names_failures=True, reported=start.results.reported or now.reported)
+    results = together([start.results, seen]) if baseline.reference.runners else now
+    return Draft(evidence, start=replace(start, results=results, accepted=now.failures - start.results.failures))
+
+
+def _is_code(path: str) -> bool:
+    return conventions.is_test_code(path) or inline_tests.may_have(path) or path.endswith(".sh")
+
+
+def _on_the_files(
+    files: GuardedFiles, changes: dict[str, tuple[Entry | None, Entry | None]], visible: list[str], hidden: list[str]
+) -> Iterator[str]:
+    if not visible:
+        yield "You have written no test that the worker may see. Put one where the check finds it."
+    if files.settings.hidden_tests and not hidden:
+        yield "There are no hidden tests. Put them in new files with `hidden` in their names."
+    for path in (*visible, *hidden):
+        old, new = (files.snapshots.read(entry) if entry else None for entry in changes.get(path, (None, None)))
+        if old is not None and path not in files.allowed and (path in hidden or not _only_gains_tests(old, new or b"")):
+            yield f"You changed what was in {path}. Put that back, and only add whole tests."
+        if new and path.endswith(".py") and _can_never_pass(new, old or b""):
+            yield f"A test in {path} fails whatever the product does. Have it call the product."
+
+
+def _only_gains_tests(old: bytes, new: bytes) -> bool:
+    """Whether all old lines are there, but for imports, and nothing was put inside an old test or in its place."""
+    texts = [source.decode(errors="replace") for source in (old, new)]
+    before, after = ([line for line in text.splitlines() if line.strip() and not re.match(_IMPORT, line)] for text in texts)
+    for change, _, _, begin, end in difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+        if change in ("replace", "delete") or (change == "insert" and not _stands_by_itself(after[begin:end])):
+            return False
+    defined, defined_now = (Counter(re.findall(r"(?m)^(?:def|class) (\w+)", text)) for text in texts)
+    return all(defined_now[name] == times for name, times in defined.items())
+
+
+def _stands_by_itself(added: list[str]) -> bool:
+    depth = min(len(line) - len(line.lstrip()) for line in added)
+    outermost = [line for line in added if not line[depth].isspace()]
+    is_a_listed_name = all(re.fullmatch(r"\s*\w+,", line) for line in added)  # as in an import of several lines
+    return not depth or is_a_listed_name or any(re.match(_BEGINS_A_TEST, line) for line in outermost)
+
+
+def _can_never_pass(source: bytes, old: bytes) -> bool:
+    try:
+        functions = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
+    except (SyntaxError, ValueError):  # the project's own Python has the say on that
+        return False
+    new_tests = [test for test in functions if test.name.startswith("test") and f"def {test.name}(".encode() not in old]
+    fails = r"assert (False|0)(,|$)|(pytest|self)\.fail\(|raise NotImplementedError"
+    return any(re.match(fails, ast.unparse(test.body[0])) for test in new_tests)
+
+
+def _on_the_run(evidence: Evidence, baseline: Baseline, start: Start, written: list[str], files: GuardedFiles) -> str:
+    """Say why this run of the check does not show that the written tests are sound and fail, or nothing."""
+    now, output = evidence.results, "\n".join(ran.digest.text(20_000) for ran in evidence.red)
+    new_failures = now.failures - start.results.failures
+    left_out = not_seen(start, now) if evidence.tally.complete and not now.errors and evidence.tally.ran else set()
+    if evidence.timed_out:
+        return "The check times out with them."
+    if broken := sorted((now.failed & start.results.passed) | left_out):
+        return f"These passed before, and do not now: {listed(broken)}."
+    if (now.errors - start.results.errors or not new_failures) and re.search(_SYNTAX_ERROR, output):
+        return "They have a syntax error."
+    if (slip := re.search(_OWN_SLIP, output)) and baseline.green and not _may_take_any_name(written, files):
+        return f"They have a fault of their own, such as a missing import ({slip[0][:80]})."
+    if evidence.green:
+        return "The check is green with them, so they show nothing. They must fail until the task is done."
+    if new_failures or evidence.tally.failed > baseline.reference.failed:
+        return ""
+    is_unknown_runner = not (baseline.reference.runners or evidence.tally.runners)
+    lacks_the_feature = re.search(_LACKS_THE_FEATURE, output) and names_a_file(evidence, written)
+    if lacks_the_feature or (baseline.green and is_unknown_runner):
+        return ""
+    return "The check is red, but not because a new test fails. They must pass its other steps, such as a linter."
+
+
+def _may_take_any_name(written: list[str], files: GuardedFiles) -> bool:
+    """Whether an undefined name may be the missing feature's, as after `import *` or with a script's globals."""
+    sources = (files.checkout.root / path for path in written)
+    return any(re.search(rb"import \*|\b(eval|runIn\w+Context)\(", path.read_bytes()) for path in sources if path.is_file())
