@@ -164,3 +164,11 @@ def test_a_granted_folder_that_has_become_a_link_opens_nothing(scene):
     (scene.base / "granted").rename(scene.base / "was-granted")
     (scene.base / "granted").symlink_to(scene.home)
     assert working(run, "agent", {"writes": "echo x > ~/new"}) == []
+
+
+def test_links_that_the_agent_makes_open_nothing_in_the_next_round(scene, monkeypatch):
+    monkeypatch.setenv("UV_CACHE_DIR", str(scene.root / "cache"))
+    monkeypatch.setenv("PATH", f"{scene.root}/bin:{scene.root}/tools:{os.environ['PATH']}")
+    run, links = started(scene), 'ln -s ~ cache && ln -s ../hidden/check.sh bin && ln -s "$XDG_RUNTIME_DIR/bus" tools'
+    assert working(run, "agent", {"links": links}) == ["links"]
+    assert working(run, "agent", FORBIDDEN) == []

@@ -109,3 +109,15 @@ def test_root_works_in_another_users_workspace(project):
     for path in (project.root, *project.root.rglob("*")):
         os.chown(path, 65534, 65534)
     assert confined(project, "! touch verificar.sh && touch done", "--max", "1").ending == (0, "verified", 1)
+
+
+def test_the_users_git_hooks_are_confined_under_commit(project):
+    project.write(".git/hooks/pre-commit", "#!/bin/sh\ntouch .git/hook-ran; ! touch ~/escaped\n")
+    ran = confined(project, "touch done", "--commit")
+    assert ran.json["commit"] and (project.root / ".git" / "hook-ran").exists(), ran
+
+
+def test_doctor_tries_the_check_confined(project):
+    found = project.loop("doctor", "--sandbox", "--agent-cmd", "true", "--until", "! touch ~/escaped", "--json").json
+    texts = [finding["text"] for finding in found["findings"]]
+    assert {"it works here, and is on", "the same answer twice: green"} <= set(texts)

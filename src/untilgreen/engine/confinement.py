@@ -84,20 +84,26 @@ class Confinement:
         logins = [home.folder / home.login for home in self._homes.values()]
         policy.give(Access.HIDDEN, [*usual.credentials(self._env), *usual.sockets(self._env), *logins])
         # Those covers must not take away what the work needs: a project or a tool may well lie in /tmp.
-        covers = [real(folder) for folder in (Path("/tmp"), *usual.runtime_folders(self._env))]
-        needed = [*self._needed(settings), *self._git.sources]
-        for path in {*needed, *map(real, needed)}:
-            for cover in (cover for cover in covers if cover in path.parents):
-                if real(top := cover / path.relative_to(cover).parts[0]) not in policy.rules:
-                    policy.give(Access.READ, [top])
+        needed = self._needed(settings)
+        _uncover(policy, real("/tmp"), [*needed, *self._git.sources])
+        for folder in usual.runtime_folders(self._env):
+            _uncover(policy, real(folder), needed)
 
     def _needed(self, settings: Settings) -> list[Path]:
         """List the places that the work cannot do without."""
         lines = [*settings.checks, *filter(None, (settings.agent_cmd, settings.setup, settings.when))]
         named = [path for line in lines for path, _ in self._named_outside(line)]
         ours = [str(places.PACKAGE), sys.prefix, sys.base_prefix, places.launcher()]
-        folders = map(Path, [*ours, *os.get_exec_path(self._env), *settings.agent_args])
-        return [self._root, usual.home(self._env), *named, *(path for path in folders if path.is_absolute())]
+        others = filter(Path.is_absolute, map(Path, [*ours, *os.get_exec_path(self._env), *settings.agent_args]))
+        paths = [self._root, usual.home(self._env), *named, *others]
+        return [*paths, *map(real, self._steady(paths, settings))]
+
+    def _steady(self, paths: Iterable[Path], settings: Settings) -> list[Path]:
+        """Leave out the paths that a confined command could have turned into links, to choose what is opened next."""
+        writable = [self._root, *map(Path, settings.writable), *usual.caches(self._env)]
+        writable += [home.folder for home in self._homes.values()]
+        inside = tuple(f"{spelling}/" for folder in writable for spelling in (folder, real(folder)))
+        return [path for path in paths if not os.path.normpath(path).startswith(inside)]
 
     def _named_outside(self, line: str) -> Iterator[tuple[Path, bool]]:
         """Yield the paths that a command names, but none that leads through the workspace, where links can change."""
@@ -112,13 +118,13 @@ class Confinement:
             return
         # What the check names is no secret. What only the agent's own command names still is.
         needed = [*self._needed(now.settings.updated({"agent_cmd": None, "agent_args": ()})), *self._git.borrowed]
-        agents_files = [path for path, _ in self._named_outside(now.settings.agent_cmd or "") if path.is_file()]
+        agents_files = [real(path) for path, _ in self._named_outside(now.settings.agent_cmd or "") if path.is_file()]
         for named, is_run in self._named_outside(now.holdout):
             is_installed = str(named.parent) in os.get_exec_path() or (named.parent.parent / "pyvenv.cfg").exists()
             if (is_run and is_installed and named.suffix not in _SCRIPTS) or _is_within(named, _SYSTEMS_OWN):
                 continue
             path = real(named)
-            beside = [*needed, *(file for file in agents_files if real(file) != path)]
+            beside = [*needed, *(file for file in agents_files if file != path)]
             if path.is_file() and len(path.parent.parts) > 2 and not _holds(path.parent, beside):
                 yield path.parent
             elif not _holds(path, needed):
@@ -135,15 +141,19 @@ class Confinement:
         # Each was resolved when it was given. One that has become a link since would open whatever that leads to.
         granted = [path for path in map(Path, settings.writable) if real(path) == path]
         if role == "holdout":
-            policy.give(Access.READ, [path for path in granted if policy.rules.get(path) is not Access.TEMPORARY])
+            policy.give(
+                Access.READ, [path for path in granted if path != real("/tmp") and self._root not in path.parents]
+            )
             policy.give(Access.COPIED, [self._root])
             moved = list(usual.working_caches(self._env))
         else:
-            policy.give(Access.WRITE, [self._root, *self._git.outside, *usual.caches(self._env)])
+            policy.give(
+                Access.WRITE, [self._root, *self._git.outside, *self._steady(usual.caches(self._env), settings)]
+            )
             for home in self._homes_in_use(settings) if role == "agent" else ():
                 home.prepare()
                 policy.rules.pop(real(home.folder / home.login), None)
-                policy.give(Access.WRITE, [home.folder])
+                policy.give(Access.WRITE, self._steady([home.folder], settings))
             policy.give(Access.WRITE, granted)
             policy.freeze(path for path in self._run_later() if real(path) not in granted)
             policy.never_made = self._git.redirections
@@ -176,12 +186,18 @@ class Confinement:
         return [self._root / name for name in dict.fromkeys(names) if name not in allowed][:MOST_FROZEN_MOUNTS]
 
 
+def _uncover(policy: Policy, cover: Path, needed: Iterable[Path]) -> None:
+    """Let each entry of a covered folder be read that holds something needed, unless it has a rule of its own."""
+    entries = {cover / path.relative_to(cover).parts[0] for path in needed if str(path).startswith(f"{cover}/")}
+    policy.give(Access.READ, [entry for entry in entries if real(entry) not in policy.rules])
+
+
 def _is_within(path: Path, folders: Iterable[str]) -> bool:
     return any(map(path.is_relative_to, folders))
 
 
 def _holds(place: Path, paths: Iterable[Path]) -> bool:
-    return any(real(path).is_relative_to(place) for path in paths)
+    return any(path.is_relative_to(place) for path in paths)
 
 
 def _outermost(name: str, protected: Globs, written: Iterable[str]) -> str:

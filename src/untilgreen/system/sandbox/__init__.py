@@ -29,7 +29,8 @@ def run(
     tick: Callable[[], None],
 ) -> Exit:
     """Have `start` run the command confined, or raise CannotConfine. It never runs unconfined."""
-    tool, errors, refused = seatbelt if sys.platform == "darwin" else bubblewrap, Tail(2000), list[Path]()
+    enforce = seatbelt.run if sys.platform == "darwin" else bubblewrap.run
+    errors, refused = Tail(2000), list[Path]()
 
     def passing_on(sink: Sink, is_last: bool, data: bytes) -> None:
         sink(data)
@@ -38,10 +39,12 @@ def run(
         if not refused and _REFUSAL.encode() in data.lower():
             refused.extend(_refused_in(data.decode(errors="replace"), policy))
 
-    watched = [partial(passing_on, sink, number == len(sinks)) for number, sink in enumerate(sinks, 1)]
+    def watched(confined: Command) -> tuple[Exit, str]:
+        ended = start(confined, [partial(passing_on, sink, at == len(sinks)) for at, sink in enumerate(sinks, 1)])
+        return ended, errors.text()
+
     try:
-        with tool.confined(command, policy, cwd, errors, tick) as confined:
-            ended = start(confined, watched)
+        ended = enforce(command, policy, cwd, watched, tick)
     finally:
         for path in filter(os.path.lexists, policy.never_made):
             path.rename(f"{path}.refused-{os.urandom(3).hex()}")

@@ -12,8 +12,8 @@ from untilgreen.core import one_line
 from untilgreen.system import places
 from untilgreen.system.children import Command
 from untilgreen.system.git import joined
-from untilgreen.system.sandbox.policy import Access, CannotConfine, Policy, real
-from untilgreen.system.streams import Tail
+from untilgreen.system.sandbox.policy import Access, CannotConfine, Policy, Start, real
+from untilgreen.system.supervisor import Exit
 
 _INSTALL = "Install the package bubblewrap (apt install bubblewrap, or dnf, pacman, apk), or drop --sandbox."
 _NAMESPACES = (
@@ -106,9 +106,7 @@ def _remove(copy: Path) -> None:
     places.remove_tree(copy)
 
 
-@contextmanager
-def confined(command: Command, policy: Policy, cwd: Path, output: Tail, tick: Callable[[], None]) -> Iterator[Command]:
-    """Give the command that runs this one confined. Afterwards, raise if bubblewrap failed before it."""
+def run(command: Command, policy: Policy, cwd: Path, start: Start, tick: Callable[[], None]) -> Exit:
     if not (program := _program(policy)):
         raise CannotConfine("bwrap is not on PATH", _INSTALL)
     # In a file, because bubblewrap's own command line can be read from inside.
@@ -117,13 +115,14 @@ def confined(command: Command, policy: Policy, cwd: Path, output: Tail, tick: Ca
         given.seek(0)
         argv = [program, "--args", str(given.fileno()), "--json-status-fd", str(status.fileno()), "--", *command.argv]
         env = {**(command.env or {}), **policy.environment(_temporary(policy))}
-        yield command._replace(argv=argv, env=env, descriptors=(given.fileno(), status.fileno()))
+        ended, errors = start(command._replace(argv=argv, env=env, descriptors=(given.fileno(), status.fileno())))
         status.seek(0)
         # Its own failure is an exit 1, which must not pass for the command's: to --while, that is green.
-        if b"exit-code" not in status.read() and output.text().startswith("bwrap: "):
-            said = one_line(output.text(), 300).rstrip(".")
+        if ended.code == 1 and b"exit-code" not in status.read():
+            said = one_line(errors, 300).rstrip(".")
             is_forbidden = re.search("namespace|uid map|not permitted|Permission denied|make / slave", said)
             raise CannotConfine(said, _NAMESPACES if is_forbidden else "Mend that, or drop --sandbox.")
+    return ended
 
 
 def _program(policy: Policy) -> str | None:

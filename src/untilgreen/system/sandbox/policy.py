@@ -6,6 +6,10 @@ from enum import Enum, auto
 from pathlib import Path
 
 from untilgreen.core import UsageError
+from untilgreen.system.children import Command
+from untilgreen.system.supervisor import Exit
+
+Start = Callable[[Command], tuple[Exit, str]]  # runs it, and gives the end of its stderr too
 
 
 class Access(Enum):

@@ -3,14 +3,13 @@
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 from untilgreen.core import one_line
 from untilgreen.system.children import Command
-from untilgreen.system.sandbox.policy import Access, CannotConfine, Policy, real
-from untilgreen.system.streams import Tail
+from untilgreen.system.sandbox.policy import Access, CannotConfine, Policy, Start, real
+from untilgreen.system.supervisor import Exit
 
 PROGRAM = "/usr/bin/sandbox-exec"
 _START = """\
@@ -43,14 +42,14 @@ def _quoted(path: Path) -> str:
     return json.dumps(str(path), ensure_ascii=False)
 
 
-@contextmanager
-def confined(command: Command, policy: Policy, cwd: Path, output: Tail, tick: Callable[[], None]) -> Iterator[Command]:
-    """Give the command that runs this one confined. Afterwards, raise if sandbox-exec failed before it."""
+def run(command: Command, policy: Policy, cwd: Path, start: Start, tick: Callable[[], None]) -> Exit:
     if not os.path.exists(PROGRAM):
         raise CannotConfine(f"there is no {PROGRAM}", "Drop --sandbox.")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         argv = [PROGRAM, "-p", profile(policy, real(folder)), "--", *command.argv]
-        yield command._replace(argv=argv, env={**(command.env or {}), **policy.environment(real(folder))})
-    if output.text().startswith("sandbox-exec: "):
+        env = {**(command.env or {}), **policy.environment(real(folder))}
+        ended, errors = start(command._replace(argv=argv, env=env))
+    if ended.code and errors.startswith("sandbox-exec: "):
         cure = "It cannot run inside another sandbox. Start from a plain terminal, or drop --sandbox."
-        raise CannotConfine(one_line(output.text(), 300).rstrip("."), cure)
+        raise CannotConfine(one_line(errors, 300).rstrip("."), cure)
+    return ended
