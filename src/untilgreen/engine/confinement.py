@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from untilgreen import agents
 from untilgreen.agents.home import Home
-from untilgreen.core import Baseline, Settings, UsageError
+from untilgreen.core import Baseline, Settings, Texts, UsageError
 from untilgreen.system import Checkout, Command, Workspace, Worktree, named_paths, places, simple_commands
 from untilgreen.system.children import Role
 from untilgreen.system.sandbox import usual
@@ -44,6 +44,7 @@ class Confinement:
         self._checkout, self._now, self._tell = checkout, now, tell
         self._root, self._env = real(checkout.root), checkout.env
         self._source = tree.repository.root if (tree := worktree or checkout.worktree) else None
+        self._protected: dict[tuple[str, Texts], list[str]] = {}  # the files of the latest originals and globs
         self.advice: list[str] = []
         checkout.policy_for = self.policy_for
 
@@ -76,6 +77,15 @@ class Confinement:
     def _homes(self) -> dict[str, Home]:
         return agents.homes(self._env)
 
+    @cached_property
+    def _caches(self) -> list[Path]:
+        return usual.caches(self._env)
+
+    @cached_property
+    def _usually_writable(self) -> list[Path]:
+        folders = [self._root, *self._caches, *(home.folder for home in self._homes.values())]
+        return [*folders, *map(real, folders)]
+
     # What may not be read
 
     def _cover_the_machine(self, policy: Policy, settings: Settings) -> None:
@@ -100,9 +110,7 @@ class Confinement:
 
     def _steady(self, paths: Iterable[Path], settings: Settings) -> list[Path]:
         """Leave out the paths that a confined command could have turned into links, to choose what is opened next."""
-        writable = [self._root, *map(Path, settings.writable), *usual.caches(self._env)]
-        writable += [home.folder for home in self._homes.values()]
-        inside = tuple(f"{spelling}/" for folder in writable for spelling in (folder, real(folder)))
+        inside = tuple(f"{folder}/" for folder in (*self._usually_writable, *settings.writable))
         return [path for path in paths if not os.path.normpath(path).startswith(inside)]
 
     def _named_outside(self, line: str) -> Iterator[tuple[Path, bool]]:
@@ -147,15 +155,13 @@ class Confinement:
             policy.give(Access.COPIED, [self._root])
             moved = list(usual.working_caches(self._env))
         else:
-            policy.give(
-                Access.WRITE, [self._root, *self._git.outside, *self._steady(usual.caches(self._env), settings)]
-            )
+            policy.give(Access.WRITE, [self._root, *self._git.outside, *self._steady(self._caches, settings)])
             for home in self._homes_in_use(settings) if role == "agent" else ():
                 home.prepare()
                 policy.rules.pop(real(home.folder / home.login), None)
                 policy.give(Access.WRITE, self._steady([home.folder], settings))
             policy.give(Access.WRITE, granted)
-            policy.freeze(path for path in self._run_later() if real(path) not in granted)
+            policy.freeze(path for path in self._run_later if not (granted and real(path) in granted))
             policy.never_made = self._git.redirections
             moved = [name for name, path in usual.movable_caches(self._env).items() if not path.exists()]
         policy.moved_caches = moved
@@ -165,12 +171,12 @@ class Confinement:
         names = set(map(os.path.basename, words)) if settings.agent_cmd else {settings.agent}
         return [home for name, home in self._homes.items() if name in names]
 
-    def _run_later(self) -> Iterator[Path]:
-        """Yield what git or an agent would run or obey, unconfined, in the user's next session."""
-        yield from self._git.settings
-        for home in self._homes.values():
-            yield from (home.folder / name for name in home.settings)
-            yield from (self._root / name for name in home.in_a_project)
+    @cached_property
+    def _run_later(self) -> list[Path]:
+        """What git or an agent would run or obey, unconfined, in the user's next session."""
+        users = [home.folder / name for home in self._homes.values() for name in home.settings]
+        projects = [self._root / name for home in self._homes.values() for name in home.in_a_project]
+        return [*self._git.settings, *users, *projects]
 
     def _frozen(self, now: Situation, whole_folders: bool) -> list[Path]:
         """List the frozen files. A check may add files to a protected folder, so it gets no whole ones."""
@@ -178,8 +184,9 @@ class Confinement:
         protected, allowed = (Globs(globs, checkout.root, checkout.cwd) for globs in (settings.protect, settings.allow))
         names = list(baseline.frozen)
         if settings.protect and baseline.originals:
-            files = [name for name in checkout.snapshots.files(baseline.originals) if name in protected]
-            files = [name for name in files if name not in baseline.check_outputs]
+            if (key := (baseline.originals, settings.protect)) not in self._protected:
+                self._protected = {key: [name for name in checkout.snapshots.files(key[0]) if name in protected]}
+            files = [name for name in self._protected[key] if name not in baseline.check_outputs]
             has_exceptions = settings.allow or any(glob.startswith("!") for glob in settings.protect)
             widen = whole_folders and not has_exceptions
             names += [_outermost(name, protected, baseline.check_outputs) for name in files] if widen else files

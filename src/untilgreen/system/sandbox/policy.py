@@ -42,7 +42,7 @@ class Policy:
         self.on_refusal: Callable[[str], None] = lambda advice: None
 
     def access(self, path: Path) -> Access:
-        return next(self.rules[above] for above in (path, *path.parents) if above in self.rules)
+        return self.rules.get(path) or self.access(path.parent)
 
     def give(self, access: Access, paths: Iterable[Path]) -> None:
         """Make a rule for each of the paths that exists."""
@@ -50,7 +50,8 @@ class Policy:
 
     def freeze(self, paths: Iterable[Path]) -> None:
         """Take writing away, without showing anything that is hidden."""
-        self.give(Access.READ, [path for path in paths if self.access(real(path)) is Access.WRITE])
+        found = map(real, filter(os.path.exists, paths))
+        self.rules.update({path: Access.READ for path in found if self.access(path) is Access.WRITE})
 
     def environment(self, temporary: Path) -> dict[str, str]:
         caches = {name: str(temporary / name.lower()) for name in self.moved_caches}
