@@ -111,7 +111,9 @@ class Channel(Watcher):
     def look_at_tests(self, diff: str) -> Look:
         self.tell(diff)
         choice = self._ask("These are the new tests. They will be frozen.", ("Go on", "Revise them", "Stop"))
-        remark = self._ask("What should their writer change?", seconds=TYPING_SECONDS) if choice == "Revise them" else ""
+        remark = (
+            self._ask("What should their writer change?", seconds=TYPING_SECONDS) if choice == "Revise them" else ""
+        )
         return Look(remark.strip(), stops=choice == "Stop")
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tests.checks.judging import do, verdict_on, verifier_of
 from tests.checks.shops import stock
+from tests.runners.reading import read
 from tests.support import ROOT
 from untilgreen.system import Repository, Worktree
 from untilgreen.verify import Kind, guards, runners
@@ -120,7 +121,6 @@ def test_the_guard_in_the_manual_works(shop, monkeypatch):
 
 def test_the_runner_in_the_manual_works(monkeypatch):
     code, names = from_the_manual("A runner", runners)
-    monkeypatch.setattr(runners, "RUNNERS", [eval(code, names)])
-    reader = runners.TallyReader()
-    reader.read("acme: 3 passed, 1 failed, 2 skipped\n")
-    assert reader.tally() == runners.Tally(("acme",), ran=4, skipped=2, failed=1)
+    exec(code, names)
+    monkeypatch.setattr(runners, "RUNNERS", [names["Acme"]])
+    assert read("acme: 3 passed, 1 failed, 2 skipped\n").tally == runners.Tally(("acme",), ran=4, skipped=2, failed=1)

@@ -11,7 +11,7 @@ from untilgreen import agents
 from untilgreen.cli import common
 from untilgreen.core import FORMAT, Arguments, Scope, Settings, duration, listed, options, plural
 from untilgreen.core.errors import AgentError, LoopError, UsageError
-from untilgreen.engine import config, driver
+from untilgreen.engine import config, confinement, driver
 from untilgreen.hooks.install import OLDEST, installations, is_older
 from untilgreen.system import Checkout, Supervisor, Workspace, adopt_orphans, is_repository, places
 from untilgreen.system.git import git_text
@@ -213,11 +213,13 @@ def _holdout(command: str | None, root: Path, cwd: Path) -> Iterator[Diagnosis]:
 
 def findings(workspace: Workspace, cwd: Path, given: Mapping[str, Any], scratch: Path) -> Iterator[Diagnosis]:
     """Try each part of the set-up; a fault in one does not keep the others from being tried."""
-    root, parts, chosen = workspace.root, {}, None
+    root, parts, chosen = workspace.root, dict[str, Iterator[Diagnosis]](), None
     try:
         plan = config.plan(cwd, given)
         chosen, checkout = plan.settings.agent, Checkout(cwd, Workspace(root, scratch), Supervisor("doctor"))
         verifier = Verifier(Checker(checkout, plan.settings))
+        confinement.Confinement(checkout, lambda: confinement.Situation(plan.settings, plan.holdout), say)
+        parts["sandbox"] = (Diagnosis(*found) for found in confinement.diagnosis(plan.settings, cwd))
         parts["agent"] = _chosen_agent(plan.settings, cwd)
         parts["check"] = _check(verifier, workspace)
         parts["guards"] = _guards(verifier.files)

@@ -138,7 +138,12 @@ def next_command(arguments: Arguments) -> int:
     if journal is None:
         return _start(step, Arguments(given, words[1:]))
     terminal = Terminal(" --verbose" in heading)
-    return _step(take_over(journal, Context(terminal, given.get("holdout"), given.get("holdout_metric")), patience=10), terminal, step, heading)
+    return _step(
+        take_over(journal, Context(terminal, given.get("holdout"), given.get("holdout_metric")), patience=10),
+        terminal,
+        step,
+        heading,
+    )
 
 
 def _start(step: Path, arguments: Arguments) -> int:

@@ -9,13 +9,13 @@ from typing import Any
 from untilgreen import agents
 from untilgreen.cli import common
 from untilgreen.core import AgentError, Arguments, Option, UsageError, did_you_mean, one_line, options, values
-from untilgreen.demo.scenes import basic, compare, goodhart
+from untilgreen.demo.scenes import basic, compare, feature, goodhart
 from untilgreen.demo.stage import Stage
 from untilgreen.engine import sandbox_options
 from untilgreen.hooks import arming, install
 from untilgreen.system import why_unstartable
 from untilgreen.verify import project
-from untilgreen.verify.discovery import test_commands
+from untilgreen.verify.discovery import junit_reports, test_commands
 from untilgreen.views.terminal import say
 
 SCRIPT = """\
@@ -48,21 +48,22 @@ _USE = {
     "codex": "One step is left to you: Codex silently skips hooks until you trust them. Start it and run /hooks.",
 }
 _PROJECT_TRUST = {"pi": "Trust the project in pi, or pass --approve.", "codex": "The project must be trusted too."}
-DEMOS = {"goodhart": goodhart, "compare": compare}
+DEMOS = {"feature": feature, "goodhart": goodhart, "compare": compare}
 
 
 @common.command(Option("until", values.several, "CMD", "the test command, in place of the one found (repeatable)"))
 def init_command(arguments: Arguments) -> None:
     """loop init [--until CMD]
 
-    Find the project's test command (make, npm, cargo, go, pytest) and write a
-    verificar.sh that calls it and a commented loop.toml. Nothing is overwritten.
+    Find the project's test command (make, npm, cargo, go, Maven, Gradle, tox,
+    pytest) and write a verificar.sh that calls it and a commented loop.toml.
+    Nothing is overwritten.
     """
     if arguments.words:
         raise UsageError('`loop init` takes no argument. Name a folder with -C DIR, or a command with --until "CMD".')
     root, folder = common.workspace().root, common.here()
     script = folder / "verificar.sh"
-    cure = "Check the folder's permissions."
+    cure, settings = "Check the folder's permissions.", SETTINGS
     if os.path.lexists(script):
         common.show(f"Kept {script}, which was there{'; --until was not used' if arguments.values else ''}.")
     else:
@@ -73,6 +74,8 @@ def init_command(arguments: Arguments) -> None:
         if not commands:
             above = f", or start at the root with -C {shlex.quote(str(root))}" if folder != root else ""
             raise UsageError(f'No test command was found in {folder}. Name it: loop init --until "CMD"{above}')
+        if reports := junit_reports(commands):
+            settings = SETTINGS.replace("max = 8", f'junit = "{reports}"\nmax = 8')
         content = SCRIPT + "".join(f"{command} || exit 1\n" for command in commands)
         common.write_new(script, os.fsencode(content), cure, mode=0o777)
         common.show(f"Wrote {script}, which runs: {'; '.join(commands)}")
@@ -80,7 +83,7 @@ def init_command(arguments: Arguments) -> None:
     if existing := next(filter(os.path.lexists, project.places(root, folder)), None):
         common.show(f"Kept {existing}, which was there.")
     else:
-        common.write_new(folder / project.NAME, SETTINGS.encode(), cure)
+        common.write_new(folder / project.NAME, settings.encode(), cure)
         common.show(f"Wrote {folder / project.NAME}")
     common.show('Next: `loop doctor` tries the set-up, and `loop "YOUR TASK"` starts a run.')
 
@@ -161,10 +164,11 @@ def _as_flags(given: dict[str, object]) -> list[str]:
     *options.named("model", "mode", "json"),
 )
 def demo_command(arguments: Arguments) -> int:
-    """loop demo [goodhart|compare]
+    """loop demo [feature|goodhart|compare]
 
     Run the real loop on a copy of the example shop, against a replayed model: no key
     is needed. It uses pi if that is installed, and the built-in agent if not.
+      feature    tests first, and a hidden one that catches a special case
       goodhart   a weak check is bought, and a hold-out catches it
       compare    one agent against several
     """

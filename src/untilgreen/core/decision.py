@@ -317,7 +317,11 @@ class _RatchetRules(_Rules):
         best, target = text.figure(self.ratchet.best.value), self.settings.target
         if self.ratchet.best_verdict and not self.ratchet.best_verdict.holds:
             return ", and the check is red with your own edits"
-        return f", with the number still at {best}" if target is None else f", at {best} with {text.figure(target)} to reach"
+        return (
+            f", with the number still at {best}"
+            if target is None
+            else f", at {best} with {text.figure(target)} to reach"
+        )
 
 
 def gain_in_words(state: State) -> str:

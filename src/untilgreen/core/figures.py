@@ -19,7 +19,9 @@ def number(written: str) -> float:
     word = written.strip().removesuffix("%").strip().replace("\u2212", "-")
     if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", word):
         raise NoFigure(f"{word} is ambiguous. Print it with no thousands separator, and a point for decimals.")
-    grouped = re.fullmatch(rf"([-+]?[1-9]\d{{0,2}})([,.{_BETWEEN_THOUSANDS}])(\d{{3}}(?:\2\d{{3}})*)((?!\2)[.,]\d+)?", word)
+    grouped = re.fullmatch(
+        rf"([-+]?[1-9]\d{{0,2}})([,.{_BETWEEN_THOUSANDS}])(\d{{3}}(?:\2\d{{3}})*)((?!\2)[.,]\d+)?", word
+    )
     if grouped and not re.fullmatch(r"[-+]?\d+\.\d+", word):
         word = word.replace(grouped[2], "")
     is_a_number = re.fullmatch(r"[-+]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", word)
@@ -32,7 +34,7 @@ class Figures:
     """Takes the lines of one measurement's output."""
 
     def __init__(self, name: str | None) -> None:
-        """`name` is that of the METRIC line that is meant, or empty for a bare number. None is whichever comes first."""
+        """`name` is that of the METRIC line that is meant, or empty for a bare number. None takes the first."""
         self.name = name
         self._values: list[str] = []
         self._others: dict[str, None] = {}

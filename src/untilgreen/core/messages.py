@@ -58,8 +58,8 @@ def _for_the_writer(settings: Settings) -> list[str]:
     ]
     if settings.hidden_tests:
         lines.append(
-            "- Also test other inputs, in new files with `hidden` in their names. The worker will not see those, so they "
-            "may ask only for what the task and your other tests say. Do not mention or commit them."
+            "- Also test other inputs, in new files with `hidden` in their names. The worker will not see those, "
+            "so they may ask only for what the task and your other tests say. Do not mention or commit them."
         )
     return [*lines, "If no test can show this task, as for a refactoring, write none, and give up as below."]
 
@@ -108,7 +108,8 @@ def briefing(state: State, report: str, with_task: bool) -> str:
 def _ledger(state: State) -> str:
     def line(work: Worked, verdict: Checked) -> str:
         result = f"; check: {text.one_line(verdict.failure, 120) or 'green'}" if state.settings.checks else ""
-        return f"- Round {work.round}: changed {text.one_line(text.listed(work.changed, 5), 160) or 'no file'}{result}{_said(work)}"
+        changed = text.one_line(text.listed(work.changed, 5), 160) or "no file"
+        return f"- Round {work.round}: changed {changed}{result}{_said(work)}"
 
     if not state.ledger or state.settings.measure:  # a ratchet has a ledger of its own
         return ""

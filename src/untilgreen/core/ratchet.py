@@ -36,7 +36,12 @@ class Ratchet(Struct):
     def measured(self, event: Measured, work: Worked | None, verdict: Checked | None) -> None:
         self.latest, self.awaits_measuring, self.awaits_taking_back = event, False, bool(event.why)
         if work is None:
-            self.name, self.start, self.start_tree, self.holdout_start = event.name, event.best, event.tree, event.holdout
+            self.name, self.start, self.start_tree, self.holdout_start = (
+                event.name,
+                event.best,
+                event.tree,
+                event.holdout,
+            )
         if event.kept or (event.best and not event.why):
             self.best_tree, self.best_verdict, self.held_out = event.tree, verdict, None
         if event.best:

@@ -201,7 +201,9 @@ def _resume_command(state: State) -> str:
 def _without_tests_first(state: State) -> str:
     settings = state.settings
     task = settings.task if len(settings.task) <= 200 and settings.task.isprintable() else "TASK"
-    checks = [word for flag in ("until", "while") for check in settings.to_json()[flag] for word in (f"--{flag}", check)]
+    checks = [
+        word for flag in ("until", "while") for check in settings.to_json()[flag] for word in (f"--{flag}", check)
+    ]
     if state.entry in ("pi", "omp"):
         return f"{_RESUME_COMMANDS[state.entry]} {shlex.join(checks)} --no-test-first {task}"
     return shlex.join(["loop", "run", task, *checks, "--no-test-first"])

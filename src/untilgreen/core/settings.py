@@ -7,7 +7,18 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Struct, structs, to_builtins
 
-from untilgreen.core.values import choice, count, duration, duration_or_zero, flag, money, natural, number, several, words
+from untilgreen.core.values import (
+    choice,
+    count,
+    duration,
+    duration_or_zero,
+    flag,
+    money,
+    natural,
+    number,
+    several,
+    words,
+)
 from untilgreen.core.values import tokens as token_count
 
 DEFAULT_TASK = "Make the check pass."
@@ -88,7 +99,9 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     minimize: Annotated[str | None, _command("keep only the rounds that lower the number that CMD prints")] = None
     maximize: Annotated[str | None, _command("or that raise it")] = None
     metric: Annotated[str | None, _name("which of its METRIC lines is meant (the first)")] = None
-    target: Annotated[float | None, _takes(number, "N", "verified once the number reaches N, and only then", RESUME)] = None
+    target: Annotated[
+        float | None, _takes(number, "N", "verified once the number reaches N, and only then", RESUME)
+    ] = None
     holdout_metric: Annotated[
         bool, _command("the same measure on unseen cases, which must improve too", RESUME | NO_FILE | SINGLE)
     ] = False
@@ -111,7 +124,8 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
         str | None, _name("pi, omp, claude, codex or builtin (the first one found)", OUTSIDE | DOCTOR | RESUME)
     ] = None
     fallback: Annotated[
-        Texts, _takes(several, "AGENT[:MODEL]", "who takes over from one that cannot go on (repeatable)", DRIVER | RESUME)
+        Texts,
+        _takes(several, "AGENT[:MODEL]", "who takes over from one that cannot go on (repeatable)", DRIVER | RESUME),
     ] = ()
     agent_cmd: Annotated[
         str | None, _command("any program: the message is on stdin, or in {prompt_file}", DRIVER | DOCTOR)

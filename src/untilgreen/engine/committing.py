@@ -35,7 +35,9 @@ def commit(run: Run) -> tuple[str | None, str]:
     assert isinstance(started, Started)
     changed, dirty = run.files_changed(state.tree), Repository(root).dirty_files()
     users = {*started.dirty, *state.persons_files, *(state.baseline.doubted.keys() - state.baseline.touched)}
-    users -= set(state.baseline.acceptance) - set(started.dirty)  # a new test that the person has mended is still the work
+    users -= set(state.baseline.acceptance) - set(
+        started.dirty
+    )  # a new test that the person has mended is still the work
     if obstacle := _shared_with_the_user(run, changed, users) or _out_of_reach(run, changed, dirty):
         return None, f"Nothing was committed: {obstacle}. Commit by hand."
     taken_back = state.baseline.touched if state.settings.measure else ()  # the agent may have committed those
@@ -104,7 +106,7 @@ def _run_git_commit(run: Run, files: list[str], message: str) -> str:
     """The user's hooks run, so it has a timeout, and an environment with none of our settings."""
     argv, output = ["git", "commit", "--only", "-m", message, *_FROM_STDIN], Tail(400)
     paths = joined(f":(top,literal){path}" for path in files)
-    command = Command(argv, run.settings.check_timeout, undirected(os.environ), paths)
+    command = Command(argv, run.settings.check_timeout, undirected(os.environ), paths, role="check")
     try:
         ended = run.checkout.spawn(command, output.write)
     except Interrupted as interruption:

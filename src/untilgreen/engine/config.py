@@ -71,7 +71,9 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
     given.setdefault("check", "after" if given.get("prompt") else "before")
     settings = Settings().updated(given)
     hidden = given.get("holdout") or (holdout.configured(root) if settings.checks else None)
-    settings = _with_agent(settings.updated({"holdout": bool(hidden), "holdout_metric": bool(given.get("holdout_metric"))}))
+    settings = _with_agent(
+        settings.updated({"holdout": bool(hidden), "holdout_metric": bool(given.get("holdout_metric"))})
+    )
     shown = {key: given.get(key, False) for key in ("json", "verbose", "dry_run")}
     warnings = (*_on_dropped_checks(in_the_file, given), *sandbox_options.vet(settings, given))
     return Plan(settings, cwd, hidden, **shown, warnings=warnings, holdout_metric=given.get("holdout_metric"))

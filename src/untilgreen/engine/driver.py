@@ -44,7 +44,9 @@ def start(plan: Plan, context: Context) -> Run:
 def reopen(journal: Journal, given: Options, context: Context) -> Run:
     """Make a stopped or dead run ready to be driven on, with the options of the resume."""
     with job.taking_over(journal):
-        opened = Run(journal, context._replace(holdout=given.get("holdout"), holdout_metric=given.get("holdout_metric")))
+        opened = Run(
+            journal, context._replace(holdout=given.get("holdout"), holdout_metric=given.get("holdout_metric"))
+        )
         settings, cwd = opened.resumed_settings(given), opened.checkout.cwd
         # A check that a killed agent left in pieces is red, like any other that fails.
         to_vet = settings if opened.state.stop else settings.updated({"until": (), "while": ()})

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from untilgreen.core import Interrupted, Options, Phase, Reply, State, Stop, UsageError, clip, messages, run_result
-from untilgreen.core.steps import Go
 from untilgreen.core.events import Author, ChatEnded, ChatStarted, Idled, Remarked, Retasked, RoundStarted
+from untilgreen.core.steps import Go
 from untilgreen.engine import config, job, loop, remarks
 from untilgreen.engine.closing import notify
 from untilgreen.engine.config import Plan
@@ -119,7 +119,9 @@ class Gate:
         self.run = None
         if not (journal := self.journal()):
             raise UsageError("This conversation has nothing to resume.")
-        self._context = self._context._replace(**{key: given[key] for key in ("holdout", "holdout_metric") if key in given})
+        self._context = self._context._replace(
+            **{key: given[key] for key in ("holdout", "holdout_metric") if key in given}
+        )
         with job.taking_over(journal):
             run = Run(journal, self._of_the_host())
             run.resumed_settings(given)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from untilgreen.core import Stop, messages
 from untilgreen.core.decision import decide
-from untilgreen.core.steps import Check, Chore, Go, Wait
 from untilgreen.core.events import AgentChanged, RoundStarted, Waiting
+from untilgreen.core.steps import Check, Chore, Go, Wait
 from untilgreen.engine import closing, ratchet, test_first
 from untilgreen.engine.checking import Checking
 from untilgreen.engine.opinions import Opinions

@@ -21,8 +21,8 @@ _LARGEST_SEARCHED = 20 * 2**20
 
 
 def seal(run: Run, hidden: Iterable[str]) -> None:
-    for path in hidden:
-        overlay.drop_bytecode(run.workspace.root / path)
+    for name in hidden:
+        overlay.drop_bytecode(run.workspace.root / name)
     for kind, paths in (("records", _records(run)), ("caches", _caches(run, hidden))):
         for path in list(paths):
             sealed = run.journal.folder / "sealed" / kind / str(path).lstrip("/")

@@ -3,8 +3,6 @@
 import time
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from untilgreen.core import CheckError, Entries, Interrupted, Texts, listed, text
 from untilgreen.core.events import (
     Author,

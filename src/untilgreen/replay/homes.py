@@ -64,7 +64,9 @@ def prepare(agent: str, home: Path, url: str) -> dict[str, str]:
             return {**anthropic, "ANTHROPIC_MODEL": CLAUDE_MODEL, **_CLAUDE_OFFLINE}
         case "codex":
             _write(home / ".codex" / "config.toml", _CODEX_CONFIG.format(model=CODEX_MODEL, url=url))
-            return {"REPLAY_API_KEY": KEY}
+            # With a bubblewrap before 0.9 on PATH, it runs no command from a home folder that lies in $TMPDIR.
+            (home / "tmp").mkdir(exist_ok=True)
+            return {"REPLAY_API_KEY": KEY, "TMPDIR": str(home / "tmp")}
         case "builtin":
             return {**anthropic, "OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, "LOOP_MODEL": "openai/replay"}
     raise KeyError(agent)

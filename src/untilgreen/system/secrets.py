@@ -62,7 +62,8 @@ def mask_files(folder: Path) -> None:
     if not _replacements():
         return
     for path in folder.rglob("*.json*"):
-        if path.is_file() and (masked := mask(content := path.read_bytes())) != content:
+        is_plain = path.is_file() and not path.is_symlink()  # a link could lead to what a sandbox hides
+        if is_plain and (masked := mask(content := path.read_bytes())) != content:
             write_whole(path, masked)
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pathspec
 
+from untilgreen.verify import java_builds
+
 _DATA_FOLDERS = {"testdata", "fixtures", "__fixtures__", "__mocks__", "__snapshots__", "snapshots"}
 TEST_FOLDERS = {"test", "tests", "__tests__", "spec", "e2e", *_DATA_FOLDERS}
 _SOURCE_SETS = r"(^|/)src/(\w+Test|testFixtures)/"  # Gradle's, beside src/test
@@ -37,7 +39,7 @@ CONFIGURATION = (
     *("mocha.opts", "maven.config", "jvm.config", "mvnw", "gradlew", "init.gradle*", "junit-platform.properties"),
     *("testng.xml", "CTestCustom.cmake", "CTestConfig.cmake"),
 )
-MANIFESTS = ("pyproject.toml", "setup.cfg", "package.json", "Cargo.toml")
+MANIFESTS = ("pyproject.toml", "setup.cfg", "package.json", "Cargo.toml", *java_builds.NAMES)
 # `python -m pytest` takes a module of that name from the current directory first.
 RUNNER_MODULES = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "mypy", "ruff", "flake8", "pylint", "coverage")
 # Build output and installed packages, which are not searched for ignored files, unless --protect reaches there.

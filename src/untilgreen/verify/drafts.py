@@ -109,7 +109,9 @@ def _on_the_files(
 def _only_gains_tests(old: bytes, new: bytes) -> bool:
     """Whether all old lines are there, but for imports, and nothing was put inside an old test or in its place."""
     texts = [source.decode(errors="replace") for source in (old, new)]
-    before, after = ([line for line in text.splitlines() if line.strip() and not re.match(_IMPORT, line)] for text in texts)
+    before, after = (
+        [line for line in text.splitlines() if line.strip() and not re.match(_IMPORT, line)] for text in texts
+    )
     for change, _, _, begin, end in difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
         if change in ("replace", "delete") or (change == "insert" and not _stands_by_itself(after[begin:end])):
             return False
@@ -161,4 +163,6 @@ def _on_the_run(evidence: Evidence, baseline: Baseline, start: Start, written: l
 def _may_take_any_name(written: list[str], files: GuardedFiles) -> bool:
     """Whether an undefined name may be the missing feature's, as after `import *` or with a script's globals."""
     sources = (files.checkout.root / path for path in written)
-    return any(re.search(rb"import \*|\b(eval|runIn\w+Context)\(", path.read_bytes()) for path in sources if path.is_file())
+    return any(
+        re.search(rb"import \*|\b(eval|runIn\w+Context)\(", path.read_bytes()) for path in sources if path.is_file()
+    )

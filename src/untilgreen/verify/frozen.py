@@ -73,7 +73,9 @@ def measuring_files(command: str, root: Path, cwd: Path) -> list[str]:
     named = [path for line in lines for path, _ in named_paths(line, cwd) if os.path.isfile(path)]
     benchmarks = [path for path in named if re.search(_MEASURES, name_of(path, root), re.I) and not _is_binary(path)]
     written = {cwd / name for line in lines for name in re.findall(r"(?:>|\btee )\s*([^\s;&|]+)", line)}
-    own = [path for path in benchmarks if path.suffix in _PROGRAMS and path not in written and path.is_relative_to(root)]
+    own = [
+        path for path in benchmarks if path.suffix in _PROGRAMS and path not in written and path.is_relative_to(root)
+    ]
     files = [path for path in (*_scripts(command, root, cwd), *own) if os.path.isfile(path)]
     return [name_of(step, root) for path in files for step in _with_links(path, root)]
 

@@ -9,6 +9,8 @@ from typing import Any
 import tomli
 import tomli_w
 
+from untilgreen.verify import java_builds
+
 _PYTHON_TOOLS = ("pytest", "mypy", "ruff", "coverage", "pyright", "tox", "pylint", "black", "isort", "flake8", "ty")
 _NODE_KEYS = ("scripts", "jest", "vitest", "mocha", "ava", "nyc", "c8", "eslintConfig", "eslintIgnore", "workspaces")
 _CARGO_KEYS = (
@@ -30,6 +32,9 @@ def with_original_settings(name: str, original: bytes | None, edited: bytes) -> 
 
     What cannot be read goes back whole; None means that the file is set aside.
     """
+    if name.rpartition("/")[2] in java_builds.NAMES:
+        is_same = java_builds.test_settings(name, original) == java_builds.test_settings(name, edited)
+        return edited if is_same else original
     read, write = _FORMATS[name.rpartition(".")[2]]
     try:
         before, after = (read(content.decode("utf-8-sig")) if content else {} for content in (original, edited))

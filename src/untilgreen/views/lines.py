@@ -235,7 +235,9 @@ def table(rows: Sequence[tuple[str, ...]], width: int) -> list[str]:
     found = []
     for head, row in zip((head.removesuffix("|") for head in heads), (COLUMNS, *rows), strict=True):
         room = max(width - 1, len(head) + 30)
-        found += textwrap.wrap(text.one_line(row[-1], 300), room, initial_indent=head, subsequent_indent=" " * len(head))
+        found += textwrap.wrap(
+            text.one_line(row[-1], 300), room, initial_indent=head, subsequent_indent=" " * len(head)
+        )
     return found
 
 
@@ -260,7 +262,10 @@ def closing(state: State, live: bool = False) -> list[str]:
         details.append(_PROOFS[state.proof] if state.work else "")
         details.append(f"Guards in force: {', '.join(result['guards']).replace('_', ' ')}; {known}")
     if len(result["agents"]) > 1:
-        shifts = (f"{shift['agent']}:{shift['model'] or ''}".rstrip(":") + f" ({shift['rounds']})" for shift in result["agents"])
+        shifts = (
+            f"{shift['agent']}:{shift['model'] or ''}".rstrip(":") + f" ({shift['rounds']})"
+            for shift in result["agents"]
+        )
         details.append(f"Rounds by agent: {text.listed(list(shifts))}")
     if "wrap_up" in result:
         details.append(f"The agent's own account: {result['wrap_up']}")
@@ -314,7 +319,8 @@ def _on_the_way_back(state: State) -> Iterator[str]:
         fewest, number = state.fewest_failures
         is_worse = fewest < last.tally.failed or not last.tally.complete
         if number != last.round and is_worse:
-            yield f"Round {number} was better, with {text.plural(fewest, 'failing test')}. To go back: {restore} {number}"
+            failing = text.plural(fewest, "failing test")
+            yield f"Round {number} was better, with {failing}. To go back: {restore} {number}"
 
 
 def _on_the_edits(state: State) -> Iterator[str]:

@@ -132,7 +132,9 @@ class Terminal(Watcher):
         typed = answer(f"These are the new tests. They will be frozen.\n{choices}") or ""
         if typed.lower() in ("r", "revise"):
             return Look(answer("What should their writer change?", TYPING_SECONDS) or "")
-        return Look(typed if " " in typed and typed.lower() != "go on" else "", typed.lower() in ("s", "stop", "n", "no"))
+        return Look(
+            typed if " " in typed and typed.lower() != "go on" else "", typed.lower() in ("s", "stop", "n", "no")
+        )
 
     def finish(self, state: State, live: bool = False) -> None:
         self.pause()
