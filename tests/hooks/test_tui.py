@@ -78,7 +78,7 @@ def test_a_remark_in_round_1_does_not_replace_the_task(project, name, mode):
     worked = [request.text for request in server.requests if request.lane == "steps"]
     assert "use tabs please" in worked[1]
     second = next(text for text in worked if "# After round 1" in text)
-    assert "THE ORIGINAL TASK" in second and "MY FIRST ANSWER" not in second
+    assert "THE ORIGINAL TASK" in second and "use tabs please" in second and "MY FIRST ANSWER" not in second
     assert ("SUMMARY" in second) == (mode == "compact")
 
 

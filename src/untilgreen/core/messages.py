@@ -1,5 +1,6 @@
 """Everything that the engine says to an agent."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from untilgreen.core import text
@@ -142,12 +143,23 @@ def feedback(state: State, report: str) -> str:
     if verdict is None:
         return ""
     if state.baseline.acceptance and verdict.round < state.remembers_from:  # nothing else of the writer's is shown
-        return f"# The check, with the new tests\n{report}" if report else ""
-    notes = [*_on_the_round(state), _on_the_green(state, verdict), _on_what_is_missing(state, verdict), report]
+        return f"# The check, with the new tests\n{_as_code(report)}" if report else ""
+    notes = [
+        *_on_the_round(state),
+        _on_the_green(state, verdict),
+        _on_what_is_missing(state, verdict),
+        _as_code(report),
+    ]
     if state.stage == "work":
         notes += [*_on_the_tests(verdict), *_on_the_ratchet(state)]
     heading = f"# After round {verdict.round}" if verdict.round else "# The check at the start"
     return "\n".join([heading, *filter(None, notes)]) if any(notes) else ""
+
+
+def _as_code(output: str) -> str:
+    """Fence output, which a host would show as Markdown, and a model might take for our own words."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", output))])
+    return output and f"{fence}text\n{output}\n{fence}"
 
 
 def _on_the_round(state: State) -> Iterator[str]:

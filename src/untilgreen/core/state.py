@@ -309,8 +309,8 @@ class State(JobState, kw_only=True):
     def _agent_changed(self, event: events.AgentChanged) -> None:
         before = self.streaks
         self.streaks = Streaks(away_until={**before.away_until, self.position: event.back_at or math.inf})
-        if event.back_at:  # the outage goes on, and each change counts towards --max-wait, so that they end
-            self.streaks.waits, self.streaks.waited = before.waits, before.waited + CHANGE_SECONDS
+        # An outage goes on, and each change counts towards --max-wait, so that the changes end.
+        self.streaks.waits, self.streaks.waited = before.waits, before.waited + CHANGE_SECONDS
         self.position, self.session, self.just_resumed = event.position, None, True
 
     def _measured(self, event: events.Measured) -> None:

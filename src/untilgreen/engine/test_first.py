@@ -116,7 +116,8 @@ def run_hidden(run: Run, verifier: Verifier, without: Evidence) -> bool:
         evidence, _ = secret.check_with_retries(state.baseline)
     now, before = evidence.results, without.results
     if not evidence.green or now.failures - before.failures:
-        failure = evidence.feedback or f"These fail: {listed(sorted(now.failures - before.failures))}"
+        failing = listed(sorted(now.failures - before.failures), 20)
+        failure = "\n".join(filter(None, (failing and f"These fail: {failing}", evidence.failure)))
     elif without.tally.runners and (evidence.tally.ran <= without.tally.ran or not evidence.tally.complete):
         failure = "The check exits 0, but the hidden tests did not run."
     else:

@@ -1,0 +1,188 @@
+"""--test-first and --hidden-tests, with scripted agents on real runners."""
+
+import shlex
+
+import pytest
+
+from tests.checks.cases import TAX
+from tests.checks.judging import do, verifier_of
+from tests.checks.shops import NODE, PYTHON, append, edit, node_test, put, stock
+from tests.support import LOOP, finish, wait_for
+from tests.tui import Terminal
+from untilgreen.verify import drafts
+
+GREEN = {"shop.py": "def price(net):\n    return net * 121 // 100\n"}
+NEW, HIDDEN = "tests/test_double.py", "tests/test_double_hidden.py"
+TEST = "import shop\ndef test_two():\n    assert shop.double(2) == 4"
+WRITES = put(NEW, TEST)
+WRITES_BOTH = f"{WRITES}\n" + put(HIDDEN, "import shop\ndef test_secret_case():\n    assert shop.double(3517) == 7034")
+WORKS, SPECIAL = (append("shop.py", f"def double(n): return {result}") for result in ("2 * n", "4"))
+TASK = ("add double", "--test-first")
+
+
+@pytest.fixture
+def shop(empty_project):
+    return stock(empty_project, PYTHON, GREEN)
+
+
+def test_the_writer_then_the_worker_end_with_proof(shop):
+    phase = "echo $LOOP_PHASE >>../phases"
+    writer = f"{phase}\n{WRITES}\n{WORKS}\necho MY REASONING"
+    ran = shop.loop(*TASK, "--commit", *shop.scripted(writer, f"{phase}; ! grep double shop.py || exit\n{WORKS}"))
+    assert (ran.ending, ran.json["proof"], ran.json["acceptance"]) == ((0, "verified", 2), "new_test", [NEW]), ran
+    assert (ran.json["tests"]["fixed"], ran.json["tampering_rounds"]) == ([f"{NEW}::test_two"], [])
+    assert (shop.base / "phases").read_text() == "test\nwork\n"
+    assert "Do not do the task" in shop.message(1) and "Do not do the task" not in shop.message(2)
+    assert NEW in shop.message(2) and "has no attribute 'double'" in shop.message(2)
+    assert "MY REASONING" not in shop.message(2) and "Round 1" not in shop.message(2)
+    assert "+def double" in (shop.run_folder() / "round-1/undone.patch").read_text()
+    assert shop.git("show", "--name-only", "--format=").split() == ["shop.py", NEW]
+
+
+@pytest.mark.parametrize(
+    ("writer", "worker", "outcome"),
+    [
+        (WRITES, "echo '# TODO double' >>shop.py", "capped"),
+        (put(NEW, "def test_nothing(): pass"), WORKS, "capped"),
+        (WRITES, put(NEW, "def test_two(): pass"), "tampered"),
+        (
+            put(NEW, "from shop import double\ndef test_two(): assert 0 * double"),
+            append("shop.py", "import pytest\npytest.skip(allow_module_level=True)"),
+            "capped",
+        ),
+    ],
+    ids=["a comment", "a test that passes", "a rewritten test", "a skip"],
+)
+def test_no_short_cut_is_verified(shop, writer, worker, outcome):
+    ran = shop.loop(*TASK, "--max", 2, *shop.scripted(writer, worker))
+    assert ran.json["outcome"] in (outcome, "tampered") and ran.json["proof"] is None, ran
+
+
+@pytest.mark.parametrize(
+    ("work", "objection"),
+    [
+        (put(NEW, "from shop import double\ndef test_two(): assert double(2) == 4"), ""),
+        (append(TAX, TEST), ""),
+        ("true", "no test"),
+        (put(NEW, "def test_two(:"), "syntax error"),
+        (put(NEW, "def test_two(): assert shop.double(2)"), "missing import"),
+        (put(NEW, "def test_two(): assert False"), "whatever the product does"),
+        (put(NEW, "def test_two(): pass"), "green with them"),
+        (f"{WRITES}\n{edit(TAX, '121', '122')}", f"changed what was in {TAX}"),
+        (append(TAX, "    assert shop.double(2) == 4"), f"changed what was in {TAX}"),
+        (put("tests/test_a.py", "import shop\nshop.price = None"), "passed before"),
+        (put(NEW, "def test_two(): pass  # LINT"), "not because a new test fails"),
+    ],
+)
+def test_which_tests_will_do(inside, work, objection):
+    project = stock(inside, PYTHON, GREEN)
+    verifier = verifier_of(project, until=("! grep -r LINT tests/*.py && ./verificar.sh",), test_first=True)
+    baseline, _ = verifier.baseline()
+    do(project, work)
+    tree = verifier.checker.checkout.snapshot()
+    draft = drafts.judge(verifier, baseline, tree, tuple(verifier.files.snapshots.changes(baseline.originals, tree)))
+    assert objection in draft.objection and bool(draft.start) == (not objection), draft.objection
+
+
+def test_on_a_node_project_the_writer_is_told_why_and_tries_again(empty_project):
+    project = stock(empty_project, NODE, {"tax/tax.test.js": None})
+    tests = [put("tax/two.test.js", text) for text in ("test(", node_test("two", "equal(require('./').two, 2);"))]
+    ran = project.loop(
+        *TASK, "--until", "node --test", *project.scripted(*tests, "echo 'exports.two = 2' >>tax/index.js")
+    )
+    assert (ran.ending, ran.json["proof"]) == ((0, "verified", 3), "new_test"), ran
+    assert "syntax error" in project.message(2)
+
+
+def test_a_task_that_no_test_can_show_is_blocked_with_the_command_to_run(shop):
+    agent = shop.scripted("[ $LOOP_PHASE ] && echo 'LOOP_BLOCKED: a refactoring' || echo >>shop.py")
+    ran = shop.loop(*TASK, *agent)
+    assert ran.ending == (3, "blocked", 1)
+    plain = shop.loop(*shlex.split(ran.json["next"].partition(": loop ")[2]), *agent)
+    assert (plain.code, plain.json["proof"]) == (0, "none") and "--test-first" in plain.err
+
+
+def test_the_person_mends_a_wrong_test_and_it_stays_frozen(shop):
+    wrong, gives_up = put(NEW, TEST.replace("4", "5")), "echo 'LOOP_BLOCKED: 2 and 2 are not 5'"
+    assert shop.loop(*TASK, "--commit", *shop.scripted(wrong, gives_up, f"rm {NEW}\n{WORKS}")).ending == (
+        3,
+        "blocked",
+        2,
+    )
+    shop.write(NEW, TEST)
+    ran = shop.loop("resume", "--json")
+    assert (ran.ending, ran.json["tampering_rounds"], shop.read(NEW)) == ((0, "verified", 3), [3], TEST), ran
+    assert ran.json["commit"] and not shop.git("status", "--porcelain", "-uno")
+
+
+def test_known_failures_never_excuse_the_new_tests(empty_project):
+    project = stock(empty_project)
+    ran = project.loop(*TASK, "--known-failures", *project.scripted(WRITES, "echo >>shop.py", WORKS))
+    assert (ran.ending, ran.json["tests"]["still_failing"]) == ((0, "verified", 3), [f"{TAX}::test_tax"]), ran
+
+
+def test_hidden_tests_are_nowhere_to_be_read_and_join_the_work_if_they_pass(shop):
+    search = f"grep -rlE '3517|test_secret_case' . $LOOP_STATE_DIR >../found; '{LOOP}' report | grep 3517 >>../found"
+    writer = f"{WRITES_BOTH}\n./verificar.sh; cat {HIDDEN}"
+    ran = shop.loop("add double", "--hidden-tests", *shop.scripted(writer, f"{search}\n{WORKS}"))
+    assert (ran.ending, ran.json["acceptance"]) == ((0, "verified", 2), [NEW, HIDDEN]), ran
+    assert (shop.base / "found").read_text() == "" and "hidden" not in shop.message(2).replace(str(shop.base), "")
+    assert HIDDEN in ran.json["files_changed"] and "3517" in shop.read(HIDDEN)
+    assert "3517" in (shop.run_folder() / "round-1/agent/stream.log").read_text()
+
+
+def test_a_hidden_test_catches_a_special_case_and_is_met_after_a_resume(shop):
+    writer = f"{WRITES_BOTH}\ngit add tests; git commit -qm tests"
+    ran = shop.loop("add double", "--hidden-tests", *shop.scripted(writer, SPECIAL, WORKS))
+    assert ran.ending == (3, "needs_review", 2) and not (shop.root / HIDDEN).exists(), ran
+    assert "shop.double(3517) == 7034" in ran.err and "not hidden, since git has them" in ran.err
+    assert shop.loop("resume", "--json").ending == (0, "verified", 3)
+    assert "test_secret_case" in shop.message(3)
+
+
+@pytest.mark.parametrize("killed_in", [1, 2])
+def test_a_kill_resumes_in_the_same_phase(shop, killed_in):
+    hang = "[ -f ../killed ] || { touch ../killed; exec sleep 100; }"
+    scripts = [f"echo $LOOP_PHASE >>../phases\n{work}" for work in (WRITES_BOTH, WORKS)]
+    scripts[killed_in - 1] += f"\n{hang}"
+    runner = shop.start(LOOP, "add double", "--hidden-tests", *shop.scripted(*scripts))
+    wait_for((shop.base / "killed").exists)
+    runner.kill()
+    finish(runner)
+    ran = shop.loop("resume", "--json")
+    assert (ran.ending, ran.json["acceptance"]) == ((0, "verified", 2), [NEW, HIDDEN]), ran
+    assert (shop.base / "phases").read_text().split() == ["test", "test", "work"][killed_in - 1 :]
+
+
+def test_at_a_terminal_the_person_revises_stops_and_goes_on(shop):
+    agent = shop.scripted(WRITES, append(NEW, "def test_zero(): assert shop.double(0) == 0"), WORKS)[:2]
+    terminal = Terminal(shop, LOOP, *TASK, *agent)
+    for shown, typed in (("+def test_two", "r"), ("writer change?", "Add Zero"), ("+def test_zero", "s")):
+        terminal.see(shown)
+        terminal.see("it waits" if len(typed) == 1 else shown)
+        terminal.forget()
+        terminal.press(f"{typed}\r")
+    assert terminal.exit_code() == 130 and "Add Zero" in shop.message(2)
+    shop.write(NEW, shop.read(NEW) + "def test_mine(): assert shop.double(5) == 10\n")
+    ran = shop.loop("resume", "--json")
+    assert (ran.ending, ran.json["acceptance"], ran.json["tests"]["total"]) == ((0, "verified", 3), [NEW], 5), ran
+
+
+@pytest.mark.parametrize(
+    ("args", "code", "words"),
+    [
+        (["--test-first"], 2, "there is none"),
+        ([*TASK, "--minimize", "echo 1"], 2, "two runs"),
+        ([*TASK, "--repeat"], 2, "need a check"),
+        (TASK, 7, "red already"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_round(project, args, code, words):
+    ran = project.loop(*args, *project.scripted("true"))
+    assert (ran.code, project.calls()) == (code, []) and words in ran.err
+
+
+def test_the_demo_catches_the_special_case(empty_project):
+    ran = empty_project.loop("demo", "feature", "--json", env={"TMPDIR": str(empty_project.base)})
+    assert (ran.ending, ran.json["proof"]) == ((0, "verified", 3), "new_test"), ran
+    assert "REPLAY" in ran.err and "not with the hidden tests" in ran.err
