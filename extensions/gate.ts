@@ -1,6 +1,7 @@
 // What the pi and omp extensions share: relay the host's events to the engine, and apply its answers.
 import { type Answer, Engine, launching } from "./engine.ts";
 import { asksForGate, exit } from "./exit.ts";
+import { Folding } from "./folding.ts";
 
 const FLAGS = {
   until: "Keep working until this command exits 0",
@@ -60,6 +61,7 @@ function textOf({ content }: Message): string {
 export class Gate {
   private task = "";
   private readonly engine: Engine;
+  private readonly folding = new Folding();
   private ctx!: Context;
   private loadFault?: unknown;
   private freshMessage?: string;
@@ -275,7 +277,12 @@ export class Gate {
     const giveUp = async () => (this.ctx.isIdle() && !this.deciding ? this.settled(this.ctx, { error }) : wait());
     const wait = () => void (this.startTimer = setTimeout(() => this.inBackground(giveUp), START_SECONDS * 1000));
     wait();
-    this.api.sendUserMessage(message, this.ctx.isIdle() ? undefined : { deliverAs: "followUp" });
+    this.api.sendUserMessage(this.asShown(message), this.ctx.isIdle() ? undefined : { deliverAs: "followUp" });
+  }
+
+  /** A message of ours as it goes into the conversation. `visible` gives the model the whole of it. */
+  asShown(message: string): string {
+    return this.ctx.hasUI ? this.folding.fold(message) : message;
   }
 
   async prompt(text: string, ctx: Context): Promise<{ customType: string; content: string; display: boolean } | undefined> {
@@ -326,10 +333,15 @@ export class Gate {
   }
 
   /** What the model sees: nothing from before a reset, and the task even after the host has compacted. */
-  visible<M extends Message>(messages: M[], asMessage: (text: string) => M): { messages: M[] } | undefined {
+  visible<M extends Message>(stored: M[], asMessage: (text: string) => M): { messages: M[] } | undefined {
+    const messages = stored.map((message) => {
+      const whole = ["user", "custom"].includes(message.role) && this.folding.unfold(textOf(message));
+      return whole ? asMessage(whole) : message;
+    });
     const cut = this.freshMessage ? messages.findLastIndex((m) => textOf(m).trim() === this.freshMessage?.trim()) : -1;
     if (cut > 0) return { messages: messages.filter((message, at) => at >= cut || message.role === "system") };
     const summary = this.task ? messages.findIndex((message) => message.role === "compactionSummary") : -1;
-    return summary < 0 ? undefined : { messages: messages.toSpliced(summary + 1, 0, asMessage(this.task)) };
+    if (summary >= 0) return { messages: messages.toSpliced(summary + 1, 0, asMessage(this.task)) };
+    return messages.some((message, at) => message !== stored[at]) ? { messages } : undefined;
   }
 }

@@ -30,7 +30,8 @@ function subscribe(on: ExtensionAPI["on"], gate: Gate): void {
       .filter((entry) => entry.messages.some(({ role }) => role !== "system"))
       .filter(({ sourceEntry }) => sourceEntry.type === "message" || sourceEntry.type === "custom_message")
       .map((entry): SessionBoundaryDraft => ({ type: "context_edit", targetId: entry.sourceEntry.id, replacement: null }));
-    const feedback: SessionBoundaryDraft = { type: "custom_message", customType: NAME, content: message, display: true };
+    const content = gate.asShown(message);
+    const feedback: SessionBoundaryDraft = { type: "custom_message", customType: NAME, content, display: true };
     return { entries: [...event.entries, ...forgotten, feedback], continue: true };
   });
   on("agent_settled", (event, ctx) => gate.settled(ctx, { aborted: event.aborted }));

@@ -14,7 +14,7 @@ from typing import Any
 from untilgreen.agents import omp, pi
 from untilgreen.agents.call import Call
 from untilgreen.agents.prices import require_price
-from untilgreen.core import Interrupted, LoopError, Reply, State, Stop, UsageError, messages, options, text
+from untilgreen.core import Interrupted, LoopError, Reply, State, Stop, UsageError, messages, options, run_result, text
 from untilgreen.core.events import Author, Event, Guarded, RoundStarted, Undone, Worked
 from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop
 from untilgreen.engine.loop import Opening
@@ -182,7 +182,10 @@ class Relay:
     def _announce_the_end(self, state: State, stop: Stop) -> None:
         self._end_turn()
         level = "info" if stop.exit_code in (0, 130) else "warning"
-        self._channel.tell("\n".join([self._channel.private, for_review(state), *lines.closing(state)]).strip(), level)
+        closing = lines.closing(state)
+        if stop.interrupted_by == "escape" and self._channel.interactive:
+            closing = [stop.reason, run_result(state)["next"]]
+        self._channel.tell("\n".join(filter(None, (self._channel.private, for_review(state), *closing))).strip(), level)
         word = "paused" if stop.outcome == "interrupted" else stop.outcome
         self._channel.show_status(self._awaiting() or f"{noun(state)} {word}")
         self._channel.private = ""
@@ -285,7 +288,13 @@ class Relay:
     # One method for each type of message
 
     def _on_open(self, message: Message) -> None:
-        self._channel.show_status(self._awaiting())
+        state = self._gate.state()
+        if state and not self._awaiting() and state.ending.outcome == "interrupted" and not self._gate.run:
+            # On the status line: a notice would scroll away above the conversation's earlier messages.
+            task, advice = text.one_line(mask_text(state.settings.task), 40), run_result(state)["next"]
+            self._channel.show_status(f"{noun(state)} is paused: {task} \u00b7 {advice}")
+        else:
+            self._channel.show_status(self._awaiting())
 
     def _on_command(self, message: Message) -> Message:
         self._about["commanded"] = True

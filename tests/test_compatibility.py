@@ -57,7 +57,15 @@ def test_each_event_is_written_with_the_keys_and_values_that_it_had(path):
     stored = map(json.loads, path.read_text().splitlines())
     for record, event in zip(stored, Journal.at(path).events(), strict=True):
         written = json.loads(json.dumps(msgspec.to_builtins(event)))
-        assert {key: written.get(key) for key in record} == record
+        assert less_what_is_new(written, record) == record
+
+
+def less_what_is_new(written, stored):
+    if isinstance(stored, dict) and isinstance(written, dict):
+        return {key: less_what_is_new(written.get(key), value) for key, value in stored.items()}
+    if isinstance(stored, list) and isinstance(written, list):
+        return [less_what_is_new(*pair) for pair in zip(written, stored, strict=True)]
+    return written
 
 
 def unpack(project, name):

@@ -251,7 +251,7 @@ class TestShellLoop:
         server = project.model("pi", [{"text": "MY FIRST ANSWER"}])
         assert project.run(ROOT / "loop.sh", "do it now", "--max", "2", "--mode", mode).code == 1
         last = server.requests[-1].text
-        assert ("MY FIRST ANSWER" in last, "SUMMARY" in last) == (mode == "keep", mode == "compact")
+        assert ("\nMY FIRST ANSWER" in last, "SUMMARY" in last) == (mode == "keep", mode == "compact")
 
     def test_a_copy_runs_another_agent_with_the_same_limits(self, project):
         agent = 'cat > "got-$LOOP_ROUND"; sleep 100 & echo $! > ../pid; '

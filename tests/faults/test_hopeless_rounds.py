@@ -16,8 +16,8 @@ INSTALLED = {
     ".venv/bin/activate": "",
     ".venv/bin/runner": RUNNER,
     ".venv/lib/python3.10/site-packages/taxes/__init__.py": "",
-    "node_modules/.bin/jest": RUNNER,
-    "node_modules/jest/index.js": "",
+    "node_modules/.bin/ava": RUNNER,
+    "node_modules/ava/index.js": "",
     "node_modules/@shop/taxes/rates.js": "",
 }
 
@@ -29,7 +29,7 @@ INSTALLED = {
         "source .venv/bin/activate && ./verificar.sh",
         "python -c 'import taxes'",
         "node -e \"require('@shop/taxes/rates')\"",
-        "PATH=node_modules/.bin:$PATH; env jest",
+        "PATH=node_modules/.bin:$PATH; env ava",
     ],
 )
 def test_a_worktree_that_lacks_the_packages_calls_no_agent(shop, check):
@@ -41,7 +41,7 @@ def test_a_worktree_that_lacks_the_packages_calls_no_agent(shop, check):
 
 def test_the_cure_that_it_names_works(shop):
     stock(shop, INSTALLED)
-    flags = ("--worktree", "--until", "node_modules/.bin/jest")
+    flags = ("--worktree", "--until", "node_modules/.bin/ava")
     setup = once(shop, FIX, *flags).json["reason"].split("'")[-2]
     ran = once(shop, FIX, *flags, "--setup", setup)
     assert ran.code == 0 and shop.git("diff", "--name-only", "HEAD", ran.json["branch"]) == "price"
@@ -56,10 +56,10 @@ def after_printing(project, output):
 @pytest.mark.parametrize(
     "output",
     [
-        "sh: 1: jest: not found",
-        "sh: jest: command not found",
-        'error Command "jest" not found.',
-        'npm error npx canceled due to missing packages and no YES option: ["jest@30.0.0"]',
+        "sh: 1: ava: not found",
+        "sh: ava: command not found",
+        'error Command "ava" not found.',
+        'npm error npx canceled due to missing packages and no YES option: ["ava@30.0.0"]',
         "Usage Error: Couldn't find the node_modules state file - running an install might help",
         "Error [ERR_MODULE_NOT_FOUND]: Cannot find package '@shop/taxes' imported from app.js",
         "make: .venv/bin/runner: No such file or directory",
@@ -73,7 +73,7 @@ def test_each_tools_way_to_miss_a_package(inside, output):
 
 
 @pytest.mark.parametrize(
-    "output", ["No module named 'receipt'", "Cannot find module './jest'", "cat: out.csv: No such file or directory"]
+    "output", ["No module named 'receipt'", "Cannot find module './ava'", "cat: out.csv: No such file or directory"]
 )
 def test_what_the_task_may_be_to_write_is_ordinary_red(inside, output):
     assert after_printing(inside, output) is None
@@ -102,7 +102,7 @@ def test_a_check_that_hangs_once_its_tests_pass_ends_the_run(shop, price, calls)
 
 QUIET = '#!/bin/sh\nout=$({} 2>&1) || {{ echo "$out"; exit 1; }}\n'
 UNITTEST = {
-    "verificar.sh": QUIET.format("python -m unittest"),
+    "verificar.sh": QUIET.format("python -E -m unittest"),
     "shop.py": shops.PYTHON["shop.py"],
     "test_shop.py": "import unittest, shop\n\n\nclass Tax(unittest.TestCase):\n"
     "    def test_it(self):\n        assert shop.price(100) == 121\n",

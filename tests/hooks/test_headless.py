@@ -27,7 +27,8 @@ def test_each_mode_by_what_the_model_receives(project, name, mode):
     second, last = [request for request in server.requests if request.lane == "steps"][2:]
     for request in (second, last):
         assert TASK in request.text and "FAIL: done is missing" in request.text
-        assert ("MY FIRST ANSWER" in request.text) == (mode == "keep")
+        assert (("assistant", "MY FIRST ANSWER") in request.messages) == (mode == "keep")
+        assert ('reply ended: "MY FIRST ANSWER"' in request.text) == (mode == "reset")
         assert ("THE SUMMARY" in request.text) == (mode == "compact")
         assert ("Round 1: changed a" in request.text) == (mode == "reset")
     assert status(project)["usage"]["output"] == server.usage.output

@@ -78,7 +78,8 @@ def test_a_remark_in_round_1_does_not_replace_the_task(project, name, mode):
     worked = [request.text for request in server.requests if request.lane == "steps"]
     assert "use tabs please" in worked[1]
     second = next(text for text in worked if "# After round 1" in text)
-    assert "THE ORIGINAL TASK" in second and "use tabs please" in second and "MY FIRST ANSWER" not in second
+    assert "THE ORIGINAL TASK" in second and "use tabs please" in second
+    assert not any(role == "assistant" for role, _ in next(r for r in server.requests if r.text == second).messages)
     assert ("SUMMARY" in second) == (mode == "compact")
 
 
@@ -194,3 +195,20 @@ def test_omp_says_once_which_names_to_use(project):
     second.type("/until status")
     second.see("No loop or goal here yet")
     assert "Use /until and /objective" not in second.text
+
+
+@both
+def test_check_output_is_folded_code_and_a_paused_goal_shows_in_the_resumed_conversation(project, name):
+    project.write("noisy.sh", "#!/bin/sh\nseq -f 'line-%g' 40; echo '| in __init__.py |'; exit 1\n")
+    server = project.model(name, [*rounds("touch a"), {"shell": "echo $$ >../pid; exec sleep 100"}])
+    session = ["--session", str(project.base / "conversation.jsonl")]
+    tui = opened(project, name, *session)
+    tui.type("/objective --until ./noisy.sh THE OBJECTIVE")
+    pid_in(project.base / "pid")
+    tui.press(ESC)
+    tui.see("Paused by Esc")
+    tui.see("To go on: /")
+    assert "| in __init__.py |" in tui.text and "lines folded" in tui.text and "line-20" not in tui.text
+    assert server.requests[-1].text.count("line-20") == 2
+    tui.kill()
+    opened(project, name, *session).see("goal is paused: THE OBJECTIVE")

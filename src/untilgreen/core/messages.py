@@ -156,10 +156,11 @@ def feedback(state: State, report: str) -> str:
     return "\n".join([heading, *filter(None, notes)]) if any(notes) else ""
 
 
-def _as_code(output: str) -> str:
-    """Fence output, which a host would show as Markdown, and a model might take for our own words."""
+def _as_code(report: str) -> str:
+    """Fence a check's output, which a host would show as Markdown, and a model might take for our own words."""
+    output, *log = re.split(r"\n\n(?=Full log: .*\Z)", report)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", output))])
-    return output and f"{fence}text\n{output}\n{fence}"
+    return output and "\n".join([f"{fence}text", output, fence, *log])
 
 
 def _on_the_round(state: State) -> Iterator[str]:

@@ -167,7 +167,7 @@ class State(JobState, kw_only=True):
     @property
     def green_at_start(self) -> bool:
         excuses_all = self.settings.known_failures and not self.settings.fix  # a resume may have asked for that
-        return bool(self.settings.checks and self.baseline.originals) and (self.baseline.green or excuses_all)
+        return bool(self.settings.checks) and (self.baseline.green or (excuses_all and self.first_verdict is not None))
 
     @property
     def stage(self) -> str:

@@ -226,13 +226,14 @@ class RunReport:
 
     def _round(self, row: Round) -> Section:
         folder, share = self.journal.round_folder(row.number), self._share
-        blocks = _tests_by_name(row)
+        blocks, is_the_writers = _tests_by_name(row), row.verdict and row.verdict.draft is not None
+        undone = f"Changes to {'the product or to ' if is_the_writers else ''}frozen files, undone"
         if row.work:
             said = (row.work.error, row.work.denied, row.work.blocked and f"The agent gave up: {row.work.blocked}")
             blocks += [Paragraph(problem, "warn") for problem in said if problem]
             diff = self._diff(row.before, row.tree) if row.work.changed else ""
             blocks += _patch("Diff", diff, share // 8, folded=self.state.round > 1) or [Paragraph("No file changed.")]
-        blocks += _patch("Changes that were undone", _read(folder / "undone.patch"), share // 40)
+        blocks += _patch(undone, _read(folder / "undone.patch"), share // 40)
         blocks += _patch("Edits to tests that the green depends on", _read(folder / "watched.diff"), share // 40)
         for purpose, steps in self._steps[row.number].items():
             blocks += self._call(purpose, steps, folder / purpose)
