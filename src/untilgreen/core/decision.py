@@ -327,7 +327,9 @@ class _RatchetRules(_Rules):
 def gain_in_words(state: State) -> str:
     ratchet = state.ratchet
     start = ratchet.start.value if ratchet.start else 0
-    gain = text.figure(ratchet.gain) + (f" \u00b1 {ratchet.margin:.3g} at 95%" if ratchet.margin else "")
-    share = f", or {ratchet.gain / abs(start):.1%}" if start else ""
+    # A machine's speed drifts, so a noisy gain is the sum of those that were measured side by side.
+    before = ratchet.best.value - state.settings.better * ratchet.gain
+    gain = text.with_margin(ratchet.gain, ratchet.margin) + (" at 95%, side by side" if ratchet.margin else "")
+    share = f", or {ratchet.gain / abs(before):.1%}" if before else ""
     went = f"went from {text.figure(start)} to {text.figure(ratchet.best.value)}"
     return f"{text.one_line(ratchet.name, 60) or 'The number'} {went} (a gain of {gain}{share})"

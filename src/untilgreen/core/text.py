@@ -59,6 +59,11 @@ def figure(value: float) -> str:
     return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
 
 
+def with_margin(value: float, margin: float) -> str:
+    """Write a figure with half of its interval, in no more digits than those support."""
+    return " \u00b1 ".join(figure(float(f"{part:.3g}")) for part in (value, margin)) if margin else figure(value)
+
+
 def tokens(usage: Usage) -> str:
     if usage.tokens is None:
         return "-"

@@ -117,7 +117,8 @@ def _with_the_gain(run: Run, judged: Measured, verdict: Checked, gauge: Gauge) -
         gain = noise.Gain(better * (value - best.value) > 0, value, better * (value - best.value))
     else:
         gain = noise.judge(_pairs(run, gauge, state.ratchet.best_tree), better)
-    judged, figures = replace(judged, value=gain.value), (text.figure(gain.value), text.figure(best.value))
+    judged = replace(judged, value=gain.value)
+    figures = text.figure(gain.value), text.figure(gain.value - better * gain.amount)  # as measured side by side
     if not gain.is_real:
         how = "which noise can explain" if gain.amount > 0 else "which is no gain"
         return replace(judged, why=f"it measured {figures[0]} against {figures[1]}, {how}")

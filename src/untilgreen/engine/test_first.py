@@ -24,8 +24,9 @@ LONGEST_SHOWN = 12_000
 
 
 def require_a_start_that_can_turn_red(evidence: Evidence) -> None:
-    if not (evidence.green or (evidence.tally.runners and evidence.results.names_failures)):
-        cause = f"The check is red already ({evidence.failure}), and names no tests, so new ones would show nothing."
+    runs_its_tests = evidence.tally.ran or (evidence.tally.runners and not evidence.tally.failed)  # or has none yet
+    if not (evidence.green or (runs_its_tests and evidence.results.names_failures)):
+        cause = f"The check is red already ({evidence.failure}), before any named test, so new ones would show nothing."
         raise CheckError(f"{cause} Make it green first, or drop --test-first.")
 
 

@@ -50,7 +50,6 @@ class Chart(NamedTuple):
 class Point(NamedTuple):
     x: int
     y: float | None  # None has no figure, and is drawn on the axis
-    margin: float
     label: str
     is_kept: bool
 

@@ -96,8 +96,7 @@ def measure_words(measured: events.Measured) -> str:
         is_steady = measured.best and measured.best.steady
         return f"measured {value}, {'steady' if is_steady else 'noisy, so rounds are measured in pairs'}"
     if measured.kept:
-        margin = f" \u00b1 {measured.margin:.3g}" if measured.margin else ""
-        return f"kept: {value}, a gain of {text.figure(measured.gain)}{margin}"
+        return f"kept: {value}, a gain of {text.with_margin(measured.gain, measured.margin)}"
     return f"discarded: {text.one_line(measured.why)}" if measured.why else ""
 
 

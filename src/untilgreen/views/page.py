@@ -78,7 +78,7 @@ def _chart(chart: Chart) -> str:
 
 
 def _plot(plot: Plot) -> str:
-    ends = [point.y + side * point.margin for point in plot.points if point.y is not None for side in (-1, 1)]
+    ends = [point.y for point in plot.points if point.y is not None]
     low, high, last = min(ends), max(ends), max(point.x for point in plot.points) or 1
 
     def across(number: int) -> int:
@@ -95,8 +95,6 @@ def _plot(plot: Plot) -> str:
         parts.append(_tag("text", figure(float(f"{value:.4g}")), x=_PLOT_LEFT - 8, y=down(value) + 4, class_="y"))
     for point in plot.points:
         x, y = across(point.x), _PLOT_AXIS if point.y is None else down(point.y)
-        if point.y is not None and point.margin:
-            parts.append(_tag("path", d=f"M{x},{down(point.y - point.margin)} V{down(point.y + point.margin)}"))
         kind = "kept" if point.is_kept else "unmeasured" if point.y is None else "discarded"
         parts.append(_tag("circle", inner=_tag("title", point.label), cx=x, cy=y, r=5, class_=kind))
         if point.x % (last // 20 + 1) == 0:

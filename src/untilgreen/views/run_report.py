@@ -197,8 +197,7 @@ class RunReport:
     def _plot(self) -> list[Block]:
         judged = [row.measured for row in self.rows if row.measured and lines.measure_words(row.measured)]
         points = [
-            Point(at.round, at.value, at.margin, f"round {at.round}: {lines.measure_words(at)}", not at.why)
-            for at in judged
+            Point(at.round, at.value, f"round {at.round}: {lines.measure_words(at)}", not at.why) for at in judged
         ]
         legend = "Filled dots were kept, and the line is the best so far. Red ones on the axis have no figure."
         return [Plot(f"{self.state.ratchet.name or 'The number'} by round. {legend}", points)] if points else []
