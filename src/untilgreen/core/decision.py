@@ -186,8 +186,8 @@ class _Rules:
 
     def taken_over(self, step: Step) -> AgentChanged | None:
         """Have the next agent try, where this one would end the run by being stuck or refused."""
-        has_failed = isinstance(step, Stop) and step.outcome in ("stuck", "agent_error") and not self.cap
-        if isinstance(step, Stop) and has_failed and not (self.state.just_resumed or self.work.status == "limited"):
+        may_help = not self.cap and self.work.status != "limited"  # long_limit has looked for one that is not
+        if may_help and isinstance(step, Stop) and step.outcome in ("stuck", "agent_error"):
             return fallback.after_a_failure(self.state, step.reason)
         return None
 
