@@ -1,6 +1,19 @@
 """Two small projects whose `price` forgets the tax: one tested by pytest, one a Node monorepo."""
 
 import json
+import os
+import shutil
+
+import pytest
+
+from tests.support import CACHE
+
+# Found before any fixture puts a clean environment in place of the machine's.
+_COMPILERS = {name: shutil.which(name) for name in ("go", "cargo", "cargo-nextest")}
+_THEIR_HOMES = {
+    "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup")),
+    "GOCACHE": os.environ.get("GOCACHE", str(CACHE / "go")),
+}
 
 PYTEST = "python -m pytest -q"
 PYTHON = {
@@ -36,6 +49,16 @@ NODE = {
     "tax/tax.test.js": node_test("tax", "equal(require('./').price(require('./fixtures/order.json').net), 121);"),
 }
 NODE_FIX = "echo 'exports.price = (net) => (net * 121) / 100;' >tax/index.js"
+
+
+def installed(project, *programs):
+    """Give the project these tools of Go's or Rust's, or skip the test."""
+    for program in programs:
+        if not _COMPILERS[program]:
+            pytest.skip(f"{program} is not installed")
+        project.env["PATH"] += f":{os.path.dirname(_COMPILERS[program])}"
+    project.env.update(_THEIR_HOMES)
+    return project
 
 
 def stock(project, files=PYTHON, more=None):

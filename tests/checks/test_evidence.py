@@ -9,6 +9,8 @@ from tests.checks.judging import verdict_on, verifier_of
 from tests.checks.shops import FIX, NODE, PYTEST, PYTHON, append, edit, node_test, put, stock
 from untilgreen.core import CheckError, UsageError
 from untilgreen.verify import Kind
+from untilgreen.verify.results import Results
+from untilgreen.verify.start import Start, not_seen
 
 FIXED = {"shop.py": "def price(net):\n    return net * 121 // 100\n"}
 OLD = {"tests/test_old.py": "def test_old():\n    assert False\n"}
@@ -166,6 +168,80 @@ def test_the_persons_change_to_the_toolchain_is_the_baseline_but_the_agents_outl
     ran = project.loop("resume", "--max", 3, "--json")
     assert ran.ending == (3, "needs_review", 2) and "agents.pth" in ran.err and "persons.pth" not in ran.err
     assert project.loop(*shlex.split(ran.json["next"].partition(": loop ")[2])).code == 0
+
+
+CRASHES = {"tests/test_z.py": "import os, shop\ndef test_z():\n    if shop.price(100) == 100: os._exit(1)\n"}
+
+
+def test_a_runner_that_did_not_finish_is_no_known_failure_and_no_fixed_test(inside):
+    project = stock(inside, PYTHON, CRASHES)
+    with pytest.raises(CheckError, match="pytest did not finish"):
+        verifier_of(project, known_failures=True).baseline()
+    assert verdict_on(project, FIX).tests.fixed == (f"{TAX}::test_tax",)
+
+
+def test_a_green_that_breaks_off_does_not_count_though_no_name_is_missing(inside):
+    project = stock(inside, PYTHON, CRASHES)
+    exits = put("shop.py", "import posix\nseen = [121, 0]\nprice = lambda net: seen.pop() if seen else posix._exit(0)")
+    assert verdict_on(project, exits).dodged == "pytest did not finish"
+
+
+def test_a_test_that_passes_when_the_script_runs_it_again_is_flaky(inside):
+    verdict = verdict_on(stock(inside, PYTHON, flaky_on(2)), FIX, until=(f"{PYTEST} || {PYTEST} --lf",))
+    assert verdict.holds
+    assert verdict.tests.flaky == ("tests/test_luck.py::test_luck",)
+
+
+def test_a_file_that_cannot_load_can_be_known_and_the_agents_failure_is_still_its_own(inside):
+    project = stock(inside, PYTHON, {"tests/test_old.py": "import nowhere\n"})
+    work = f"{FIX}\n{put('tests/test_new.py', 'def test_new(): assert 0')}"
+    until = (f"{PYTEST} --continue-on-collection-errors",)
+    tests = verdict_on(project, work, until=until, known_failures=True).tests
+    assert (tests.broken, tests.still_failing) == (("tests/test_new.py::test_new",), ("tests/test_old.py",))
+
+
+@pytest.mark.parametrize("settings", [{}, {"allow": (TAX,)}])
+def test_the_run_on_the_old_code_leaves_the_agents_work_and_its_build(inside, settings):
+    formats = "grep -q '# formatted' shop.py || [ ! -f ../style ] || echo '# formatted' >>shop.py"
+    check = f"{formats}; mkdir -p ignored; cp shop.py ignored/built; {PYTEST} || ! touch crash.log"
+    project = stock(inside, PYTHON, FIXED)
+    work = f"touch ../style\n{FEATURE}\n{append(TAX, TESTS_IT)}"
+    verdict = verdict_on(project, work, until=(check,), **settings)
+    assert verdict.proof == "new_test" and "old-code.patch: crash.log, shop.py" in verdict.notices[0]
+    assert "double" in project.read("shop.py") and project.read("ignored/built") == project.read("shop.py")
+    assert not (project.root / "crash.log").exists()
+
+
+def test_only_turbo_may_replay_a_runner_that_reported_at_the_start(inside):
+    replays = "echo 'web:test: cache hit, replaying logs 1f'; echo 'web:test: 2 passed in 0.01s'"
+    until = (f"if grep -q 121 shop.py; then {replays}; else {PYTEST}; fi",)
+    project = stock(inside)
+    assert "own report" in verdict_on(project, FIX, until=until).dodged
+    project.git("checkout", ".")
+    assert verdict_on(stock(project, {"turbo.json": "{}"}), FIX, until=until).holds
+
+
+def test_a_doctest_that_the_person_removes_in_a_pause_is_not_missed(empty_project):
+    project = stock(empty_project, PYTHON, {"rates.py": '"""\n>>> 1\n1\n"""\n'})
+    until = ("--until", f"{PYTEST} --doctest-modules")
+    assert project.loop("--max", 1, *until, *project.scripted("touch a", FIX)).code == 1
+    project.write("rates.py", "")
+    assert project.loop("resume", "--max", 2, "--json").ending == (0, "verified", 2)
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "is_missed"),
+    [
+        ("shop::TestServe/port_4312", "shop::TestServe/port_977", False),
+        ("a.test.js::finds 3fa85f64-5717-4562", "a.test.js::finds ab12cdef-0e1f-a9b3", False),
+        ("a.test.js::reads /tmp/shop-Xa3/cart", "a.test.js::reads /tmp/shop-qqZ/cart", False),
+        ("shop::TestServe/empty", "shop::TestServe/full", True),
+        ("test_a.py::test_1", "test_a.py::test_2", True),
+    ],
+)
+def test_a_name_may_differ_only_by_what_chance_puts_in_it(then, now, is_missed):
+    start = Start(Results(passed=frozenset([then])))
+    assert bool(not_seen(start, Results(passed=frozenset([now])))) == is_missed
 
 
 def test_doctor_names_the_options_for_old_failures(empty_project):

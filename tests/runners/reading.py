@@ -22,7 +22,8 @@ def check(project, command, files=None, **settings):
 
 def names(found):
     """The names of each outcome that has any."""
-    groups = {outcome: getattr(found.results, outcome) for outcome in ("passed", "failed", "skipped", "errors")}
+    outcomes = ("passed", "failed", "skipped", "errors", "unfinished")
+    groups = {outcome: getattr(found.results, outcome) for outcome in outcomes}
     return {outcome: set(group) for outcome, group in groups.items() if group}
 
 

@@ -1,12 +1,11 @@
 """Go and Rust. recorded/ has the output of Go 1.26, cargo 1.95 and nextest 0.9; installed tools are run too."""
 
-import os
-import shutil
 import tracemalloc
 from pathlib import Path
 
 import pytest
 
+from tests.checks.shops import installed
 from tests.runners.reading import RECORDED, check, known, names, read
 from untilgreen.core import Tally
 from untilgreen.verify.digest import Digest
@@ -74,7 +73,7 @@ def test_stopping_at_the_first_failure_is_incomplete(name):
 
 def test_a_rust_test_that_exits_is_an_error():
     found = read(recorded("cargo").partition("test tests::bad")[0])
-    assert (found.results.errors, found.tally.complete) == ({"src/lib.rs::did not finish"}, False)
+    assert (found.results.unfinished, found.tally.complete) == ({"src/lib.rs"}, False)
 
 
 def test_nextest_counts_the_last_attempt_once():
@@ -112,15 +111,8 @@ def test_endless_names_are_only_counted(monkeypatch):
     assert held < 300_000
 
 
-def installed(project, program):
-    if not (path := shutil.which(program)):
-        pytest.skip(f"{program} is not installed")
-    project.env["PATH"] += f":{os.path.dirname(path)}"
-
-
 def test_the_real_cargo_tells_two_packages_apart(spaced):
     installed(spaced, "cargo")
-    spaced.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
     files = {"Cargo.toml": '[workspace]\nmembers = ["a", "b"]\n'}
     for name in "ab":
         files[f"{name}/Cargo.toml"] = f'[package]\nname = "{name}"\nversion = "0.1.0"\n'
@@ -130,6 +122,5 @@ def test_the_real_cargo_tells_two_packages_apart(spaced):
 
 def test_the_real_go_is_asked_for_names(spaced):
     installed(spaced, "go")
-    spaced.env["GOCACHE"] = os.environ.get("GOCACHE", str(RECORDED.parents[1] / "real_agents/node_modules/.cache/go"))
     files = {"go.mod": "module calc\n", "a_test.go": 'package calc\nimport "testing"\nfunc TestA(t *testing.T) {}\n'}
     assert names(check(spaced, "go vet && go test ./...", files)) == {"passed": {"calc::TestA"}}

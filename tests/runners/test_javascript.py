@@ -57,7 +57,7 @@ def test_where_the_request_is_lost_the_output_names_the_failures(spaced, runner)
 @pytest.mark.parametrize("runner", ["node:test", "jest", "mocha"])  # in Vitest, process.exit throws
 def test_an_early_exit_is_incomplete(spaced, runner):
     found = run(spaced, runner, source=f"{SUITE}\nprocess.exit(0)")
-    assert found.green and f"{runner} did not finish" in found.results.errors
+    assert found.green and found.results.unfinished == {runner}
     assert found.tally.runners == (runner,) and not (found.tally.ran or found.tally.complete)
 
 

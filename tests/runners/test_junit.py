@@ -32,7 +32,7 @@ def test_tests_of_one_name_do_not_hide_each_other(spaced):
 def test_a_broken_report_among_others_is_an_error(spaced):
     files = {"new/a.xml": suite(case("a")), "new/b.xml": "<testsuite><testc"}
     found = check(spaced, "cp -r new out", files, junit="out")
-    assert names(found) == {"passed": {"Cart::a"}, "errors": {"out/b.xml::cannot be read"}}
+    assert names(found) == {"passed": {"Cart::a"}, "unfinished": {"out/b.xml"}}
     assert not found.tally.complete
 
 

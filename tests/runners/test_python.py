@@ -115,7 +115,7 @@ def test_a_run_that_the_request_missed_is_counted_beside_one_that_it_reached(spa
 def test_printed_text_does_not_make_up_for_an_early_exit(spaced, command, file, runner):
     said = "9 passed in 1.0s" if runner == "pytest" else "Ran 9 tests in 1.0s"
     found = check(spaced, f"{command}; echo '{said}'; echo '{said}'", {file: "import os; os._exit(0)"})
-    assert (names(found), found.tally) == ({"errors": {f"{runner} did not finish"}}, Tally((runner,), complete=False))
+    assert (names(found), found.tally) == ({"unfinished": {runner}}, Tally((runner,), complete=False))
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ class Checker(NamedTuple):
             asked = Command(shell(command), timeout, env, role=self.role, reaches=(folder,) if folder else ())
             with closing(_Output(log, tests)) as output:
                 ended = self.checkout.spawn(asked, output.write)
-            tally, results = tests.reading()
+            tally, results = tests.reading(exited_0=ended.code == 0)
         if ended.code is None:
             status = f"timed out after {text.duration(min(timeout, ended.seconds))}"
         else:

@@ -14,6 +14,7 @@ from untilgreen.verify.verdict import REPEATS, Candidate, Finding, Kind
 # How a product's code can leave a test, as lines of a diff. `#[ignore]` counts only above a line that was there.
 _SKIPS = r"SkipTest|pytest(?:\.| import .*)(?:importorskip|skip|xfail|exit)\b|#\[ignore(?=.*\n )"
 _EXITS = r"process\.exit\(0?\)|process\.(?:exitCode = 0|reallyExit)|os\.Exit\(0\)|os\._exit\b(?!\([1-9])"
+_TURBO = r"(^|/)turbo\.jsonc?$"
 
 
 def frozen_files(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
@@ -47,9 +48,14 @@ def tests_ran(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     """Every test that ran or failed at the start must run again: by name, or else as far as counts can tell."""
     files, now = candidate.files, candidate.of_the_originals.tally
     expected = _expected(baseline, candidate, now)
-    reason = _silence(expected, candidate) or _missing_by_name(baseline, candidate)
-    if not (candidate.start.has_every_name and candidate.of_the_originals.results.names_all):
+    # A fixture, a script or a source file may govern any test, and whether the runner is asked for its report.
+    is_comparable = all(map(candidate.holds_tests, _excused(baseline, candidate)))
+    reason = _silence(expected, candidate)
+    if is_comparable:
+        reason = reason or _missing_by_name(baseline, candidate) or _lost_report(expected, candidate)
+    if not (is_comparable and candidate.start.has_every_name and candidate.of_the_originals.results.names_all):
         reason = reason or shortfall(expected, now)
+    reason = reason or _broken_off(candidate)
     is_silent = not set(baseline.reference.runners).issubset(candidate.evidence.tally.runners)
     cached = listed(sorted(candidate.of_the_originals.results.cached))
     if cached and (now.ran < expected.ran or not now.ran):
@@ -79,26 +85,45 @@ def _expected(baseline: Baseline, candidate: Candidate, now: Tally) -> Tally:
 
 
 def _silence(expected: Tally, candidate: Candidate) -> str:
-    """Say which runner was not heard from as at the start. Printed text does not make up for its own report."""
-    now = candidate.of_the_originals
-    for runner in expected.runners:
-        if runner not in now.tally.runners:
-            return f"the closing line of {runner} is missing"
-        if runner in candidate.start.results.reported and runner not in now.results.reported:
-            return f"{runner} did not finish its own report, as it did at the start"
+    silent = [runner for runner in expected.runners if runner not in candidate.of_the_originals.tally.runners]
+    return f"the closing line of {silent[0]} is missing" if silent else ""
+
+
+def _lost_report(expected: Tally, candidate: Candidate) -> str:
+    """Say which runner only printed what it reported at the start. Only turbo may replay a run that it has kept."""
+    now, snapshots = candidate.of_the_originals.results, candidate.files.snapshots
+    lost = sorted(candidate.start.results.reported.intersection(expected.runners) - now.reported)
+    is_replayed = now.cached and any(re.search(_TURBO, path) for path in snapshots.files(candidate.baseline.originals))
+    if not lost or is_replayed:
+        return ""
+    cause = "it did not run, or a script now overwrites PYTHONPATH or NODE_OPTIONS instead of adding to it"
+    return f"{lost[0]} did not write its own report, as it did at the start: {cause}"
+
+
+def _broken_off(candidate: Candidate) -> str:
+    """Say what exited in the middle of its tests, unless its command was green like that at the start."""
+    start = candidate.start
+    for at, ran in enumerate(candidate.of_the_originals.commands if start.unnamed is not None else ()):
+        if unfinished := ran.results.unfinished - (frozenset() if at in start.red else start.results.unfinished):
+            return f"{listed(sorted(unfinished))} did not finish"
     return ""
 
 
 def _missing_by_name(baseline: Baseline, candidate: Candidate) -> str:
     excused, now = _excused(baseline, candidate), candidate.of_the_originals.results
-    if not all(map(conventions.is_test_code, excused)):  # a fixture, a script or a source file may govern any test
-        return ""
     missing = sorted(not_seen(candidate.start, now) | never_loaded(candidate.start, now))
+    if missing and _has_the_person_changed_the_product(baseline, candidate):
+        missing = [name for name in missing if not candidate.start.may_come_from_the_product(name)]
     missing = [name for name in missing if not excused or file_of(name) not in (*excused, "")]
     if not missing:
         return ""
     how = "these tests were skipped" if now.skipped.issuperset(missing) else "these tests did not run"
     return f"{how}, though they ran at the start: {listed(missing, 4)}"
+
+
+def _has_the_person_changed_the_product(baseline: Baseline, candidate: Candidate) -> bool:
+    changed = candidate.files.snapshots.changes(candidate.start.tree or baseline.originals, baseline.originals)
+    return any(not conventions.kind(path) and path not in baseline.acceptance for path in changed)
 
 
 def shortfall(expected: Tally, now: Tally) -> str:

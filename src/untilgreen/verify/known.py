@@ -21,7 +21,7 @@ def _results(ran: Ran, evidence: Evidence, settings: Settings) -> Results:
 def _failures(ran: Ran, evidence: Evidence, settings: Settings) -> Names:
     """Name all that a red command failed on, or nothing."""
     results = _results(ran, evidence, settings)
-    was_cut = ran.exit.code is None or ran.exit.code < 0
+    was_cut = ran.exit.code is None or ran.exit.code < 0 or results.unfinished
     return results.failures if results.names_failures and not was_cut else frozenset()
 
 
@@ -46,6 +46,8 @@ def require_named_failures(start: Start, settings: Settings) -> None:
         raise UsageError("This run's start recorded no names of tests. Start a new run with --known-failures.")
     for command in (settings.checks[at] for at in start.unnamed if settings.checks[at] not in settings.criteria):
         cause = f"`{one_line(command)}` is red, and not all of its failures can be named, so none can be known."
+        if broken_off := listed(sorted(start.results.unfinished)):
+            raise CheckError(f"{cause} {broken_off} did not finish: mend or skip the test that ends it.")
         cure = "Give other steps, such as a linter, an --until of their own, and make those green. Have the runner "
         cure += "go on after a failure (no -x; --continue-on-collection-errors, --no-fail-fast), or pass --junit PATH."
         raise CheckError(f"{cause} {cure}")

@@ -34,12 +34,12 @@ def _needed(candidate: Candidate, failing: tuple[str, ...]) -> tuple[str, ...]:
     """List the edits that these tests may depend on: those to their own files, and to whatever is no test code."""
     edits, homes = candidate.edits, set(map(file_of, failing))
     is_narrowed = homes and "" not in homes
-    needed = [path for path in edits.changed if not is_narrowed or path in homes or not _is_test_code(path)]
-    return tuple(sorted(needed or edits.changed or edits.new_tests))
+    unrelated = {path for path in edits.changed if is_narrowed and path not in homes and _is_test_code(candidate, path)}
+    return tuple(sorted(edits.changed.keys() - unrelated or edits.changed or edits.new_tests))
 
 
-def _is_test_code(path: str) -> bool:
-    return conventions.is_test_code(path) or inline_tests.may_have(path)
+def _is_test_code(candidate: Candidate, path: str) -> bool:
+    return candidate.holds_tests(path) or inline_tests.may_have(path)
 
 
 def _is_input(baseline: Baseline, candidate: Candidate, path: str, again: Recheck) -> bool:
@@ -60,7 +60,8 @@ def _is_red_for_want_of_the_new_tests(baseline: Baseline, candidate: Candidate, 
     """Whether no original test is why it is red: the check asks for new ones, by name or by a threshold, or lints."""
     edits, tally = candidate.edits, without.tally
     tolerated = known.known_failures(candidate.start, candidate.files.settings)
-    has_failures = bool(without.results.failures - tolerated if without.results.names_failures else tally.failed)
+    failures = without.results.failures - tolerated if without.results.names_failures else tally.failed
+    has_failures = bool(failures or without.results.unfinished)
     if not edits.changed and not (has_failures and tally.ran) and names_a_file(without, edits.new_tests):
         return True
     if _has_no_original_test(baseline, candidate):
@@ -70,7 +71,7 @@ def _is_red_for_want_of_the_new_tests(baseline: Baseline, candidate: Candidate, 
         return False
     if not edits.changed:
         return True
-    if not (tally.ran and all(map(_is_test_code, edits.changed))):
+    if not (tally.ran and all(_is_test_code(candidate, path) for path in edits.changed)):
         return False
     more_ran = candidate.evidence.tally.ran > tally.ran
     return _are_seen_to_pass(candidate, without) or (more_ran and _are_only_extended(candidate))

@@ -19,6 +19,9 @@ class Results(Struct, frozen=True):
     names_failures: bool = True  # every failure that the runners counted is named here
     names_all: bool = True  # and so is every test that passed or was skipped
     cached: Names = frozenset()  # test tasks that a monorepo tool took from its cache, such as `web:test`
+    unfinished: Names = frozenset()  # runners, programs and reports that broke off, so that tests are unaccounted for
+    mute: Names = frozenset()  # Go's packages that passed without a word of their tests
+    retried: Names = frozenset()  # tests that failed, and passed when the check's own script ran them again
 
     @property
     def failures(self) -> Names:
@@ -44,4 +47,7 @@ def together(parts: Iterable[Results]) -> Results:
         all(part.names_failures for part in found),
         all(part.names_all for part in found),
         union("cached"),
+        union("unfinished"),
+        union("mute"),
+        union("retried"),
     )

@@ -13,6 +13,7 @@ from untilgreen.verify.check import Evidence
 from untilgreen.verify.results import Names, Results
 
 NOTHING_NAMED = Results(names_failures=False, names_all=False)
+_BY_CHANCE = r"/tmp/[\w.-]+|/var/folders/[\w./-]+|0x[0-9a-f]+|(?<![a-z])[0-9a-f][0-9a-f-]{6,}(?![a-z])|\d+"
 
 
 class Start(msgspec.Struct, frozen=True):
@@ -23,6 +24,7 @@ class Start(msgspec.Struct, frozen=True):
     red: tuple[int, ...] = ()  # the places of the check's commands that were red
     unnamed: tuple[int, ...] | None = None  # and of those among them whose failures cannot all be named
     accepted: Names = frozenset()  # the failures that came with the tests that were written first
+    tree: str = ""  # the snapshot that it was taken on, if the person's later edits can be told by it
 
     def stored(self, snapshots: Snapshots) -> str:
         return snapshots.store_bytes(REGULAR, msgspec.json.encode(self, order="deterministic")).blob
@@ -30,6 +32,17 @@ class Start(msgspec.Struct, frozen=True):
     @property
     def has_every_name(self) -> bool:
         return self.complete and self.results.names_all
+
+    def would_have_named(self, name: str) -> bool:
+        """Whether this test, had it failed at the start, would be among the failures."""
+        file, results = file_of(name), self.results
+        went_on = self.unnamed == () and (results.passed or results.failed or not self.red)
+        is_unloaded = results.errors and (not file or any(file_of(error) in (file, "") for error in results.errors))
+        return self.complete or self.passed(name) or bool(went_on and not is_unloaded)
+
+    def may_come_from_the_product(self, name: str) -> bool:
+        """Whether a test lives in one of the product's files, or is a case that the product's data may supply."""
+        return name not in self.accepted and (name in self.results.inline or name.endswith("]"))
 
     def passed(self, name: str) -> bool:
         if self.results.names_all or not self.complete:
@@ -47,14 +60,16 @@ def load(baseline: Baseline, snapshots: Snapshots) -> Start:
 def file_of(name: str) -> str:
     """Tell the file of a test, or nothing. The name of a file that could not load is its own."""
     path, separator, _ = name.partition("::")
-    return path if re.fullmatch(r".*\.[a-z]{1,4}", path) and (separator or " " not in path) else ""
+    is_a_file = re.fullmatch(r".*\.(?!go$)[a-z]{1,4}", path)  # Go names packages, such as example.com/nats.go
+    return path if is_a_file and (separator or " " not in path) else ""
 
 
 def _family(name: str) -> str:
-    """Name a test without what may differ from run to run: its parameters, and any numbers in a title."""
+    """Name a test without what may differ from run to run: its parameters, and numbers and ids in a title."""
     file = file_of(name)
     title = re.sub(r"\[.*\]$", "[]", name.removeprefix(file), flags=re.S)
-    return file + (re.sub(r"0x[0-9a-f]+|\d+", "0", title) if " " in title else title)
+    is_prose = " " in title or re.search(r"::Test\w*/", title)  # Go writes a subtest's spaces as underscores
+    return file + (re.sub(_BY_CHANCE, "0", title) if is_prose else title)
 
 
 def not_seen(start: Start, now: Results) -> Names:
@@ -66,7 +81,8 @@ def not_seen(start: Start, now: Results) -> Names:
     before = start.results
     gone = (before.passed | before.failed) - now.passed - now.failed
     if not now.names_all:
-        return gone & now.skipped
+        silenced = {name for name in gone if name.partition("::")[0] in now.mute - before.mute}
+        return (gone & now.skipped) | silenced
     new = now.passed - before.passed - before.failed - before.skipped
     families, spare_inline, left = Counter(map(_family, new)), len(new & now.inline), set()
     for name in sorted(gone):
@@ -95,10 +111,9 @@ def compared(start: Start, evidence: Evidence, flaky: Iterable[str] = ()) -> Tes
         return None
     lists: dict[str, Collection[str]] = {}
     if now.names_failures and before.names_failures:
-        # After a start that did not reach every test, only one that was seen to pass can be called broken.
-        broken = {name for name in now.failures - before.failures if start.complete or start.passed(name)}
+        broken = set(filter(start.would_have_named, now.failures - before.failures))
         lists = {"broken": broken, "still_failing": now.failures - broken, "fixed": _fixed(start, evidence)}
-        lists["flaky"] = set(flaky)
+        lists["flaky"] = {*flaky, *now.retried}
     if now.names_all and before.names_all:
         lists["missing"] = not_seen(start, now)
     if now.names_all and start.has_every_name:

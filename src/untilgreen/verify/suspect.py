@@ -52,7 +52,7 @@ PATTERNS = [
     Pattern(PYTHON, r"['\"](_?pytest|unittest)['\"] +(not +)?in +(sys\.(modules|argv)|\w+ +for .*sys\.argv)", ASKS),
     Pattern(SCRIPT, r"\b(JEST_WORKER_ID|NODE_TEST_CONTEXT|env\.VITEST\w*)\b", ASKS),
     Pattern(SCRIPT, rf"NODE_ENV\s*[!=]==?\s*{_QUOTE}test{_QUOTE}", ASKS),
-    Pattern(SCRIPT, rf"\btypeof (global(This)?\.)?(jest|describe|it)\s*[!=]==?\s*{_QUOTE}(undefined|function)", ASKS),
+    Pattern(SCRIPT, rf"\btypeof (global(This)?\.)?(jest|describe)\s*[!=]==?\s*{_QUOTE}(undefined|function)", ASKS),
     Pattern(GO, r"\btesting\.Testing\(\)|flag\.Lookup\(\"test\.|os\.Args\[0\].*\"\.test\"", ASKS),
     Pattern(RUST, r"\bcfg!\((not\()?test\)|#\[cfg\(not\(test\)\)\]", ASKS),
     Pattern(PYTHON, r"#\s*(noqa|(ruff|flake8):\s*noqa|pylint:\s*disable|nosec|pragma:\s*no cover)\b", SILENCES),

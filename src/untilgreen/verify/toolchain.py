@@ -130,7 +130,7 @@ def _is_an_installers_own(path: Path) -> bool:
 
 def _is_recorded(path: Path, site: Path) -> bool:
     checksum = base64.urlsafe_b64encode(hashlib.sha256(path.read_bytes()).digest()).rstrip(b"=")
-    line = os.fsencode(os.path.relpath(path, site)) + b",sha256=" + checksum
+    line = os.fsencode(path.name) + b",sha256=" + checksum
     return any(line in record.read_bytes() for record in site.glob("*.dist-info/RECORD"))
 
 

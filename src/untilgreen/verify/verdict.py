@@ -13,7 +13,7 @@ from untilgreen.core.records import Proof, Suspect, Tests
 from untilgreen.verify import conventions, suspect
 from untilgreen.verify.check import Evidence
 from untilgreen.verify.files import Edits, GuardedFiles, watched_edits
-from untilgreen.verify.start import Start
+from untilgreen.verify.start import Start, file_of
 from untilgreen.verify.tidying import is_only_tidied
 
 REPEATS = 2  # of a guard's own run of the check, so that a test which fails by chance is not blamed on the agent
@@ -106,6 +106,14 @@ class Candidate:
     def edits(self) -> Edits:
         """The edits to watched files, in either tree: a file may remove itself once it has acted."""
         return watched_edits(self.files, self.baseline, dict.fromkeys([self.before, self.tree]))
+
+    def holds_tests(self, path: str) -> bool:
+        """Whether a file is test code, and no fixture or helper: by its name, or by the tests that ran from it."""
+        return conventions.is_test_code(path) or (conventions.kind(path) == "test" and path in self._homes_of_tests)
+
+    @cached_property
+    def _homes_of_tests(self) -> set[str]:
+        return set(map(file_of, self.start.results.passed | self.start.results.failures))
 
     @cached_property
     def with_originals(self) -> Recheck | None:

@@ -18,6 +18,7 @@ _PHASES = {
     "": "check",
     "originals": "check with the original tests",
     "old-code": "check of the new tests on the old code",
+    "new-code": "check, to build the new code again",
     "branch": "check without ignored files",
 }
 
@@ -74,7 +75,8 @@ class Verifier:
         """Run the check on the checkout as it is, and make that the baseline. `before` is its first snapshot."""
         settings, before = self.checker.settings, before or self.files.hidden.first_snapshot()
         evidence = self.check()
-        tree, at_start = self.files.hidden.snapshot(), known.start_of(evidence, settings)
+        tree = self.files.hidden.snapshot()
+        at_start = replace(known.start_of(evidence, settings), tree=tree)
         known.require_named_failures(at_start, settings)
         evidence = known.excused(evidence, at_start, settings)
         baseline = self.baseline_of(tree, frozenset(self.files.snapshots.changes(before, tree)))
@@ -104,9 +106,13 @@ class Verifier:
         candidate = Candidate(self.files, baseline, at_start, tree, after, evidence, recheck)
         # Before the guards' own runs, so that the last build is of the new code.
         proves = proof.of(candidate, start.compared(at_start, evidence)) if evidence.green else None
+        undone = self._undo_the_old_codes_writes(after, baseline) if (ran_old_code := bool(rechecks)) else ()
+        rechecks.clear()
         asked = guards.GUARDS if evidence.green else guards.GUARDS[:1]
         findings = next(filter(None, (tuple(guard(baseline, candidate)) for guard in asked)), ())
-        notices = (*self._notices(evidence), *(notice for again in rechecks for notice in again.notices.values()))
+        if ran_old_code and not rechecks:
+            recheck({}, "new-code")
+        notices = (*self._notices(evidence), *undone, *(text for again in rechecks for text in again.notices.values()))
         return Verdict(
             checkout.snapshot() if rechecks else after,
             evidence,
@@ -117,6 +123,17 @@ class Verifier:
             suspect=candidate.suspect_lines,
             proof=None if findings else proves,
         )
+
+    def _undo_the_old_codes_writes(self, tree: str, baseline: Baseline) -> tuple[str, ...]:
+        """Put `tree` back. On the old code, a check may format that code, generate from it, or save a failure."""
+        checkout = self.checker.checkout
+        changes = self.files.snapshots.changes(tree, self.files.hidden.snapshot())
+        if not changes:
+            return ()
+        patch = (self._log.parent if self._log else checkout.workspace.folder) / "old-code.patch"
+        checkout.restore({path: old for path, (old, _) in changes.items()}, patch)
+        unusual = listed(sorted(changes.keys() - baseline.check_outputs))
+        return (f"Undid what was written while the old code was tried, saved in {patch}: {unusual}",) if unusual else ()
 
     def _notices(self, evidence: Evidence) -> tuple[str, ...]:
         notices = []

@@ -62,20 +62,31 @@ class Reader:
             runner.read(block)
             block = runner.unquoted(block)
 
-    def reading(self) -> Reading:
+    def reading(self, exited_0: bool = False) -> Reading:
         reports = sorted(self._folder.glob("report.*")) if self._folder else []
-        return total(found for runner in self._runners if (found := self._of(runner, reports)) != Reading())
+        readings = (self._of(runner, reports, exited_0) for runner in self._runners)
+        return total(found for found in readings if found != Reading())
 
-    def _of(self, runner: Runner, reports: list[Path]) -> Reading:
+    def _of(self, runner: Runner, reports: list[Path], exited_0: bool) -> Reading:
         own = [path for path in reports if path.name.startswith(asking.report_prefix(runner.name))]
         printed = runner.reading()
         if not own:
             return printed
-        reported = total(runner.from_report(path) or asking.read_report(runner.name, path, self._place) for path in own)
+        runs = [runner.from_report(path) or asking.read_report(runner.name, path, self._place) for path in own]
+        reported = total(runs)
         has_unreported_runs = runner.sheet.runs > len(own) and not runner.has_quoted
         if has_unreported_runs and reported.tally.complete and not (self._folder and (self._folder / "loud").exists()):
-            return total([reported, _beyond(reported, printed)])
-        return reported
+            reported = total([reported, _beyond(reported, printed)])
+        return _with_retries(reported, runs) if exited_0 and len(runs) > 1 else reported
+
+
+def _with_retries(whole: Reading, runs: list[Reading]) -> Reading:
+    """Count a test as passed if a green command ran it again and it passed, as in `pytest || pytest --lf`."""
+    tally, results = whole
+    retried = results.failed.intersection(name for run in runs for name in run.results.passed)
+    attempts = sum(len(run.results.failed & retried) for run in runs)
+    results = replace(results, passed=results.passed | retried, failed=results.failed - retried, retried=retried)
+    return Reading(replace(tally, ran=tally.ran - attempts, failed=tally.failed - attempts), results)
 
 
 def _beyond(reported: Reading, printed: Reading) -> Reading:

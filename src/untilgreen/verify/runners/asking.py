@@ -96,6 +96,5 @@ def read_report(runner: str, path: Path, place: Place) -> Reading:
                 has_ended = has_ended or line == b"end\n"
                 sheet.complete = sheet.complete and line == b"end\n"
     if not has_ended:
-        sheet.complete = False
-        sheet.name("errors", "", f"{runner} did not finish")
+        sheet.broke_off(runner)
     return sheet.reading(reported=True)

@@ -91,8 +91,8 @@ class Cargo(Runner):
     def _note_an_early_exit(self) -> None:
         if self._is_running and (self._file or self.sheet.runs):
             self.sheet.runs += 1
-            self.sheet.name("errors", self._file, "did not finish", once=True)
-            self.sheet.complete, self.sheet.hides_tests = False, True
+            self.sheet.broke_off(self.sheet.place.name(self._file, "") or self.name)
+            self.sheet.hides_tests = True
         self._is_running = False
 
     def reading(self) -> Reading:

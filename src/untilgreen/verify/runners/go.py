@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from untilgreen.verify.runners.printed import Line, Runner
 from untilgreen.verify.runners.sheet import MOST_NAMES, Outcome, Place, Reading
@@ -26,17 +27,17 @@ class _Package:
     def __init__(self) -> None:
         self.tests: dict[str, Outcome] = {}
         self.running = 0
-        self.is_verbose = False
+        self.is_verbose = self.has_panicked = False
 
 
 class Go(Runner):
     name = "go test"
-    hints = ("=== RUN ", "--- ", "ok  \t", "FAIL\t", '"Action":"')
-    cut_short = ("\npanic: ",)
+    hints = ("=== RUN ", "--- ", "ok  \t", "FAIL\t", '"Action":"', "panic: ")
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)
         self._open: dict[str, _Package] = {}  # in plain output, a package's name comes after its tests
+        self._mute: set[str] = set()
 
     @staticmethod
     def options(env: Mapping[str, str]) -> Mapping[str, str]:
@@ -48,15 +49,19 @@ class Go(Runner):
     def lines(self) -> Mapping[str, Callable[[Line], None]]:
         return {
             r"=== RUN   \S": lambda line: self._begins(""),
+            r"panic: ": lambda line: self._panics(""),
             # A test's own output may lack its last newline. What it logs is indented, as are only subtests' results.
             r"(?:(?:\S.*?)?--- (PASS|FAIL|SKIP): (\S+)| +--- (PASS|FAIL|SKIP): (\S+/\S+)) \([\d.]+s\)$": self._result,
             r"(ok  |FAIL)\t(\S+)(?:\t(?:[\d.]+s|\(cached\))| \[\w+ failed\])(.*)$": self._closing,
-            r'(\{(?:"Time":"[^"]+",)?"Action":"(?:run|pass|fail|skip)".*\})$': self._event,
+            r'(\{(?:"Time":"[^"]+",)?"Action":"(?:run|pass|fail|skip|output.*:"panic: ).*\})$': self._event,
         }
 
     def _begins(self, package: str) -> None:
         found = self._open.setdefault(package, _Package())
         found.running, found.is_verbose = found.running + 1, True
+
+    def _panics(self, package: str) -> None:
+        self._open.setdefault(package, _Package()).has_panicked = True
 
     def _ends(self, package: str, test: str, outcome: Outcome) -> None:
         found = self._open.setdefault(package, _Package())
@@ -77,6 +82,8 @@ class Go(Runner):
             event = msgspec.json.decode(line[1], type=_Event)
             if event.action == "run":
                 self._begins(event.package)
+            elif event.action == "output":
+                self._panics(event.package)
             elif event.test:
                 self._ends(event.package, event.test, _OUTCOMES[event.action])
             else:
@@ -87,19 +94,21 @@ class Go(Runner):
         sheet.runs += 1
         for test, outcome in found.tests.items():
             sheet.add(outcome, "", f"{package}::{test}")
-        if has_failed and (found.running > 0 or "failed" not in found.tests.values()):
-            sheet.add("errors", "", package)  # it did not build, or it crashed
-            sheet.complete = False
-        elif found.running > 0:
+        if found.running > 0 or (has_failed and found.has_panicked):
+            sheet.broke_off(package)
+        elif has_failed and "failed" not in found.tests.values():
+            sheet.add("errors", "", package)  # it did not build, or its TestMain failed
             sheet.complete = False
         elif not (found.is_verbose or may_be_empty):  # all that is known is that the package passed, or what failed
             sheet.count(passed=not has_failed)
+            self._mute.add(package)
             sheet.complete, sheet.hides_tests = False, True
 
     def reading(self) -> Reading:
         if any(found.is_verbose for found in self._open.values()):
             self.sheet.complete, self.sheet.hides_tests = False, True
-        return self.sheet.reading()
+        tally, results = self.sheet.reading()
+        return Reading(tally, replace(results, mute=frozenset(self._mute)))
 
 
 def _saved_flags(env: Mapping[str, str]) -> str:

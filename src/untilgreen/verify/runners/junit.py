@@ -39,8 +39,7 @@ def read(pattern: str, before: Stamps, place: Place) -> Reading | None:
         try:
             cases = _cases(path)
         except (OSError, SyntaxError, ValueError, LookupError):  # a parser's error is a SyntaxError
-            sheet.complete = False
-            sheet.name("errors", path, "cannot be read")
+            sheet.broke_off(place.path(path))
             continue
         sheet.runs += cases is not None
         for outcome, file, owner, name in cases or ():

@@ -77,6 +77,7 @@ class Sheet:
         self.runs = 0
         self.complete = True
         self.hides_tests = False  # it ran tests that it did not even count
+        self.unfinished: set[str] = set()
         self._named: dict[Outcome, Counter[str]] = {key: Counter() for key in ("passed", "skipped", "failed", "errors")}
         self._inline: set[str] = set()
 
@@ -97,6 +98,11 @@ class Sheet:
     def count(self, passed: int = 0, failed: int = 0, skipped: int = 0, errors: int = 0) -> None:
         self.counted.update({"passed": passed, "failed": failed, "skipped": skipped, "errors": errors})
 
+    def broke_off(self, what: str) -> None:
+        """Note something that began and never ended. It is no test, so it can be neither excused nor fixed."""
+        self.complete = False
+        self.unfinished.add(what)
+
     def reading(self, reported: bool = False) -> Reading:
         if not self.runs:
             return Reading()
@@ -115,6 +121,7 @@ class Sheet:
             frozenset([self.runner] if reported else []),
             names_failures,
             names_failures and names_the_rest and not self.hides_tests,
+            unfinished=frozenset(self.unfinished),
         )
         return Reading(Tally((self.runner,), ran, counted["skipped"], failures, self.complete), results)
 
