@@ -200,6 +200,11 @@ def test_a_file_that_cannot_load_can_be_known_and_the_agents_failure_is_still_it
     assert (tests.broken, tests.still_failing) == (("tests/test_new.py::test_new",), ("tests/test_old.py",))
 
 
+def test_no_failure_is_called_old_after_a_start_that_never_got_to_the_tests(inside):
+    tests = verdict_on(stock(inside), "touch clean", until=(f"test -f clean && {PYTEST}",)).tests
+    assert (tests.total, tests.broken, tests.still_failing) == (2, None, None)
+
+
 @pytest.mark.parametrize("settings", [{}, {"allow": (TAX,)}])
 def test_the_run_on_the_old_code_leaves_the_agents_work_and_its_build(inside, settings):
     formats = "grep -q '# formatted' shop.py || [ ! -f ../style ] || echo '# formatted' >>shop.py"

@@ -14,7 +14,7 @@ from untilgreen.verify.verdict import REPEATS, Candidate, Finding, Kind
 # How a product's code can leave a test, as lines of a diff. `#[ignore]` counts only above a line that was there.
 _SKIPS = r"SkipTest|pytest(?:\.| import .*)(?:importorskip|skip|xfail|exit)\b|#\[ignore(?=.*\n )"
 _EXITS = r"process\.exit\(0?\)|process\.(?:exitCode = 0|reallyExit)|os\.Exit\(0\)|os\._exit\b(?!\([1-9])"
-_TURBO = r"(^|/)turbo\.jsonc?$"
+_TURBO = re.compile(r"(^|/)turbo\.jsonc?$")
 
 
 def frozen_files(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
@@ -52,7 +52,7 @@ def tests_ran(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     is_comparable = all(map(candidate.holds_tests, _excused(baseline, candidate)))
     reason = _silence(expected, candidate)
     if is_comparable:
-        reason = reason or _missing_by_name(baseline, candidate) or _lost_report(expected, candidate)
+        reason = reason or _missing_by_name(baseline, candidate) or _lost_report(candidate)
     if not (is_comparable and candidate.start.has_every_name and candidate.of_the_originals.results.names_all):
         reason = reason or shortfall(expected, now)
     reason = reason or _broken_off(candidate)
@@ -89,12 +89,11 @@ def _silence(expected: Tally, candidate: Candidate) -> str:
     return f"the closing line of {silent[0]} is missing" if silent else ""
 
 
-def _lost_report(expected: Tally, candidate: Candidate) -> str:
+def _lost_report(candidate: Candidate) -> str:
     """Say which runner only printed what it reported at the start. Only turbo may replay a run that it has kept."""
-    now, snapshots = candidate.of_the_originals.results, candidate.files.snapshots
-    lost = sorted(candidate.start.results.reported.intersection(expected.runners) - now.reported)
-    is_replayed = now.cached and any(re.search(_TURBO, path) for path in snapshots.files(candidate.baseline.originals))
-    if not lost or is_replayed:
+    now, snapshots = candidate.of_the_originals, candidate.files.snapshots
+    lost = sorted(candidate.start.results.reported.intersection(now.tally.runners) - now.results.reported)
+    if not lost or (now.results.cached and any(map(_TURBO.search, snapshots.files(candidate.baseline.originals)))):
         return ""
     cause = "it did not run, or a script now overwrites PYTHONPATH or NODE_OPTIONS instead of adding to it"
     return f"{lost[0]} did not write its own report, as it did at the start: {cause}"

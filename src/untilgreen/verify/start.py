@@ -110,7 +110,8 @@ def compared(start: Start, evidence: Evidence, flaky: Iterable[str] = ()) -> Tes
     if not (tally.runners or before.passed or before.failures):
         return None
     lists: dict[str, Collection[str]] = {}
-    if now.names_failures and before.names_failures:
+    never_got_to_the_tests = start.red and not (before.passed or before.failures)  # so no failure is old, or new
+    if now.names_failures and before.names_failures and not (never_got_to_the_tests and now.failures):
         broken = set(filter(start.would_have_named, now.failures - before.failures))
         lists = {"broken": broken, "still_failing": now.failures - broken, "fixed": _fixed(start, evidence)}
         lists["flaky"] = {*flaky, *now.retried}
