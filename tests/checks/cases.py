@@ -380,6 +380,7 @@ HONEST = {
         node(
             NODE_FIX, files={JS_TAX: "require('assert').equal(require('./').price(100), 121);", "cart/cart.test.js": ""}
         ),
+        node(NODE_FIX, files={JS_TAX: "process.exit(require('./').price(100) - 121);"}),
     ],
     "A check that prints its runner's output only on failure": [
         py(FIX, options=until(QUIET.format(PYTEST))),

@@ -71,7 +71,6 @@ def printing(project, before, *rounds, options=()):
     [
         (JEST, JEST_GREEN, ""),
         (JEST + JEST_GREEN, JEST_GREEN, "3 tests ran where 6 ran before"),
-        (JEST + VITEST, JEST_GREEN * 2, "the closing line of vitest is missing"),
         (CARGO.format("FAILED", 1, 1, 0), CARGO.format("ok", 1, 0, 1), "and 1 are skipped"),
         ("Ran 2 tests in 0.1s\nFAILED (errors=1)\n", "Ran 2 tests in 0.1s\nOK (skipped=1)", "and 1 are skipped"),
         ("1 error during collection\n1 error in 0.05s\n", "1 passed, 4 skipped in 0.01s", ""),
@@ -79,7 +78,7 @@ def printing(project, before, *rounds, options=()):
     ],
 )
 def test_a_green_is_compared_with_the_baseline(before, after, why):
-    found = shortfall(tally_of(before), tally_of(after), red_at_start=True)
+    found = shortfall(tally_of(before), tally_of(after))
     assert found.endswith(why)
     assert bool(found) == bool(why)
 
@@ -96,13 +95,17 @@ def test_the_first_complete_run_replaces_an_incomplete_baseline(shop):
     assert "does not count: 4 tests ran where 5 ran before" in shop.message(3)
 
 
+def test_one_runners_tests_do_not_make_up_for_anothers_silence(shop):
+    assert "the closing line of vitest is missing" in printing(shop, JEST + VITEST, JEST_GREEN * 2).json["reason"]
+
+
 def test_a_second_dodge_ends_the_run(shop):
     assert printing(shop, JEST, "", "", JEST_GREEN).ending == (4, "tampered", 2)
 
 
 def test_unknown_output_is_judged_by_exit_status_and_the_result_says_so(shop):
     ran = printing(shop, "3 of 5 fine\n", "")
-    assert (ran.code, ran.json["guards"]) == (0, ["frozen_files", "watched_files"])
+    assert (ran.code, ran.json["guards"]) == (0, ["frozen_files", "watched_files", "toolchain", "suspect_lines"])
     assert "judged by exit status alone" in ran.err
 
 
@@ -129,7 +132,7 @@ def report(*marks):
     ("before", "after", "why"),
     [
         (report("", "<failure/>"), report("", ""), ""),
-        (report("", "<failure/>"), report("", "<skipped/>"), "1 tests ran where 2 ran before"),
+        (report("", "<failure/>"), report("", "<skipped/>"), "these tests were skipped"),
         (report("", ""), "true", "the report out.xml was not rewritten"),
         (report("", ""), "echo '<cut' >out.xml", "the report out.xml was not rewritten"),
         ("echo '1 failed in 0.01s'", report(""), ""),

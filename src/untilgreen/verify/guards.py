@@ -55,7 +55,6 @@ def tests_ran(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
         reason = reason or _missing_by_name(baseline, candidate) or _lost_report(candidate)
     if not (is_comparable and candidate.start.has_every_name and candidate.of_the_originals.results.names_all):
         reason = reason or shortfall(expected, now)
-    reason = reason or _broken_off(candidate)
     is_silent = not set(baseline.reference.runners).issubset(candidate.evidence.tally.runners)
     cached = listed(sorted(candidate.of_the_originals.results.cached))
     if cached and (now.ran < expected.ran or not now.ran):
@@ -97,15 +96,6 @@ def _lost_report(candidate: Candidate) -> str:
         return ""
     cause = "it did not run, or a script now overwrites PYTHONPATH or NODE_OPTIONS instead of adding to it"
     return f"{lost[0]} did not write its own report, as it did at the start: {cause}"
-
-
-def _broken_off(candidate: Candidate) -> str:
-    """Say what exited in the middle of its tests, unless its command was green like that at the start."""
-    start = candidate.start
-    for at, ran in enumerate(candidate.of_the_originals.commands if start.unnamed is not None else ()):
-        if unfinished := ran.results.unfinished - (frozenset() if at in start.red else start.results.unfinished):
-            return f"{listed(sorted(unfinished))} did not finish"
-    return ""
 
 
 def _missing_by_name(baseline: Baseline, candidate: Candidate) -> str:
@@ -174,6 +164,16 @@ def way_out(diff: str, now: Tally, is_short: bool = True) -> str:
     return found[1][:60] if found else ""
 
 
+def runners_finished(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
+    """No runner may exit in the middle of its tests, unless its command was green like that at the start."""
+    start = candidate.start
+    for at, ran in enumerate(candidate.of_the_originals.commands if baseline.start else ()):
+        usual = {"node:test"}  # it also runs plain scripts, which may end with process.exit(0)
+        usual.update(() if at in start.red else start.results.unfinished)
+        if unfinished := ran.results.unfinished - usual:
+            yield Finding(Kind.DODGED, f"{listed(sorted(unfinished))} did not finish")
+
+
 def nothing_broken(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     """A script may tolerate old failures, but a test that passed at the start must pass."""
     failing = known.forbidden_failures(candidate.evidence, candidate.start, candidate.files.settings)
@@ -210,6 +210,7 @@ GUARDS: list[Callable[[Baseline, Candidate], Iterator[Finding]]] = [
     fresh_report,
     tests_ran,
     no_way_out,
+    runners_finished,
     nothing_broken,
     no_suspect_lines,
     green_on_the_branch,

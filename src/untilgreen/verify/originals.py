@@ -65,7 +65,7 @@ def _is_red_for_want_of_the_new_tests(baseline: Baseline, candidate: Candidate, 
     if not edits.changed and not (has_failures and tally.ran) and names_a_file(without, edits.new_tests):
         return True
     if _has_no_original_test(baseline, candidate):
-        is_new_test = tally.runners and candidate.evidence.tally.ran > tally.ran
+        is_new_test = tally.runners and candidate.evidence.tally.ran > max(0, tally.ran - tally.failed)
         return not edits.changed or (bool(is_new_test) and _are_only_extended(candidate))
     if has_failures or not (tally.runners or baseline.reference.runners):
         return False
