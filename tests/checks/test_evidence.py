@@ -249,6 +249,12 @@ def test_a_name_may_differ_only_by_what_chance_puts_in_it(then, now, is_missed):
     assert bool(not_seen(start, Results(passed=frozenset([now])))) == is_missed
 
 
+def test_a_resume_that_is_refused_known_failures_leaves_the_run_as_it_was(project):
+    assert project.loop("--max", 1, *project.scripted("touch a", "touch done")).code == 1
+    assert project.loop("resume", "--max", 2, "--known-failures").code == 7
+    assert project.loop("resume", "--max", 2).code == 0
+
+
 def test_doctor_names_the_options_for_old_failures(empty_project):
     ran = stock(empty_project, PYTHON, OLD).loop("doctor", env={"PATH": without_agents(empty_project)})
     assert "tests/test_old.py::test_old" in ran.out and "--known-failures" in ran.out

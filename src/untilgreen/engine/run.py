@@ -25,6 +25,7 @@ from untilgreen.system.journal import new_run_id
 from untilgreen.system.secrets import mask, mask_files, mask_text
 from untilgreen.system.workspace import Workspace, is_repository
 from untilgreen.verify import Checker, Verifier, rubric
+from untilgreen.verify.known import require_named_failures
 
 WRAP_UP_SECONDS = 120
 
@@ -232,7 +233,10 @@ class Run(job.Job[State]):
         self.holdout_metric()
         if given.get("holdout_metric") and not self.settings.holdout_metric:
             raise UsageError("--holdout-metric is measured at the start too, so it cannot be added. Start a new run.")
-        return self.settings.updated(self.settings.changes_on_resume(given))
+        settings, baseline = self.settings.updated(self.settings.changes_on_resume(given)), self.state.baseline
+        if baseline.originals and settings.excuses_old_failures:  # once recorded, the option could not be taken back
+            require_named_failures(self.verifier().start_of(baseline), settings)
+        return settings
 
     def resume(self, given: Options, recheck: bool = True) -> None:
         """Go on after a stop or a death. What was spent stays spent."""
