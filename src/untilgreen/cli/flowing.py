@@ -6,7 +6,8 @@ from pathlib import Path
 
 from untilgreen.cli import common
 from untilgreen.cli.running import drive
-from untilgreen.core import Arguments, Option, Scope, UsageError, comparison, flow_result, options, text, values
+from untilgreen.core import Arguments, Option, Scope, UsageError, comparison, options, text, values
+from untilgreen.core.flow_result import flow_result
 from untilgreen.engine import Context, driver, sandbox_options
 from untilgreen.engine.closing import notify
 from untilgreen.flows import compare, graph, isolated, local, planning, tasks

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from untilgreen.cli import common
 from untilgreen.core import FORMAT, Arguments, Option, Options, UsageError, duration, options, plural, text, values
-from untilgreen.core.result import Result, flow_result, run_result
+from untilgreen.core.flow_result import flow_result
+from untilgreen.core.result import Result, run_result
 from untilgreen.core.state import rounds
 from untilgreen.engine import cleaning, job, request_stop
 from untilgreen.flows import isolated

@@ -6,7 +6,7 @@ from untilgreen.core.flow import FlowState
 from untilgreen.core.options import FILE_OPTIONS, Arguments
 from untilgreen.core.phases import Phase
 from untilgreen.core.records import FAULTS, FORMAT, Entries, Entry, Reply, Status, Stop, Tally, Transcript, Usage
-from untilgreen.core.result import Result, flow_result, run_result
+from untilgreen.core.result import Result, run_result
 from untilgreen.core.settings import Option, Options, Scope, Settings, Texts, keys_in
 from untilgreen.core.state import Baseline, JobState, Round, State, rounds
 from untilgreen.core.text import aligned, clip, did_you_mean, duration, listed, one_line, plain, plural

@@ -8,7 +8,7 @@ from untilgreen.core import Usage, flow, text
 from untilgreen.core.comparison import COMPARED, Json
 from untilgreen.core.events import Event, Note
 from untilgreen.core.flow import FINAL_CHECK, FlowState
-from untilgreen.core.result import FlowResult, PartResult, flow_result
+from untilgreen.core.flow_result import FlowResult, PartResult, flow_result
 from untilgreen.system import Journal
 from untilgreen.views.document import Block, Chart, Code, Graph, Mark, Node, Paragraph, Section, Table, Tone
 from untilgreen.views.lines import summary

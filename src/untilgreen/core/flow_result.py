@@ -1,0 +1,85 @@
+"""The result object that `--json` prints of a flow, and the advice that goes with it."""
+
+from collections.abc import Iterable
+from typing import TypedDict
+
+from msgspec import convert
+from msgspec.structs import asdict
+
+from untilgreen.core import comparison
+from untilgreen.core.flow import FINAL_CHECK, Figures, FlowState, Node, Part
+from untilgreen.core.records import UsageJson
+from untilgreen.core.result import Result, shared_result
+
+
+class PartResult(TypedDict):
+    name: str
+    kind: str
+    status: str  # see core.flow.Part
+    outcome: str | None
+    reason: str
+    branch: str | None
+    files_changed: list[str]
+    runs: list[str]
+    rounds: int
+    seconds: float
+    usage: UsageJson
+    needs: list[str]
+    when: str | None
+    on_fail: str | None
+    arm: str | None
+    figures: Figures | None
+
+
+class FlowResult(Result, total=False):
+    kind: str
+    base: str
+    branch: str | None
+    parts: list[PartResult]
+    comparison: comparison.Json  # only a comparison has it
+
+
+def flow_result(state: FlowState, live: bool = False) -> FlowResult:
+    parts = [_part_result(node, state.parts[name]) for name, node in state.nodes.items()]
+    rounds = sum(part["rounds"] for part in parts)
+    shared = shared_result(state, live, _flow_advice(state), rounds, _flow_changes(state))
+    result = FlowResult(**shared, kind=state.kind, base=state.started.base, branch=state.branch, parts=parts)  # type: ignore[typeddict-item]
+    if state.kind == "compare":
+        trials = [(part["arm"], part["figures"]) for part in parts if part["arm"] and part["figures"]]
+        result["comparison"] = comparison.summary(state.started, trials)
+    return result
+
+
+def _flow_changes(state: FlowState) -> Iterable[str]:
+    if state.kind == "compare":
+        return ()
+    by_any_part = {path for part in state.parts.values() for path in part.files_changed}
+    return state.parts[FINAL_CHECK].files_changed or by_any_part
+
+
+def _part_result(node: Node, part: Part) -> PartResult:
+    shown = {"runs": list(part.runs), "rounds": sum(part.runs.values()), "when": " ".join(node.when) or None}
+    spent = {"seconds": round(part.seconds, 2), "usage": part.usage.to_json()}
+    return convert(asdict(node) | asdict(part) | shown | spent, PartResult)  # which drops the other fields
+
+
+def _flow_advice(state: FlowState) -> str:
+    outcome = state.stop.outcome if state.stop else None
+    if state.started.merged or outcome == "completed":
+        return ""
+    if outcome == "verified":
+        return f"To take it: git merge {state.branch}" if state.branch else ""
+    if state.is_final:
+        return "Do not trust this work. Start a new run."
+    words = [f"loop resume {state.run}", *(f"--approve {name}" for name in state.having("waiting"))]
+    words += [cap.raised for cap in state.budget().reached()] or [_more_rounds(state)]
+    words.append("--allow GLOB" if outcome == "needs_review" else "")
+    words.append("--holdout CMD" if state.settings.holdout else "")
+    return f"To go on: {' '.join(filter(None, words))}"
+
+
+def _more_rounds(state: FlowState) -> str:
+    capped = [part for part in state.parts.values() if part.outcome == "capped" and not part.figures]
+    attempts = [part.returns + 1 for part in capped if part.returns]
+    most = max([0, *attempts, *(rounds for part in capped for rounds in part.runs.values())])
+    return f"--max {2 * most}" if most else ""
