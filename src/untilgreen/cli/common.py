@@ -20,7 +20,8 @@ from untilgreen.views.terminal import say
 _MODULES = {
     "running": ("run", "goal", "every", "next"),
     "flowing": ("tasks", "graph", "compare", "resume"),
-    "recorded": ("status", "stop", "restore", "report", "clean"),
+    "recorded": ("status", "stop", "report", "clean"),
+    "trees": ("diff", "restore"),
     "steering": ("say",),
     "tickets": ("freeze", "verify"),
     "setting_up": ("init", "install", "demo"),

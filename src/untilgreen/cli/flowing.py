@@ -10,7 +10,7 @@ from untilgreen.core import Arguments, Option, Scope, UsageError, comparison, op
 from untilgreen.core.flow_result import flow_result
 from untilgreen.engine import Context, driver, sandbox_options
 from untilgreen.engine.closing import notify
-from untilgreen.flows import compare, graph, isolated, local, planning, tasks
+from untilgreen.flows import compare, graph, isolated, local, planning, tickets
 from untilgreen.flows.flow import Flow
 from untilgreen.flows.planning import FLAGS, Blueprint
 from untilgreen.system import adopt_orphans
@@ -39,21 +39,24 @@ def _show_plan(blueprint: Blueprint, shown: Sequence[str], **more: object) -> in
 
 @common.command(*(option for option in FLAGS if option.name not in ("while", "check", "junit")))
 def tasks_command(arguments: Arguments) -> int:
-    """loop tasks [options]
+    """loop tasks [FILE] [options]
 
     Work through the red tickets of loop.toml, each once its prerequisites are green,
     and commit them on a new branch. A ticket is done only by its criteria, and only
     if the green ones stay green. --until adds to the final check.
+
+    With FILE, a Markdown checklist or a prd.json, take its open items instead. Each
+    runs test-first under the project's check, unless it has a line `until: CMD` or
+    you pass --no-test-first, and is ticked in the commit that holds its work.
     """
-    given, words = arguments
-    if words:
-        raise UsageError(f"`loop tasks` finds its tickets in loop.toml. Drop '{text.one_line(words[0], 40)}'.")
-    blueprint = tasks.load(common.here(), given)
+    given, file, cwd = arguments.values, common.only_word(arguments, "file"), common.here()
+    blueprint = tickets.of_the_rubric(cwd, given) if file is None else tickets.of_a_backlog(file, cwd, given)
     if not blueprint.plan.dry_run:
         return _drive_flow(_start(blueprint), blueprint.plan.json)
-    shown = [f"Would take the red ones of these, {blueprint.jobs} at a time:"]
+    shown = [f"Would take {'these' if file else 'the red ones of these'}, {blueprint.jobs} at a time:"]
     for node in blueprint.nodes[1:-1]:
-        shown.append(f"  {node.text}" + (f" (after {text.listed(node.needs[1:])})" if node.needs[1:] else ""))
+        how = " [test first]" if node.settings.get("test_first") else ""
+        shown.append(f"  {node.text}{how}" + (f" (after {text.listed(node.needs[1:])})" if node.needs[1:] else ""))
     return _show_plan(blueprint, shown)
 
 

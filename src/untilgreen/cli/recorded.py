@@ -10,11 +10,10 @@ from untilgreen.cli import common
 from untilgreen.core import FORMAT, Arguments, Option, Options, UsageError, duration, options, plural, text, values
 from untilgreen.core.flow_result import flow_result
 from untilgreen.core.result import Result, run_result
-from untilgreen.core.state import rounds
 from untilgreen.engine import cleaning, job, request_stop
 from untilgreen.flows import isolated
 from untilgreen.flows.flow import Flow
-from untilgreen.system import Journal, Snapshots, Workspace, mask_text, places
+from untilgreen.system import Journal, Workspace, mask_text
 from untilgreen.views import flows, lines
 from untilgreen.views.document import as_junit, as_markdown, as_text
 from untilgreen.views.page import as_html
@@ -90,35 +89,6 @@ def stop_command(arguments: Arguments) -> None:
         found, closing = run_result(state), lines.closing(state)
     shown = [f"Run {journal.run} had already ended.", closing[0]] if over else closing
     common.show("\n".join(shown), found, arguments.values.get("json", False))
-
-
-@common.command(
-    Option("to", values.words, "DIR", "a folder that is new or empty"),
-    Option("round", values.natural, "N", "the tree after round N (0, the default, is the start)"),
-)
-def restore_command(arguments: Arguments) -> None:
-    """loop restore [RUN] --to DIR [--round N]
-
-    Write a snapshot of the workspace into a new folder: the tree as it was before
-    the run, uncommitted work included, or as round N left it. Copy back what you need.
-    """
-    journal = common.chosen_run(arguments)
-    if journal.is_flow:
-        raise UsageError(f"Run {journal.run} is made of other runs. Name one: `loop status --json` lists them.")
-    number = arguments.values.get("round", 0)
-    trees = {row.number: row.tree for row in rounds(journal.events()) if row.work or not row.number}
-    if number not in trees:
-        raise UsageError(f"Run {journal.run} has no snapshot of round {number}. It has: {sorted(trees) or 'none'}.")
-    if "to" not in arguments.values:
-        raise UsageError("Say where the files should go: --to DIR.")
-    folder = Path(os.path.abspath(arguments.values["to"]))
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UsageError(f"{folder} is not empty, and nothing is overwritten. Name a new folder.")
-    with places.trying_to(f"make {folder}", "Name another folder."):
-        folder.mkdir(parents=True, exist_ok=True)
-    if unstored := Snapshots(Workspace(Path(journal.started.root))).export(trees[number], folder):
-        say(f"warning: too large or unreadable when the snapshot was taken, and so missing: {text.listed(unstored)}")
-    common.show(f"The tree {f'after round {number}' if number else 'from before the run'} is in {folder}")
 
 
 @common.command(

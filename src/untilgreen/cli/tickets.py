@@ -28,7 +28,7 @@ def verify_command(arguments: Arguments) -> int:
     frozen = _rubric_at(commit, root) if commit else None
     found = (frozen if base and frozen else project.load(root, common.here())).with_a_rubric()
     passed = True
-    for ticket in [found.ticket(name)] if name else found.tickets.values():
+    for ticket in found.with_criteria(name):
         evidence = check(found, ticket)
         passed = passed and evidence.green
         for criterion, ran in zip(ticket.criteria, evidence.commands, strict=True):
@@ -88,7 +88,7 @@ def freeze_command(arguments: Arguments) -> None:
     found = project.load(root, common.here()).with_a_rubric()
     if bool(name) == bool(arguments.values.get("all")):
         raise UsageError(f"Name one ticket ({listed(list(found.tickets))}), or pass --all.")
-    tickets = [found.ticket(name)] if name else list(found.tickets.values())
+    tickets = found.with_criteria(name)
     if rubric.pinned_commit(root) is not None:
         raise UsageError("A run has pinned this rubric, so it cannot be frozen again from inside the run.")
     commit = git_try(root, "rev-parse", "--verify", "-q", "HEAD")

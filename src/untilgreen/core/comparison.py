@@ -97,7 +97,9 @@ def _against(name: str, arm: Arm, trials: Trials, baseline: Trials) -> Json:
                 "noise": (rates_could_be_noise if measure == "passed" else means_could_be_noise)(ours, theirs),
             }
     structure = rate_graph(arm.nodes) if arm.nodes else _rate_loop(trials)
-    return {"arm": name, "differences": differences, "questions": questions([*structure, _savings(differences)])}
+    splits = bool(arm.nodes) or arm.delegation == "required" or any(trial["subagents"] for trial in trials)
+    asked = questions([*structure, _savings(differences)])
+    return {"arm": name, "differences": differences, "splits": splits, "questions": asked}
 
 
 def _savings(differences: Json) -> Rating:

@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from untilgreen.core import text
 from untilgreen.core.errors import UsageError
 from untilgreen.core.events import JOB_EVENTS, Began, Event, Stopped
-from untilgreen.core.records import Stop, Usage, UsageJson
+from untilgreen.core.records import Proof, Stop, Usage, UsageJson
 from untilgreen.core.settings import Options, Scope, Settings, Texts, keys_in
 from untilgreen.core.state import JobState
 
 FLOW_KINDS = ("graph", "tasks", "compare")
 FIRST_CHECK, FINAL_CHECK = "first check", "final check"  # with a space, which no name of the user's has
-OF_THE_WHOLE = dict.fromkeys(keys_in(Scope.WHOLE))  # a part has these only if it states them itself
+# A part has these only if it states them itself.
+OF_THE_WHOLE = {key: Settings().to_json()[key] for key in keys_in(Scope.WHOLE)}
 
 
 class Node(Struct, frozen=True):
@@ -31,6 +32,15 @@ class Node(Struct, frozen=True):
     attempts: int = 1
     settings: Options = {}  # those that differ from the flow's
     arm: str | None = None
+    after: Texts = ()  # nodes that it waits for, however they end
+    box: str = ""  # its key in the backlog
+
+
+class Backlog(Struct, frozen=True):
+    """The file that a flow's tickets come from."""
+
+    path: str  # from the repository's root
+    is_committed: bool = True
 
 
 class Arm(Struct, frozen=True):
@@ -65,6 +75,7 @@ class FlowStarted(Began, frozen=True, kw_only=True, tag="started"):
     owner: tuple[int, float]  # the runner's pid and start time
     nodes: tuple[Node, ...]
     jobs: int
+    backlog: Backlog | None = None
     # Of a comparison
     arms: dict[str, Arm] = {}
     trials: int = 0
@@ -107,6 +118,7 @@ class PartEnded(Event, frozen=True, tag="part_ended"):
     failure: str | None = None
     files_changed: Texts | None = None
     figures: Figures | None = None
+    proof: Proof | None = None
 
 
 class SentBack(Event, frozen=True, tag="sent_back"):
@@ -162,6 +174,7 @@ class Part(Struct):
     files_changed: Texts = ()
     commits: int = 0  # that its agent made
     figures: Figures | None = None  # of a trial that was measured
+    proof: Proof | None = None  # if it is verified
 
     def begin_again(self, status: str = "pending") -> None:
         self.status, self.outcome, self.reason, self.halts = status, None, "", False
@@ -175,6 +188,7 @@ class Part(Struct):
         self.failure = self.failure if event.failure is None else event.failure
         self.files_changed = self.files_changed if event.files_changed is None else event.files_changed
         self.figures = event.figures or self.figures
+        self.proof = event.proof if event.outcome == "verified" else None
 
 
 class FlowState(JobState, kw_only=True):
@@ -197,13 +211,19 @@ class FlowState(JobState, kw_only=True):
 
     def settings_of(self, node: Node) -> Settings:
         """Work out a part's settings: the flow's, then its own, then those of resumes."""
+        usual = {**OF_THE_WHOLE, "known_failures": self.settings.excuses_old_failures}
         if node.arm:  # a resume does not change the experiment
-            return self.settings.updated({**OF_THE_WHOLE, **self.started.arms[node.arm].settings, "holdout": False})
+            return self.settings.updated({**usual, **self.started.arms[node.arm].settings, "holdout": False})
         own = node.settings
         resumed = {key: value for key, value in self.changes.items() if key in own or key not in OF_THE_WHOLE}
         for key in own.keys() & resumed.keys() & set(keys_in(Scope.ADDS)):
             resumed[key] = (*own[key], *resumed[key])
-        return self.settings.updated({**OF_THE_WHOLE, **own, **resumed, "holdout": False})
+        return self.settings.updated({**usual, **own, **resumed, "holdout": False})
+
+    @property
+    def proof(self) -> Proof:
+        """Why a green now shows that the work was done: the first proof that a part has."""
+        return next((part.proof for part in self.parts.values() if part.proof and part.proof != "none"), "none")
 
     def green_criteria(self) -> Texts:
         green = [self.nodes[name] for name in self.having("passed") if self.nodes[name].kind == "ticket"]

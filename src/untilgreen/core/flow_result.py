@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from untilgreen.core import comparison
 from untilgreen.core.flow import FINAL_CHECK, Figures, FlowState, Node, Part
-from untilgreen.core.records import UsageJson
+from untilgreen.core.records import Proof, UsageJson
 from untilgreen.core.result import Result, shared_result
 
 
@@ -29,6 +29,8 @@ class PartResult(TypedDict):
     on_fail: str | None
     arm: str | None
     figures: Figures | None
+    proof: Proof | None
+    title: str | None  # of a ticket
 
 
 class FlowResult(Result, total=False):
@@ -36,6 +38,7 @@ class FlowResult(Result, total=False):
     base: str
     branch: str | None
     parts: list[PartResult]
+    proof: Proof | None
     comparison: comparison.Json  # only a comparison has it
 
 
@@ -44,6 +47,7 @@ def flow_result(state: FlowState, live: bool = False) -> FlowResult:
     rounds = sum(part["rounds"] for part in parts)
     shared = shared_result(state, live, _flow_advice(state), rounds, _flow_changes(state))
     result = FlowResult(**shared, kind=state.kind, base=state.started.base, branch=state.branch, parts=parts)  # type: ignore[typeddict-item]
+    result["proof"] = state.proof if result["outcome"] == "verified" else None
     if state.kind == "compare":
         trials = [(part["arm"], part["figures"]) for part in parts if part["arm"] and part["figures"]]
         result["comparison"] = comparison.summary(state.started, trials)
@@ -59,6 +63,7 @@ def _flow_changes(state: FlowState) -> Iterable[str]:
 
 def _part_result(node: Node, part: Part) -> PartResult:
     shown = {"runs": list(part.runs), "rounds": sum(part.runs.values()), "when": " ".join(node.when) or None}
+    shown["title"] = node.text if node.kind == "ticket" else None
     spent = {"seconds": round(part.seconds, 2), "usage": part.usage.to_json()}
     return convert(asdict(node) | asdict(part) | shown | spent, PartResult)  # which drops the other fields
 
@@ -68,14 +73,21 @@ def _flow_advice(state: FlowState) -> str:
     if state.started.merged or outcome == "completed":
         return ""
     if outcome == "verified":
-        return f"To take it: git merge {state.branch}" if state.branch else ""
+        return _how_to_take(state, "it")
     if state.is_final:
         return "Do not trust this work. Start a new run."
     words = [f"loop resume {state.run}", *(f"--approve {name}" for name in state.having("waiting"))]
     words += [cap.raised for cap in state.budget().reached()] or [_more_rounds(state)]
     words.append("--allow GLOB" if outcome == "needs_review" else "")
     words.append("--holdout CMD" if state.settings.holdout else "")
-    return f"To go on: {' '.join(filter(None, words))}"
+    take = _how_to_take(state, "what is done") if state.started.backlog else ""
+    return f"{take}\nTo go on: {' '.join(filter(None, words))}".lstrip()
+
+
+def _how_to_take(state: FlowState, what: str) -> str:
+    backlog = state.started.backlog
+    first = f", move your uncommitted {backlog.path} aside, then" if backlog and not backlog.is_committed else ""
+    return f"To take {what}{first}: git merge {state.branch}" if state.branch else ""
 
 
 def _more_rounds(state: FlowState) -> str:

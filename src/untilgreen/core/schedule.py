@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from untilgreen.core import text
+from untilgreen.core.decision import NO_PROOF
 from untilgreen.core.errors import UsageError
 from untilgreen.core.flow import FINAL_CHECK, FlowState, Node
 from untilgreen.core.records import Stop
@@ -108,7 +109,14 @@ def ending(state: FlowState) -> Stop:
     if state.kind == "compare":
         return Stop("completed", f"Measured {text.plural(len(state.parts), 'trial')}.")
     every = "Every ticket is green" if state.kind == "tasks" else "The graph ran to its end"
-    return Stop("verified", f"{every}. {state.parts[FINAL_CHECK].reason}", "check")
+    return Stop("verified", f"{every}. {state.parts[FINAL_CHECK].reason}{_on_missing_proof(state)}", "check")
+
+
+def _on_missing_proof(state: FlowState) -> str:
+    unproven = [name for name, part in state.parts.items() if part.proof == "none" and part.runs]
+    if unproven and state.proof == "none":
+        return f" {NO_PROOF}"
+    return f" Nothing shows that these were done: {text.listed(unproven)}." if unproven else ""
 
 
 def _unfinished_ending(state: FlowState, left: list[str]) -> Stop:

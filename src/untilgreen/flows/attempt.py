@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from untilgreen.core import Budget, FlowState, Settings, State, Stop, Texts, UsageError, run_result, schedule, text
 from untilgreen.core.decision import HOLDOUT_FAILED, NOTHING_DONE, needs_edits
 from untilgreen.core.events import Event, Note, Resumed, RoundStarted, Spent, Started
-from untilgreen.core.flow import Arm, FlowStarted, Node, Part, PartRan, PartSpent
+from untilgreen.core.flow import Arm, Backlog, FlowStarted, Node, Part, PartRan, PartSpent
+from untilgreen.core.records import Proof
 from untilgreen.engine import Context, Plan, Watcher, closing, config, driver
 from untilgreen.engine.checking import run_holdout
 from untilgreen.engine.confinement import Confinement, Situation
@@ -22,6 +23,9 @@ from untilgreen.system import Checkout, Journal, Repository, Worktree, branch_na
 from untilgreen.system.git import git, names
 from untilgreen.system.sight import tracked
 from untilgreen.verify import Checker, Kind, Verdict, Verifier, conventions
+from untilgreen.verify.memory import Memory
+
+CHECKED = "checked"  # in the folder of a flow of tickets: its Memory
 
 
 class PartSpec(Struct, frozen=True):
@@ -40,6 +44,8 @@ class PartSpec(Struct, frozen=True):
     arm: Arm | None = None
     tickets: dict[str, Settings] = {}  # for the survey
     unseen_holdout: str | None = None  # the outermost flow's, which a sandbox hides from every part
+    backlog: Backlog | None = None
+    remembers_checks: bool = False
 
 
 class Link(Protocol):
@@ -65,6 +71,12 @@ def spec_for(state: FlowState, node: Node, outputs: list[str], users_root: str, 
     judged_by = state.settings.updated({"until": tuple(dict.fromkeys([*state.settings.until, *state.kept_green]))})
     if state.kind == "tasks" and any(state.parts[name].status != "passed" for name in node.needs):
         judged_by, holdout = judged_by.updated({"until": state.green_criteria()}), None  # of what became green
+        judged_by = judged_by.updated({"fix": (), "known_failures": judged_by.excuses_old_failures})
+    green = [state.settings_of(state.nodes[name]) for name in state.having("passed") if node.kind == "final"]
+    if state.kind == "tasks":
+        judged_by = judged_by.updated({"criteria": tuple(command for own in green for command in own.criteria)})
+        if any(own.excuses_old_failures and not own.criteria for own in green):  # it ran under the project's check
+            judged_by = judged_by.updated({"known_failures": True})
     tickets = [ticket for ticket in state.nodes.values() if ticket.kind == "ticket" and node.kind == "survey"]
     return PartSpec(
         node,
@@ -81,6 +93,8 @@ def spec_for(state: FlowState, node: Node, outputs: list[str], users_root: str, 
         resumed_with=tuple(state.changes),
         arm=state.started.arms.get(node.arm or ""),
         tickets={ticket.name: state.settings_of(ticket) for ticket in tickets},
+        backlog=state.started.backlog,
+        remembers_checks=state.kind == "tasks",
     )
 
 
@@ -95,8 +109,9 @@ def _with_task(state: FlowState, node: Node, outputs: list[str]) -> Settings:
     sections, check = [settings.task, *outputs], settings.check
     if part.carried:
         sections, check = [*sections, f"# Why this is back with you\n{part.carried}"], "after"
-    elif part.repeated:  # after a back edge to an earlier node, its own work may still be good
-        check = "before"
+        settings = settings.updated({"test_first": False, "hidden_tests": False})  # its tests are written
+    elif part.repeated and not settings.measure:  # after a back edge to an earlier node, its own work may still be good
+        check, settings = "before", settings.updated({"test_first": False, "hidden_tests": False})
     return settings.updated({"prompt": "\n\n".join(sections), "check": check})
 
 
@@ -108,6 +123,7 @@ class Judgement(NamedTuple):
     failure: str  # what the check printed
     holdout: bool | None
     failed_holdout: str
+    proof: Proof
 
 
 def judge(verifier: Verifier, bring_in_the_work: Callable[[], None], holdout: str | None, what: str) -> Judgement:
@@ -132,7 +148,9 @@ def judge(verifier: Verifier, bring_in_the_work: Callable[[], None], holdout: st
     if frozen.names:
         stop = Stop("tampered", f"Frozen files are changed in {what}: {text.listed(frozen.names)}.", "check")
     failure = verdict.deciding_evidence.feedback
-    return Judgement(stop, verdict.evidence.green, baseline.green, changed, failure, held, hidden_failure)
+    return Judgement(
+        stop, verdict.evidence.green, baseline.green, changed, failure, held, hidden_failure, verdict.proof or "none"
+    )
 
 
 def _ending(verdict: Verdict, what: str, is_empty: bool) -> Stop:
@@ -168,7 +186,11 @@ class Attempt:
         self.flows_branch, self.own_branch = branch_name(spec.flow), branch_name(spec.flow, spec.node.name)
         self.output = self.flows_files.outputs / spec.node.name  # for the nodes that need it
         self.is_resumed = Journal(spec.before.attempt).path.exists()
-        self.found = replace(spec.before, heads=spec.heads, setup_seconds=0, commits=0)  # for its last event
+        checked = self.flows_files.folder / CHECKED if spec.remembers_checks else None
+        self.memory = Memory(checked, spec.backlog.path if spec.backlog else None)
+        self.found = replace(
+            spec.before, proof=None, heads=spec.heads, setup_seconds=0, commits=0
+        )  # for its last event
 
     def write_output(self, output: str) -> None:
         self.output.write_text(mask_text(output), "utf-8", "replace")
@@ -213,7 +235,7 @@ class Attempt:
 
     def context(self, tree: Worktree, checkout: Checkout) -> Context:
         of_the_flow = Context(_Reporter(self.link), parent=self.spec.flow, shared_budget=self.link.budget)
-        of_the_flow = of_the_flow._replace(parents_holdout=self.spec.unseen_holdout)
+        of_the_flow = of_the_flow._replace(parents_holdout=self.spec.unseen_holdout, memory=self.memory)
         return of_the_flow._replace(env=checkout.env, pulse=self.link.heed_stop, worktree=tree)
 
     def drive(self, tree: Worktree, settings: Settings) -> State:
@@ -242,6 +264,7 @@ class Attempt:
             for note in isolated.keep_work(tree, state, self.own_branch, self.node.text):
                 self.link.record(Note(f"[{self.node.name}] {note}"))
         self.found.branch, self.found.heads = self.own_branch, (self.own_branch,)
+        self.found.proof = state.proof
         self.found.files_changed = tuple(sorted({*self.found.files_changed, *(state.files_changed or ())}))
         return state
 
@@ -258,7 +281,7 @@ class Attempt:
 
             checker = Checker(checkout, settings, {"LOOP_RUN_ID": self.spec.flow})
             log = self.flows_files.logs / f"check-{tree.name}.log"
-            judged = judge(Verifier(checker, log), bring_in_the_work, self.spec.holdout, what)
+            judged = judge(Verifier(checker, log, memory=self.memory), bring_in_the_work, self.spec.holdout, what)
         if judged.failed_holdout:  # shown, but not written down where later agents could find it
             self.link.watcher().show("private", judged.failed_holdout)
         self.found.failure = judged.failure

@@ -75,6 +75,7 @@ def _arm(table: Mapping[str, Any], where: str, path: Path, planner: Planner) -> 
         raise UsageError(f"{where}: it has a graph and a prompt. Keep one: the graph's nodes have the prompts.")
     # The comparison's caps and -j are for all its trials together; the graph's own are for each trial.
     shared = [{k: v for k, v in layer.items() if k not in (*OF_THE_WHOLE, "jobs")} for layer in planner.layers]
+    shared.append({"known_failures": planner.plan.settings.excuses_old_failures, "fix": ()})
     try:
         inner = graph.load(path.parent / own.pop("graph"), planner.plan.cwd, *shared, own)
     except UsageError as error:
@@ -117,7 +118,9 @@ def trial(attempt: Attempt) -> Stop:
             return ending
         settings = spec.judged_by.updated({"check": "after"})
         judged = attempt.judge(Repository(tree.root), spec.base, work, settings, "the trial's work")
-    ending = _final_word(ending, judged)
+    if not any(run.hidden_tests and run.hidden_passed is False for run in runs):  # which the judge has not seen
+        ending = _final_word(ending, judged)
+    attempt.found.proof = "metric" if any(run.ratchet.kept for run in runs) else judged.proof
     attempt.found.files_changed = judged.files_changed
     attempt.found.figures = _figures(runs, judged, arm, ending.outcome == "verified", seconds, attempt.found.commits)
     return ending

@@ -167,7 +167,7 @@ class Scheduler:
         for node in state.nodes.values():
             if state.parts[node.name].status != "pending" or held.intersection([node.name, *node.needs]):
                 continue
-            if any(state.parts[name].status in schedule.UNSETTLED for name in node.needs):
+            if any(state.parts[name].status in schedule.UNSETTLED for name in (*node.needs, *node.after)):
                 continue
             heads = schedule.inputs(state, node)
             if passed_over := schedule.passed_over(state, node):

@@ -11,7 +11,7 @@ from untilgreen.core.flow import FINAL_CHECK, FlowPublished, Node
 from untilgreen.core.options import FILE_OPTIONS
 from untilgreen.engine import Plan, opinions, run
 from untilgreen.flows.attempt import Attempt
-from untilgreen.flows.planning import JOBS, Blueprint, Planner
+from untilgreen.flows.planning import JOBS, NO_METHOD, Blueprint, Planner
 from untilgreen.system import CappedLog, Journal, mask_text, read_toml
 from untilgreen.system.git import git
 from untilgreen.verify import project
@@ -41,14 +41,14 @@ _NODE_KEYS = (
 )
 
 
-def require_names(names: Mapping[str, object], where: str) -> None:
+def require_names(names: Iterable[str], where: str) -> None:
     """Refuse names that cannot be parts of file and branch names, on disks that may ignore case."""
     seen = set()
     for name in names:
         if not re.fullmatch(r"\w+([.-]\w+)*", name) or len(name.encode()) > 80 or name.split(".")[-1] == "lock":
             raise UsageError(f"{where} {one_line(name, 60)}: not a name. Use up to 80 letters, digits and hyphens.")
         if name.lower() in seen:
-            raise UsageError(f"{where} {name}: another has that name, but for its capitals. Rename one.")
+            raise UsageError(f"{where} {name}: another has that name, or the same but for its capitals. Rename one.")
         seen.add(name.lower())
 
 
@@ -80,9 +80,11 @@ def _node(name: str, tables: Mapping[str, Any], path: Path, planner: Planner) ->
         _require_nodes(others, tables, f"{where}: {label}")
     if kind != "prompt" and (check := {"until", "while"} & set(own)):
         raise UsageError(f"{where}: only a prompt has {check.pop()}. Drop it, or make it the `run` of another node.")
+    if kind != "prompt" and (method := sorted(key for key in NO_METHOD if own.get(key))):
+        raise UsageError(f"{where}: only a prompt has {method[0].replace('_', '-')}. Drop it.")
     attempts = _attempts(own, kind, on_fail, where)
     said = "" if kind == "prompt" else own.pop(kind)
-    settings = planner.part(own, where, has_agent=kind in ("prompt", "review"))
+    settings = planner.part(own if kind == "prompt" else own | NO_METHOD, where, has_agent=kind in ("prompt", "review"))
     return Node(name, kind, needs, _WITHOUT_TEXT[kind] if said is True else said, when, on_fail, attempts, settings)
 
 
@@ -179,4 +181,5 @@ def final(attempt: Attempt) -> Stop:
     settings = spec.judged_by.updated({"check": "before" if merged == spec.base else "after"})
     judged = attempt.judge(attempt.repository, spec.base, merged, settings, "the merged result")
     attempt.found.branch, attempt.found.files_changed = branch, judged.files_changed
+    attempt.found.proof = judged.proof
     return judged.stop

@@ -6,14 +6,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from untilgreen.core import FORMAT, Option, Options, Scope, Settings, UsageError, options, schedule, text, values
-from untilgreen.core.flow import OF_THE_WHOLE, FlowResumed, FlowStarted, FlowState, Node
+from untilgreen.core.flow import FIRST_CHECK, OF_THE_WHOLE, Backlog, FlowResumed, FlowStarted, FlowState, Node
 from untilgreen.engine import Plan, config, confinement, driver, job, sandbox_options
 from untilgreen.flows import isolated
+from untilgreen.flows.attempt import CHECKED
 from untilgreen.flows.flow import FREE_KINDS, Display, Flow
-from untilgreen.system import Identity, Journal, Repository, Workspace, branch_name, new_run_id
+from untilgreen.system import Identity, Journal, Repository, Workspace, branch_name, new_run_id, places
 
 JOBS = Option("jobs", values.count, "N", "parts at a time (also -j N)")
 FLAGS = (JOBS, *options.all_but(Scope.SINGLE))
+# How an agent is to work. At the top of a file these are for its parts: the final check only judges.
+NO_METHOD: Options = {"test_first": False, "hidden_tests": False}
+NO_METHOD |= dict.fromkeys(("minimize", "maximize", "metric", "target"))
+BACKLOG_COPY = "backlog"  # in the flow's folder
+_OF_THE_AGENT = ("agent", "agent_cmd", "model", "base_url", "agent_args", "fallback", "max_tokens", "max_cost")
 
 
 class Blueprint(NamedTuple):
@@ -24,6 +30,8 @@ class Blueprint(NamedTuple):
     agents: Sequence[Settings]  # of each part that calls one
     base: str = "HEAD"
     experiment: Mapping[str, Any] = {}  # the fields of FlowStarted that only a comparison has
+    backlog: Backlog | None = None
+    backlog_content: bytes = b""
 
     def started(self, run: str, parent: str | None = None) -> FlowStarted:
         return FlowStarted(
@@ -38,6 +46,7 @@ class Blueprint(NamedTuple):
             owner=Identity.of(os.getpid()),
             nodes=tuple(self.nodes),
             jobs=self.jobs,
+            backlog=self.backlog,
             **self.experiment,
         )
 
@@ -54,7 +63,7 @@ class Planner:
 
     def __init__(self, cwd: Path, file: Path, *layers: Mapping[str, Any]) -> None:
         self.layers = layers
-        self.plan = _plan(cwd, str(file), *layers)
+        self.plan = _plan(cwd, str(file), *layers, NO_METHOD)
         self.agents: list[Settings] = []
         self._scripts = tuple(f"/{path}" for path in isolated.scripts_of(self.plan))
 
@@ -76,8 +85,7 @@ class Planner:
 
 
 def _preflight(agents: Iterable[Settings], cwd: Path) -> None:
-    kept = ("agent", "agent_cmd", "model", "base_url", "agent_args", "max_tokens", "max_cost")
-    for settings in {tuple(getattr(found, name) for name in kept): found for found in agents}.values():
+    for settings in {tuple(getattr(found, name) for name in _OF_THE_AGENT): found for found in agents}.values():
         driver.preflight(settings, cwd)
 
 
@@ -91,6 +99,8 @@ def start(blueprint: Blueprint, display: Display) -> Flow:
     _preflight(blueprint.agents, plan.cwd)
     started = blueprint._replace(base=base).started(new_run_id())
     flow = Flow(job.create(started), display, hidden)
+    if blueprint.backlog:
+        (flow.journal.folder / BACKLOG_COPY).write_bytes(blueprint.backlog_content)
     display.recorded(started, flow.state)
     flow.note(*plan.warnings, *warnings)
     return flow
@@ -109,6 +119,9 @@ def resume(journal: Journal, given: Options, display: Display) -> Flow:
             flow.bury()
         journal.stop_request.unlink(missing_ok=True)
         changes, again = _vetted_changes(flow.state, given), _to_do_again(flow, approved)
+        if state.kind == "tasks" and changes.keys() & {"known_failures", "fix"}:  # more of the check can be kept green
+            again = tuple(dict.fromkeys((FIRST_CHECK, *again)))
+        places.remove_tree(journal.folder / CHECKED)  # the person may have mended what the checks run on
         flow.record(FlowResumed(changes, again, given.get("jobs", state.jobs), Identity.of(os.getpid())))
     for name in approved:
         flow.approve(name)
@@ -116,14 +129,22 @@ def resume(journal: Journal, given: Options, display: Display) -> Flow:
 
 
 def _vetted_changes(state: FlowState, given: Options) -> Options:
-    changes = state.settings.changes_on_resume(given)
+    agents = [state.settings_of(node) for node in state.nodes.values() if node.kind not in FREE_KINDS]
+    if given.get("holdout_metric"):
+        raise UsageError("--holdout-metric is for a single run. Drop it.")
+    if "target" in given and not any(settings.measure for settings in agents):
+        raise UsageError("--target needs a number, and no part of this run measures one. Drop it.")
+    # Where parts have agents of their own, --agent replaces those too, even if it names the flow's.
+    is_mixed = any(settings.agent != state.settings.agent for settings in agents)
+    changes = state.settings.updated({"agent": None} if is_mixed else {}).changes_on_resume(given)
+    if changes.get("fix"):
+        changes["known_failures"] = True
     confinement.require(state.settings.updated(changes), Path(state.cwd))
-    if state.kind == "compare" and (other := sorted(changes.keys() - OF_THE_WHOLE.keys())):
+    if state.kind == "compare" and (other := sorted(changes.keys() - (OF_THE_WHOLE.keys() - {"fix"}))):
         flag = other[0].replace("_", "-")
         raise UsageError(f"--{flag} would make later trials unlike the earlier ones. Start a new comparison.")
-    if changes.get("max_tokens") or changes.get("max_cost"):
-        nodes = [node for node in state.nodes.values() if node.kind not in FREE_KINDS]
-        _preflight((state.settings_of(node).updated(changes) for node in nodes), Path(state.cwd))
+    if any(map(changes.get, _OF_THE_AGENT)):
+        _preflight((settings.updated(changes) for settings in agents), Path(state.cwd))
     return changes
 
 

@@ -1,64 +1,69 @@
-"""`loop tasks`: the rubric's tickets as a flow. Its branch only ever moves from one green commit to the next."""
+"""Do the parts of `loop tasks`. The flow's branch only ever moves from one green commit to the next."""
 
 import fcntl
 import os
-from itertools import filterfalse
-from pathlib import Path
 
-from untilgreen.core import Options, Settings, Stop, UsageError, schedule, text
+from untilgreen.core import CheckError, Settings, State, Stop, text
+from untilgreen.core.decision import NOTHING_DONE
 from untilgreen.core.events import Note
-from untilgreen.core.flow import FINAL_CHECK, FIRST_CHECK, FlowPublished, KeptGreen, Node, PartEnded
+from untilgreen.core.flow import FlowPublished, KeptGreen, PartEnded
+from untilgreen.engine.committing import commit_message
+from untilgreen.flows import backlog
 from untilgreen.flows.attempt import Attempt
-from untilgreen.flows.planning import Blueprint, Planner
-from untilgreen.system import Repository, Workspace
-from untilgreen.system.git import git_try
-from untilgreen.verify import project, rubric
-
-
-def load(cwd: Path, flags: Options) -> Blueprint:
-    root = Workspace.around(cwd).root
-    found = project.load(root, cwd).with_a_rubric()
-    if (commit := rubric.latest_commit(root)) and (changed := rubric.changed_since(commit, root, found)):
-        cure = "If that is meant, commit it and run `loop freeze --all`."
-        raise UsageError(f"The verification has changed since the latest rubric tag: {text.listed(changed)}. {cure}")
-    criteria = {name: (*t.criteria.values(), *t.options.get("until", ())) for name, t in found.tickets.items()}
-    every = (*(command for commands in criteria.values() for command in commands), *flags.get("until", ()))
-    path = found.folder / project.NAME
-    planner = Planner(found.folder, path, flags, {"until": tuple(dict.fromkeys(every)), "junit": None})
-    where = f"{path}, ticket"
-    nodes = [_node(ticket, criteria[name], planner, f"{where} {name}") for name, ticket in found.tickets.items()]
-    first = Node(FIRST_CHECK, "survey", settings={"until": found.options.get("until", ())})
-    nodes = schedule.in_order([first, *nodes], where)
-    nodes.append(Node(FINAL_CHECK, "final", tuple(node.name for node in nodes)))
-    return Blueprint("tasks", planner.plan, nodes, flags.get("jobs", 1), planner.agents)
-
-
-def _node(ticket: project.Ticket, criteria: tuple[str, ...], planner: Planner, where: str) -> Node:
-    prompt = f"Do {ticket.name}.\n{ticket.options.get('prompt', ticket.description)}".strip()
-    task = {} if "prompt_file" in ticket.options else {"prompt": prompt}
-    own = planner.part({**ticket.options, **task, "until": criteria, "check": "before"}, where)
-    title = text.one_line(f"{ticket.name}: {ticket.description}".strip(": "), 72)
-    return Node(ticket.name, "ticket", (FIRST_CHECK, *ticket.needs), title, settings=own)
+from untilgreen.flows.planning import BACKLOG_COPY
+from untilgreen.system import Repository, Worktree
+from untilgreen.system.git import git_text, git_try
+from untilgreen.verify import Evidence, known
 
 
 def survey(attempt: Attempt) -> Stop:
     """Find what is green already, of the tickets and of the project's own check, so that no ticket may break it."""
-    tickets, passes = attempt.spec.tickets, dict[str, bool]()
-    projects = attempt.settings.updated({"until": attempt.node.settings.get("until", ())})
-    with attempt.worktree(attempt.spec.base) as tree:
-        checkout = attempt.set_up(tree)
-        for settings in (*tickets.values(), projects):
-            for command in (command for command in settings.until if command not in passes):
-                passes[command] = attempt.checker(checkout, settings).run(command).passed
+    tickets = attempt.spec.tickets
+    projects = attempt.settings.updated({"until": attempt.node.settings.get("until", ()), "junit": None})
+    # An item's own loop finds it green, so that its tick gets a commit. A ratchet begins from a green.
+    rubric = {name: own for name, own in tickets.items() if own.criteria and not (own.measure or attempt.spec.backlog)}
+    found = _run_each_once(attempt, [*rubric.values(), projects])
     if attempt.link.budget().out_of_time():
         return Stop("capped", "The time ran out.")
-    attempt.link.record(KeptGreen(tuple(filter(passes.get, projects.until))))
-    for command in filterfalse(passes.get, projects.until):
-        attempt.link.record(Note(f"The check of loop.toml, `{command}`, is red at the start, so it plays no part."))
-    green = [name for name, settings in tickets.items() if all(map(passes.get, settings.until))]
+    red = [command for command in projects.until if not _can_be_kept(found[command], projects)]
+    _refuse_old_failures(next(iter(tickets.values())), [found[command] for command in red])
+    attempt.link.record(KeptGreen(tuple(command for command in projects.until if command not in red)))
+    for command in red:
+        if all(own.criteria for own in tickets.values()):
+            attempt.link.record(Note(f"The check of loop.toml, `{command}`, is red at the start, so it plays no part."))
+    green = [name for name, own in rubric.items() if all(found[command].green for command in own.until)]
     for name in green:
-        attempt.link.record(PartEnded(name, "passed", "verified", "It was green at the start."))
+        attempt.link.record(PartEnded(name, "passed", "verified", "It was green at the start.", proof="none"))
+    if len(rubric) < len(tickets):
+        return Stop("completed", f"{text.plural(len(tickets) - len(green), 'ticket')} to do.")
     return Stop("completed", f"{len(tickets) - len(green)} of {text.plural(len(tickets), 'ticket')} red.")
+
+
+def _run_each_once(attempt: Attempt, checks: list[Settings]) -> dict[str, Evidence]:
+    found: dict[str, Evidence] = {}
+    with attempt.worktree(attempt.spec.base) as tree:
+        checkout = attempt.set_up(tree)
+        before = attempt.memory.place(checkout, attempt.settings, checkout.snapshot())
+        for settings in checks:
+            for command in (command for command in settings.until if command not in found):
+                ran = attempt.checker(checkout, settings).run(command)
+                found[command] = Evidence((ran,), ran.tally, results=ran.results)
+        if before == attempt.memory.place(checkout, attempt.settings, checkout.snapshot()):
+            attempt.memory.keep(before, [evidence.commands[0] for evidence in found.values()])
+    return found
+
+
+def _can_be_kept(evidence: Evidence, settings: Settings) -> bool:
+    """Whether a command is green, or red only on failures that are to be excused."""
+    return evidence.green or (settings.excuses_old_failures and not known.start_of(evidence, settings).unnamed)
+
+
+def _refuse_old_failures(first: Settings, red: list[Evidence]) -> None:
+    """Stop before a night in which each ticket would have to mend the whole suite."""
+    failing = sorted(name for evidence in red for name in evidence.results.failures)
+    if failing and first.test_first and not (first.criteria or first.excuses_old_failures):
+        cure = "Mend them and start again, or let them go on failing: loop resume --known-failures"
+        raise CheckError(f"The project's check is red before any work, on {text.listed(failing)}. {cure}")
 
 
 def _keeping_the_others_green(attempt: Attempt) -> Settings:
@@ -67,23 +72,84 @@ def _keeping_the_others_green(attempt: Attempt) -> Settings:
 
 
 def ticket(attempt: Attempt) -> Stop:
-    repository, base, own, shared = attempt.repository, attempt.spec.base, attempt.own_branch, attempt.flows_branch
     settings = _keeping_the_others_green(attempt)
-    ending = attempt.loop(repository.find(shared) or base, (), settings).ending
+    state = attempt.loop(attempt.repository.find(attempt.flows_branch) or attempt.spec.base, (), settings)
+    ending, place = state.ending, attempt.spec.backlog
+    if place:
+        _take_back_the_agents_ticks(attempt, place.path)
+    if ending.outcome == "blocked" and ending.decided_by == "agent" and state.stage == "test":
+        return ending._replace(reason=f"{ending.reason} {_without_tests(attempt)}")
     if ending.outcome != "verified":
         return ending
+    if place and state.files_changed == (place.path,) and state.proof != "metric":
+        return Stop("stuck", f"{NOTHING_DONE} Its edit to {place.path} does not count.", "check")
     # One ticket lands at a time. The lock lasts until this process ends, by when the ticket is recorded as green.
     fcntl.flock(os.open(attempt.flows_files.folder / "landing.lock", os.O_CREAT | os.O_RDWR, 0o600), fcntl.LOCK_EX)
+    if not _is_ticked(attempt) and (refusal := _land(attempt, state, settings)):
+        return refusal
+    attempt.link.record(FlowPublished(attempt.flows_branch))
+    return ending
+
+
+def _without_tests(attempt: Attempt) -> str:
+    if place := attempt.spec.backlog:
+        again = f"loop tasks {place.path} --no-test-first"
+        return f"If no test can show it, merge what is done, then run: {again}"
+    return "If no test can show it, give the ticket criteria or `test-first = false`, and run `loop tasks` again."
+
+
+def _land(attempt: Attempt, state: State, settings: Settings) -> Stop | None:
+    """Put a verified ticket on the flow's branch, or say why not."""
+    repository, own, shared = attempt.repository, attempt.own_branch, attempt.flows_branch
     last_green, together = repository.find(shared), _keeping_the_others_green(attempt)
-    with attempt.worktree(base, [shared, own] if last_green else [own], suffix="-landing") as tree:
+    base = last_green or attempt.spec.base
+    with attempt.worktree(attempt.spec.base, [shared, own] if last_green else [own], suffix="-landing") as tree:
         if tree.start != repository.commit(own) or together != settings or attempt.is_resumed:
             # Its loop has not seen all of this: other tickets have landed, or the user has mended a conflict.
-            base = last_green or base
             adds_nothing = git_try(tree.root, "diff-tree", "--quiet", base, tree.start) is not None
             together = together.updated({"check": "before" if adds_nothing else "after"})
             judged = attempt.judge(Repository(tree.root), base, tree.start, together, f"{own} merged into {shared}")
             if judged.stop.outcome != "verified":
                 return judged.stop
-        tree.publish(tree.start, shared)
-    attempt.link.record(FlowPublished(shared))
-    return ending
+        tree.publish(_with_the_tick(attempt, tree, base, state) if attempt.spec.backlog else tree.start, shared)
+    return None
+
+
+# The backlog's file
+
+
+def _landed_backlog(attempt: Attempt, path: str) -> tuple[bytes, backlog.Item | None]:
+    """Read the backlog as the flow's branch has it, and find this item there."""
+    landed = attempt.repository.read(attempt.flows_branch, path)
+    data = (attempt.flows_files.folder / BACKLOG_COPY).read_bytes() if landed is None else landed
+    return data, backlog.read(data, path).get(attempt.node.box)
+
+
+def _is_ticked(attempt: Attempt) -> bool:
+    """Whether the item has landed already, just before a kill."""
+    if not (attempt.spec.backlog and attempt.is_resumed):
+        return False
+    _, item = _landed_backlog(attempt, attempt.spec.backlog.path)
+    landing = f"--grep=Run: {attempt.spec.before.attempt}$"
+    has_landed = git_try(attempt.repository.root, "rev-list", landing, f"{attempt.spec.base}..{attempt.flows_branch}")
+    return bool(has_landed) and not (item and item.ticks)
+
+
+def _with_the_tick(attempt: Attempt, tree: Worktree, parent: str, state: State) -> str:
+    """Make the item's one commit: all of its work, and its tick."""
+    assert attempt.spec.backlog
+    path = attempt.spec.backlog.path
+    data, item = _landed_backlog(attempt, path)
+    if not item:
+        attempt.link.record(Note(f"[{attempt.node.name}] warning: {path} no longer has this item, so none is ticked"))
+    content = backlog.ticked(data, path, item) if item else data
+    return tree.commit_with(path, content, parent, commit_message(state, "verified", attempt.node.text))
+
+
+def _take_back_the_agents_ticks(attempt: Attempt, path: str) -> None:
+    repository, own = attempt.repository, attempt.own_branch
+    fork = git_text(repository.root, "merge-base", own, repository.find(attempt.flows_branch) or attempt.spec.base)
+    if (original := repository.read(fork, path)) != repository.read(own, path):
+        with attempt.worktree(repository.commit(own), suffix="-backlog") as tree:
+            tree.publish(tree.commit_with(path, original, tree.start, f"Take back the agent's edit to {path}\n"), own)
+        attempt.link.record(Note(f"[{attempt.node.name}] The agent's edit to {path} is left out: the loop ticks."))

@@ -49,6 +49,12 @@ class Repository:
             raise UsageError(f"A worktree starts from a commit, and {self.root} has none. Commit your files.")
         raise UsageError(f"git does not know {one_line(name, 80)}. Check the name, or fetch it.")
 
+    def read(self, commit: str, path: str) -> bytes | None:
+        """Read a file of a commit, if there are both."""
+        with suppress(GitError):
+            return git(self.root, "cat-file", "blob", f"{commit}:{path}")
+        return None
+
     def dirty_files(self) -> list[str]:
         """List whatever differs from HEAD: staged, unstaged or untracked."""
         return [line[3:] for line in names(git(self.root, "status", "--porcelain", "-z", "-uall", "--no-renames"))]
@@ -250,6 +256,19 @@ class Worktree:
         parent, parents_tree = self._git("rev-parse", tip, f"{tip}^{{tree}}").split()
         text = mask_text(message).encode(errors="replace")
         return parent if tree == parents_tree else self._git("commit-tree", "-p", parent, tree, stdin=text)
+
+    def commit_with(self, path: str, content: bytes | None, parent: str, message: str) -> str:
+        """Make one commit on `parent` of the starting commit's files, with this one replaced or removed."""
+        index = str(holder(self.name) / "index")
+        self._git("read-tree", self.start, GIT_INDEX_FILE=index)
+        if content is None:
+            self._git("update-index", "--force-remove", "--", path, GIT_INDEX_FILE=index)
+        else:
+            blob = self._git("hash-object", "-w", "--stdin", stdin=content)
+            mode = self._git("ls-tree", parent, "--", path)[:6] or "100644"
+            self._git("update-index", "--add", "--replace", "--cacheinfo", mode, blob, path, GIT_INDEX_FILE=index)
+        tree = self._git("write-tree", GIT_INDEX_FILE=index)
+        return self._git("commit-tree", "-p", parent, tree, stdin=mask_text(message).encode(errors="replace"))
 
     def publish(self, commit: str, branch: str) -> None:
         """Put the commit on a branch of the repository. Work that the branch would lose goes to one beside it."""

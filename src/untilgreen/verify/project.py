@@ -30,6 +30,13 @@ class Project(NamedTuple):
             raise UsageError("There is no rubric. Add a [ticket.NAME] with a prompt and criteria to loop.toml.")
         return self
 
+    def with_criteria(self, name: str | None) -> list[Ticket]:
+        """List the tickets that can be judged by themselves: the named one, or all that can."""
+        chosen = [self.ticket(name)] if name else list(self.with_a_rubric().tickets.values())
+        if not any(ticket.criteria for ticket in chosen):
+            raise UsageError(f'Ticket {chosen[0].name} has no criteria. Add one, such as criteria.A1 = "pytest -q".')
+        return [ticket for ticket in chosen if ticket.criteria]
+
     def ticket(self, name: str) -> Ticket:
         if name not in self.tickets:
             cure = did_you_mean(name, self.tickets) or f" Add one under [ticket.{one_line(name, 60)}]."
@@ -66,10 +73,11 @@ def parse(table: Mapping[str, Any], path: Path) -> Project:
         if not re.fullmatch(r"\w+([.-]+\w+)*", name) or ".." in name or name.endswith(".lock"):
             raise UsageError(f"{where}: the name becomes a git tag. Use letters, digits and hyphens.")
         found = options.from_table(body, where, (*FILE_OPTIONS, *_TICKET_KEYS))
-        if not found.get("criteria"):
-            raise UsageError(f'{where}: it has no criteria. Add one, such as criteria.A1 = "pytest -q".')
+        if not any(map(found.get, ("criteria", "prompt", "prompt_file", "description"))):
+            raise UsageError(f'{where}: it has no criteria and no prompt. Add one, such as criteria.A1 = "pytest -q".')
         description = found.pop("description", found.get("prompt", ""))
-        tickets[name] = Ticket(name, description, found.pop("criteria"), found.pop("needs", ()), anchored(found, path))
+        criteria, needs = found.pop("criteria", {}), found.pop("needs", ())
+        tickets[name] = Ticket(name, description, criteria, needs, anchored(found, path))
     for ticket in tickets.values():
         for needed in ticket.needs:
             if needed not in tickets:

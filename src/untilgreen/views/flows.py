@@ -37,9 +37,11 @@ def tables(result: FlowResult) -> dict[str, Table]:
     for part in result["parts"]:
         usage = Usage(**part["usage"])
         spent = (str(part["rounds"] or ""), text.duration(part["seconds"]), text.tokens(usage), text.cost(usage))
-        rows.append((part["name"], _outcome(part), *spent, part["branch"] or ""))
+        rows.append(
+            (part["name"], _outcome(part), *spent, (part["proof"] or "").replace("_", " "), part["branch"] or "")
+        )
     noun = "node" if result["kind"] == "graph" else "ticket"
-    columns = (noun, "outcome", "rounds", "time", "tokens", "cost", "branch")
+    columns = (noun, "outcome", "rounds", "time", "tokens", "cost", "proof", "branch")
     return {f"{noun.title()}s": Table(columns, rows, [*map(_tone, result["parts"])])}
 
 
@@ -96,7 +98,13 @@ def findings(result: FlowResult) -> list[str]:
     unmeasured = [part for part in result["parts"] if not part["figures"]]
     lines = [f"{part['name']}: {part['reason']}" for part in unmeasured if part["status"] in ("failed", "waiting")]
     lines += [f"{part['name']} is invalid: {why}" for part in result["parts"] if (why := measured(part).get("invalid"))]
-    return [*lines, *_compared(result["comparison"])] if "comparison" in result else lines
+    return [*lines, *_compared(result["comparison"])] if "comparison" in result else [*lines, *_left(result)]
+
+
+def _left(result: FlowResult) -> list[str]:
+    tickets = [part for part in result["parts"] if part["kind"] == "ticket"]
+    left = [f"  {part['title']} ({_outcome(part)})" for part in tickets if part["status"] != "passed"]
+    return [f"Left to do, {len(left)} of {len(tickets)}:", *left] if left else []
 
 
 def _compared(comparison: Json) -> list[str]:
@@ -104,7 +112,7 @@ def _compared(comparison: Json) -> list[str]:
     for other in comparison["against"]:
         lines.append(f"{other['arm']} against {comparison['baseline']}:")
         lines += [_difference(key, found) for key, found in other["differences"].items()]
-        lines += rating(other["questions"])
+        lines += rating(other["questions"]) if other["splits"] else []
     return lines
 
 
@@ -129,7 +137,7 @@ def closing(result: FlowResult) -> list[str]:
 
 
 def report(result: FlowResult) -> list[str]:
-    """Write the whole text report. That of a comparison ends with the five questions."""
+    """Write the whole text report. That of a comparison ends with its findings."""
     lines = []
     for table in tables(result).values():
         lines += ["", *text.aligned([table.columns, *table.rows])]

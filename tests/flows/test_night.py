@@ -1,0 +1,157 @@
+"""A backlog as a night's work, and the options of a run in flows."""
+
+import re
+
+import pytest
+import tomli_w
+
+from tests.flows.building import files_on, graph, hanging, log, outside, parts, start, statuses
+from tests.support import pid_in
+from untilgreen.core.decision import NO_PROOF
+
+CHECK = "python -B -m unittest"
+TEST = "import os, unittest\n\nclass T(unittest.TestCase):\n    def test(self):\n        assert os.path.exists('%s')\n"
+WRITE_TEST = f'printf "{TEST}" "$LOOP_PART" > "test_$(echo "$LOOP_PART" | tr - _).py"'
+HONEST = f'if [ "$LOOP_PHASE" = test ]; then {WRITE_TEST}; else touch "$LOOP_PART"; fi'
+
+
+@pytest.fixture
+def app(empty_project):
+    empty_project.write("test_old.py", TEST % "loop.toml")
+    empty_project.write("loop.toml", f'until = "{CHECK}"\n')
+    empty_project.commit()
+    return empty_project
+
+
+def night(project, checklist, agent, *flags):
+    project.write("TODO.md", checklist)
+    project.commit()
+    return project.loop("tasks", "TODO.md", "--agent-cmd", agent, "--json", *flags)
+
+
+def test_ten_items_on_pi_with_an_impossible_one_a_limit_and_a_kill(app):
+    checklist = "# Night\n" + "".join(f"- [ ] Feature {n}\n" for n in range(1, 11))
+    app.write("TODO.md", checklist)
+    app.commit()
+    limits = [{"status": 429, "error": "Usage limit reached. Try again in 1s."}]
+
+    def model(request):
+        number = int(re.search(r"Feature (\d+)", request.text)[1])
+        if number == 2 and limits:
+            return limits.pop()
+        if number == 4:
+            return {"text": "LOOP_BLOCKED: no test can show that"}
+        if request.messages[-1][0] == "tool":
+            return {"text": "Done."}
+        return {"shell": hanging(app, after=HONEST) if number == 7 else HONEST}
+
+    app.model("pi", model)
+    flow = start(app, "tasks", "TODO.md", "--agent", "pi", "--retry-delay", "0.01s")
+    pid_in(app.base / "pid")
+    flow.kill()
+    flow.communicate()
+    (app.base / "go").touch()
+    ran = app.loop("resume", "--json")
+    branch, done = ran.json["branch"], [n for n in range(1, 11) if n != 4]
+    assert (ran.code, limits) == (3, []), ran
+    assert app.git("log", "--reverse", "--format=%s", f"main..{branch}").split("\n") == [f"Feature {n}" for n in done]
+    assert app.git("show", f"{branch}:TODO.md") == re.sub(r"\[ \](?! Feature 4)", "[x]", checklist).strip()
+    assert {parts(ran)[f"item-{n}"]["proof"] for n in done} == {"new_test"}
+    assert parts(ran)["final check"]["status"] == "passed"
+    report = app.loop("report", ran.json["run"]).out
+    assert "Left to do, 1 of 10" in report and "Feature 4 (blocked)" in report and "--no-test-first" in report
+
+
+def test_parallel_items_of_an_untracked_list_land_as_one_commit_each_and_no_agent_ticks(app):
+    app.write("TODO.md", "- [ ] A\n  until: test -f item-1\n- [ ] B\n- [ ] C\n")
+    agent = (
+        'echo "- [x] $LOOP_PART" > TODO.md; [ $LOOP_PART = item-3 ] || touch $LOOP_PART; git add -A; git commit -m x'
+    )
+    command = ("tasks", "TODO.md", "--agent-cmd", agent, "--no-test-first", "-j3", "--json")
+    ran = app.loop(*command)
+    branch = ran.json["branch"]
+    assert [parts(ran)[f"item-{n}"]["proof"] for n in (1, 2, 3)] == ["red_to_green", "none", None], ran
+    assert app.git("show", f"{branch}:TODO.md") == "- [x] A\n  until: test -f item-1\n- [x] B\n- [ ] C"
+    assert sorted(app.git("log", "--format=%s", f"main..{branch}").split()) == ["A", "B"]
+    assert "move your uncommitted TODO.md aside" in ran.json["next"]
+    assert " b/item-2\n" in app.loop("diff").out
+    assert f"git merge {branch}" in app.loop(*command).err
+
+
+def test_a_legacy_suite_needs_known_failures_and_earlier_items_tests_stay_guarded(app):
+    app.write("test_legacy.py", TEST % "never")
+    agent = f"{HONEST}; [ $LOOP_PART$LOOP_PHASE != item-2work ] || rm -f item-1 test_item_1.py"
+    refused = night(app, "- [ ] A\n- [ ] B\n", agent, "--max", "2")
+    assert refused.code == 7 and "loop resume --known-failures" in refused.json["reason"]
+    ran = app.loop("resume", "--known-failures", "--json")
+    assert [parts(ran)[name]["outcome"] for name in ("item-1", "item-2", "final check")] == [
+        *("verified", "needs_review", "verified")
+    ], ran
+    assert "test_item_1.py" in files_on(app, ran.json["branch"])
+
+
+def test_a_kill_after_an_item_has_landed_adds_no_second_commit(app):
+    ran = night(app, "- [ ] A\n", "touch a", "--no-test-first")
+    assert NO_PROOF in ran.json["reason"] and ran.json["proof"] == "none"
+    journal = app.state / "runs" / ran.json["run"] / "journal.jsonl"
+    lines = journal.read_text().splitlines(keepends=True)
+    journal.write_text("".join(lines[: next(at for at, line in enumerate(lines) if '"published"' in line)]))
+    assert app.loop("resume", ran.json["run"]).code == 0
+    assert app.git("log", "--format=%s", f"main..{ran.json['branch']}") == "A"
+
+
+@pytest.mark.parametrize(
+    ("checklist", "said"),
+    [
+        ("- [x] A\n", "all are done"),
+        ("- [ ] A\n" * 1001, "1,001 open items"),
+        ("- [ ] T1 A (depends on T9)\n", "T9, which is no item"),
+    ],
+    ids=["done", "long", "unknown"],
+)
+def test_a_list_that_cannot_be_worked_is_refused(app, checklist, said):
+    ran = night(app, checklist, "true")
+    assert ran.code == 2 and said in ran.err
+
+
+def test_tickets_run_few_criteria(project):
+    count = 4
+    tickets = {
+        f"t{n}": {"criteria": {"A": f"echo t{n} >> {outside(project, 'log')}; test -f t{n}"}} for n in range(count)
+    }
+    project.write("loop.toml", tomli_w.dumps({"ticket": tickets}))
+    project.commit()
+    ran = project.loop("tasks", *project.scripted("touch half$LOOP_PART", "touch $LOOP_PART"))
+    first_and_final, baselines, red_rounds, green_rounds = 2 * count, count - 1, count, sum(range(count + 1))
+    assert ran.code == 0 and len(log(project)) == first_and_final + baselines + red_rounds + green_rounds
+
+
+def test_known_failures_never_excuse_a_criterion_and_a_ticket_without_any_goes_test_first(app):
+    app.write("test_legacy.py", TEST % "never")
+    tickets = {"idle": {"criteria": {"A": f"{CHECK} test_legacy"}, "max": 1}, "new": {"prompt": "Add it."}}
+    app.write("loop.toml", tomli_w.dumps({"until": CHECK, "known-failures": True, "ticket": tickets}))
+    app.commit()
+    ran = app.loop("tasks", "--agent-cmd", HONEST, "--json")
+    assert [statuses(ran)[name] for name in ("idle", "new", "final check")] == ["failed", "passed", "passed"], ran
+    assert parts(ran)["new"]["proof"] == "new_test"
+    assert "no criteria" in app.loop("verify", "new").err
+
+
+def test_a_graph_takes_hidden_tests_from_its_top_and_a_ratchet_in_a_node(app):
+    app.write("size", "9\n")
+    app.commit()
+    hidden = f'{HONEST}; [ "$LOOP_PHASE" = work ] || cp test_feature.py test_hidden.py'
+    lower = {"prompt": "Lower it.", "agent-cmd": "echo 5 > size", "minimize": "cat size", "target": 5}
+    nodes = {"feature": {"prompt": "Add it.", "agent-cmd": hidden}, "lower": {**lower, "test-first": False}}
+    ran = graph(app, {**nodes, "script": {"run": "true"}}, "--hidden-tests")
+    assert ran.code == 0 and [parts(ran)[name]["proof"] for name in nodes] == ["new_test", "metric"], ran
+    assert "test_hidden.py" in files_on(app, ran.json["branch"]) and NO_PROOF not in ran.json["reason"]
+    assert "only a prompt has test-first" in graph(app, {"a": {"run": "true", "test-first": True}}).err
+
+
+def test_a_resume_vets_a_new_agent_and_gives_it_the_parts(project):
+    node = {"prompt": "Work.", "agent-cmd": f"touch {outside(project, 'called')}", "max": 1}
+    assert graph(project, {"a": node}, agent="pi").code == 1
+    assert "Unknown agent" in project.loop("resume", "--fallback", "nobody").err
+    project.model("pi", [{"shell": "touch done"}, {"text": "Done."}])
+    assert project.loop("resume", "--agent", "pi", "--max", "2").code == 0
