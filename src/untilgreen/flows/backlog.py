@@ -6,7 +6,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from hashlib import sha256
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import msgspec
 
@@ -125,7 +125,7 @@ def _item(node: "SyntaxTreeNode", title: str, lines: list[str], context: Texts) 
 
 
 class _Story(msgspec.Struct, rename="camel"):
-    title: str
+    title: Annotated[str, msgspec.Meta(pattern=r"\S")]
     passes: bool
     id: str | int = ""
     description: str | None = None

@@ -78,7 +78,7 @@ def ticket(attempt: Attempt) -> Stop:
     if place:
         _take_back_the_agents_ticks(attempt, place.path)
     if ending.outcome == "blocked" and ending.decided_by == "agent" and state.stage == "test":
-        return ending._replace(reason=f"{ending.reason} {_without_tests(attempt)}")
+        return ending._replace(reason=f"{ending.reason.rstrip('.')}. {_without_tests(attempt)}")
     if ending.outcome != "verified":
         return ending
     if place and state.files_changed == (place.path,) and state.proof != "metric":
@@ -94,7 +94,7 @@ def ticket(attempt: Attempt) -> Stop:
 def _without_tests(attempt: Attempt) -> str:
     if place := attempt.spec.backlog:
         again = f"loop tasks {place.path} --no-test-first"
-        return f"If no test can show it, merge what is done, then run: {again}"
+        return f"To do it without new tests, merge what is done, then run `{again}`."
     return "If no test can show it, give the ticket criteria or `test-first = false`, and run `loop tasks` again."
 
 
