@@ -19,8 +19,10 @@ def leave(journal: Journal, remark: str) -> None:
 
 
 def unheard(journal: Journal, state: State) -> Iterator[Remarked]:
-    heard, parent = {remark.source for remark in state.remarks}, journal.started.parent
-    folders = [of.folder / "remarks" for of in (journal, *([Journal(parent)] if parent else []))]
+    heard, jobs = {remark.source for remark in state.remarks}, [journal]
+    while (parent := jobs[-1].started.parent) and Journal(parent).path.exists():
+        jobs.append(Journal(parent))
+    folders = [job.folder / "remarks" for job in jobs]
     for path in sorted((path for folder in folders for path in folder.glob("[0-9]*.txt")), key=lambda path: path.name):
         if path.name not in heard:
             yield Remarked(path.read_text(encoding="utf-8"), path.name)

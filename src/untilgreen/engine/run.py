@@ -26,6 +26,7 @@ from untilgreen.system.secrets import mask, mask_files, mask_text
 from untilgreen.system.workspace import Workspace, is_repository
 from untilgreen.verify import Checker, Verifier, rubric
 from untilgreen.verify.known import require_named_failures
+from untilgreen.verify.memory import Memory
 
 WRAP_UP_SECONDS = 120
 
@@ -78,6 +79,7 @@ class Context(NamedTuple):
     parent: str | None = None
     parents_holdout: str | None = None  # never run here, but a sandbox hides it
     shared_budget: Callable[[], Budget | None] = lambda: None
+    memory: Memory = Memory()
 
 
 class Run(job.Job[State]):
@@ -156,7 +158,7 @@ class Run(job.Job[State]):
 
     def verifier(self) -> Verifier:
         checker, log = Checker(self.checkout, self.settings, self.variables()), f"check-{self.state.round}.log"
-        return Verifier(checker, self.journal.logs / log, lambda phase: self.watcher.show("phase", phase))
+        return Verifier(checker, self.journal.logs / log, partial(self.watcher.show, "phase"), self.context.memory)
 
     def call(self, purpose: str, message: str, session: str | None = None, tools: Tools = "all") -> Call:
         """Prepare a call of the agent. `purpose`, which names its folder, is `agent` for the round's own work."""

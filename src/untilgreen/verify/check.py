@@ -6,6 +6,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from untilgreen.core import CheckError, Settings, Tally, text
 from untilgreen.system import CappedLog, Checkout, Command, Exit, places, shell, why_unstartable
 from untilgreen.system.children import Role
@@ -138,18 +140,26 @@ class Checker(NamedTuple):
             passed, status = False, f"exit 0, but a pipe hides {failed}; put `set -o pipefail;` before it"
         return Ran(command, passed, status, ended, output.digest, tally, results)
 
-    def run_all(self, log_path: Path | None) -> Evidence:
-        settings, commands = self.settings, []
+    def run_all(self, log_path: Path | None, recalled: Mapping[str, Ran] = {}, lazily: bool = False) -> Evidence:
+        """Run the commands, but for the `recalled`. `lazily` leaves the others out while a criterion is red."""
+        settings, commands = self.settings, list[Ran]()
         before = junit.stamps(settings.junit, self.checkout.cwd) if settings.junit else {}
         if log_path:
             log_path.unlink(missing_ok=True)
         with closing(CappedLog(log_path or Path(os.devnull))) as log:
             for index, command in enumerate(settings.checks):
+                is_red = any(not ran.passed and ran.command in settings.criteria for ran in commands)
+                if lazily and is_red and command not in settings.criteria:
+                    break
                 if len(settings.checks) > 1:
                     log.write(f"$ {command}\n".encode(errors="replace"))
-                commands.append(self.run(command, log, inverted=index >= len(settings.until)))
+                if command in recalled:
+                    log.write(f"(As before on these files.)\n{recalled[command].digest.text(REPORT_BYTES)}\n".encode())
+                commands.append(recalled.get(command) or self.run(command, log, inverted=index >= len(settings.until)))
         reported = junit.read(settings.junit, before, self._place) if settings.junit else None
         tally, results = reported or runners.total(Reading(ran.tally, ran.results) for ran in commands)
+        if len(commands) < len(settings.checks):
+            tally, results = replace(tally, complete=False), replace(results, names_all=False)
         return Evidence(tuple(commands), tally, bool(settings.junit) and reported is None, log_path, results)
 
 

@@ -65,7 +65,7 @@ def known_failures(start: Start, settings: Settings) -> Names:
 def excused(evidence: Evidence, start: Start, settings: Settings) -> Evidence:
     """Count as passed each command that was red at the start, and fails on known failures alone."""
     known, commands = known_failures(start, settings), list(evidence.commands)
-    for at in start.red if known else ():
+    for at in (at for at in start.red if known and at < len(commands)):
         ran = commands[at]
         is_known = _hides_nothing(ran, evidence, settings) and _failures(ran, evidence, settings) <= known
         if is_known and ran.command not in settings.criteria:

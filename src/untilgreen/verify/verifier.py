@@ -1,6 +1,6 @@
 """Judge a tree against a baseline. This writes no journal, asks nobody, and leaves the files as the check left them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from untilgreen.core import Baseline, Entries, listed, plural
 from untilgreen.system import overlay
 from untilgreen.verify import guards, known, plumbing, proof, rubric, start, toolchain
-from untilgreen.verify.check import Checker, Evidence
+from untilgreen.verify.check import Checker, Evidence, Ran
 from untilgreen.verify.files import GuardedFiles
+from untilgreen.verify.memory import Memory
 from untilgreen.verify.start import Start
 from untilgreen.verify.verdict import Candidate, Recheck, Verdict
 
@@ -25,10 +26,15 @@ _PHASES = {
 
 class Verifier:
     def __init__(
-        self, checker: Checker, log: Path | None = None, announce: Callable[[str], None] = lambda phase: None
+        self,
+        checker: Checker,
+        log: Path | None = None,
+        announce: Callable[[str], None] = lambda phase: None,
+        memory: Memory | None = None,
     ) -> None:
         """`log` is where the check's output goes. `announce` is told which run of the check begins."""
         self.checker, self._log, self._announce = checker, log, announce
+        self._memory = memory or Memory()
         self._starts: dict[str, Start] = {}
 
     @cached_property
@@ -40,7 +46,7 @@ class Verifier:
             self._starts[baseline.start] = start.load(baseline, self.files.snapshots)
         return self._starts[baseline.start]
 
-    def check(self, baseline: Baseline | None = None, purpose: str = "") -> Evidence:
+    def check(self, baseline: Baseline | None = None, purpose: str = "", recalled: Mapping[str, Ran] = {}) -> Evidence:
         """Run the check's commands once, with no guard. Against a baseline, known failures are excused."""
         checker, log = self.checker, self._log
         if baseline:
@@ -49,7 +55,9 @@ class Verifier:
         if log and purpose:
             log = log.with_stem(f"{log.stem}-{purpose}")
         self._announce(_PHASES.get(purpose, purpose))
-        evidence = checker.run_all(log)
+        evidence = checker.run_all(
+            log, recalled, lazily=bool(baseline) and not (purpose or checker.settings.test_first)
+        )
         if baseline and checker.settings.excuses_old_failures:
             return known.excused(evidence, self.start_of(baseline), checker.settings)
         return evidence
@@ -74,9 +82,11 @@ class Verifier:
     def baseline(self, before: str | None = None) -> tuple[Baseline, Verdict]:
         """Run the check on the checkout as it is, and make that the baseline. `before` is its first snapshot."""
         settings, before = self.checker.settings, before or self.files.hidden.first_snapshot()
-        evidence = self.check()
+        place = self._place(before)
+        evidence = self.check(recalled=self._memory.recall(place, settings.until))
         tree = self.files.hidden.snapshot()
         at_start = replace(known.start_of(evidence, settings), tree=tree)
+        self._remember(place, tree, evidence)
         known.require_named_failures(at_start, settings)
         evidence = known.excused(evidence, at_start, settings)
         baseline = self.baseline_of(tree, frozenset(self.files.snapshots.changes(before, tree)))
@@ -101,8 +111,10 @@ class Verifier:
             rechecks.append(Recheck(evidence, [path for path in files if found[path] != files[path]], notices))
             return rechecks[-1]
 
+        place = self._place(tree)
         evidence, flaky = self.check_with_retries(baseline)
         after = self.files.hidden.snapshot() if evidence.green else checkout.snapshot()
+        self._remember(place, after, evidence)
         candidate = Candidate(self.files, baseline, at_start, tree, after, evidence, recheck)
         # Before the guards' own runs, so that the last build is of the new code.
         proves = proof.of(candidate, start.compared(at_start, evidence)) if evidence.green else None
@@ -134,6 +146,13 @@ class Verifier:
         checkout.restore({path: old for path, (old, _) in changes.items()}, patch)
         unusual = listed(sorted(changes.keys() - baseline.check_outputs))
         return (f"Undid what was written while the old code was tried, saved in {patch}: {unusual}",) if unusual else ()
+
+    def _place(self, tree: str) -> str:
+        return self._memory.place(self.checker.checkout, self.checker.settings, tree)
+
+    def _remember(self, place: str, tree_after: str, evidence: Evidence) -> None:
+        if place == self._place(tree_after):  # else the check makes something, and must run to make it again
+            self._memory.keep(place, evidence.commands)
 
     def _notices(self, evidence: Evidence) -> tuple[str, ...]:
         notices = []
