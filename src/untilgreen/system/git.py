@@ -26,7 +26,9 @@ def undirected(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def environment() -> dict[str, str]:
-    return undirected(os.environ) | _OURS
+    # Any look at an index would start the monitor that the repository names, and an agent can make a repository.
+    settings = f"{os.environ.get('GIT_CONFIG_PARAMETERS', '')} 'core.fsmonitor=false'".strip()
+    return undirected(os.environ) | _OURS | {"GIT_CONFIG_PARAMETERS": settings}
 
 
 def git(cwd: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:

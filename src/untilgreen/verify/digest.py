@@ -3,6 +3,8 @@
 import re
 import zlib
 
+from msgspec import Struct, field
+
 _KEPT = 6000  # characters at each end; output that fits is kept whole
 _WIDEST_LINE = 300
 _MOST_LINES = 40
@@ -22,15 +24,15 @@ _VOLATILE = (
 )
 
 
-class Digest:
+class Digest(Struct):
     """Keeps both ends and the failing lines. Takes blocks of whole lines, already free of colour codes."""
 
-    def __init__(self) -> None:
-        self._size = 0
-        self._head = self._tail = ""
-        self._found: tuple[dict[int, str], dict[int, str]] = ({}, {})  # by position: the sure, the likely
-        self._shapes: dict[str, int] = {}
-        self._examined = [0, 0]
+    _size: int = 0
+    _head: str = ""
+    _tail: str = ""
+    _found: list[dict[int, str]] = field(default_factory=lambda: [{}, {}])  # by position: the sure, the likely
+    _shapes: dict[str, int] = {}
+    _examined: list[int] = field(default_factory=lambda: [0, 0])
 
     def read(self, block: str) -> None:
         if "=== RUN " in block or "--- PASS: " in block:

@@ -3,13 +3,15 @@
 Only a baseline is ever recalled. A verdict on work always comes from a run of the check.
 """
 
+import json
 import os
-import pickle
 from collections.abc import Iterable
 from hashlib import sha256
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from untilgreen.core import Settings
 from untilgreen.system import Checkout, places
@@ -42,10 +44,11 @@ class Memory(NamedTuple):
             if place and self.folder and not ran.exit.timed_out:
                 self.folder.mkdir(exist_ok=True)
                 unexcused = ran._replace(passed=ran.passed and ran.exit.code == 0)
-                places.write_whole(self._file(place, ran.command), pickle.dumps(unexcused))
+                places.write_whole(self._file(place, ran.command), json.dumps(msgspec.to_builtins(unexcused)).encode())
 
     def recall(self, place: str, commands: Iterable[str]) -> dict[str, Ran]:
         """Find the results of the last commands. One that must run may need what those before it leave behind."""
         files = {command: self._file(place, command) for command in commands if place}
         remembered = takewhile(lambda command: files[command].exists(), reversed(files))
-        return {command: pickle.loads(files[command].read_bytes()) for command in remembered}
+        stored = {command: json.loads(files[command].read_bytes()) for command in remembered}
+        return {command: msgspec.convert(record, Ran, str_keys=True) for command, record in stored.items()}
