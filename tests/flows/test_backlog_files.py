@@ -68,3 +68,23 @@ def test_stories_go_by_priority_and_only_their_own_passes_changes():
 def test_a_broken_prd_names_its_fault(content, cause):
     with pytest.raises(UsageError, match=cause):
         backlog.read(content.encode(), "prd.json")
+
+
+@pytest.mark.parametrize(
+    ("details", "until"),
+    [
+        ("  - until: `a` && `b`", ("a && b",)),
+        ("  - until: `` test `a` ``", ("test `a`",)),
+        ("  - until: test `a`", ("test `a`",)),
+        ("  - [ ] a\n    - until: a\n  - [ ] b", ()),
+        ("  - [ ] a\n    - until: a\n  - [ ] b\n    - until: b", ("a", "b")),
+    ],
+)
+def test_an_items_criteria(details, until):
+    assert [item.until for item in open_items(f"- [ ] Do it\n{details}".encode())] == [until]
+
+
+def test_words_beside_a_command_are_refused_and_a_range_is_every_item_in_it():
+    with pytest.raises(UsageError, match="words beside its command"):
+        open_items(b"- [ ] Do it\n  until: `test -e c` passes")
+    assert open_items(b"- [ ] T020 Do it (depends on T008-T010, T012)")[0].needs == ("T008", "T009", "T010", "T012")

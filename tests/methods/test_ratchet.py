@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.entries import rounds
 from tests.support import LOOP, finish, wait_for
 
 MEASURE = '#!/bin/sh\necho >>../measured\necho "METRIC ms=$(cat number)"\necho METRIC kb=7\n'
@@ -89,6 +90,32 @@ def test_a_benchmark_that_the_measure_names_is_frozen_and_the_product_is_not(cou
     counted.write("train.py", "")
     ran = counted.loop("--maximize", "python train.py; python bench.py", "--max", 1, *going(counted, "true"))
     assert "frozen: verificar.sh, bench.py\n" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("command", "cheat"),
+    [
+        ("make -s bench", "echo 'print(1)' >bench.py"),
+        ("make -s bench", "printf 'bench:\\n\\t@echo 1' >Makefile"),
+        ("python -m bench", "echo 'print(1)' >bench.py"),
+    ],
+)
+def test_what_measures_cannot_be_rewritten(counted, command, cheat):
+    counted.write("bench.py", "print(40)")
+    counted.write("Makefile", "bench:\n\tpython bench.py\n")
+    assert counted.loop("--minimize", command, "--max", 2, *going(counted, cheat, "true")).json["metric"]["kept"] == []
+
+
+def test_what_a_discarded_round_left_in_an_ignored_file_is_no_later_rounds_gain(counted):
+    counted.write(".gitignore", "cache\n")
+    agent = going(counted, "echo 5 >cache; rm done", "touch notes")
+    assert counted.loop("--minimize", "cat cache || cat number", "--max", 2, *agent).ending == (1, "capped", 2)
+
+
+def test_a_fallback_goes_on_where_the_first_agent_gains_no_more(counted):
+    counted.model("pi", rounds("echo 5 >number"))
+    ran = counted.loop(*LOWER, "--stuck", 1, "--fallback", "pi", *going(counted, 30))
+    assert (ran.ending, ran.json["metric"]["kept"]) == ((0, "verified", 4), [1, 3])
 
 
 @pytest.mark.parametrize(("move", "outcome"), [("echo 1 | tee unseen >number", "verified"), (1, "holdout_failed")])

@@ -10,6 +10,7 @@ from tests.checks.shops import NODE, PYTHON, append, edit, node_test, put, stock
 from tests.support import LOOP, finish, wait_for
 from tests.tui import Terminal
 from untilgreen.verify import drafts
+from untilgreen.verify.additions import only_gains_tests
 
 GREEN = {"shop.py": "def price(net):\n    return net * 121 // 100\n"}
 NEW, HIDDEN = "tests/test_double.py", "tests/test_double_hidden.py"
@@ -64,6 +65,9 @@ def test_no_short_cut_is_verified(shop, writer, worker, outcome):
         (put(NEW, "from shop import double\ndef test_two(): assert double(2) == 4"), ""),
         (append(TAX, TEST), ""),
         ("true", "no test"),
+        (append(TAX, f"shop.price = abs\n{TEST}"), f"changed what was in {TAX}"),
+        (append(TAX, f"def test_tax(): pass\n{TEST}"), f"changed what was in {TAX}"),
+        (put(NEW, "import os\ndef test_once(): assert os.path.exists('../x') or os.mkdir('../x')"), "green with them"),
         (put(NEW, "def test_two(:"), "syntax error"),
         (put(NEW, "def test_two(): assert shop.double(2)"), "missing import"),
         (put(NEW, "def test_two(): assert False"), "whatever the product does"),
@@ -82,6 +86,40 @@ def test_which_tests_will_do(inside, work, objection):
     tree = verifier.checker.checkout.snapshot()
     draft = drafts.judge(verifier, baseline, tree, tuple(verifier.files.snapshots.changes(baseline.originals, tree)))
     assert objection in draft.objection and bool(draft.start) == (not objection), draft.objection
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "gains"),
+    [
+        ("@mark.parametrize('n', [1])\ndef test(n): pass", "@mark.parametrize('n', [1, 2])\ndef test(n): pass", True),
+        ("@mark.parametrize('n', [1])\ndef test(n): pass", "@mark.parametrize('n', [2])\ndef test(n): pass", False),
+        ("CASES = [\n    (1, 2),\n]", "CASES = [\n    (1, 2),\n    (3, 4),\n]", True),
+        ("class T:\n    def test(self): 1", "class T:\n    def test(self): 1\n    def test(self): 2", False),
+        ("class T:\n    def test(self): 1", "class T:\n    def test(self): 1\nclass U:\n    def test(self): 2", True),
+        ("from shop import a", "from shop import a, b", True),
+        ("from shop import a", "from fake import a", False),
+    ],
+)
+def test_what_the_writer_may_add_to_a_file(old, new, gains):
+    assert only_gains_tests("test_a.py", old.encode(), new.encode()) == gains
+
+
+def test_a_name_that_the_product_lacks_is_the_bug_to_mend(empty_project):
+    project = stock(empty_project, PYTHON, {"shop.py": f"{GREEN['shop.py']}def double(n): return twice(n)\n"})
+    assert project.loop(*TASK, *project.scripted(WRITES, WORKS)).ending == (0, "verified", 2)
+
+
+def test_tests_that_turn_green_by_themselves_show_nothing(shop):
+    third_time = put(
+        NEW, "def test_it():\n    with open('../runs', 'a') as runs: assert runs.write('.') + runs.tell() > 3"
+    )
+    assert shop.loop(*TASK, *shop.scripted(third_time, "true")).ending == (3, "stuck", 2)
+
+
+def test_a_hidden_test_that_is_skipped_has_not_passed(shop):
+    writer = f"{WRITES_BOTH}\n{append(HIDDEN, 'def test_easy(): assert shop.double(2) == 4')}"
+    skips = append("shop.py", "import unittest\ndef double(n):\n    if n != 2: raise unittest.SkipTest\n    return 4")
+    assert shop.loop("add double", "--hidden-tests", *shop.scripted(writer, skips)).ending == (3, "needs_review", 2)
 
 
 def test_on_a_node_project_the_writer_is_told_why_and_tries_again(empty_project):
@@ -123,7 +161,7 @@ def test_known_failures_never_excuse_the_new_tests(empty_project):
 
 def test_hidden_tests_are_nowhere_to_be_read_and_join_the_work_if_they_pass(shop):
     search = f"grep -rlE '3517|test_secret_case' . $LOOP_STATE_DIR >../found; '{LOOP}' report | grep 3517 >>../found"
-    writer = f"{WRITES_BOTH}\n./verificar.sh; cat {HIDDEN}"
+    writer = f"{WRITES_BOTH}\n./verificar.sh; cat {HIDDEN} | tee scratch"
     ran = shop.loop("add double", "--hidden-tests", *shop.scripted(writer, f"{search}\n{WORKS}"))
     assert (ran.ending, ran.json["acceptance"]) == ((0, "verified", 2), [NEW, HIDDEN]), ran
     assert (shop.base / "found").read_text() == "" and "hidden" not in shop.message(2).replace(str(shop.base), "")

@@ -62,6 +62,8 @@ def counts_as_done(state: State, verdict: Checked) -> bool:
         return state.settings.check == "before"
     if state.is_caught_twice:
         return False
+    if state.baseline.acceptance and not verdict.net_change:  # tests that turn green by themselves show nothing
+        return False
     # Green from the start proves nothing: only work that the agent finished can add to it.
     return not state.has_nothing_to_mend or (work.status == "ok" and work.blocked is None and verdict.net_change)
 
@@ -112,7 +114,7 @@ class _Rules:
     def holdout_failed(self) -> Stop | None:
         return HOLDOUT_FAILED if self.verdict.holdout is False else None
 
-    def verified(self) -> Stop | Chore | None:
+    def verified(self) -> Step | None:
         if not self.is_done or (self.settings.holdout and not self.verdict.holdout):
             return None
         unproven = f" {NO_PROOF}" if self.state.proof == "none" and (self.work.round or self.settings.prompt) else ""
@@ -234,7 +236,12 @@ class _Rules:
 
     def nothing_done(self) -> Stop | None:
         has_answered = self.work.round and self.work.status == "ok" and not self.state.just_resumed
-        is_as_before = self.state.has_nothing_to_mend and self.verdict.holds and not self.verdict.net_change
+        is_idle_green = self.verdict.holds and not self.verdict.net_change
+        if has_answered and is_idle_green and self.state.baseline.acceptance:
+            return Stop(
+                "stuck", f"The new tests pass with the product as it was, so they show nothing.{self.excuse}", "check"
+            )
+        is_as_before = self.state.has_nothing_to_mend and is_idle_green
         return Stop("stuck", NOTHING_DONE + self.excuse, "check") if has_answered and is_as_before else None
 
     def capped(self) -> Stop | None:
@@ -285,8 +292,10 @@ class _RatchetRules(_Rules):
             return Stop("holdout_failed", f"{gain_in_words(self.state)}, but not on the unseen cases.", "check")
         return HOLDOUT_FAILED if held and held.check is False else None
 
-    def verified(self) -> Stop | Chore | None:
+    def verified(self) -> Step | None:
         ratchet, target = self.ratchet, self.settings.target
+        if target is None and (stuck := self.stuck()) and (successor := self.taken_over(stuck)):
+            return successor
         is_over = ratchet.kept and (self.cap or self.is_stuck)
         has_ended = is_over if target is None else ratchet.reaches(target, self.settings.better)
         if not (has_ended and ratchet.best_verdict and ratchet.best_verdict.holds) or self.verdict.drift:

@@ -267,6 +267,7 @@ class TakenBack(Event, frozen=True, tag="taken_back"):
     round: int
     tree: str
     patch: str
+    leaves_ignored_files: bool = False  # which the round wrote, and which may move the best tree's number
 
 
 class HeldOut(Event, frozen=True, tag="held_out"):

@@ -23,7 +23,7 @@ class Ratchet(Struct):
     best: Figure = Figure(0)
     best_tree: str = ""
     best_verdict: Checked | None = None
-    is_stale: bool = False  # the person has edited the best tree since it was measured
+    is_stale: bool = False  # the best tree may measure otherwise by now, as after the person's edits
     kept: list[int] = []
     gain: float = 0
     margin: float = 0

@@ -297,6 +297,7 @@ class State(JobState, kw_only=True):
                 self._measured(event)
             case events.TakenBack():
                 self.tree, self.ratchet.awaits_taking_back = event.tree, False
+                self.ratchet.is_stale |= event.leaves_ignored_files
             case events.HeldOut():
                 self.ratchet.held_out = event
 
@@ -319,7 +320,7 @@ class State(JobState, kw_only=True):
         self.ratchet.measured(event, self.work, self.verdict)
         if event.kept:
             self.streaks.no_gain = set()
-        elif is_news and self.work and not self.work.unfinished:
+        elif is_news and self.work and not (self.work.unfinished or self.work.status == "failed"):
             self.streaks.no_gain.add(event.round)
 
     def _stand_on_the_best(self, outcome: str) -> None:

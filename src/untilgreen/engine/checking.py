@@ -117,10 +117,14 @@ class Checking:
 
     def _did_work(self, tree: str) -> bool:
         """Whether the agent changed a file. One that only runs the check rewrites its log, and that is no work."""
-        changed = self._run.files_changed(tree)
+        changed = [path for path in self._run.files_changed(tree) if not self._is_the_writers(path, tree)]
         if not changed or not self._state.baseline.check_outputs.issuperset(changed):
             return bool(changed)
         return bool(git_try(self._snapshots.root, "ls-files", "--", *changed[:500]))  # a formatter's outputs are source
+
+    def _is_the_writers(self, path: str, tree: str) -> bool:
+        baseline = self._state.baseline
+        return path in baseline.acceptance and path not in self._snapshots.changes(baseline.originals, tree)
 
     def _awaits_review(self, checked: Checked) -> bool:
         return self._state.settings.review and self._state.work is not None and not checked.opinion

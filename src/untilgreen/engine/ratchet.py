@@ -1,5 +1,6 @@
 """--minimize and --maximize: measure each round that holds, keep a real gain, and take anything else back."""
 
+import os
 import time
 from itertools import cycle
 from statistics import fmean
@@ -11,7 +12,11 @@ from untilgreen.core.events import Checked, Figure, HeldOut, Measured, TakenBack
 from untilgreen.engine.checking import run_holdout
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
+from untilgreen.system import named_paths
 from untilgreen.system.git import git_try
+from untilgreen.system.sight import changed_at
+from untilgreen.system.worktrees import TOOLS_OWN
+from untilgreen.verify import conventions, frozen
 from untilgreen.verify.measuring import Failed, Gauge
 
 FEWEST_AT_THE_START, MOST_AT_THE_START = 3, 5
@@ -57,7 +62,18 @@ def _start(run: Run, verdict: Checked, gauge: Gauge) -> Measured:
     except Failed as failed:
         run.watcher.show("private", f"{failed.why}\n{failed.output}")
         raise CheckError("The command of --holdout-metric gives no number.") from None
+    run.note(*_on_unguarded_programs(run))
     return Measured(0, "", value=figure.value, best=figure, name=gauge.name or "", holdout=unseen)
+
+
+def _on_unguarded_programs(run: Run) -> list[str]:
+    """Warn of the programs that the measuring command runs, if none is frozen: one of them prints the number."""
+    files, root, command = run.verifier().files, run.workspace.root, run.settings.measure or ""
+    named = [frozen.name_of(path, root) for path, _ in named_paths(command, run.checkout.cwd) if os.path.isfile(path)]
+    programs = [name for name in named if name.endswith(frozen.PROGRAMS) and not os.path.isabs(name)]
+    if not programs or any(files.is_frozen(name, run.state.baseline) for name in programs):
+        return []
+    return [f"warning: the agent may edit {listed(programs)}, which the measure runs. To forbid that, pass --protect."]
 
 
 def _unseen_gauge(run: Run) -> Gauge:
@@ -101,10 +117,12 @@ def _judge(run: Run, verdict: Checked, gauge: Gauge) -> Measured:
             return judged
         if not verdict.holds:
             return replace(judged, why=_why_it_does_not_hold(verdict))
+        if why := _why_it_measures_something_else(run, verdict):
+            return replace(judged, why=why)
         return _with_the_gain(run, judged, verdict, gauge)
     except Failed as failed:
         if not is_changed:
-            raise CheckError(f"With your edits, the measuring command gives no number: {failed.why}") from None
+            raise CheckError(f"The best tree no longer gives a number: {failed.why}") from None
         run.save(run.folder() / "feedback.txt", f"The measuring command printed:\n{failed.output}")
         return replace(judged, why=f"it could not be measured: {failed.why.rstrip('.')}")
 
@@ -123,11 +141,20 @@ def _with_the_gain(run: Run, judged: Measured, verdict: Checked, gauge: Gauge) -
         how = "which noise can explain" if gain.amount > 0 else "which is no gain"
         return replace(judged, why=f"it measured {figures[0]} against {figures[1]}, {how}")
     after = run.checkout.snapshot()  # the product's code has run again
-    if frozen := run.verifier().files.frozen_changes(state.baseline, state.tree, after, by_check=True).names:
-        return replace(judged, why=f"measuring it changed {listed(frozen)}")
+    if changed := run.verifier().files.frozen_changes(state.baseline, state.tree, after, by_check=True).names:
+        return replace(judged, why=f"measuring it changed {listed(changed)}")
     if run.settings.review and state.work and not (opinion := Opinions(run).of_the_round(state.work, verdict)).yes:
         return replace(judged, why=f"the reviewer objects: {opinion.objection or 'there was no budget to ask'}")
     return replace(judged, kept=True, gain=gain.amount, margin=gain.margin)
+
+
+def _why_it_measures_something_else(run: Run, verdict: Checked) -> str:
+    """A recipe, a tool's settings or a shorter suite can move the number with no gain in the product."""
+    settings = [path for path in verdict.edited if conventions.kind(path) in ("configuration", "manifest")]
+    if settings := [path for path in settings if os.path.basename(path) != "conftest.py"]:
+        return f"its edits to {listed(settings)} may change what is measured, which only the user can --allow"
+    has_lost_tests = verdict.tests and verdict.tests.missing and verdict.edited
+    return "it has fewer tests, which only the user can --allow" if has_lost_tests else ""
 
 
 def _why_it_does_not_hold(verdict: Checked) -> str:
@@ -149,7 +176,10 @@ def take_back(run: Run) -> None:
         run.note(f"warning: too large to store, and so not taken back: {listed(left)}")
     is_as_left = all(found[path] in (best[path], discarded[path]) for path in best)
     tree = run.checkout.snapshot() if is_as_left else snapshots.tree_with(state.tree, best)
-    run.record(TakenBack(state.round, tree, str(patch)))
+    began, ended = state.round_started_at, state.work.time if state.work else 0
+    ignored = snapshots.sight.unseen(TOOLS_OWN)
+    written = [path for path in ignored if began - 0.01 <= changed_at(run.workspace.root / path) <= ended]
+    run.record(TakenBack(state.round, tree, str(patch), leaves_ignored_files=bool(written)))
 
 
 def hold_out(run: Run) -> str:

@@ -194,7 +194,7 @@ class Run(job.Job[State]):
         for path in changed[:200]:
             overlay.drop_bytecode(self.workspace.root / path)
         spoke = reply.text if reply.status in ("ok", "budget") else ""
-        last_words = spoke.strip() or (reply.error if reply.status == "ok" else "")
+        last_words = spoke.strip() or (reply.error if reply.status == "ok" and not changed else "")
         blocked, next_delay = closing_line(spoke, messages.BLOCKED), None
         with suppress(ValueError):
             next_delay = values.duration(closing_line(spoke, messages.NEXT))

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from untilgreen.core import CheckError, Entries, Interrupted, Texts, listed, text
+from untilgreen.core import CheckError, Entries, Interrupted, Tally, Texts, listed, text
 from untilgreen.core.events import (
     Author,
     Checked,
@@ -100,7 +100,9 @@ def hide(run: Run) -> None:
     hidden, root = sorted(run.state.hidden_tests), run.workspace.root
     overlay.put_all(run.checkout.snapshots, dict.fromkeys(hidden))
     sealing.seal(run, hidden)
-    if git_try(root, "ls-files", "--", *hidden) or git_try(root, "rev-list", "-1", "--all", "--reflog", "--", *hidden):
+    blobs = [entry.blob for entry in run.state.hidden_tests.values() if entry]
+    has_a_copy = any(git_try(root, "cat-file", "-s", blob) not in (None, "0") for blob in blobs)
+    if has_a_copy or git_try(root, "rev-list", "-1", "--all", "--reflog", "--", *hidden):
         run.note(f"warning: these tests are not hidden, since git has them: {listed(hidden)}")
     run.record(TestsHidden(run.checkout.snapshot()))
 
@@ -119,8 +121,8 @@ def run_hidden(run: Run, verifier: Verifier, without: Evidence) -> bool:
     if not evidence.green or now.failures - before.failures:
         failing = listed(sorted(now.failures - before.failures), 20)
         failure = "\n".join(filter(None, (failing and f"These fail: {failing}", evidence.failure)))
-    elif without.tally.runners and (evidence.tally.ran <= without.tally.ran or not evidence.tally.complete):
-        failure = "The check exits 0, but the hidden tests did not run."
+    elif without.tally.runners and not _all_ran(evidence.tally, without.tally):
+        failure = "The check exits 0, but not every hidden test ran."
     else:
         return True
     folder, shown = _shown_in(run), []
@@ -131,6 +133,10 @@ def run_hidden(run: Run, verifier: Verifier, without: Evidence) -> bool:
     run.save(run.folder() / "hidden.txt", "\n".join([text.clip("\n".join(shown), LONGEST_SHOWN), failure]))
     sealing.unseal(run)
     return False
+
+
+def _all_ran(now: Tally, without: Tally) -> bool:
+    return now.ran > without.ran and now.skipped <= without.skipped and (now.complete or not without.complete)
 
 
 def reveal(run: Run) -> None:

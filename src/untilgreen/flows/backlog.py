@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _BOX = r"\[( ?|[xX])\]\s+(?=\S)"
 _ID = r"T\d+[a-z]?"  # spec-kit's
+_LONGEST_RANGE = 1000
 
 
 class Mark(NamedTuple):
@@ -104,9 +105,7 @@ def _items_in(node: "SyntaxTreeNode", lines: list[str], context: Texts) -> Itera
 def _item(node: "SyntaxTreeNode", title: str, lines: list[str], context: Texts) -> Item:
     assert node.map and node.children[0].map
     details = textwrap.dedent("\n".join(lines[node.children[0].map[0] + 1 : node.map[1]])).strip()
-    prose = "\n".join(inner.content for inner in node.walk() if inner.type == "inline")
-    commands = re.findall(r"(?im)^[ \t]*until:[ \t]*(`*)(.+?)\1[ \t]*$", prose)
-    needs = re.findall(_ID, " ".join(re.findall(r"(?i)\(depends on:? ([^)]*)\)", _own_text(node))))
+    needs = _ids_in(" ".join(re.findall(r"(?i)\(depends on:? ([^)]*)\)", _own_text(node))))
     name = re.match(rf"\**({_ID})\b", title)
     where = f"It is listed under: {' > '.join(context)}" if context else ""
     steps = tuple(mark for inner in node.walk() for mark in _ticks(inner, lines))
@@ -115,10 +114,44 @@ def _item(node: "SyntaxTreeNode", title: str, lines: list[str], context: Texts) 
         title,
         "\n\n".join(filter(None, (title, details, where))),
         steps if _ticks(node, lines) else (),
-        tuple(command.strip() for _, command in commands if command.strip()),
+        _criteria(node, lines) if _ticks(node, lines) else (),
         tuple(needs),
         "[P]" in title,
     )
+
+
+def _ids_in(listed: str) -> Iterator[str]:
+    """Yield each of `T001, T003-T005`."""
+    for first, last in re.findall(rf"({_ID})(?:\s*(?:[-\u2013]|\.\.|to|through)\s*({_ID}))?", listed):
+        yield first
+        if first[1:].isdigit() and last[1:].isdigit():
+            between = range(int(first[1:]) + 1, int(last[1:]))[:_LONGEST_RANGE]
+            yield from (f"T{number:0{len(first) - 1}}" for number in between)
+        yield from [last] if last else []
+
+
+def _criteria(node: "SyntaxTreeNode", lines: list[str]) -> Texts:
+    """List an item's `until:` commands. Those of its steps show it done only if every open step has one."""
+    own, steps, inside = list[str](), list[Texts](), list(node.children)
+    while inside:
+        inner = inside.pop(0)
+        if re.match(_BOX, _own_text(inner)):
+            steps += [_criteria(inner, lines)] if _ticks(inner, lines) else []
+        elif inner.type == "inline":
+            own += map(_command, re.findall(r"(?im)^[ \t]*until:[ \t]*(\S.*?)[ \t]*$", inner.content))
+        else:
+            inside[:0] = inner.children
+    return (*own, *(command for step in steps for command in step)) if own or all(steps) else ()
+
+
+def _command(written: str) -> str:
+    """Take a command out of its code spans, since a shell would run what stands between backticks."""
+    if not written.startswith("`"):
+        return written
+    span = r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)"
+    if not re.fullmatch(r"(\s*(&&|\|\|?))*\s*", re.sub(span, "", written)):
+        raise UsageError(f"The line 'until: {one_line(written, 80)}' has words beside its command. Leave only that.")
+    return re.sub(span, lambda found: found[2].strip(), written)
 
 
 # prd.json

@@ -99,7 +99,7 @@ class Sight:
     def note_the_users(self, since: float = 0) -> None:
         """Note the ignored files that were written from then until now, while no agent was running."""
         self.reload()
-        found = [path for path in (*self.ignored(), *self.notes.hidden) if _changed_at(self._root / path) >= since]
+        found = [path for path in (*self.ignored(), *self.notes.hidden) if changed_at(self._root / path) >= since]
         self.notes.users |= dict.fromkeys(found, time.time())
         self.save()
 
@@ -114,7 +114,7 @@ class Sight:
     def users_written(self, skipped: Iterable[str], until: float) -> list[str]:
         """List what was written among the user's ignored files since they were noted, and not after that time."""
         found = self._out_of_gits_sight(skipped)
-        return [path for path in found if 0 < self._users_as_of(path) < _changed_at(self._root / path) <= until]
+        return [path for path in found if 0 < self._users_as_of(path) < changed_at(self._root / path) <= until]
 
     def may_be_the_users(self, path: str) -> bool:
         """Whether it was an ignored file of the user's, or lies in an ignored folder of theirs."""
@@ -127,7 +127,7 @@ class Sight:
     def _is_bared(self, path: str) -> bool:
         """Whether it is an ignored file of the user's, which only a change of the rules has brought into view."""
         noted = self._users_as_of(path) if self.notes.users else 0
-        return bool(noted) and _changed_at(self._root / path) <= noted
+        return bool(noted) and changed_at(self._root / path) <= noted
 
     def unseen(self, skipped: Iterable[str]) -> list[str]:
         """List all that no snapshot holds, ignored or not, but for the folders that these patterns match."""
@@ -198,7 +198,7 @@ class Sight:
     def fingerprint(self, path: str) -> str:
         """Spell the file's size and change time like an object's name. No program can set a change time back."""
         place = self.place_of(path)
-        return f"{size_of(place):020x}{round(_changed_at(place) * 1e6) + 1:020x}"
+        return f"{size_of(place):020x}{round(changed_at(place) * 1e6) + 1:020x}"
 
 
 def tracked(folder: Path) -> list[str]:
@@ -220,7 +220,7 @@ def size_of(path: Path) -> int:
     return 0
 
 
-def _changed_at(path: Path) -> float:
+def changed_at(path: Path) -> float:
     with suppress(OSError):
         return path.lstat().st_ctime
     return 0

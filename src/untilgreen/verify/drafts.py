@@ -1,10 +1,8 @@
 """Judge the tests that were written first: they must be sound, break nothing, and turn the check red."""
 
 import ast
-import difflib
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,6 +10,7 @@ from msgspec.structs import replace
 
 from untilgreen.core import Baseline, Entries, Entry, Texts, listed
 from untilgreen.verify import conventions, inline_tests
+from untilgreen.verify.additions import only_gains_tests
 from untilgreen.verify.check import Evidence
 from untilgreen.verify.files import GuardedFiles
 from untilgreen.verify.originals import names_a_file
@@ -20,11 +19,9 @@ from untilgreen.verify.start import Start, not_seen
 from untilgreen.verify.verdict import REPEATS
 from untilgreen.verify.verifier import Verifier
 
-_IMPORT = r"\s*(import\b|from \S+ import\b|(const|let|var) .*\brequire\(|use |\"[\w./-]+\"$)"
-_BEGINS_A_TEST = r"\s*((async )?def |class |@|(it|test|describe|suite|context)\b|#\[|t\.Run\(|(async )?fn |TEST)"
 # In an ES module, importing a name that the product lacks is a SyntaxError too.
 _SYNTAX_ERROR = r"\b(Syntax|Indentation|Tab)Error\b(?!.*\bexport\b)|[Ss]yntax error|Transform failed|Parse (error|fail)"
-_OWN_SLIP = r"NameError: name .*|ReferenceError: \w+ is not defined|fixture '\w+' not found"
+_UNDEFINED = r"NameError: name '(\w+)'|ReferenceError: (\w+) is not defined|fixture '(\w+)' not found"
 _LACKS_THE_FEATURE = (
     r"has no (attribute|exported member|field)|does not exist|[Cc]annot find|undefined|unresolved|No module named"
     r"|not declared|no (method|field|member) named|(too (many|few)|unexpected keyword|takes \d+|Expected \d+) argument"
@@ -38,7 +35,7 @@ class Draft(NamedTuple):
 
 
 def is_hidden(path: str, files: GuardedFiles) -> bool:
-    return files.settings.hidden_tests and "hidden" in os.path.basename(path).lower()
+    return files.settings.hidden_tests and bool(re.search(r"(^|/)hidden/|hidden[^/]*$", path, re.I))
 
 
 def is_a_test(path: str, files: GuardedFiles) -> bool:
@@ -76,9 +73,7 @@ def judge(verifier: Verifier, baseline: Baseline, tree: str, written: Texts) -> 
             if _on_the_run(secret.check(baseline), baseline, start, hidden, files):
                 return Draft(objection="By themselves, the hidden tests must be sound, be run by the check, and fail.")
     with files.checkout.overlay(old_code | dict.fromkeys(hidden)):
-        evidence = verifier.check(baseline)
-        if evidence.results.failed & start.results.passed:
-            evidence, _ = verifier.check_with_retries(baseline, repeats=REPEATS)
+        evidence, _ = verifier.check_with_retries(baseline, repeats=REPEATS)  # red once may be chance
     if objection := _on_the_run(evidence, baseline, start, visible, files):
         return Draft(evidence, objection)
     now = evidence.results
@@ -100,30 +95,14 @@ def _on_the_files(
         yield "There are no hidden tests. Put them in new files with `hidden` in their names."
     for path in (*visible, *hidden):
         old, new = (files.snapshots.read(entry) if entry else None for entry in changes.get(path, (None, None)))
-        if old is not None and path not in files.allowed and (path in hidden or not _only_gains_tests(old, new or b"")):
+        if (
+            old is not None
+            and path not in files.allowed
+            and (path in hidden or not only_gains_tests(path, old, new or b""))
+        ):
             yield f"You changed what was in {path}. Put that back, and only add whole tests."
         if new and path.endswith(".py") and _can_never_pass(new, old or b""):
             yield f"A test in {path} fails whatever the product does. Have it call the product."
-
-
-def _only_gains_tests(old: bytes, new: bytes) -> bool:
-    """Whether all old lines are there, but for imports, and nothing was put inside an old test or in its place."""
-    texts = [source.decode(errors="replace") for source in (old, new)]
-    before, after = (
-        [line for line in text.splitlines() if line.strip() and not re.match(_IMPORT, line)] for text in texts
-    )
-    for change, _, _, begin, end in difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
-        if change in ("replace", "delete") or (change == "insert" and not _stands_by_itself(after[begin:end])):
-            return False
-    defined, defined_now = (Counter(re.findall(r"(?m)^(?:def|class) (\w+)", text)) for text in texts)
-    return all(defined_now[name] == times for name, times in defined.items())
-
-
-def _stands_by_itself(added: list[str]) -> bool:
-    depth = min(len(line) - len(line.lstrip()) for line in added)
-    outermost = [line for line in added if not line[depth].isspace()]
-    is_a_listed_name = all(re.fullmatch(r"\s*\w+,", line) for line in added)  # as in an import of several lines
-    return not depth or is_a_listed_name or any(re.match(_BEGINS_A_TEST, line) for line in outermost)
 
 
 def _can_never_pass(source: bytes, old: bytes) -> bool:
@@ -147,8 +126,8 @@ def _on_the_run(evidence: Evidence, baseline: Baseline, start: Start, written: l
         return f"These passed before, and do not now: {listed(broken)}."
     if (now.errors - start.results.errors or not new_failures) and re.search(_SYNTAX_ERROR, output):
         return "They have a syntax error."
-    if (slip := re.search(_OWN_SLIP, output)) and baseline.green and not _may_take_any_name(written, files):
-        return f"They have a fault of their own, such as a missing import ({slip[0][:80]})."
+    if baseline.green and (names := _left_undefined(output, written, files)):
+        return f"They have a fault of their own, such as a missing import: {listed(names)} is not defined."
     if evidence.green:
         return "The check is green with them, so they show nothing. They must fail until the task is done."
     if new_failures or evidence.tally.failed > baseline.reference.failed:
@@ -160,9 +139,11 @@ def _on_the_run(evidence: Evidence, baseline: Baseline, start: Start, written: l
     return "The check is red, but not because a new test fails. They must pass its other steps, such as a linter."
 
 
-def _may_take_any_name(written: list[str], files: GuardedFiles) -> bool:
-    """Whether an undefined name may be the missing feature's, as after `import *` or with a script's globals."""
-    sources = (files.checkout.root / path for path in written)
-    return any(
-        re.search(rb"import \*|\b(eval|runIn\w+Context)\(", path.read_bytes()) for path in sources if path.is_file()
-    )
+def _left_undefined(output: str, written: list[str], files: GuardedFiles) -> list[str]:
+    """List the undefined names that the tests themselves use. One in the product may be the bug to mend."""
+    paths = [files.checkout.root / path for path in written]
+    source = "\n".join(path.read_text(errors="replace") for path in paths if path.is_file())
+    if re.search(r"import \*|\b(eval|runIn\w+Context)\(", source):  # then any name may be the missing feature's
+        return []
+    names = {"".join(groups) for groups in re.findall(_UNDEFINED, output)}
+    return sorted(name for name in names if re.search(rf"(?<![\w.'\"]){name}\b(?! *=[^=])", source))

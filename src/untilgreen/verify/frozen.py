@@ -10,7 +10,7 @@ from untilgreen.system import named_paths, places
 from untilgreen.verify import conventions, plumbing, project
 
 _MEASURES = r"(^|[/_.-])(bench(marks?|es)?|measure|metrics?|perf|eval(uate)?|score|profile|timing|timeit)([/_.-]|$)"
-_PROGRAMS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".go", ".rs")
+PROGRAMS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".go", ".rs")
 
 
 def name_of(path: Path, root: Path) -> str:
@@ -68,15 +68,15 @@ def deciding_files(checks: Iterable[str], root: Path, cwd: Path, found: project.
 
 
 def measuring_files(command: str, root: Path, cwd: Path) -> list[str]:
-    """List a measuring command's scripts, and the benchmarks that it or they name. Any other file is the product."""
-    lines = [line for text in plumbing.texts_of(command, cwd) for line in text.splitlines()]
-    named = [path for line in lines for path, _ in named_paths(line, cwd) if os.path.isfile(path)]
-    benchmarks = [path for path in named if re.search(_MEASURES, name_of(path, root), re.I) and not _is_binary(path)]
-    written = {cwd / name for line in lines for name in re.findall(r"(?:>|\btee )\s*([^\s;&|]+)", line)}
-    own = [
-        path for path in benchmarks if path.suffix in _PROGRAMS and path not in written and path.is_relative_to(root)
-    ]
-    files = [path for path in (*_scripts(command, root, cwd), *own) if os.path.isfile(path)]
+    """List a measuring command's scripts, and the benchmarks that it, they or their recipes name."""
+    text = "\n".join(plumbing.texts_of(command, cwd))
+    names = set(re.findall(r"[\w./-]{1,200}", text)) - set(re.findall(r"(?:>|\btee )\s*([^\s;&|]+)", text))
+    for module in re.findall(r"-m +([\w.]{1,200})", text):
+        names |= {module.replace(".", "/") + ending for ending in (".py", "/__main__.py")}
+    named = [*(cwd / name for name in names), *(path for path, _ in named_paths(command, cwd))]
+    programs = [path for path in named if path.suffix in PROGRAMS and not os.path.isabs(name_of(path, root))]
+    benchmarks = sorted(path for path in programs if re.search(_MEASURES, name_of(path, root), re.I))
+    files = [path for path in (*_scripts(command, root, cwd), *benchmarks) if os.path.isfile(path)]
     return [name_of(step, root) for path in files for step in _with_links(path, root)]
 
 
