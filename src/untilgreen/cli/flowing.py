@@ -5,29 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from untilgreen.cli import common
-from untilgreen.cli.running import drive
+from untilgreen.cli.running import drive, drive_flow, start_flow
 from untilgreen.core import Arguments, Option, Scope, UsageError, comparison, options, text, values
-from untilgreen.core.flow_result import flow_result
 from untilgreen.engine import Context, driver, sandbox_options
-from untilgreen.engine.closing import notify
-from untilgreen.flows import compare, graph, isolated, local, planning, tickets
-from untilgreen.flows.flow import Flow
+from untilgreen.flows import compare, graph, isolated, planning, tickets
 from untilgreen.flows.planning import FLAGS, Blueprint
 from untilgreen.system import adopt_orphans
 from untilgreen.views import flows as view
-from untilgreen.views.terminal import Terminal, say
-
-
-def _start(blueprint: Blueprint) -> Flow:
-    return planning.start(blueprint, view.FlowTerminal(blueprint.plan.verbose))
-
-
-def _drive_flow(flow: Flow, as_json: bool) -> int:
-    found = flow_result(local.drive(flow))
-    say("\n".join(["", *view.report(found)]))
-    if problem := notify(flow.state.settings.on_stop, found, common.here()):
-        say(problem)
-    return common.exit_with(found, as_json)
+from untilgreen.views.terminal import Terminal
 
 
 def _show_plan(blueprint: Blueprint, shown: Sequence[str], **more: object) -> int:
@@ -52,7 +37,7 @@ def tasks_command(arguments: Arguments) -> int:
     given, file, cwd = arguments.values, common.only_word(arguments, "file"), common.here()
     blueprint = tickets.of_the_rubric(cwd, given) if file is None else tickets.of_a_backlog(file, cwd, given)
     if not blueprint.plan.dry_run:
-        return _drive_flow(_start(blueprint), blueprint.plan.json)
+        return drive_flow(start_flow(blueprint), blueprint.plan.json)
     shown = [f"Would take {'these' if file else 'the red ones of these'}, {blueprint.jobs} at a time:"]
     for node in blueprint.nodes[1:-1]:
         how = " [test first]" if node.settings.get("test_first") else ""
@@ -72,7 +57,7 @@ def graph_command(arguments: Arguments) -> int:
         raise UsageError("Name the graph's file: loop graph FILE")
     blueprint = graph.load(Path(name), common.here(), arguments.values)
     if not blueprint.plan.dry_run:
-        return _drive_flow(_start(blueprint), blueprint.plan.json)
+        return drive_flow(start_flow(blueprint), blueprint.plan.json)
     answers = comparison.rate_graph(blueprint.nodes)
     questions = comparison.questions([*answers, (None, "`loop compare` measures it")])
     mermaid = view.mermaid(blueprint.nodes)
@@ -108,12 +93,12 @@ def compare_command(arguments: Arguments) -> int:
         heading = f"Would run these trials from commit {blueprint.base[:10]}, {blueprint.jobs} at a time:"
         return _show_plan(blueprint, [heading, *(f"  {node.name}" for node in blueprint.nodes)])
     if "save" not in given:
-        return _drive_flow(_start(blueprint), blueprint.plan.json)
+        return drive_flow(start_flow(blueprint), blueprint.plan.json)
     common.write_new(given["save"], b"", cure, "create")  # a bad path fails now, not after the trials
     os.unlink(given["save"])
-    flow = _start(blueprint)
+    flow = start_flow(blueprint)
     try:
-        return _drive_flow(flow, blueprint.plan.json)
+        return drive_flow(flow, blueprint.plan.json)
     finally:
         Path(given["save"]).write_bytes(flow.journal.path.read_bytes())
 
@@ -121,7 +106,7 @@ def compare_command(arguments: Arguments) -> int:
 @common.command(
     *options.within(Scope.RESUME),
     Option("approve", values.several, "NODE", "approve a graph's node that waits for it (repeatable)"),
-    planning.JOBS,
+    options.JOBS,
     options.JSON,
     options.VERBOSE,
 )
@@ -138,7 +123,7 @@ def resume_command(arguments: Arguments) -> int:
     if parent:
         raise UsageError(f"Run {journal.run} is a part of another. Resume that one: loop resume {parent}")
     if journal.is_flow:
-        return _drive_flow(planning.resume(journal, given, view.FlowTerminal(verbose)), as_json)
+        return drive_flow(planning.resume(journal, given, view.FlowTerminal(verbose)), as_json)
     if {"approve", "jobs"} & set(given):
         raise UsageError(f"Run {journal.run} is a single loop, so --approve and -j do not apply. Drop them.")
     adopt_orphans()

@@ -6,15 +6,19 @@ from pathlib import Path
 from untilgreen import agents
 from untilgreen.cli import common
 from untilgreen.core import Arguments, Phase, State, UsageError, messages, options, run_result, text, values
+from untilgreen.core.flow_result import flow_result
 from untilgreen.core.settings import Option, Options, Scope, Settings
 from untilgreen.engine import Context, Plan, Run, config, driver, loop
 from untilgreen.engine.closing import notify
 from untilgreen.engine.run import request_stop, start, take_over
-from untilgreen.flows import isolated
+from untilgreen.flows import best_of, isolated, local, planning
 from untilgreen.flows.every import AUTO_DELAY, EXPIRY, Timer
+from untilgreen.flows.flow import Flow
+from untilgreen.flows.planning import Blueprint
 from untilgreen.system import Identity, Journal, adopt_orphans
+from untilgreen.views import flows as flow_view
 from untilgreen.views import lines
-from untilgreen.views.terminal import Terminal
+from untilgreen.views.terminal import Terminal, say
 
 ANOTHER_ROUND = 75
 
@@ -38,12 +42,22 @@ def _planned(arguments: Arguments, defaults: Options | None = None, **fixed: obj
         if not prompt.strip() or key in given:
             raise UsageError("The prompt is empty, or given twice. Give the task once, or leave it out.")
         given[key] = prompt
-    return config.plan(common.here(), given, defaults=defaults)
+    plan = config.plan(common.here(), given, defaults=defaults)
+    if "jobs" in given and not plan.settings.best_of:
+        raise UsageError("-j is the number of tries at a time, and this is one loop. Add --best-of N, or drop it.")
+    if plan.settings.checks and not plan.settings.every:
+        return plan
+    why = "a timer has no end to choose at." if plan.settings.every else "with no check, no try could be verified."
+    if given.get("best_of"):
+        raise UsageError(f"--best-of does not work here: {why} Drop it.")
+    return plan.tried_once(why)
 
 
 def _execute(plan: Plan) -> int:
     if plan.dry_run:
         return _show_plan(plan)
+    if plan.settings.best_of:
+        return drive_flow(start_flow(best_of.blueprint(plan)), plan.json)
     adopt_orphans()
     terminal = Terminal(plan.verbose)
     opened = isolated.start(plan, terminal) if plan.settings.worktree else driver.start(plan, Context(terminal))
@@ -56,6 +70,18 @@ def drive(run: Run, terminal: Terminal, as_json: bool) -> int:
         put_away = isolated.put_away(run.journal, run.context.worktree)
         state = put_away if put_away.stop else state  # else the journal could not take the run's end
     return _report(state, terminal, as_json)
+
+
+def start_flow(blueprint: Blueprint) -> Flow:
+    return planning.start(blueprint, flow_view.FlowTerminal(blueprint.plan.verbose))
+
+
+def drive_flow(flow: Flow, as_json: bool) -> int:
+    found = flow_result(local.drive(flow))
+    say("\n".join(["", *flow_view.report(found)]))
+    if problem := notify(flow.state.settings.on_stop, found, common.here()):
+        say(problem)
+    return common.exit_with(found, as_json)
 
 
 def _report(state: State, terminal: Terminal, as_json: bool) -> int:
@@ -73,6 +99,8 @@ def _show_plan(plan: Plan) -> int:
     chosen = [f"  {key.replace('_', '-')} = {value!r}" for key, value in differing.items()]
     heading = "The first message, which will end with the check's output:"
     would = f"Would run in {plan.cwd}: {lines.opening(plan.settings)}"
+    if plan.settings.best_of:
+        would += f"\n{plan.settings.best_of} tries, {best_of.blueprint(plan).jobs} at a time, each in a worktree"
     common.show("\n".join([would, *chosen, "", heading, message]), record, plan.json)
     return 0
 
@@ -114,7 +142,7 @@ def every_command(arguments: Arguments) -> int:
     return _execute(_planned(Arguments({**timer, **given}, words[1:])))
 
 
-@common.command(options.switch("stop", "end the run"), *options.all_but(Scope.DRIVER))
+@common.command(options.switch("stop", "end the run"), *options.all_but(Scope.DRIVER), *options.named("best-of"))
 def next_command(arguments: Arguments) -> int:
     """loop next STEP_FILE [PROMPT] [options]
 
@@ -150,6 +178,8 @@ def _start(step: Path, arguments: Arguments) -> int:
     if arguments.values.get("agent", "pi") != "pi":
         cure = "Change agent() in a copy of it, or use `loop --agent`."
         raise UsageError(f"The shell loop calls its agent itself. {cure}")
+    if arguments.values.get("best_of"):
+        raise UsageError(f"--best-of does not work in the shell loop: {config.ONLY_THE_DRIVER_TRIES} Use that.")
     if arguments.words[:1] and arguments.words[0] in common.COMMANDS:
         raise UsageError(f"The shell loop only starts runs. Use: loop {arguments.words[0]}")
     plan = _planned(arguments, {"check": "before"}, agent="pi", fallback=()).in_place()

@@ -55,6 +55,8 @@ def _patch_of_a_flow(state: FlowState) -> bytes:
         raise UsageError("A comparison keeps no work. Name a trial's run: `loop status --json` lists them.")
     if not state.branch:
         cure = "For a part's work, name its run: `loop status --json` lists them."
+        if state.kind == "best-of":
+            raise UsageError(f"Run {state.run} has no winner. {cure}")
         raise UsageError(f"Nothing has landed on the branch of run {state.run} yet. {cure}")
     repository = Repository(Path(state.root))
     return git(

@@ -1,4 +1,4 @@
-"""The events of a flow (a graph, a list of tickets or a comparison), and the state that they fold into."""
+"""The events of a flow (a graph, a list of tickets, a comparison or a best of N), and the state that they fold into."""
 
 from collections.abc import Iterable, Sequence
 from typing import ClassVar, TypedDict
@@ -10,10 +10,11 @@ from untilgreen.core import text
 from untilgreen.core.errors import UsageError
 from untilgreen.core.events import JOB_EVENTS, Began, Event, Stopped
 from untilgreen.core.records import Proof, Stop, Usage, UsageJson
+from untilgreen.core.result import MetricJson, TestsJson
 from untilgreen.core.settings import Options, Scope, Settings, Texts, keys_in
 from untilgreen.core.state import JobState
 
-FLOW_KINDS = ("graph", "tasks", "compare")
+FLOW_KINDS = ("graph", "tasks", "compare", "best-of")
 FIRST_CHECK, FINAL_CHECK = "first check", "final check"  # with a space, which no name of the user's has
 # A part has these only if it states them itself.
 OF_THE_WHOLE = {key: Settings().to_json()[key] for key in keys_in(Scope.WHOLE)}
@@ -24,7 +25,7 @@ class Node(Struct, frozen=True):
 
     free_text: ClassVar[Texts] = ("text", "settings")
     name: str
-    kind: str  # prompt, run, review or approve; ticket; trial; survey and final, which are ours
+    kind: str  # prompt, run, review or approve; ticket; trial; tests, try and winner; survey and final
     needs: Texts = ()
     text: str = ""  # the script, what to review for, or what to approve
     when: Texts = ()  # a node, and the status that it must have
@@ -69,6 +70,16 @@ class Figures(TypedDict):
     cache_share: float | None
     estimated: bool
     partial: bool
+
+
+class Shown(TypedDict):
+    """What a try's run has shown, or the winner's final check. All but `lines` are as in a run's result."""
+
+    lines: int  # added and removed
+    tests: TestsJson | None
+    metric: MetricJson | None
+    acceptance: list[str]
+    holdout: bool | None
 
 
 class FlowStarted(Began, frozen=True, kw_only=True, tag="started"):
@@ -119,6 +130,7 @@ class PartEnded(Event, frozen=True, tag="part_ended"):
     files_changed: Texts | None = None
     figures: Figures | None = None
     proof: Proof | None = None
+    shown: Shown | None = None
 
 
 class SentBack(Event, frozen=True, tag="sent_back"):
@@ -136,6 +148,7 @@ class KeptGreen(Event, frozen=True, tag="kept_green"):
 
 class FlowPublished(Event, frozen=True, tag="published"):
     branch: str
+    winner: str | None = None  # the try whose work it holds
 
 
 class FlowResumed(Event, frozen=True, tag="resumed"):
@@ -175,6 +188,7 @@ class Part(Struct):
     commits: int = 0  # that its agent made
     figures: Figures | None = None  # of a trial that was measured
     proof: Proof | None = None  # if it is verified
+    shown: Shown | None = None  # in a best of N
 
     def begin_again(self, status: str = "pending") -> None:
         self.status, self.outcome, self.reason, self.halts = status, None, "", False
@@ -187,7 +201,7 @@ class Part(Struct):
         self.heads, self.branch = event.heads or self.heads, event.branch or self.branch
         self.failure = self.failure if event.failure is None else event.failure
         self.files_changed = self.files_changed if event.files_changed is None else event.files_changed
-        self.figures = event.figures or self.figures
+        self.figures, self.shown = event.figures or self.figures, event.shown or self.shown
         self.proof = event.proof if event.outcome == "verified" else None
 
 
@@ -201,6 +215,7 @@ class FlowState(JobState, kw_only=True):
     launches: int = 0
     kept_green: Texts = ()
     branch: str | None = None
+    winner: str | None = None
 
     @property
     def kind(self) -> str:
@@ -218,11 +233,13 @@ class FlowState(JobState, kw_only=True):
         resumed = {key: value for key, value in self.changes.items() if key in own or key not in OF_THE_WHOLE}
         for key in own.keys() & resumed.keys() & set(keys_in(Scope.ADDS)):
             resumed[key] = (*own[key], *resumed[key])
-        return self.settings.updated({**usual, **own, **resumed, "holdout": False})
+        return self.settings.updated({**usual, **own, **resumed, "holdout": False, "holdout_metric": False})
 
     @property
     def proof(self) -> Proof:
         """Why a green now shows that the work was done: the first proof that a part has."""
+        if self.kind == "best-of":
+            return self.parts[FINAL_CHECK].proof or "none"
         return next((part.proof for part in self.parts.values() if part.proof and part.proof != "none"), "none")
 
     def green_criteria(self) -> Texts:
@@ -253,7 +270,7 @@ class FlowState(JobState, kw_only=True):
             case KeptGreen():
                 self.kept_green = event.checks
             case FlowPublished():
-                self.branch = event.branch
+                self.branch, self.winner = event.branch, event.winner
             case FlowResumed():
                 self.stop, self.jobs, self.owner = None, event.jobs, event.owner
                 self.changes.update(event.settings)

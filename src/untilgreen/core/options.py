@@ -18,9 +18,11 @@ def switch(name: str, help: str, scope: Scope = Scope.USUAL) -> Option:
 
 JSON = switch("json", "print one result object on stdout", Scope.OUTSIDE | Scope.DOCTOR)
 VERBOSE = switch("verbose", "stream the agent", Scope.OUTSIDE)
+JOBS = Option("jobs", values.count, "N", "tries or parts at a time (also -j N)", Scope.DRIVER | Scope.OUTSIDE)
 RUN_OPTIONS = (
     Option("prompt-file", values.words, "FILE", "read the task from FILE (- is stdin)", Scope.SINGLE),
     *SETTING_OPTIONS,
+    JOBS,
     JSON,
     VERBOSE,
     switch("dry-run", "show the settings and the first message, and run nothing", Scope.OUTSIDE),

@@ -75,6 +75,10 @@ def passed_over(state: FlowState, node: Node) -> tuple[str, str] | None:
     if node.kind == "final" and state.kind == "tasks":  # it judges whatever became green
         green = [name for name in state.having("passed") if state.nodes[name].kind == "ticket"]
         return None if green else ("skipped", "No ticket is green.")
+    if node.kind == "winner":
+        return None if verified_tries(state) else ("skipped", "No try is verified.")
+    if node.kind == "try" and (caps := state.budget().reached()):  # so that the best of the others can be chosen
+        return "skipped", f"Reached {caps[0].words}."
     for name in node.needs:
         if _stands_in_the_way(state, name, node):
             return "skipped", f"It needs {name}, which did not pass."
@@ -92,6 +96,21 @@ def _stands_in_the_way(state: FlowState, name: str, node: Node) -> bool:
     return part.status == "skipped" or (part.status == "failed" and not is_a_branch)
 
 
+def verified_tries(state: FlowState) -> list[str]:
+    """List the tries that may win, the smallest diff first."""
+    tries = {name: part for name, part in state.parts.items() if state.nodes[name].kind == "try"}
+    sizes = {name: part.shown["lines"] for name, part in tries.items() if part.status == "passed" and part.shown}
+    return sorted(sizes, key=sizes.__getitem__)
+
+
+def has_chosen(state: FlowState) -> bool:
+    """Whether a best of N has begun to judge its winner. A ratchet's final check may also end with none."""
+    if state.kind != "best-of":
+        return False
+    final = state.parts[FINAL_CHECK]
+    return bool(state.winner or (final.runs and final.outcome not in RED and final.status != "skipped"))
+
+
 def inputs(state: FlowState, node: Node) -> tuple[str, ...]:
     """List the branches that a node starts from: its own from before, and those of the nodes that it needs."""
     return tuple(dict.fromkeys(head for name in (node.name, *node.needs) for head in state.parts[name].heads))
@@ -104,12 +123,25 @@ def unfinished(state: FlowState) -> list[str]:
 
 
 def ending(state: FlowState) -> Stop:
+    if state.kind == "best-of":
+        return _ending_of_the_tries(state)
     if left := unfinished(state):
         return _unfinished_ending(state, left)
     if state.kind == "compare":
         return Stop("completed", f"Measured {text.plural(len(state.parts), 'trial')}.")
     every = "Every ticket is green" if state.kind == "tasks" else "The graph ran to its end"
     return Stop("verified", f"{every}. {state.parts[FINAL_CHECK].reason}{_on_missing_proof(state)}", "check")
+
+
+def _ending_of_the_tries(state: FlowState) -> Stop:
+    final, tries = state.parts[FINAL_CHECK], [name for name, node in state.nodes.items() if node.kind == "try"]
+    if final.outcome and final.status != "pending":
+        return Stop(final.outcome, final.reason, final.decided_by)
+    # One try's cheat is its own. The flow is final only if no other could go on.
+    cheats = [name for name in tries if state.parts[name].outcome == "tampered"]
+    left = [name for name in unfinished(state) if cheats == tries or name not in cheats]
+    stop = _unfinished_ending(state, [FINAL_CHECK] if has_chosen(state) else left)
+    return stop if verified_tries(state) else stop._replace(reason=f"No try is verified. {stop.reason}")
 
 
 def _on_missing_proof(state: FlowState) -> str:

@@ -24,6 +24,7 @@ from untilgreen.core.values import tokens as token_count
 DEFAULT_TASK = "Make the check pass."
 Options = dict[str, Any]  # values by Option.key; only those that were given
 Texts = tuple[str, ...]
+MOST_TRIES = 64
 
 
 class Scope(Flag):
@@ -63,6 +64,18 @@ def _takes(read: Callable[[object], Any], value_name: str, help: str, scope: Sco
 
 def _one_of(choices: str, help: str, scope: Scope = USUAL) -> Option:
     return _takes(choice(*choices.split("|")), choices, help, scope)
+
+
+def _is_off(value: object) -> bool:
+    return value is False or str(value).strip().lower() == "off"
+
+
+def _tries(value: object) -> int | None:
+    if _is_off(value):
+        return None
+    if str(value).strip() not in map(str, range(2, MOST_TRIES + 1)):
+        raise ValueError(f"a whole number from 2 to {MOST_TRIES}, or off")
+    return count(value)
 
 
 _switch, _time = partial(_takes, flag, ""), partial(_takes, duration, "TIME")
@@ -153,6 +166,11 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     sandbox: Annotated[bool, _switch("confine the agent, the check and the hold-out, or refuse to run", DOCTOR)] = False
     writable: Annotated[Texts, _takes(several, "PATH", "in the sandbox: may be written too (repeatable)", GLOBS)] = ()
     hide: Annotated[Texts, _takes(several, "PATH", "in the sandbox: may not be read (repeatable)", GLOBS)] = ()
+    # Several tries
+    best_of: Annotated[
+        int | None,
+        _takes(_tries, "N", "make N tries, each in a worktree, and keep the best", DRIVER | SINGLE | Scope.WHOLE),
+    ] = None
     # Set by `loop every`
     every: float | None = None
     every_auto: bool = False

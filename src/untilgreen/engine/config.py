@@ -13,6 +13,7 @@ from untilgreen.verify import holdout, project, require_startable
 from untilgreen.verify.rubric import DEFAULT_CHECK
 
 CI_MAX_WAIT = 600
+ONLY_THE_DRIVER_TRIES = "each try needs an agent of its own, in a worktree, which only `loop` can start."
 _WHO_DECIDES = ("until", "while", "repeat", "judge")
 # Giving one of a group takes back what a lower layer said of the others.
 _ALTERNATIVES = (("prompt", "prompt_file"), ("agent", "agent_cmd"), _WHO_DECIDES, ("minimize", "maximize"))
@@ -27,11 +28,21 @@ class Plan(NamedTuple):
     dry_run: bool = False
     warnings: tuple[str, ...] = ()
     holdout_metric: str | None = None
+    jobs: int | None = None  # tries at a time
+
+    def tried_once(self, why: str) -> "Plan":
+        """Drop the tries that loop.toml asks for. Where that is so, the flag is refused."""
+        if not self.settings.best_of:
+            return self
+        warning = f"warning: loop.toml's best-of does not apply here: {why}"
+        return self._replace(settings=self.settings.updated({"best_of": None}), warnings=(*self.warnings, warning))
 
     def in_place(self) -> "Plan":
         """Drop the worktree, for an agent that somebody else starts and that we cannot move."""
         if self.settings.sandbox:
             raise UsageError(sandbox_options.ONLY_THE_DRIVER)
+        if self.settings.best_of:
+            return self.tried_once(ONLY_THE_DRIVER_TRIES).in_place()
         if not self.settings.worktree:
             return self
         warning = "warning: loop.toml asks for a worktree, which only `loop` can make; this run works in your checkout"
@@ -76,7 +87,8 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
     )
     shown = {key: given.get(key, False) for key in ("json", "verbose", "dry_run")}
     warnings = (*_on_dropped_checks(in_the_file, given), *sandbox_options.vet(settings, given))
-    return Plan(settings, cwd, hidden, **shown, warnings=warnings, holdout_metric=given.get("holdout_metric"))
+    unrecorded: Options = {key: given.get(key) for key in ("holdout_metric", "jobs")}
+    return Plan(settings, cwd, hidden, **shown, warnings=warnings, **unrecorded)
 
 
 def _implied(given: Options) -> Options:

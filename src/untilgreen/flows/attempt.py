@@ -12,12 +12,14 @@ from msgspec.structs import replace
 
 from untilgreen.core import Budget, FlowState, Settings, State, Stop, Texts, UsageError, run_result, schedule, text
 from untilgreen.core.decision import HOLDOUT_FAILED, NOTHING_DONE, needs_edits
-from untilgreen.core.events import Event, Note, Resumed, RoundStarted, Spent, Started
+from untilgreen.core.events import Event, Note, Resumed, RoundStarted, Spent, Started, Worked
 from untilgreen.core.flow import Arm, Backlog, FlowStarted, Node, Part, PartRan, PartSpent
 from untilgreen.core.records import Proof
 from untilgreen.engine import Context, Plan, Watcher, closing, config, driver
 from untilgreen.engine.checking import run_holdout
 from untilgreen.engine.confinement import Confinement, Situation
+from untilgreen.engine.loop import Opener, opening
+from untilgreen.engine.run import Look
 from untilgreen.flows import isolated
 from untilgreen.system import Checkout, Journal, Repository, Worktree, branch_name, mask_text
 from untilgreen.system.git import git, names
@@ -46,6 +48,11 @@ class PartSpec(Struct, frozen=True):
     unseen_holdout: str | None = None  # the outermost flow's, which a sandbox hides from every part
     backlog: Backlog | None = None
     remembers_checks: bool = False
+    # In a best of N
+    tries: dict[str, Part] = {}  # the verified ones, the smallest diff first
+    writer: Part | None = None  # of the tests
+    winner: str | None = None  # once it has been judged
+    holdout_metric: str | None = None
 
 
 class Link(Protocol):
@@ -89,12 +96,15 @@ def spec_for(state: FlowState, node: Node, outputs: list[str], users_root: str, 
         state.started.base,
         users_root,
         judged_by,
-        holdout if node.kind in ("final", "trial") else None,
+        holdout if node.kind in ("final", "trial", "winner") else None,
         resumed_with=tuple(state.changes),
         arm=state.started.arms.get(node.arm or ""),
         tickets={ticket.name: state.settings_of(ticket) for ticket in tickets},
         backlog=state.started.backlog,
         remembers_checks=state.kind == "tasks",
+        tries={name: state.parts[name] for name in schedule.verified_tries(state) if node.kind == "winner"},
+        writer=next((state.parts[name] for name in node.needs if state.nodes[name].kind == "tests"), None),
+        winner=state.winner,
     )
 
 
@@ -170,7 +180,7 @@ def _ending(verdict: Verdict, what: str, is_empty: bool) -> Stop:
     return Stop("verified", f"The check is green on {what}.", "check")
 
 
-def _changes_dependencies(source: Repository, base: str, work: str) -> bool:
+def changes_dependencies(source: Repository, base: str, work: str) -> bool:
     changed = names(git(source.root, "diff-tree", "-r", "-z", "--name-only", base, work))
     return any(conventions.kind(path) == "manifest" or "requirements" in path for path in changed)
 
@@ -187,6 +197,7 @@ class Attempt:
         self.output = self.flows_files.outputs / spec.node.name  # for the nodes that need it
         self.is_resumed = Journal(spec.before.attempt).path.exists()
         checked = self.flows_files.folder / CHECKED if spec.remembers_checks else None
+        self.hand_overs = 0  # the first rounds of its run that call no agent, and so do not count as the flow's
         self.memory = Memory(checked, spec.backlog.path if spec.backlog else None)
         self.found = replace(
             spec.before, proof=None, heads=spec.heads, setup_seconds=0, commits=0
@@ -234,11 +245,12 @@ class Attempt:
         return Checker(checkout, settings.updated({"check_timeout": timeout}), {"LOOP_RUN_ID": self.spec.flow})
 
     def context(self, tree: Worktree, checkout: Checkout) -> Context:
-        of_the_flow = Context(_Reporter(self.link), parent=self.spec.flow, shared_budget=self.link.budget)
+        reporter = _Reporter(self.link, self.hand_overs)
+        of_the_flow = Context(reporter, parent=self.spec.flow, shared_budget=self.link.budget)
         of_the_flow = of_the_flow._replace(parents_holdout=self.spec.unseen_holdout, memory=self.memory)
         return of_the_flow._replace(env=checkout.env, pulse=self.link.heed_stop, worktree=tree)
 
-    def drive(self, tree: Worktree, settings: Settings) -> State:
+    def drive(self, tree: Worktree, settings: Settings, opener: Opener = opening) -> State:
         """Make an ordinary run in the worktree; or, if this attempt has begun one, the rest of that."""
         checkout = self.set_up(tree)
         if self.is_resumed:
@@ -246,7 +258,7 @@ class Attempt:
             run = driver.reopen(Journal(tree.name), changes, self.context(tree, checkout))
         else:
             run = driver.start(Plan(settings, checkout.cwd), self.context(tree, checkout))
-        state = driver.drive(run)
+        state = driver.drive(run, opener)
         if problem := closing.notify(settings.on_stop, run_result(state), checkout.cwd, checkout.env):
             run.watcher.show("private", problem)
         was_refused = state.work is None or state.work.status in ("refused", "limited")
@@ -254,13 +266,13 @@ class Attempt:
         self.found.commits = tree.own_commits()
         return state
 
-    def loop(self, start: str, merging: Sequence[str], settings: Settings) -> State:
+    def loop(self, start: str, merging: Sequence[str], settings: Settings, opener: Opener = opening) -> State:
         """Make a run whose work, verified or not, is left on the part's own branch."""
         state = Journal(self.spec.before.attempt).state() if self.is_resumed else State()
         if self.is_resumed:
             start, merging = self.repository.find(self.own_branch) or start, ()
         with self.worktree(start, merging) as tree:
-            state = state if state.is_final else self.drive(tree, settings)
+            state = state if state.is_final else self.drive(tree, settings, opener)
             for note in isolated.keep_work(tree, state, self.own_branch, self.node.text):
                 self.link.record(Note(f"[{self.node.name}] {note}"))
         self.found.branch, self.found.heads = self.own_branch, (self.own_branch,)
@@ -275,7 +287,7 @@ class Attempt:
 
             def bring_in_the_work() -> None:
                 tree.reset(work)
-                if _changes_dependencies(source, base, work):
+                if changes_dependencies(source, base, work):
                     with suppress(UsageError):  # it worked at the base, so this is for the check to find
                         self.set_up(tree, settings.check_timeout)
 
@@ -291,16 +303,23 @@ class Attempt:
 class _Reporter(Watcher):
     """Tells the flow of a run's rounds and of what it spends."""
 
-    def __init__(self, link: Link) -> None:
-        self._link, self._shown = link, link.watcher()
+    def __init__(self, link: Link, hand_overs: int) -> None:
+        self._link, self._shown, self._hand_overs = link, link.watcher(), hand_overs
 
     def recorded(self, event: Event, state: State) -> None:
         if isinstance(event, Spent):
             self._link.record(PartSpent(self._link.part, event.usage))
         elif isinstance(event, Started | Resumed | RoundStarted):
-            self._link.record(PartRan(self._link.part, state.run, state.round))
-        if not isinstance(event, Started | Resumed):
+            self._link.record(PartRan(self._link.part, state.run, max(0, state.round - self._hand_overs)))
+        is_no_agents = isinstance(event, RoundStarted | Worked) and event.round <= self._hand_overs
+        if not (is_no_agents or isinstance(event, Started | Resumed)):
             self._shown.recorded(event, state)
 
     def show(self, kind: str, text: str) -> None:
         self._shown.show(kind, text)
+
+    def has_a_person(self) -> bool:
+        return self._shown.has_a_person()
+
+    def look_at_tests(self, diff: str) -> Look:
+        return self._shown.look_at_tests(diff)

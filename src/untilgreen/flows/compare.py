@@ -17,7 +17,7 @@ from untilgreen.core.records import FAULTS, Stop
 from untilgreen.engine import config, sandbox_options
 from untilgreen.flows import graph
 from untilgreen.flows.attempt import Attempt, Judgement
-from untilgreen.flows.planning import JOBS, Blueprint, Planner
+from untilgreen.flows.planning import Blueprint, Planner
 from untilgreen.system import Journal, Repository, Workspace, Worktree, branch_name, read_toml
 from untilgreen.verify import project, rubric
 
@@ -42,7 +42,7 @@ _ARM_KEYS = (*FILE_OPTIONS, Option("graph", values.words), Option("delegation", 
 
 
 def load(path: Path, cwd: Path, flags: Mapping[str, Any]) -> Blueprint:
-    keys = (*FILE_OPTIONS, *OWN_OPTIONS, JOBS, Option("arm", options.tables))
+    keys = (*FILE_OPTIONS, *OWN_OPTIONS, Option("arm", options.tables))
     top = project.anchored(options.from_table(read_toml(path), str(path), keys), path)
     tables, given = top.pop("arm", {}), {**top, **flags}
     if len(tables) < 2:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from untilgreen.core import Budget, FlowState, schedule, text
+from untilgreen.core import Budget, FlowState, State, schedule, text
 from untilgreen.core.events import Event, Woke
 from untilgreen.core.flow import FlowStarted, Node, PartEnded, PartRan, PartSpent, PartStarted, SentBack
 from untilgreen.core.records import Usage
@@ -19,7 +19,8 @@ from untilgreen.flows.attempt import Link, PartSpec, spec_for
 from untilgreen.system import Journal, Repository, Worktree, as_typed, branch_name, mask_text, signals, worktrees
 
 LONGEST_OUTPUT = 20_000
-RESUMED_KINDS = ("prompt", "ticket")  # their runs go on after a stop; the other kinds start again
+# Their runs go on after a stop; the other kinds start again.
+RESUMED_KINDS = ("prompt", "ticket", "tests", "try", "winner")
 FREE_KINDS = ("run", "approve", "survey", "final")  # they spend no tokens
 _POLL_SECONDS = 0.01
 
@@ -28,6 +29,9 @@ class Display(Protocol):
     def recorded(self, event: Event, state: FlowState) -> None: ...
 
     def of_run(self, part: str) -> Watcher: ...
+
+    def alone(self) -> Watcher:
+        """Follow a run that has the screen and the keyboard to itself."""
 
     def of_flow(self, part: str) -> "Display": ...
 
@@ -41,13 +45,19 @@ class Display(Protocol):
 
 class Flow(Job[FlowState]):
     def __init__(
-        self, journal: Journal, display: Display, holdout: str | None = None, outer: Link | None = None
+        self,
+        journal: Journal,
+        display: Display,
+        holdout: str | None = None,
+        outer: Link | None = None,
+        holdout_metric: str | None = None,
     ) -> None:
         """`outer` leads to the comparison, for a graph that is run for a trial."""
         assert isinstance(journal.started, FlowStarted)
         super().__init__(journal, FlowState(started=as_typed(journal.started)), display.recorded)
         self.display, self.holdout, self._outer = display, holdout, outer
-        self.unseen_holdout = holdout  # in a trial, the comparison's
+        self.holdout_metric = holdout_metric
+        self.unseen_holdout = "\n".join(filter(None, (holdout, holdout_metric))) or None  # in a trial, the comparison's
         journal.outputs.mkdir(exist_ok=True)
 
     @cached_property
@@ -98,14 +108,21 @@ class Flow(Job[FlowState]):
                 if journal.path.stat().st_size and not journal.is_flow:
                     state = run.request_stop(journal)
                     if name == attempt and node.kind in RESUMED_KINDS:
-                        branch = branch_name(self.state.run, node.name)
-                        notes = isolated.keep_work(tree, state, branch, node.text)
-                        self.note(*(f"[{node.name}] {note}" for note in notes))
+                        branch = self._keep_work(node, tree, state)
             tree.remove()
         if node.kind not in FREE_KINDS and not self.state.settings_of(node).agent_cmd:
             self.record(PartSpent(node.name, Usage(partial=True).to_json()))  # nobody heard what its orphan spent
         reason = "Its process was killed."
         self.record(PartEnded(node.name, "pending", "interrupted", reason, halts=True, branch=branch))
+
+    def _keep_work(self, node: Node, tree: Worktree, state: State) -> str | None:
+        """Put a killed part's work on its branch. Until a winner has been judged, its work is on its own."""
+        branch = self.state.branch if node.kind == "winner" else branch_name(self.state.run, node.name)
+        if branch and node.kind == "tests":
+            isolated.keep_tests(tree, state, branch)
+        elif branch:
+            self.note(*(f"[{node.name}] {note}" for note in isolated.keep_work(tree, state, branch, node.text)))
+        return branch
 
 
 class Executor(Protocol):
@@ -152,13 +169,17 @@ class Scheduler:
 
     def _start_what_is_ready(self) -> None:
         flow, state, budget = self._flow, self._state, self._flow.budget()
+        if budget.out_of_time():
+            flow.record(Woke())  # so that the state, which has no clock, knows it too
         for node in self._ready():
             is_capped = budget.out_of_time() if node.kind in FREE_KINDS else budget.reached()
-            if len(self._running) < state.jobs and not is_capped:
+            is_due = node.kind == "winner" and not state.winner  # the tries may have used up all of the budget
+            if len(self._running) < state.jobs and (is_due or not is_capped):
                 earlier = state.parts[node.name].attempt if node.kind in RESUMED_KINDS else ""
                 flow.record(PartStarted(node.name, earlier or f"{state.run}-{state.launches + 1}"))
                 spec = spec_for(state, node, flow.outputs_for(node), self._users_root, flow.holdout)
-                self._executor.submit(replace(spec, unseen_holdout=flow.unseen_holdout))
+                measure = flow.holdout_metric if node.kind == "winner" else None
+                self._executor.submit(replace(spec, unseen_holdout=flow.unseen_holdout, holdout_metric=measure))
                 self._running.add(node.name)
 
     def _ready(self) -> Iterator[Node]:

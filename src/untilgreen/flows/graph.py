@@ -11,7 +11,7 @@ from untilgreen.core.flow import FINAL_CHECK, FlowPublished, Node
 from untilgreen.core.options import FILE_OPTIONS
 from untilgreen.engine import Plan, opinions, run
 from untilgreen.flows.attempt import Attempt
-from untilgreen.flows.planning import JOBS, NO_METHOD, Blueprint, Planner
+from untilgreen.flows.planning import NO_METHOD, Blueprint, Planner
 from untilgreen.system import CappedLog, Journal, mask_text, read_toml
 from untilgreen.system.git import git
 from untilgreen.verify import project
@@ -53,7 +53,7 @@ def require_names(names: Iterable[str], where: str) -> None:
 
 
 def load(path: Path, cwd: Path, *flags: Mapping[str, Any]) -> Blueprint:
-    top = options.from_table(read_toml(path), str(path), (*FILE_OPTIONS, JOBS, Option("node", options.tables)))
+    top = options.from_table(read_toml(path), str(path), (*FILE_OPTIONS, Option("node", options.tables)))
     tables = top.pop("node", {})
     if not tables:
         raise UsageError(f'{path} has no node. Add one: [node.NAME], then prompt = "..." or run = "...".')

@@ -31,7 +31,7 @@ from untilgreen.system import (
 )
 from untilgreen.system.git import GitError, git_try, undirected
 from untilgreen.system.worktrees import Repository, Worktree, branch_name
-from untilgreen.verify import Checker, frozen, holdout, packages, project, require_startable
+from untilgreen.verify import Checker, GuardedFiles, drafts, frozen, holdout, packages, project, require_startable
 
 CHECKOUT = "LOOP_CHECKOUT"  # tells --setup where the user's checkout is
 
@@ -125,6 +125,22 @@ def keep_work(tree: Worktree, state: State, branch: str, title: str = "") -> lis
         if ignored := tree.set_ignored_aside(work, aside):
             notes.append(f"New files that git ignores ({text.listed(ignored)}) are in {aside}")
     return notes
+
+
+def hidden_among(state: State) -> set[str]:
+    """List the hidden tests that a writer has written so far, accepted or not."""
+    files = GuardedFiles(Checkout(Path(state.root)), state.settings)
+    return {path for path in state.baseline.touched | state.persons_files if drafts.is_hidden(path, files)}
+
+
+def keep_tests(tree: Worktree, state: State, branch: str) -> None:
+    """Put a writer's visible tests on the branch. Its own commits stay behind, since they may hold the hidden ones."""
+    if tree.start:
+        visible = (state.baseline.touched | state.persons_files) - hidden_among(state)
+        subject = text.one_line(state.settings.task, 60)
+        with tree.saving(branch):
+            tree.set_head(tree.start)
+            tree.publish(tree.commit(visible, f"Tests for: {subject}\n\nRun: {state.run}\n"), branch)
 
 
 @contextmanager

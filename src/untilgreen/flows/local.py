@@ -14,8 +14,8 @@ from msgspec.structs import asdict
 from untilgreen.core import FAULTS, Budget, FlowState, Interrupted, Texts
 from untilgreen.core.events import Event
 from untilgreen.core.flow import FlowStarted, PartEnded
-from untilgreen.engine import Watcher, as_stop, job
-from untilgreen.flows import compare, graph, tasks
+from untilgreen.engine import Job, Watcher, as_stop, job
+from untilgreen.flows import best_of, compare, graph, tasks
 from untilgreen.flows.attempt import Attempt, Link, PartSpec
 from untilgreen.flows.flow import Flow, Scheduler
 from untilgreen.system import adopt_orphans, children
@@ -23,6 +23,7 @@ from untilgreen.system import adopt_orphans, children
 KINDS = {
     **{"prompt": graph.prompt, "run": graph.script, "review": graph.review, "final": graph.final},
     **{"survey": tasks.survey, "ticket": tasks.ticket, "trial": compare.trial},
+    **{"tests": best_of.tests, "try": best_of.one_try, "winner": best_of.winner},
 }
 
 
@@ -47,9 +48,15 @@ def drive(flow: Flow, users_root: str | None = None) -> FlowState:
 
 class _Forks:
     def __init__(self, flow: Flow) -> None:
-        self._flow, self._pids = flow, dict[int, str]()
+        self._flow, self._pids, self._done_here = flow, dict[int, str](), list[str]()
 
     def submit(self, spec: PartSpec) -> None:
+        if spec.node.kind == "tests" and self._flow.display.alone().has_a_person():
+            # A fork has no keyboard to ask with, and nothing runs beside the writer.
+            adopt_orphans()
+            self._flow.record(run_part(spec, _WithThePerson(self._flow, spec.node.name)))
+            self._done_here.append(spec.node.name)
+            return
         link = _Link(self._flow, spec.node.name)
 
         def work() -> None:
@@ -59,7 +66,8 @@ class _Forks:
         self._pids[children.fork(work)] = spec.node.name
 
     def ended(self) -> list[str]:
-        return [self._pids.pop(pid) for pid in list(self._pids) if os.waitpid(pid, os.WNOHANG)[0]]
+        done, self._done_here = self._done_here, []
+        return done + [self._pids.pop(pid) for pid in list(self._pids) if os.waitpid(pid, os.WNOHANG)[0]]
 
 
 class _Link:
@@ -83,3 +91,13 @@ class _Link:
         inner = Flow(job.create(started), self._flow.display.of_flow(self.part), outer=self)
         inner.unseen_holdout = self._flow.unseen_holdout
         return drive(inner, self._flow.state.root)
+
+
+class _WithThePerson(_Link):
+    """For a part that runs in the scheduler's own process."""
+
+    def heed_stop(self) -> None:
+        Job.heed_stop(self._flow)  # without the flow's own lines: the run has the screen
+
+    def watcher(self) -> Watcher:
+        return self._flow.display.alone()

@@ -5,16 +5,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from untilgreen.core import FORMAT, Option, Options, Scope, Settings, UsageError, options, schedule, text, values
-from untilgreen.core.flow import FIRST_CHECK, OF_THE_WHOLE, Backlog, FlowResumed, FlowStarted, FlowState, Node
+from untilgreen.core import FORMAT, Options, Scope, Settings, UsageError, options, schedule, text
+from untilgreen.core.flow import (
+    FINAL_CHECK,
+    FIRST_CHECK,
+    OF_THE_WHOLE,
+    Backlog,
+    FlowResumed,
+    FlowStarted,
+    FlowState,
+    Node,
+)
 from untilgreen.engine import Plan, config, confinement, driver, job, sandbox_options
 from untilgreen.flows import isolated
 from untilgreen.flows.attempt import CHECKED
 from untilgreen.flows.flow import FREE_KINDS, Display, Flow
 from untilgreen.system import Identity, Journal, Repository, Workspace, branch_name, new_run_id, places
 
-JOBS = Option("jobs", values.count, "N", "parts at a time (also -j N)")
-FLAGS = (JOBS, *options.all_but(Scope.SINGLE))
+FLAGS = options.all_but(Scope.SINGLE)
+NO_TRIES = "the parts of a graph, tickets or a comparison are each tried once."
 # How an agent is to work. At the top of a file these are for its parts: the final check only judges.
 NO_METHOD: Options = {"test_first": False, "hidden_tests": False}
 NO_METHOD |= dict.fromkeys(("minimize", "maximize", "metric", "target"))
@@ -52,8 +61,11 @@ class Blueprint(NamedTuple):
 
 
 def _plan(cwd: Path, where: str, *layers: Mapping[str, Any]) -> Plan:
+    if any(layer.get("best_of") for layer in layers):
+        raise UsageError(f'{where}: best-of does not work here: {NO_TRIES} Drop it, or use: loop "TASK" --best-of N')
     try:
-        return config.plan(cwd, *layers, {"worktree": False, "commit": False})  # the flow sees to both
+        planned = config.plan(cwd, *layers, {"worktree": False, "commit": False})  # the flow sees to both
+        return planned.tried_once(NO_TRIES)
     except UsageError as error:
         raise UsageError(f"{where}: {error}") from None
 
@@ -70,6 +82,8 @@ class Planner:
     def part(self, own: Mapping[str, Any], where: str, has_agent: bool = True) -> Options:
         """Find the settings in which the part differs from the flow."""
         whole = self.plan.settings
+        if "jobs" in own:
+            raise UsageError(f"{where}: jobs holds for all parts together. Move it to the top of the file.")
         # With a check of its own, it does not write the final check's report, and must not touch its scripts.
         apart = {"junit": None, "protect": self._scripts} if {"until", "while"} & set(own) else {}
         settings = _plan(self.plan.cwd, where, *self.layers, OF_THE_WHOLE, apart, own).settings
@@ -95,10 +109,11 @@ def start(blueprint: Blueprint, display: Display) -> Flow:
     base = repository.commit(blueprint.base)
     warnings = isolated.vet(plan, repository, base)
     hidden = isolated.portable_holdout(plan.holdout, repository.root, plan.cwd)
+    measure = isolated.portable_holdout(plan.holdout_metric, repository.root, plan.cwd)
     confinement.require(plan.settings, plan.cwd, hidden)
     _preflight(blueprint.agents, plan.cwd)
     started = blueprint._replace(base=base).started(new_run_id())
-    flow = Flow(job.create(started), display, hidden)
+    flow = Flow(job.create(started), display, hidden, holdout_metric=measure)
     if blueprint.backlog:
         (flow.journal.folder / BACKLOG_COPY).write_bytes(blueprint.backlog_content)
     display.recorded(started, flow.state)
@@ -113,7 +128,9 @@ def resume(journal: Journal, given: Options, display: Display) -> Flow:
     patience = 0 if journal.is_live() and not state.stop else job.PATIENCE_SECONDS  # a dead flow's parts end soon
     with job.taking_over(journal, patience):
         hidden = None if state.is_final else job.find_holdout(state, given.get("holdout"), root)
-        flow = Flow(journal, display, isolated.portable_holdout(hidden, root, Path(state.cwd)))
+        measure = None if state.is_final else _holdout_metric(state, given)
+        hidden, measure = (isolated.portable_holdout(line, root, Path(state.cwd)) for line in (hidden, measure))
+        flow = Flow(journal, display, hidden, holdout_metric=measure)
         flow.require_resumable()
         if not flow.state.stop:
             flow.bury()
@@ -128,10 +145,18 @@ def resume(journal: Journal, given: Options, display: Display) -> Flow:
     return flow
 
 
+def _holdout_metric(state: FlowState, given: Options) -> str | None:
+    command: str | None = given.get("holdout_metric")
+    if state.settings.holdout_metric and not command:
+        cure = "Give it again: --holdout-metric CMD"
+        raise UsageError(f"Run {state.run} has a hidden measure, which is never recorded. {cure}")
+    if command and not state.settings.holdout_metric:
+        raise UsageError("--holdout-metric is for a single run or --best-of, and from its start. Drop it.")
+    return command
+
+
 def _vetted_changes(state: FlowState, given: Options) -> Options:
     agents = [state.settings_of(node) for node in state.nodes.values() if node.kind not in FREE_KINDS]
-    if given.get("holdout_metric"):
-        raise UsageError("--holdout-metric is for a single run. Drop it.")
     if "target" in given and not any(settings.measure for settings in agents):
         raise UsageError("--target needs a number, and no part of this run measures one. Drop it.")
     # Where parts have agents of their own, --agent replaces those too, even if it names the flow's.
@@ -155,6 +180,8 @@ def _to_do_again(flow: Flow, approved: Sequence[str]) -> tuple[str, ...]:
         raise UsageError(f"Node {text.one_line(name, 60)} is not waiting for an approval. {cure}")
     finals = [name for name, node in state.nodes.items() if node.kind == "final"]
     again = dict.fromkeys([*schedule.unfinished(state), *state.having("not_taken"), *finals])
+    if schedule.has_chosen(state):  # no other try may take the winner's place
+        again = {FINAL_CHECK: None}
     for branch in {branch_name(state.run), *filter(None, (state.parts[name].branch for name in again))}:
         flow.repository.require_unused(branch)
     return tuple(name for name in again if name not in approved)

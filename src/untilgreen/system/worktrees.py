@@ -13,7 +13,7 @@ from pathlib import Path
 
 from untilgreen.core import Blocked, UsageError, listed, one_line
 from untilgreen.system import places
-from untilgreen.system.git import GitError, environment, git, git_text, git_try, joined, names
+from untilgreen.system.git import GitError, environment, git, git_text, git_try, joined, names, stored_in
 from untilgreen.system.secrets import mask_text
 from untilgreen.system.sight import MOST_BYTES, as_spelled
 from untilgreen.system.snapshots import CACHES
@@ -54,6 +54,12 @@ class Repository:
         with suppress(GitError):
             return git(self.root, "cat-file", "blob", f"{commit}:{path}")
         return None
+
+    def changed_lines(self, before: str, after: str) -> dict[str, int]:
+        """Count the lines that are added and removed in each file. A binary file counts as one."""
+        rows = names(git(self.root, "diff-tree", "-r", "-z", "--numstat", "--no-renames", before, after))
+        counts = (row.split("\t", 2) for row in rows)
+        return {path: 1 if added == "-" else int(added) + int(removed) for added, removed, path in counts}
 
     def dirty_files(self) -> list[str]:
         """List whatever differs from HEAD: staged, unstaged or untracked."""
@@ -171,6 +177,21 @@ class Worktree:
     def reset(self, commit: str) -> None:
         self._git("reset", "-q", "--hard", "--no-recurse-submodules", commit)
         _fill_submodules(self.root, self.repository.root)
+
+    def set_head(self, commit: str) -> None:
+        """Have the next commit build on this one. No file changes."""
+        self._git("update-ref", "--no-deref", "HEAD", commit)
+
+    def bring(self, commit: str, paths: Collection[str]) -> None:
+        """Make these files what they are in the commit, which may lack some of them."""
+        index = str(holder(self.name) / "index")
+        for file in (self.root / path for path in paths):
+            is_inside = os.path.realpath(file.parent) == str(file.parent)  # no link leads out of the worktree
+            if is_inside and (file.is_symlink() or file.is_file()):
+                file.unlink()
+        self._git("read-tree", commit, GIT_INDEX_FILE=index)
+        wanted = stored_in(self.root, commit).keys() & paths
+        self._git("checkout-index", "-f", "-z", "--stdin", stdin=joined(wanted), GIT_INDEX_FILE=index)
 
     def merge(self, branches: Sequence[str]) -> None:
         for at, branch in enumerate(branches):

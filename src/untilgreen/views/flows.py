@@ -24,7 +24,7 @@ FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "commits": ("commits", lambda count: f"{round(count, 1):g}"),
     "subagent_calls": ("subagent calls", lambda count: f"{round(count, 1):g}"),
 }
-_TITLES = {"graph": "Graph", "tasks": "Tickets", "compare": "Comparison"}
+_TITLES = {"graph": "Graph", "tasks": "Tickets", "compare": "Comparison", "best-of": "Tries"}
 
 
 def tables(result: FlowResult) -> dict[str, Table]:
@@ -33,16 +33,33 @@ def tables(result: FlowResult) -> dict[str, Table]:
         label = result["comparison"]["label"]
         title = f"Arms ({label})" if label else "Arms"
         return {"Trials": _trials(result), title: _arms(result)}
-    rows = []
-    for part in result["parts"]:
-        usage = Usage(**part["usage"])
-        spent = (str(part["rounds"] or ""), text.duration(part["seconds"]), text.tokens(usage), text.cost(usage))
-        rows.append(
-            (part["name"], _outcome(part), *spent, (part["proof"] or "").replace("_", " "), part["branch"] or "")
-        )
+    if result["kind"] == "best-of":
+        return {"Tries": _tries(result)}
+    rows = [(part["name"], _outcome(part), *_spent(part), *_work(part)) for part in result["parts"]]
     noun = "node" if result["kind"] == "graph" else "ticket"
     columns = (noun, "outcome", "rounds", "time", "tokens", "cost", "proof", "branch")
     return {f"{noun.title()}s": Table(columns, rows, [*map(_tone, result["parts"])])}
+
+
+def _spent(what: PartResult | FlowResult) -> tuple[str, ...]:
+    usage = Usage(**what["usage"])
+    return str(what["rounds"] or ""), text.duration(what["seconds"]), text.tokens(usage), text.cost(usage)
+
+
+def _work(part: PartResult) -> tuple[str, str]:
+    return (part["proof"] or "").replace("_", " "), part["branch"] or ""
+
+
+def _tries(result: FlowResult) -> Table:
+    has_numbers, rows = any(part["metric"] for part in result["parts"]), []
+    for part in result["parts"]:
+        name = part["name"] + (" (winner)" if part["name"] == result["winner"] else "")
+        number = [text.figure(part["metric"]["best"]) if part["metric"] else ""] if has_numbers else []
+        lines = "" if part["lines"] is None else str(part["lines"])
+        rows.append((name, _outcome(part), *_spent(part), *number, lines, *_work(part)))
+    columns = ("try", "outcome", "rounds", "time", "tokens", "cost", *["number"] * has_numbers, "lines")
+    total = ("in all", "", *_spent(result), *[""] * (has_numbers + 3))
+    return Table((*columns, "proof", "branch"), [*rows, total], [*map(_tone, result["parts"]), ""])
 
 
 def standing(status: str, outcome: str | None) -> str:
@@ -133,7 +150,10 @@ def rating(questions: Sequence[Json]) -> list[str]:
 
 
 def closing(result: FlowResult) -> list[str]:
-    return summary(result, [f"The work is on branch {result['branch']}."] if result["branch"] else [], result["next"])
+    details = [f"The work is on branch {result['branch']}."] if result["branch"] else []
+    if tests := result.get("acceptance"):
+        details.insert(0, f"Tests written first: {text.listed(tests, 10)}")
+    return summary(result, details, result["next"])
 
 
 def report(result: FlowResult) -> list[str]:
@@ -150,7 +170,8 @@ def report(result: FlowResult) -> list[str]:
 def drawn_needs(nodes: Collection[flow.Node]) -> list[tuple[flow.Node, list[str]]]:
     """Pair each node with the edges to draw. The final check needs all nodes; edges from the last say as much."""
     inner = {name for node in nodes if node.name != FINAL_CHECK for name in node.needs}
-    return [(node, [name for name in node.needs if node.name != FINAL_CHECK or name not in inner]) for node in nodes]
+    edges = [(node, node.after if node.kind == "winner" else node.needs) for node in nodes]
+    return [(node, [name for name in needs if node.name != FINAL_CHECK or name not in inner]) for node, needs in edges]
 
 
 def mermaid(nodes: Sequence[flow.Node]) -> str:
@@ -195,6 +216,9 @@ class FlowTerminal:
 
     def of_run(self, part: str) -> Terminal:
         return Terminal(self._verbose, prefix=f"{self._prefix}[{part}] ")
+
+    def alone(self) -> Terminal:
+        return Terminal(self._verbose)
 
     def of_flow(self, part: str) -> "FlowTerminal":
         return FlowTerminal(self._verbose, f"{self._prefix}[{part}] ")
@@ -241,7 +265,7 @@ class FlowReport:
 
     def cases(self) -> list[tuple[str, Mapping[str, Any]]]:
         """List the tests for JUnit. A part that neither passed nor failed is skipped."""
-        codes = {"good": 0, "bad": 1}
+        codes = {"good": 0} if self.state.winner else {"good": 0, "bad": 1}  # a try may lose
         cases: list[tuple[str, Mapping[str, Any]]] = [("the whole run", self.result)]
         for part in self._parts:
             reason = measured(part).get("invalid") or part["reason"]
