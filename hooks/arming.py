@@ -41,7 +41,8 @@ def read_command(command: str, line: str, cwd: Path = Path()) -> tuple[str, Opti
         word, *rest = line.split(None, 1)
         if word.lower() != "resume":
             raise UsageError(f"Unknown command '{one_line(word, 40)}'.{nearest} If it is the task, add a word.")
-        changeable = [option for option in options.within(Scope.RESUME) if option.name not in ("agent", "fallback")]
+        the_drivers = ("agent", "fallback", "cluster")
+        changeable = [option for option in options.within(Scope.RESUME) if option.name not in the_drivers]
         return "resume", options.parse_line(rest[0], changeable).values
     return "start", _start_options(command, line, unquoted.Reader(line, cwd))
 

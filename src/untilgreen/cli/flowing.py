@@ -126,6 +126,8 @@ def resume_command(arguments: Arguments) -> int:
         return drive_flow(planning.resume(journal, given, view.FlowTerminal(verbose)), as_json)
     if {"approve", "jobs"} & set(given):
         raise UsageError(f"Run {journal.run} is a single loop, so --approve and -j do not apply. Drop them.")
+    if given.get("cluster"):
+        raise UsageError(planning.NO_CLUSTER)
     adopt_orphans()
     terminal, tree = Terminal(verbose), isolated.worktree_of(journal)
     if tree:

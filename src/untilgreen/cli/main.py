@@ -24,7 +24,7 @@ Keep a coding agent working until a script says the work is done.
 Caps     --max N (8)  --for 2h  --max-tokens 500k  --max-cost 1.50
 Agent    --agent pi|omp|claude|codex|builtin  --model M  --fallback AGENT
 Suite    --known-failures  --fix TEST  --retries N
-Tries    --best-of N  -j N
+Tries    --best-of N  -j N  --cluster ADDRESS
 Guards   --protect GLOB  --allow GLOB  --holdout CMD  --review  --sandbox
 Output   --json  --verbose  --dry-run     Every option: loop run --help
 

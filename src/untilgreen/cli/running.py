@@ -12,6 +12,7 @@ from untilgreen.engine import Context, Plan, Run, config, driver, loop
 from untilgreen.engine.closing import notify
 from untilgreen.engine.run import request_stop, start, take_over
 from untilgreen.flows import best_of, isolated, local, planning
+from untilgreen.flows.cluster import executor
 from untilgreen.flows.every import AUTO_DELAY, EXPIRY, Timer
 from untilgreen.flows.flow import Flow
 from untilgreen.flows.planning import Blueprint
@@ -45,6 +46,8 @@ def _planned(arguments: Arguments, defaults: Options | None = None, **fixed: obj
     plan = config.plan(common.here(), given, defaults=defaults)
     if "jobs" in given and not plan.settings.best_of:
         raise UsageError("-j is the number of tries at a time, and this is one loop. Add --best-of N, or drop it.")
+    if given.get("cluster") and not plan.settings.best_of:
+        raise UsageError(planning.NO_CLUSTER)
     if plan.settings.checks and not plan.settings.every:
         return plan
     why = "a timer has no end to choose at." if plan.settings.every else "with no check, no try could be verified."
@@ -77,7 +80,7 @@ def start_flow(blueprint: Blueprint) -> Flow:
 
 
 def drive_flow(flow: Flow, as_json: bool) -> int:
-    found = flow_result(local.drive(flow))
+    found = flow_result(executor.drive(flow) if flow.state.settings.cluster else local.drive(flow))
     say("\n".join(["", *flow_view.report(found)]))
     if problem := notify(flow.state.settings.on_stop, found, common.here()):
         say(problem)

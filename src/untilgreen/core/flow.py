@@ -168,7 +168,7 @@ FLOW_EVENTS: tuple[type[Event], ...] = (
 class Part(Struct):
     """How a node stands."""
 
-    status: str = "pending"  # running, passed, failed, skipped, not_taken, or waiting (for an approval)
+    status: str = "pending"  # running, passed, failed, skipped, not_taken, waiting (for an approval), or lost
     outcome: str | None = None
     reason: str = ""
     decided_by: str | None = None

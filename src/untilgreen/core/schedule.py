@@ -75,6 +75,8 @@ def passed_over(state: FlowState, node: Node) -> tuple[str, str] | None:
     if node.kind == "final" and state.kind == "tasks":  # it judges whatever became green
         green = [name for name in state.having("passed") if state.nodes[name].kind == "ticket"]
         return None if green else ("skipped", "No ticket is green.")
+    if node.kind == "winner" and (lost := state.having("lost")):  # a verified run could not be resumed to repeat it
+        return "skipped", f"It waits for {text.listed(lost)}."
     if node.kind == "winner":
         return None if verified_tries(state) else ("skipped", "No try is verified.")
     if node.kind == "try" and (caps := state.budget().reached()):  # so that the best of the others can be chosen
@@ -152,7 +154,7 @@ def _on_missing_proof(state: FlowState) -> str:
 
 
 def _unfinished_ending(state: FlowState, left: list[str]) -> Stop:
-    failed = {name: state.parts[name] for name in left if state.parts[name].status in ("failed", "waiting")}
+    failed = {name: state.parts[name] for name in left if state.parts[name].status in ("failed", "waiting", "lost")}
     name = min(failed, key=lambda name: _WORST_FIRST.index(failed[name].outcome), default=None)
     caps = state.budget().reached()
     if caps and (name is None or failed[name].outcome in RED):

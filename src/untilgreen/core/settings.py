@@ -78,6 +78,10 @@ def _tries(value: object) -> int | None:
     return count(value)
 
 
+def _address(value: object) -> str | None:
+    return None if _is_off(value) else words(value).strip()
+
+
 _switch, _time = partial(_takes, flag, ""), partial(_takes, duration, "TIME")
 _name, _command = partial(_takes, words, "NAME"), partial(_takes, words, "CMD")
 
@@ -170,6 +174,9 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     best_of: Annotated[
         int | None,
         _takes(_tries, "N", "make N tries, each in a worktree, and keep the best", DRIVER | SINGLE | Scope.WHOLE),
+    ] = None
+    cluster: Annotated[
+        str | None, _takes(_address, "ADDRESS", "run tries and trials on this Dask scheduler", DRIVER | CAP)
     ] = None
     # Set by `loop every`
     every: float | None = None

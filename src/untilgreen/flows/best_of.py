@@ -37,7 +37,7 @@ def blueprint(plan: Plan) -> Blueprint:
     nodes = [Node(TESTS, "tests", settings=own)] if needs else []
     nodes += [Node(name, "try", needs, settings={**own, "hidden_tests": False}) for name in names]
     nodes.append(Node(FINAL_CHECK, "winner", needs, settings=own, after=names))
-    jobs = min(plan.jobs or DEFAULT_JOBS, len(names))
+    jobs = min(plan.jobs or (len(names) if settings.cluster else DEFAULT_JOBS), len(names))
     return Blueprint("best-of", plan._replace(settings=settings), nodes, jobs, [settings])
 
 

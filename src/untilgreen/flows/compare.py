@@ -17,6 +17,7 @@ from untilgreen.core.records import FAULTS, Stop
 from untilgreen.engine import config, sandbox_options
 from untilgreen.flows import graph
 from untilgreen.flows.attempt import Attempt, Judgement
+from untilgreen.flows.cluster import access
 from untilgreen.flows.planning import Blueprint, Planner
 from untilgreen.system import Journal, Repository, Workspace, Worktree, branch_name, read_toml
 from untilgreen.verify import project, rubric
@@ -51,7 +52,7 @@ def load(path: Path, cwd: Path, flags: Mapping[str, Any]) -> Blueprint:
     trials = given.get("trials", DEFAULT_TRIALS)
     if trials * len(tables) > MOST_TRIALS:
         raise UsageError(f"{path}: trials comes to {trials * len(tables):,} in all. The most is {MOST_TRIALS:,}.")
-    planner = Planner(cwd, path, top, flags)
+    planner = Planner(cwd, path, top, flags, has_trials=True)
     arms = {name: _arm(table, f"{path}, arm {name}", path, planner) for name, table in tables.items()}
     # Turn by turn, so that an hour's load hits all arms alike; a shard is a stretch of that, so a machine's does.
     nodes = [Node(f"{name}-{number}", "trial", arm=name) for number in range(1, trials + 1) for name in arms]
@@ -63,7 +64,8 @@ def load(path: Path, cwd: Path, flags: Mapping[str, Any]) -> Blueprint:
     described = json.dumps([base, trials, msgspec.to_builtins(arms), list(shared.values()), label])
     fingerprint = sha256(described.encode()).hexdigest()[:16]
     experiment = {"arms": arms, "trials": trials, "shard": (shard, shards), "label": label, "fingerprint": fingerprint}
-    return Blueprint("compare", planner.plan, nodes, given.get("jobs", 1), planner.agents, base, experiment)
+    jobs = given.get("jobs", min(len(nodes), access.MOST_JOBS) if planner.plan.settings.cluster else 1)
+    return Blueprint("compare", planner.plan, nodes, jobs, planner.agents, base, experiment)
 
 
 def _arm(table: Mapping[str, Any], where: str, path: Path, planner: Planner) -> Arm:

@@ -26,6 +26,8 @@ _POLL_SECONDS = 0.01
 
 
 class Display(Protocol):
+    verbose: bool
+
     def recorded(self, event: Event, state: FlowState) -> None: ...
 
     def of_run(self, part: str) -> Watcher: ...

@@ -17,7 +17,7 @@ from untilgreen.core.flow import FlowStarted, PartEnded
 from untilgreen.engine import Job, Watcher, as_stop, job
 from untilgreen.flows import best_of, compare, graph, tasks
 from untilgreen.flows.attempt import Attempt, Link, PartSpec
-from untilgreen.flows.flow import Flow, Scheduler
+from untilgreen.flows.flow import Display, Flow, Scheduler
 from untilgreen.system import adopt_orphans, children
 
 KINDS = {
@@ -43,10 +43,17 @@ def run_part(spec: PartSpec, link: Link) -> PartEnded:
 
 
 def drive(flow: Flow, users_root: str | None = None) -> FlowState:
-    return Scheduler(flow, _Forks(flow), users_root or flow.state.root).drive()
+    return Scheduler(flow, Forks(flow), users_root or flow.state.root).drive()
 
 
-class _Forks:
+def run_inside(link: Link, started: FlowStarted, display: Display, holdout: str | None, users_root: str) -> FlowState:
+    """Run a part's own flow. `holdout` is the outer flow's, for a sandbox to hide."""
+    inner = Flow(job.create(started), display.of_flow(link.part), outer=link)
+    inner.unseen_holdout = holdout
+    return drive(inner, users_root)
+
+
+class Forks:
     def __init__(self, flow: Flow) -> None:
         self._flow, self._pids, self._done_here = flow, dict[int, str](), list[str]()
 
@@ -61,9 +68,13 @@ class _Forks:
 
         def work() -> None:
             adopt_orphans()
-            link.record(run_part(spec, link))
+            link.record(self.run(spec, link))
 
         self._pids[children.fork(work)] = spec.node.name
+
+    def run(self, spec: PartSpec, link: Link) -> PartEnded:
+        """Do the part, in its fork."""
+        return run_part(spec, link)
 
     def ended(self) -> list[str]:
         done, self._done_here = self._done_here, []
@@ -88,9 +99,7 @@ class _Link:
         return self._flow.display.of_run(self.part)
 
     def run_graph(self, started: FlowStarted) -> FlowState:
-        inner = Flow(job.create(started), self._flow.display.of_flow(self.part), outer=self)
-        inner.unseen_holdout = self._flow.unseen_holdout
-        return drive(inner, self._flow.state.root)
+        return run_inside(self, started, self._flow.display, self._flow.unseen_holdout, self._flow.state.root)
 
 
 class _WithThePerson(_Link):

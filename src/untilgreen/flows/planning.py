@@ -19,6 +19,7 @@ from untilgreen.core.flow import (
 from untilgreen.engine import Plan, config, confinement, driver, job, sandbox_options
 from untilgreen.flows import isolated
 from untilgreen.flows.attempt import CHECKED
+from untilgreen.flows.cluster import access
 from untilgreen.flows.flow import FREE_KINDS, Display, Flow
 from untilgreen.system import Identity, Journal, Repository, Workspace, branch_name, new_run_id, places
 
@@ -27,6 +28,7 @@ NO_TRIES = "the parts of a graph, tickets or a comparison are each tried once."
 # How an agent is to work. At the top of a file these are for its parts: the final check only judges.
 NO_METHOD: Options = {"test_first": False, "hidden_tests": False}
 NO_METHOD |= dict.fromkeys(("minimize", "maximize", "metric", "target"))
+NO_CLUSTER = "--cluster is for the tries of --best-of and a comparison's trials, and this run has neither. Drop it."
 BACKLOG_COPY = "backlog"  # in the flow's folder
 _OF_THE_AGENT = ("agent", "agent_cmd", "model", "base_url", "agent_args", "fallback", "max_tokens", "max_cost")
 
@@ -73,17 +75,19 @@ def _plan(cwd: Path, where: str, *layers: Mapping[str, Any]) -> Plan:
 class Planner:
     """Settings for a flow and its parts. A part's own keys beat the flags, which beat the top of the file."""
 
-    def __init__(self, cwd: Path, file: Path, *layers: Mapping[str, Any]) -> None:
+    def __init__(self, cwd: Path, file: Path, *layers: Mapping[str, Any], has_trials: bool = False) -> None:
+        if not has_trials and any(layer.get("cluster") for layer in layers):
+            raise UsageError(f"{file}: {NO_CLUSTER}")
         self.layers = layers
-        self.plan = _plan(cwd, str(file), *layers, NO_METHOD)
+        self.plan = _plan(cwd, str(file), *layers, NO_METHOD, {} if has_trials else {"cluster": None})
         self.agents: list[Settings] = []
         self._scripts = tuple(f"/{path}" for path in isolated.scripts_of(self.plan))
 
     def part(self, own: Mapping[str, Any], where: str, has_agent: bool = True) -> Options:
         """Find the settings in which the part differs from the flow."""
         whole = self.plan.settings
-        if "jobs" in own:
-            raise UsageError(f"{where}: jobs holds for all parts together. Move it to the top of the file.")
+        for key in own.keys() & {"jobs", "cluster"}:
+            raise UsageError(f"{where}: {key} holds for all parts together. Move it to the top of the file.")
         # With a check of its own, it does not write the final check's report, and must not touch its scripts.
         apart = {"junit": None, "protect": self._scripts} if {"until", "while"} & set(own) else {}
         settings = _plan(self.plan.cwd, where, *self.layers, OF_THE_WHOLE, apart, own).settings
@@ -111,7 +115,10 @@ def start(blueprint: Blueprint, display: Display) -> Flow:
     hidden = isolated.portable_holdout(plan.holdout, repository.root, plan.cwd)
     measure = isolated.portable_holdout(plan.holdout_metric, repository.root, plan.cwd)
     confinement.require(plan.settings, plan.cwd, hidden)
-    _preflight(blueprint.agents, plan.cwd)
+    if plan.settings.cluster:  # whose workers have agents of their own
+        access.require(plan.settings.cluster)
+    else:
+        _preflight(blueprint.agents, plan.cwd)
     started = blueprint._replace(base=base).started(new_run_id())
     flow = Flow(job.create(started), display, hidden, holdout_metric=measure)
     if blueprint.backlog:
@@ -168,7 +175,12 @@ def _vetted_changes(state: FlowState, given: Options) -> Options:
     if state.kind == "compare" and (other := sorted(changes.keys() - (OF_THE_WHOLE.keys() - {"fix"}))):
         flag = other[0].replace("_", "-")
         raise UsageError(f"--{flag} would make later trials unlike the earlier ones. Start a new comparison.")
-    if any(map(changes.get, _OF_THE_AGENT)):
+    if changes.get("cluster") and state.kind not in ("compare", "best-of"):
+        raise UsageError(NO_CLUSTER)
+    if cluster := state.settings.updated(changes).cluster:
+        if not schedule.has_chosen(state):  # else nothing more goes there
+            access.require(cluster)
+    elif any(map(changes.get, _OF_THE_AGENT)):
         _preflight((settings.updated(changes) for settings in agents), Path(state.cwd))
     return changes
 

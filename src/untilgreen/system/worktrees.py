@@ -65,6 +65,13 @@ class Repository:
         """List whatever differs from HEAD: staged, unstaged or untracked."""
         return [line[3:] for line in names(git(self.root, "status", "--porcelain", "-z", "-uall", "--no-renames"))]
 
+    def move(self, branch: str, commit: str) -> None:
+        """Put a commit that it has on one of our branches. Work that the branch would lose goes to one beside it."""
+        tip = self.find(f"refs/heads/{branch}")
+        if tip and git_try(self.root, "merge-base", "--is-ancestor", tip, commit) is None:
+            git(self.root, *_NO_HOOKS, "update-ref", f"refs/heads/{branch}.aside-{tip[:7]}", tip)
+        git(self.root, *_NO_HOOKS, "update-ref", f"refs/heads/{branch}", commit)
+
     def require_unused(self, branch: str) -> None:
         """Refuse a branch that is checked out: publishing would move it under the user's feet."""
         if folder := git_text(self.root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}").strip():

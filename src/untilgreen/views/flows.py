@@ -24,6 +24,7 @@ FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "commits": ("commits", lambda count: f"{round(count, 1):g}"),
     "subagent_calls": ("subagent calls", lambda count: f"{round(count, 1):g}"),
 }
+_IN_THE_WAY = ("failed", "waiting", "lost")
 _TITLES = {"graph": "Graph", "tasks": "Tickets", "compare": "Comparison", "best-of": "Tries"}
 
 
@@ -113,7 +114,7 @@ def _spread(arm: Json, key: str) -> str:
 def findings(result: FlowResult) -> list[str]:
     """Say why parts did not pass; and for a comparison, give the ratios and the five questions."""
     unmeasured = [part for part in result["parts"] if not part["figures"]]
-    lines = [f"{part['name']}: {part['reason']}" for part in unmeasured if part["status"] in ("failed", "waiting")]
+    lines = [f"{part['name']}: {part['reason']}" for part in unmeasured if part["status"] in _IN_THE_WAY]
     lines += [f"{part['name']} is invalid: {why}" for part in result["parts"] if (why := measured(part).get("invalid"))]
     return [*lines, *_compared(result["comparison"])] if "comparison" in result else [*lines, *_left(result)]
 
@@ -195,7 +196,7 @@ class FlowTerminal:
     """Follows a flow on stderr, in plain lines: several processes write there."""
 
     def __init__(self, verbose: bool = False, prefix: str = "") -> None:
-        self._verbose, self._prefix, self._ticked_at = verbose, prefix, time.monotonic()
+        self.verbose, self._prefix, self._ticked_at = verbose, prefix, time.monotonic()
 
     def recorded(self, event: Event, state: FlowState) -> None:
         line = ""
@@ -215,13 +216,13 @@ class FlowTerminal:
         self.show(line and self._prefix + line)
 
     def of_run(self, part: str) -> Terminal:
-        return Terminal(self._verbose, prefix=f"{self._prefix}[{part}] ")
+        return Terminal(self.verbose, prefix=f"{self._prefix}[{part}] ")
 
     def alone(self) -> Terminal:
-        return Terminal(self._verbose)
+        return Terminal(self.verbose)
 
     def of_flow(self, part: str) -> "FlowTerminal":
-        return FlowTerminal(self._verbose, f"{self._prefix}[{part}] ")
+        return FlowTerminal(self.verbose, f"{self._prefix}[{part}] ")
 
     def show(self, text: str) -> None:
         if text:
@@ -247,7 +248,7 @@ def report_on(journals: Sequence[Journal], detail: Detail) -> "RunReport | FlowR
 
 def _tone(part: PartResult) -> Tone:
     trial = measured(part)
-    if trial.get("invalid") or part["status"] == "waiting":
+    if trial.get("invalid") or part["status"] in ("waiting", "lost"):
         return "warn"
     if part["status"] not in ("passed", "failed"):
         return ""

@@ -1,0 +1,142 @@
+"""Connect to a scheduler, and refuse one that is unsafe, out of reach, or whose workers are not like us."""
+
+import ipaddress
+import json
+import logging
+import os
+import shlex
+import sys
+import warnings
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import Any
+from urllib.parse import urlsplit
+
+from untilgreen import __version__
+from untilgreen.core import UsageError, one_line
+from untilgreen.system import children, places, signals
+
+KINDS = ("try", "trial")  # the parts that go to the cluster
+MOST_JOBS = 64  # without -j; those that find no free worker wait on the scheduler
+ANSWER_SECONDS = 30
+CONNECT_SECONDS = 10
+
+
+def vetted_address(given: str) -> str:
+    """Spell the address out, or refuse it. No name is looked up, so nothing is connected to."""
+    address = given if "://" in given else f"tcp://{given}"
+    try:
+        found = urlsplit(address)
+        scheme, host, port = found.scheme, found.hostname, found.port
+    except ValueError:
+        scheme, host, port = "", None, None
+    if scheme not in ("tcp", "tls") or not (host and port) or found.path.strip("/") or "@" in address:
+        raise UsageError(f"--cluster takes tcp://HOST:PORT or tls://HOST:PORT, not '{one_line(given, 60)}'.")
+    if scheme == "tcp" and not _is_loopback(host):
+        cause = f"{address} is not on loopback, and without TLS anyone who can reach it can run commands as you."
+        raise UsageError(f"{cause} Use a tls:// address, or a tunnel to 127.0.0.1.")
+    return f"{scheme}://{found.netloc}"
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def connect(given: str) -> Any:
+    """Open a client. Only in a fork: its threads would not survive the forks that a flow makes later."""
+    from distributed import Client, Security
+
+    logging.disable()  # Dask would write its own account of each fault among the run's lines
+    warnings.simplefilter("ignore")
+    address = vetted_address(given)
+    uses_tls = address.startswith("tls")
+    try:
+        security: Any = Security(require_encryption=uses_tls)  # type: ignore[no-untyped-call]
+        if uses_tls and not (security.tls_ca_file and security.tls_client_cert):
+            cure = "Set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, and __CLIENT__CERT and __CLIENT__KEY likewise."
+            raise UsageError(f"{address} needs a certificate. {cure}")
+        return Client(address, security=security, timeout=CONNECT_SECONDS, direct_to_workers=False)  # type: ignore[no-untyped-call]
+    except OSError as error:
+        cure = "Start it, or correct the address and the certificates."
+        raise UsageError(f"No scheduler answers at {address} ({one_line(str(error), 200)}). {cure}") from None
+
+
+def require(address: str) -> None:
+    """Refuse, before any work, a cluster that the parts could not run on."""
+    vetted_address(address)
+    if not find_spec("distributed"):
+        project = places.PACKAGE.parent.parent if places.checkouts_launcher() else "untilgreen"
+        install = shlex.join(["pip", "--python", sys.executable, "install", *["-e"] * (project != "untilgreen")])
+        cure = f"Install the extra `cluster`: {install} {shlex.quote(f'{project}[cluster]')}"
+        raise UsageError(f"--cluster needs Dask's `distributed`, which is not installed. {cure}")
+    import distributed  # noqa: F401  # once, for all the forks
+
+    ours, theirs = os.pipe()
+    pid = children.fork(lambda: _tell(theirs, address))
+    os.close(theirs)
+    with open(ours, "rb") as pipe, signals.interruptible():
+        answer = pipe.read()
+    os.waitpid(pid, 0)
+    if problem := json.loads(answer) if answer else f"The scheduler at {address} could not be asked. Try again.":
+        raise UsageError(problem)
+
+
+def _tell(pipe: int, address: str) -> None:
+    try:
+        with connect(address) as client:
+            problem = objection(client.get_versions(packages=["untilgreen"]))
+    except UsageError as error:
+        problem = str(error)
+    except Exception as error:
+        problem = f"The scheduler at {address} could not be asked ({one_line(repr(error), 200)}). Read its log."
+    os.write(pipe, json.dumps(problem).encode())
+
+
+def objection(versions: dict[str, Any]) -> str:
+    """Say what is wrong with a cluster that reports these versions, if anything is."""
+    if not versions["workers"]:
+        return "The scheduler has no worker. Start one: dask worker ADDRESS"
+    workers = {f"Worker {address}": has for address, has in versions["workers"].items()}
+    for who, has in {"The scheduler": versions["scheduler"], **workers}.items():
+        if (version := has["packages"].get("untilgreen")) != __version__:
+            return other_version(who, version, __version__)
+    return ""
+
+
+def other_version(who: str, its: str | None, wanted: str) -> str:
+    has = f"untilgreen {its}" if its else "no untilgreen"
+    return f"{who} has {has}, and this run has {wanted}. Install untilgreen[cluster]=={wanted} there."
+
+
+class Line:
+    """A queue on the scheduler. No call on it waits for ever."""
+
+    def __init__(self, client: Any, name: str) -> None:
+        from distributed import Queue
+
+        self._queue: Any = Queue(name, client)  # type: ignore[no-untyped-call]
+
+    def put(self, item: object, seconds: float = ANSWER_SECONDS) -> None:
+        self._queue.put(item, callback_timeout=seconds)
+
+    def take(self, seconds: float = ANSWER_SECONDS) -> list[Any]:
+        """Take all that is there. The scheduler gives each item to only one taker."""
+        return list(self._queue.get(batch=True, callback_timeout=seconds))
+
+    def close(self) -> None:
+        with suppress(Exception):
+            self._queue.close()
+
+
+class Lines:
+    """The queues of one attempt at a part."""
+
+    def __init__(self, client: Any, name: str) -> None:
+        self.permit = Line(client, f"{name}-permit")  # it has one item, and only its taker may start the part
+        self.orders, self.news = Line(client, f"{name}-orders"), Line(client, f"{name}-news")
+
+    def close(self) -> None:
+        for line in (self.permit, self.orders, self.news):
+            line.close()

@@ -1,0 +1,136 @@
+"""Do one part on a worker's machine, in a process and a state folder of its own.
+
+Its orders and its news are files in that folder, so that the forks of a trial's graph can use them too.
+"""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypedDict
+
+import msgspec
+from msgspec.structs import replace
+
+from untilgreen.core import Budget, FlowState, Interrupted, Settings, Texts, Usage
+from untilgreen.core.events import Event
+from untilgreen.core.flow import FlowStarted, PartSpent
+from untilgreen.core.records import UsageJson
+from untilgreen.engine import Watcher
+from untilgreen.flows import local
+from untilgreen.flows.attempt import PartSpec
+from untilgreen.flows.cluster import parcel
+from untilgreen.flows.cluster.parcel import Parcel
+from untilgreen.flows.flow import Display
+from untilgreen.system import Journal, Repository, branch_name, mask_text, places
+from untilgreen.system.git import git
+from untilgreen.system.secrets import unmask
+
+ORDERS, NEWS, LINES, RESULT, STATE = "orders.json", "news.jsonl", "lines.txt", "result", "state"
+SILENCE_SECONDS = 60  # with no orders for that long, the flow is taken for dead
+
+
+class Assignment(msgspec.Struct, frozen=True):
+    spec: str  # a PartSpec as JSON, with the sender's secrets masked
+    parcel: Parcel
+    verbose: bool
+
+
+class Orders(TypedDict):
+    """What the flow tells a part, several times a second."""
+
+    stop: bool
+    caps: dict[str, float | None]
+    seconds: float
+    usage: UsageJson  # all that the flow has spent, but for this attempt
+    remarks: dict[str, str]  # by the name of each one's file
+
+
+def do(assignment: Assignment, folder: Path, display: Display, worker: int) -> None:
+    """Run the part, and leave its branches and runs as a parcel. `worker` is the pid of our parent."""
+    spec, repository = _settle_in(assignment, folder)
+    link = _Link(spec, folder, display, worker)
+    link.record(local.run_part(spec, link))
+    branches = parcel.refs_in(repository, f"refs/heads/{branch_name(spec.flow)}*")
+    runs = [path.parent.name for path in (places.state_dir() / "runs").glob("*/journal.jsonl")]
+    places.write_whole(folder / RESULT, msgspec.msgpack.encode(parcel.pack(repository, branches, runs, spec.base)))
+    if link.is_orphaned and not any((folder / STATE / "worktrees").glob("[!.]*")):  # no task is left to clear up
+        places.remove_tree(folder)
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _each_text(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _settle_in(assignment: Assignment, folder: Path) -> tuple[PartSpec, Repository]:
+    """Make a clone and the attempt's earlier run from the parcel. A masked key becomes this machine's own."""
+    spec = msgspec.convert(_each_text(json.loads(assignment.spec), unmask), PartSpec, strict=False)
+    sent, root = assignment.parcel, folder / "clone" / (Path(spec.root).name or "root")
+    repository = parcel.new_repository(root, spec.base, sent.shallow)
+    parcel.take_commits(sent, repository)
+    parcel.set_refs(repository, sent.refs)
+    git(root, "checkout", "-q", "--detach", spec.base)  # for $LOOP_CHECKOUT
+    parcel.take_runs(sent, spec.before.attempt)
+    places.private_folder("logs", spec.flow, Journal(spec.flow).outputs.name)
+
+    def here(path: str) -> str:
+        return str(root / Path(path).relative_to(spec.root)) if Path(path).is_relative_to(spec.root) else path
+
+    def with_twins(settings: Settings) -> Settings:
+        return settings.updated({"hide": (*settings.hide, *map(here, settings.hide))})
+
+    places_here = {"root": str(root), "users_root": str(root), "cwd": here(spec.cwd)}
+    settings = {"settings": with_twins(spec.settings), "judged_by": with_twins(spec.judged_by)}
+    return replace(spec, **places_here, **settings), repository
+
+
+class _Link:
+    def __init__(self, spec: PartSpec, folder: Path, display: Display, worker: int) -> None:
+        self._spec, self._folder, self._display, self.part = spec, folder, display, spec.node.name
+        self._worker = worker
+        self.record: Callable[[Event], None] = self._record
+        self.budget: Callable[[], Budget] = self._budget
+
+    @property
+    def is_orphaned(self) -> bool:
+        return os.getppid() != self._worker
+
+    def _orders(self) -> tuple[Orders, float]:
+        """Read the latest orders, and their age."""
+        path = self._folder / ORDERS
+        return json.loads(path.read_bytes()), max(0, time.time() - path.stat().st_mtime)
+
+    def _record(self, event: Event) -> None:
+        with open(self._folder / NEWS, "ab", buffering=0) as news:
+            news.write(mask_text(json.dumps(msgspec.to_builtins(event))).encode() + b"\n")
+
+    def _budget(self) -> Budget:
+        orders, age = self._orders()
+        usage = Usage(**orders["usage"])
+        for record in map(json.loads, (self._folder / NEWS).read_bytes().split(b"\n")[:-1]):
+            if record["type"] == PartSpent.__struct_config__.tag:
+                usage = usage.plus(Usage(**record["usage"]))
+        return Budget(Settings().updated(orders["caps"]), orders["seconds"] + age, usage)
+
+    def green_criteria(self) -> Texts:
+        return ()  # only tickets have them
+
+    def heed_stop(self) -> None:
+        orders, age = self._orders()
+        if orders["stop"] or age > SILENCE_SECONDS or self.is_orphaned:
+            raise Interrupted(reason="The flow was stopped.")
+        for name, remark in orders["remarks"].items():
+            path = places.private_folder("runs", self._spec.before.attempt, "remarks") / name
+            if not path.exists():
+                places.write_whole(path, remark.encode())
+
+    def watcher(self) -> Watcher:
+        return self._display.of_run(self.part)
+
+    def run_graph(self, started: FlowStarted) -> FlowState:
+        return local.run_inside(self, started, self._display, self._spec.unseen_holdout, self._spec.users_root)

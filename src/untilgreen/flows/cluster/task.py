@@ -1,0 +1,101 @@
+"""The function that a Dask worker runs: start a part's process once, and carry its orders and its news."""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any
+
+from untilgreen import __version__
+from untilgreen.core import one_line
+from untilgreen.flows.cluster import access, part
+from untilgreen.flows.cluster.access import Lines
+from untilgreen.system import Supervisor, children, places
+
+POLL_SECONDS = 0.1
+PARCEL_SECONDS = 600
+_ENDING_SECONDS = 120  # for a part that is told to stop
+
+
+def run(version: str, name: str, assignment: bytes) -> None:
+    """Dask runs a task again, unasked, when its worker is lost. Only the run that gets the permit does anything."""
+    from distributed import get_client, get_worker
+
+    with closing(Lines(get_client(), name)) as lines:
+        if not lines.permit.take():
+            return
+        worker = get_worker().address
+        if version != __version__:  # it has joined since the flow looked
+            lines.news.put({"refusal": access.other_version(f"Worker {worker}", __version__, version)})
+            return
+        lines.news.put({"worker": worker})
+        folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=places.private_folder("cluster"))).resolve()
+        try:
+            _Relay(lines, folder).run(assignment)
+        finally:
+            _clear_up(folder)
+
+
+class _Relay:
+    def __init__(self, lines: Lines, folder: Path) -> None:
+        self._lines, self._folder = lines, folder
+        self._orders: dict[str, Any] = {}
+        self._read = {part.NEWS: 0, part.LINES: 0}
+        for name in self._read:
+            (folder / name).touch()
+
+    def run(self, assignment: bytes) -> None:
+        deadline = time.monotonic() + part.SILENCE_SECONDS
+        while not self._pass_orders():
+            if time.monotonic() > deadline:  # the flow has died
+                return
+            time.sleep(POLL_SECONDS)
+        argv = [sys.executable, "-m", "untilgreen.cli.part", str(self._folder)]
+        env = {**os.environ, "LOOP_STATE_DIR": str(self._folder / part.STATE)}
+        with children.tool(argv, self._folder, env) as child, ExitStack() as on_leaving:
+            assert child.stdin and child.stderr
+            on_leaving.callback(child.wait, _ENDING_SECONDS)
+            on_leaving.callback(lambda: self._write(self._orders | {"stop": True}))
+            with suppress(BrokenPipeError), child.stdin:
+                child.stdin.write(assignment)  # it may hold the hold-out, which is never written down
+            while child.poll() is None:
+                time.sleep(POLL_SECONDS)
+                self._pass_orders()
+                self._pass_news()
+            self._pass_news()
+            if (result := self._folder / part.RESULT).exists():
+                self._lines.news.put({"parcel": result.read_bytes()}, PARCEL_SECONDS)
+            elif child.returncode > 0:
+                said = one_line(child.stderr.read()[-600:].decode(errors="replace"), 600)
+                self._lines.news.put({"refusal": f"The worker could not run it: {said}"})
+
+    def _write(self, orders: dict[str, Any]) -> None:
+        self._orders = orders
+        places.write_whole(self._folder / part.ORDERS, json.dumps(orders).encode())
+
+    def _pass_orders(self) -> bool:
+        if orders := self._lines.orders.take():
+            self._write(json.loads(orders[-1]))
+        return bool(orders)
+
+    def _pass_news(self) -> None:
+        for name, offset in self._read.items():
+            with open(self._folder / name, "rb") as file:
+                file.seek(offset)
+                whole = file.read().rpartition(b"\n")[0]
+            if whole:
+                self._read[name] += len(whole) + 1
+                self._lines.news.put({name: whole})
+
+
+def _clear_up(folder: Path) -> None:
+    """End what a killed part left running. A worktree that it could not save stays, with all the rest."""
+    for note in (folder / part.STATE).glob("*/*/process"):
+        Supervisor(note=note).end_orphans()
+    has_unsaved_work = (folder / part.RESULT).exists() and any((folder / part.STATE / "worktrees").glob("[!.]*"))
+    if not has_unsaved_work:
+        with suppress(OSError):
+            places.remove_tree(folder)

@@ -1,0 +1,127 @@
+"""--cluster, on a real scheduler with two workers."""
+
+import os
+import signal
+import socket
+
+import psutil
+import pytest
+from distributed import Client
+
+from tests.flows.building import files_on, hanging, log, logging, parts, start, statuses, worktrees, write
+from tests.flows.dask_cluster import Cluster
+from tests.support import alive, finish, pid_in, wait_for
+from untilgreen import __version__
+from untilgreen.core import UsageError
+from untilgreen.flows.cluster import access, task
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    shared_cluster.have_workers(2)
+    return shared_cluster
+
+
+def best_of_two(project, cluster, first, second):
+    agent = logging(project, f'if [ "$LOOP_PART" = try-1 ]; then {first}; else {second}; fi')
+    return "make it", "--best-of", 2, "--cluster", cluster.address, "--agent-cmd", agent
+
+
+def test_tries_run_on_the_workers_with_their_keys_and_all_comes_back(project, cluster):
+    project.env.update(OPENAI_API_KEY="the-key-of-the-client-0123456789", ONLY_HERE="yes")
+    seen = f'echo "$ONLY_HERE$OPENAI_API_KEY {project.env["OPENAI_API_KEY"]}" >{project.base}/seen'
+    ran = project.loop(*best_of_two(project, cluster, "seq 5 >done", f"{seen}; echo 1 >done"), "--json")
+    assert (ran.ending, ran.json["winner"]) == ((0, "verified", 2), "try-2"), ran
+    assert (project.base / "seen").read_text().split() == [cluster.machine.env["OPENAI_API_KEY"]] * 2
+    assert "[try-1] round 1/8: check green" in ran.err and project.loop("diff").out.endswith("+1\n")
+    loser = parts(ran)["try-1"]
+    assert project.git("show", f"{loser['branch']}:done")[-1] == project.loop("diff", loser["runs"][0]).out[-2] == "5"
+    assert "+5" in project.loop("report").out
+    wait_for(lambda: not list(cluster.machine.state.glob("cluster/[!.]*")))
+    assert project.loop("clean", ran.json["run"]).code == 0 and not list(project.state.glob("workspaces/*/*.git"))
+
+
+def test_a_stop_brings_the_work_home_and_a_resume_goes_on_from_it(project, cluster):
+    second = hanging(project, "touch begun", "grep -q 'mind the gap' && test -f begun && touch done")
+    runner = start(project, *best_of_two(project, cluster, "seq 5 >done", second))
+    pid = pid_in(project.base / "pid")
+    stopped = project.loop("stop", "--json")
+    assert (finish(runner).code, alive(pid), worktrees(project)) == (130, False, [])
+    assert "begun" in files_on(project, parts(stopped)["try-2"]["branch"])
+    (project.base / "go").touch()
+    project.loop("say", "mind the gap")
+    ran = project.loop("resume", "--json")
+    assert (ran.code, ran.json["winner"], parts(ran)["try-2"]["rounds"]) == (0, "try-2", 1), ran
+
+
+@pytest.mark.parametrize("how", ["killed", "retired"])
+def test_a_try_whose_worker_goes_is_lost_and_never_starts_twice(project, cluster, how):
+    runner = start(project, *best_of_two(project, cluster, "seq 5 >done", hanging(project, after="touch done")))
+    pid = pid_in(project.base / "pid")
+    parents = [parent.pid for parent in psutil.Process(pid).parents()]
+    (worker,) = (worker for worker in cluster.workers if worker.pid in parents)
+    wait_for(lambda: statuses(project.loop("status", "--json"))["try-1"] == "passed", pause=0.3)
+    if how == "killed":
+        os.kill(worker.pid, signal.SIGKILL)
+    else:
+        with Client(cluster.address) as client:
+            client.retire_workers([at for at, its in client.run(os.getpid).items() if its == worker.pid])
+    ran = finish(runner)
+    assert (ran.ending[:2], list(statuses(ran).values())) == ((3, "blocked"), ["passed", "lost", "skipped"]), ran
+    wait_for(lambda: not alive(pid))
+    worker.wait(60)
+    assert sorted(log(project)) == ["try-1", "try-2"]
+    (project.base / "go").touch()
+    ran = project.loop("resume", "--json")
+    assert (ran.code, ran.json["winner"], sorted(log(project))) == (0, "try-2", ["try-1", "try-2", "try-2"]), ran
+
+
+def test_the_budget_holds_across_the_trials_of_a_comparison(project, cluster):
+    arms = {"quick": {"agent-cmd": "touch done"}, "slow": {"agent-cmd": "sleep 60"}}
+    flags = ("--cluster", cluster.address, "--for=6s", "--json")
+    ran = project.loop("compare", write(project, trials=1, arm=arms), *flags)
+    assert (ran.ending[:2], ran.json["seconds"] < 50) == ((1, "capped"), True), ran
+    assert parts(ran)["quick-1"]["figures"]["passed"] and not project.git("branch", "--list", "loop/*")
+
+
+def test_a_worker_with_another_version_is_refused(cluster):
+    same, other = ({"packages": {"untilgreen": version}} for version in (__version__, "0.0.1"))
+    assert access.objection({"scheduler": same, "workers": {"a": same}}) == ""
+    assert "Worker b has untilgreen 0.0.1" in access.objection({"scheduler": same, "workers": {"a": same, "b": other}})
+    with Client(cluster.address) as client:  # one that joins later refuses for itself
+        lines = access.Lines(client, "late")
+        lines.permit.put("start")
+        client.submit(task.run, "0.0.1", "late", b"").result(60)
+        assert f"has untilgreen {__version__}, and this run has 0.0.1" in lines.news.take()[0]["refusal"]
+
+
+@pytest.mark.parametrize(
+    ("address", "reason"),
+    [
+        ("tcp://192.0.2.1:8786", "without TLS"),
+        ("192.0.2.1:8786", "without TLS"),
+        ("[2001:db8::1]:8786", "without TLS"),
+        ("localhost.example:8786", "without TLS"),
+        ("tcp://127.0.0.1@192.0.2.1:8786", "takes tcp://"),
+        ("ws://127.0.0.1:8786", "takes tcp://"),
+        ("127.0.0.1", "takes tcp://"),
+    ],
+)
+def test_an_unsafe_address_is_refused_before_any_connection(monkeypatch, address, reason):
+    for owner, name in ((socket, "socket"), (socket, "getaddrinfo"), (os, "fork")):
+        monkeypatch.setattr(owner, name, lambda *args, **more: pytest.fail("It tried to connect."))
+    with pytest.raises(UsageError, match=reason):
+        access.require(address)
+
+
+def test_without_the_extra_the_message_names_it(monkeypatch):
+    monkeypatch.setattr(access, "find_spec", lambda name: None)
+    with pytest.raises(UsageError, match=r"install .*\[cluster\]"):
+        access.require("127.0.0.1:8786")
