@@ -1,8 +1,12 @@
 """The cost of scheduling. The agent is a shell command, so no model is involved."""
 
+import tempfile
 from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
 
 from benchmarks.measuring import Figure, ratio, repository, seconds
+from tests.flows.dask_cluster import Cluster
 from tests.support import LOOP
 
 COMPARISON = """\
@@ -35,8 +39,18 @@ def seconds_for(command: str, content: str, *flags: str) -> float:
     return elapsed
 
 
+def on_a_cluster() -> Figure:
+    """Two workers on loopback, with four slots each. Their start is not timed."""
+    with tempfile.TemporaryDirectory() as folder, closing(Cluster(Path(folder))) as cluster:
+        cluster.have_workers(2, slots=4)
+        flags = ("--cluster", cluster.address, "-j")
+        serial, parallel = (seconds_for("compare", COMPARISON, *flags, jobs) for jobs in ("1", "8"))
+    return ratio("8 trials of a 2 s agent, one by one against 8 worker slots", serial, parallel, at_least=4)
+
+
 def figures() -> Iterator[Figure]:
     serial, parallel = (seconds_for("compare", COMPARISON, "-j", jobs) for jobs in ("1", "8"))
     yield ratio("8 trials of a 2 s agent, one by one against -j 8", serial, parallel, at_least=5)
+    yield on_a_cluster()
     small, large = (seconds_for("graph", chain(length)) / length for length in (20, 200))
     yield ratio("a node of 200 against a node of 20", large, small, at_most=1.5)

@@ -14,6 +14,7 @@ from tests.support import alive, finish, pid_in, wait_for
 from untilgreen import __version__
 from untilgreen.core import UsageError
 from untilgreen.flows.cluster import access, task
+from untilgreen.replay.server import ReplayServer
 
 
 @pytest.fixture(scope="session")
@@ -89,6 +90,15 @@ def test_the_budget_holds_across_the_trials_of_a_comparison(project, cluster):
     ran = project.loop("compare", write(project, trials=1, arm=arms), *flags)
     assert (ran.ending[:2], ran.json["seconds"] < 50) == ((1, "capped"), True), ran
     assert parts(ran)["quick-1"]["figures"]["passed"] and not project.git("branch", "--list", "loop/*")
+
+
+def test_a_cap_on_tokens_counts_what_other_workers_have_spent(project, cluster):
+    steps = [{"text": "Not yet.", "usage": (1000, 0)}] * 20
+    with ReplayServer(steps) as model:
+        agent = ("--agent", "builtin", "--model", "openai/replay", "--base-url", f"{model.url}/v1")
+        flags = ("--cluster", cluster.address, "-j", 1, "--max", 3, "--max-tokens", 4000, "--stuck", 0, "--json")
+        ran = project.loop("make it", "--best-of", 3, *agent, *flags)
+    assert (ran.ending, [part["rounds"] for part in ran.json["parts"]]) == ((1, "capped", 4), [3, 1, 0, 0]), ran
 
 
 def test_a_worker_with_another_version_is_refused(cluster):

@@ -56,10 +56,10 @@ class Repository:
         return None
 
     def changed_lines(self, before: str, after: str) -> dict[str, int]:
-        """Count the lines that are added and removed in each file. A binary file counts as one."""
+        """Count the lines that are added and removed in each file. A binary or an empty one counts as one."""
         rows = names(git(self.root, "diff-tree", "-r", "-z", "--numstat", "--no-renames", before, after))
         counts = (row.split("\t", 2) for row in rows)
-        return {path: 1 if added == "-" else int(added) + int(removed) for added, removed, path in counts}
+        return {path: 1 if added == "-" else int(added) + int(removed) or 1 for added, removed, path in counts}
 
     def dirty_files(self) -> list[str]:
         """List whatever differs from HEAD: staged, unstaged or untracked."""

@@ -27,6 +27,7 @@ from untilgreen.flows.flow import Flow, Scheduler
 from untilgreen.system import branch_name, mask_text
 
 POLL_SECONDS = 0.2
+BEAT_SECONDS = 2  # between looks at whether the worker is there, and between orders that say nothing new
 
 
 def drive(flow: Flow) -> FlowState:
@@ -50,6 +51,8 @@ class _StandIn:
         self._name, self._branch = spec.node.name, f"refs/heads/{branch_name(spec.flow, spec.node.name)}"
         self._spent_before = spec.before.usage
         self._worker, self._refusal, self._is_stopping = "", "", False
+        self._gist: object = None  # of the latest orders
+        self._ordered_at = time.monotonic()
         self._ended: PartEnded | None = None
         self._result: bytes | None = None
 
@@ -97,18 +100,28 @@ class _StandIn:
             future = client.submit(task.run, __version__, name, assignment, key=name, pure=False, retries=0)
             while not (self._result or self._refusal):
                 time.sleep(POLL_SECONDS)
-                is_over = future.done() or (self._worker and self._worker not in _workers(client))
+                is_beat = time.monotonic() - self._ordered_at > BEAT_SECONDS
+                is_over = future.done() or (is_beat and self._worker and self._worker not in _workers(client))
                 for news in lines.news.take(task.PARCEL_SECONDS if self._ended else access.ANSWER_SECONDS):
                     self._hear(news)
                 self._heed_stop()
                 if is_over or (self._is_stopping and lines.permit.take()):
                     break
                 if self._worker:
-                    lines.orders.put(json.dumps(self._orders(self._is_stopping)))
+                    self._send_orders(lines, even_if_old=is_beat)
             if future.status == "error" and lines.permit.take():
                 self._refusal = f"No worker could start it: {one_line(repr(future.exception()), 300)}. Read their logs."
             lines.orders.put(json.dumps(self._orders(stop=True)))  # a worker that is retired may live on
             future.release()
+
+    def _send_orders(self, lines: Lines, even_if_old: bool) -> None:
+        orders = self._orders(self._is_stopping)
+        gist = (orders["stop"], orders["usage"], orders["remarks"])
+        if even_if_old or gist != self._gist:
+            lines.orders.put(json.dumps(orders))
+            self._gist = gist
+        if even_if_old:
+            self._ordered_at = time.monotonic()
 
     def _heed_stop(self) -> None:
         try:

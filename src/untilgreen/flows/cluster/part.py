@@ -38,7 +38,7 @@ class Assignment(msgspec.Struct, frozen=True):
 
 
 class Orders(TypedDict):
-    """What the flow tells a part, several times a second."""
+    """What the flow tells a part, whenever that changes, and every few seconds."""
 
     stop: bool
     caps: dict[str, float | None]

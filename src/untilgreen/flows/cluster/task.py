@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import sys
 import tempfile
 import time
@@ -15,7 +16,7 @@ from untilgreen.flows.cluster import access, part
 from untilgreen.flows.cluster.access import Lines
 from untilgreen.system import Supervisor, children, places
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.25
 PARCEL_SECONDS = 600
 _ENDING_SECONDS = 120  # for a part that is told to stop
 
@@ -48,21 +49,18 @@ class _Relay:
             (folder / name).touch()
 
     def run(self, assignment: bytes) -> None:
-        deadline = time.monotonic() + part.SILENCE_SECONDS
-        while not self._pass_orders():
-            if time.monotonic() > deadline:  # the flow has died
-                return
-            time.sleep(POLL_SECONDS)
         argv = [sys.executable, "-m", "untilgreen.cli.part", str(self._folder)]
         env = {**os.environ, "LOOP_STATE_DIR": str(self._folder / part.STATE)}
         with children.tool(argv, self._folder, env) as child, ExitStack() as on_leaving:
-            assert child.stdin and child.stderr
+            assert child.stdin and child.stdout and child.stderr
+            if not self._await_orders():
+                return
             on_leaving.callback(child.wait, _ENDING_SECONDS)
             on_leaving.callback(lambda: self._write(self._orders | {"stop": True}))
             with suppress(BrokenPipeError), child.stdin:
                 child.stdin.write(assignment)  # it may hold the hold-out, which is never written down
             while child.poll() is None:
-                time.sleep(POLL_SECONDS)
+                select.select([child.stdout], [], [], POLL_SECONDS)  # which its end cuts short
                 self._pass_orders()
                 self._pass_news()
             self._pass_news()
@@ -71,6 +69,13 @@ class _Relay:
             elif child.returncode > 0:
                 said = one_line(child.stderr.read()[-600:].decode(errors="replace"), 600)
                 self._lines.news.put({"refusal": f"The worker could not run it: {said}"})
+
+    def _await_orders(self) -> bool:
+        """Wait for the first orders. If none come, the flow has died."""
+        deadline = time.monotonic() + part.SILENCE_SECONDS
+        while not self._pass_orders() and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        return bool(self._orders)
 
     def _write(self, orders: dict[str, Any]) -> None:
         self._orders = orders
