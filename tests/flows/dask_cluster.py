@@ -13,6 +13,7 @@ class Cluster:
     def __init__(self, base):
         self.machine = Project(base, git=False)
         self.machine.env["OPENAI_API_KEY"] = "the-key-of-the-workers-0123456789"
+        self.machine.env["TMPDIR"] = str(base)
         self.workers = []
         found = base / "scheduler.json"
         self._dask("scheduler", "--port", "0", "--scheduler-file", found)

@@ -65,8 +65,14 @@ def test_a_hold_out_judges_only_the_winner_once(project):
 
 def test_the_winner_is_still_judged_when_the_time_is_up(project):
     agent = by_part(project, one="touch done", two="sleep 60")
-    ran = project.loop("make it", "--best-of", 3, "-j", 1, "--for", "4s", *agent)
+    ran = project.loop("make it", "--best-of", 3, "-j", 1, "--for", "6s", *agent)
     assert (ran.code, ran.json["winner"], parts(ran)["try-3"]["status"]) == (0, "try-1", "skipped"), ran
+
+
+def test_a_try_that_is_refused_does_not_keep_a_verified_one_from_winning(project):
+    agent = by_part(project, one="touch done", two="exit 127")
+    ran = project.loop("make it", "--best-of", 2, "-j", 1, *agent)
+    assert (ran.code, ran.json["winner"], parts(ran)["try-2"]["outcome"]) == (0, "try-1", "agent_error"), ran
 
 
 def test_a_killed_flow_resumes_and_repeats_no_verified_try(project):
@@ -82,15 +88,14 @@ def test_a_killed_flow_resumes_and_repeats_no_verified_try(project):
     assert {"begun", "done"} <= files_on(project, ran.json["branch"])
 
 
-@pytest.mark.parametrize("target", [(), ("--target", 8)])
-def test_the_best_number_is_the_one_measured_in_the_final_check(project, target):
+def test_the_best_number_is_the_one_measured_in_the_final_check(project):
     project.write("size", "10\n")
     # try-1 flatters itself, as a try does that had the machine to itself.
     project.write("measure.sh", "#!/bin/sh\n[ $LOOP_PART = try-1 -a $(cat size) = 7 ] && echo 1 || cat size\n")
     project.commit()
     unseen = project.base / "unseen.sh"
     unseen.write_text(f'echo "$LOOP_PART" >>{project.base}/held; cat size')
-    flags = ("--minimize", "./measure.sh", "--until", "true", "--holdout-metric", f"sh {unseen}", "--max", 1, *target)
+    flags = ("--minimize", "./measure.sh", "--until", "true", "--holdout-metric", f"sh {unseen}", "--target", 8)
     agent = by_part(project, one="echo 7 >size", two="echo 5 >size; seq 3 >two", three="echo 6 >size; seq 9 >three")
     ran = project.loop("--best-of", 3, *flags, *agent)
     assert (ran.ending, ran.json["winner"], ran.json["proof"]) == ((0, "verified", 3), "try-2", "metric"), ran

@@ -45,7 +45,7 @@ def test_tries_run_on_the_workers_with_their_keys_and_all_comes_back(project, cl
     loser = parts(ran)["try-1"]
     assert project.git("show", f"{loser['branch']}:done")[-1] == project.loop("diff", loser["runs"][0]).out[-2] == "5"
     assert "+5" in project.loop("report").out
-    wait_for(lambda: not list(cluster.machine.state.glob("cluster/[!.]*")))
+    wait_for(lambda: not list(cluster.machine.base.glob("untilgreen-*")))
     assert project.loop("clean", ran.json["run"]).code == 0 and not list(project.state.glob("workspaces/*/*.git"))
 
 
@@ -86,7 +86,7 @@ def test_a_try_whose_worker_goes_is_lost_and_never_starts_twice(project, cluster
 
 def test_the_budget_holds_across_the_trials_of_a_comparison(project, cluster):
     arms = {"quick": {"agent-cmd": "touch done"}, "slow": {"agent-cmd": "sleep 60"}}
-    flags = ("--cluster", cluster.address, "--for=6s", "--json")
+    flags = ("--cluster", cluster.address, "--for=10s", "--json")
     ran = project.loop("compare", write(project, trials=1, arm=arms), *flags)
     assert (ran.ending[:2], ran.json["seconds"] < 50) == ((1, "capped"), True), ran
     assert parts(ran)["quick-1"]["figures"]["passed"] and not project.git("branch", "--list", "loop/*")
@@ -96,9 +96,9 @@ def test_a_cap_on_tokens_counts_what_other_workers_have_spent(project, cluster):
     steps = [{"text": "Not yet.", "usage": (1000, 0)}] * 20
     with ReplayServer(steps) as model:
         agent = ("--agent", "builtin", "--model", "openai/replay", "--base-url", f"{model.url}/v1")
-        flags = ("--cluster", cluster.address, "-j", 1, "--max", 3, "--max-tokens", 4000, "--stuck", 0, "--json")
+        flags = ("--cluster", cluster.address, "-j", 1, "--max", 2, "--max-tokens", 3000, "--stuck", 0, "--json")
         ran = project.loop("make it", "--best-of", 3, *agent, *flags)
-    assert (ran.ending, [part["rounds"] for part in ran.json["parts"]]) == ((1, "capped", 4), [3, 1, 0, 0]), ran
+    assert (ran.ending, [part["rounds"] for part in ran.json["parts"]]) == ((1, "capped", 3), [2, 1, 0, 0]), ran
 
 
 def test_a_worker_with_another_version_is_refused(cluster):

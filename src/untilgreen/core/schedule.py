@@ -105,6 +105,12 @@ def verified_tries(state: FlowState) -> list[str]:
     return sorted(sizes, key=sizes.__getitem__)
 
 
+def is_halted(state: FlowState) -> bool:
+    """Whether a part has failed as every other would. A verified try shows that a try's failure was its own."""
+    excused = state.having("failed") if verified_tries(state) else []
+    return any(part.halts for name, part in state.parts.items() if name not in excused)
+
+
 def has_chosen(state: FlowState) -> bool:
     """Whether a best of N has begun to judge its winner. A ratchet's final check may also end with none."""
     if state.kind != "best-of":

@@ -160,7 +160,7 @@ class Scheduler:
     def _step(self) -> bool:
         """Start what is ready, and wait for a part to end. Returns whether there may be more to do."""
         self._flow.heed_stop()
-        may_start = not any(part.halts for part in self._state.parts.values())
+        may_start = not schedule.is_halted(self._state)
         if may_start:
             self._start_what_is_ready()
         if not self._running:

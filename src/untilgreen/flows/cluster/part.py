@@ -81,11 +81,14 @@ def _settle_in(assignment: Assignment, folder: Path) -> tuple[PartSpec, Reposito
     def here(path: str) -> str:
         return str(root / Path(path).relative_to(spec.root)) if Path(path).is_relative_to(spec.root) else path
 
-    def with_twins(settings: Settings) -> Settings:
-        return settings.updated({"hide": (*settings.hide, *map(here, settings.hide))})
+    # The sender may be this very machine, and its state folder has the hidden tests.
+    senders = [os.path.realpath(path) for path in sent.folders if os.path.isdir(path) and spec.settings.sandbox]
+
+    def hiding(settings: Settings) -> Settings:
+        return settings.updated({"hide": (*settings.hide, *map(here, settings.hide), *senders)})
 
     places_here = {"root": str(root), "users_root": str(root), "cwd": here(spec.cwd)}
-    settings = {"settings": with_twins(spec.settings), "judged_by": with_twins(spec.judged_by)}
+    settings = {"settings": hiding(spec.settings), "judged_by": hiding(spec.judged_by)}
     return replace(spec, **places_here, **settings), repository
 
 

@@ -33,7 +33,7 @@ def run(version: str, name: str, assignment: bytes) -> None:
             lines.news.put({"refusal": access.other_version(f"Worker {worker}", __version__, version)})
             return
         lines.news.put({"worker": worker})
-        folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=places.private_folder("cluster"))).resolve()
+        folder = Path(tempfile.mkdtemp(prefix=f"untilgreen-{name}-")).resolve()
         try:
             _Relay(lines, folder).run(assignment)
         finally:
