@@ -74,7 +74,8 @@ def _settle_in(assignment: Assignment, folder: Path) -> tuple[PartSpec, Reposito
     repository = parcel.new_repository(root, spec.base, sent.shallow)
     parcel.take_commits(sent, repository)
     parcel.set_refs(repository, sent.refs)
-    git(root, "checkout", "-q", "--detach", spec.base)  # for $LOOP_CHECKOUT
+    if spec.settings.setup or spec.judged_by.setup or (spec.arm and spec.arm.nodes):  # it may use $LOOP_CHECKOUT
+        git(root, "checkout", "-q", "--detach", spec.base)
     parcel.take_runs(sent, spec.before.attempt)
     places.private_folder("logs", spec.flow, Journal(spec.flow).outputs.name)
 
