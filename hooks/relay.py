@@ -24,6 +24,7 @@ from untilgreen.hooks import arming, install, unquoted
 from untilgreen.hooks.notices import describe
 from untilgreen.system import Identity, Supervisor, mask_text, signals, textfiles
 from untilgreen.views import lines
+from untilgreen.views.closing import closing_lines
 from untilgreen.views.terminal import ANSWER_SECONDS, TYPING_SECONDS, for_review
 
 Message = dict[str, Any]
@@ -182,7 +183,7 @@ class Relay:
     def _announce_the_end(self, state: State, stop: Stop) -> None:
         self._end_turn()
         level = "info" if stop.exit_code in (0, 130) else "warning"
-        closing = lines.closing(state)
+        closing = closing_lines(state)
         if stop.interrupted_by == "escape" and self._channel.interactive:
             closing = [stop.reason, run_result(state)["next"]]
         self._channel.tell("\n".join(filter(None, (self._channel.private, for_review(state), *closing))).strip(), level)
@@ -281,7 +282,7 @@ class Relay:
         state = self._gate.state()
         if state is None:
             return "No loop or goal here yet. Try: /until 3 --until ./verificar.sh TASK, or /objective OBJECTIVE"
-        now = [lines.progress(state, lines.phase(state))] if self._gate.run else lines.closing(state)
+        now = [lines.progress(state, lines.phase(state))] if self._gate.run else closing_lines(state)
         task = f"Task: {state.settings.task[:500]}"
         return "\n".join([task, lines.opening(state.settings), *now, self._awaiting()]).strip()
 

@@ -23,7 +23,7 @@ from untilgreen.engine.refusals import governing, other_worktree, refusal
 from untilgreen.hooks import arming
 from untilgreen.hooks.notices import describe
 from untilgreen.system import Identity, Supervisor, Workspace, mask_text, places, signals, textfiles
-from untilgreen.views import lines
+from untilgreen.views.closing import closing_lines
 
 DEFAULT_DEADLINE = 570  # both hosts kill a hook after 600 s unless its entry says otherwise
 Output = dict[str, Any]
@@ -166,7 +166,7 @@ class Hook:
         briefing = self._users_turn() if self.typed is None else gate.open_turn(self._prompt, by_user=False)
         state = gate.state()
         if gate.run and gate.run.state.stop and (self.typed is not None or gate.run.state.stop.exit_code):
-            return _blocked("\n".join(lines.closing(gate.run.state)))
+            return _blocked("\n".join(closing_lines(gate.run.state)))
         return self._begun(briefing, held=_Mailbox(gate).user_writes(state) if state else "")
 
     def _users_turn(self) -> str:
@@ -204,7 +204,7 @@ class Hook:
             elif verb != "status":
                 gate.stop_awaiting()
             state = gate.state()
-            return "\n".join(lines.closing(state, bool(gate.run))) if state else "There is no loop here."
+            return "\n".join(closing_lines(state, bool(gate.run))) if state else "There is no loop here."
         return ""
 
     def _on_result(self) -> Output:
@@ -311,7 +311,7 @@ def serve(name: str, argv: list[str]) -> int:
         at_prompt = isinstance(event, dict) and event.get("hook_event_name") == "UserPromptSubmit"
         output = _failed(error, hook, at_prompt, notices)
     if hook and (state := hook.gate.collect()):
-        notices.lines += lines.closing(state)
+        notices.lines += closing_lines(state)
     if notice := text.plain(mask_text("\n".join(filter(None, notices.lines)))):
         output["systemMessage"] = notice
     if output:

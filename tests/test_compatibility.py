@@ -140,3 +140,12 @@ def test_the_public_names_stay():
     released = {"Agent", "Answer", "Conversation", "ModelError", "ToolError", "coding_tools", "tool"}
     assert released <= set(untilgreen.__all__)
     assert [getattr(untilgreen, name).__name__ for name in untilgreen.__all__] == untilgreen.__all__
+
+
+def test_a_shard_of_today_merges_with_one_of_the_first_release(project):
+    project.write("compare.toml", (SAMPLES / "compare.toml").read_bytes())
+    project.git("add", "-A")
+    project.git("checkout", "-q", "--orphan", "fixed")
+    dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-01-01T00:00:00Z")
+    assert project.run("git", "commit", "-qm", "fixed", env=dates).code == 0
+    assert project.loop("compare", "compare.toml", "--dry-run", "--json").json["fingerprint"] == "a6990a4789c10e93"

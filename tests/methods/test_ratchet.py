@@ -166,3 +166,13 @@ def test_an_ordinary_run_that_ends_worse_names_its_best_round(project):
     project.write("failing", "40")
     ran = project.loop("--until", check, "--max", 3, *project.scripted(*(f"echo {n} >failing" for n in (12, 1, 30))))
     assert "Round 2 was better, with 1 failing test" in ran.err and "--in-place --round 2" in ran.err
+
+
+def test_a_later_ticket_cannot_undo_a_ratchets_gain(counted):
+    tickets = '[ticket.a]\nminimize = "cat number"\ntarget = 5\n[ticket.b]\nneeds = "a"\ncriteria.B = "test -f b"\n'
+    counted.write("loop.toml", tickets.replace("target", 'prompt = "Lower it"\ntarget'))
+    counted.commit()
+    work = "if [ $LOOP_PART = a ]; then echo 5 >number; else touch b; echo 30 >number; fi"
+    ran = counted.loop("tasks", *going(counted, work))
+    assert ran.code == 1 and "the number of a is 30 there, where it had reached 5" in ran.err, ran
+    assert [shift["rounds"] for shift in ran.json["agents"]] == [2]

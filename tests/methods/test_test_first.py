@@ -224,3 +224,12 @@ def test_the_demo_catches_the_special_case(empty_project):
     ran = empty_project.loop("demo", "feature", "--json", env={"TMPDIR": str(empty_project.base)})
     assert (ran.ending, ran.json["proof"]) == ((0, "verified", 3), "new_test"), ran
     assert "REPLAY" in ran.err and "not with the hidden tests" in ran.err
+
+
+def test_a_worktree_that_stops_before_the_tests_are_accepted_keeps_the_hidden_ones_off_its_branch(shop):
+    agent = shop.scripted(f"{WRITES_BOTH}\n{put(NEW, 'def test_two(): pass')}", WRITES, WORKS)
+    ran = shop.loop("add double", "--hidden-tests", "--worktree", "--max", 1, *agent)
+    assert ran.code == 1 and "3517" not in shop.git("log", "-p", ran.json["branch"])
+    ran = shop.loop("resume", "--max", 3, "--json")
+    assert ran.ending == (0, "verified", 3) and "not hidden" not in ran.err, ran
+    assert "3517" in shop.git("show", f"{ran.json['branch']}:{HIDDEN}")

@@ -27,7 +27,7 @@ from untilgreen.verify import (
     require_startable,
 )
 from untilgreen.verify.conventions import Globs
-from untilgreen.views.lines import UNCLEAN_SUITE
+from untilgreen.views.closing import UNCLEAN_SUITE
 from untilgreen.views.terminal import say
 
 TESTED = {"pi": "1.10.0", "omp": "18.2.3", "claude": "2.1.358", "codex": "0.177.3"}

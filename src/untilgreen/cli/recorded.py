@@ -15,6 +15,7 @@ from untilgreen.flows import isolated
 from untilgreen.flows.flow import Flow
 from untilgreen.system import Journal, Workspace, mask_text
 from untilgreen.views import flows, lines
+from untilgreen.views.closing import closing_lines
 from untilgreen.views.document import as_junit, as_markdown, as_text
 from untilgreen.views.page import as_html
 from untilgreen.views.run_report import Detail
@@ -86,7 +87,7 @@ def stop_command(arguments: Arguments) -> None:
         over, state = journal.state().stop, request_stop(journal)
         if tree := isolated.worktree_of(journal):
             state = isolated.put_away(journal, tree)
-        found, closing = run_result(state), lines.closing(state)
+        found, closing = run_result(state), closing_lines(state)
     shown = [f"Run {journal.run} had already ended.", closing[0]] if over else closing
     common.show("\n".join(shown), found, arguments.values.get("json", False))
 

@@ -94,7 +94,7 @@ class Snapshot(Event, frozen=True, omit_defaults=True, tag="snapshot"):
 
 
 class Guarded(Event, frozen=True, omit_defaults=True, tag="guarded"):
-    """Sets or moves the baseline. What is None stays as it was; see core.state.Baseline."""
+    """Sets or moves the baseline. What is None stays as it was; see core.baseline."""
 
     originals: str
     tree: str | None = None

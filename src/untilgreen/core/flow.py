@@ -10,7 +10,7 @@ from untilgreen.core import text
 from untilgreen.core.errors import UsageError
 from untilgreen.core.events import JOB_EVENTS, Began, Event, Stopped
 from untilgreen.core.records import Proof, Stop, Usage, UsageJson
-from untilgreen.core.result import MetricJson, TestsJson
+from untilgreen.core.result import AgentJson, MetricJson, TestsJson
 from untilgreen.core.settings import Options, Scope, Settings, Texts, keys_in
 from untilgreen.core.state import JobState
 
@@ -114,7 +114,7 @@ class PartSpent(Event, frozen=True, tag="usage"):
 class PartEnded(Event, frozen=True, tag="part_ended"):
     """How an attempt ended. See core.flow.Part; from `heads` on, what is None stays as it was."""
 
-    free_text = ("reason", "failure")
+    free_text = ("reason", "failure", "agents")
     part: str
     status: str
     outcome: str | None
@@ -131,6 +131,7 @@ class PartEnded(Event, frozen=True, tag="part_ended"):
     figures: Figures | None = None
     proof: Proof | None = None
     shown: Shown | None = None
+    agents: dict[str, list[AgentJson]] = {}  # by run
 
 
 class SentBack(Event, frozen=True, tag="sent_back"):
@@ -189,6 +190,7 @@ class Part(Struct):
     figures: Figures | None = None  # of a trial that was measured
     proof: Proof | None = None  # if it is verified
     shown: Shown | None = None  # in a best of N
+    agents: dict[str, list[AgentJson]] = {}  # by run
 
     def begin_again(self, status: str = "pending") -> None:
         self.status, self.outcome, self.reason, self.halts = status, None, "", False
@@ -202,6 +204,7 @@ class Part(Struct):
         self.failure = self.failure if event.failure is None else event.failure
         self.files_changed = self.files_changed if event.files_changed is None else event.files_changed
         self.figures, self.shown = event.figures or self.figures, event.shown or self.shown
+        self.agents = self.agents | event.agents
         self.proof = event.proof if event.outcome == "verified" else None
 
 

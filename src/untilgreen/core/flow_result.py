@@ -8,8 +8,9 @@ from msgspec.structs import asdict
 
 from untilgreen.core import comparison
 from untilgreen.core.flow import FINAL_CHECK, Figures, FlowState, Node, Part
-from untilgreen.core.records import Proof, UsageJson
-from untilgreen.core.result import MetricJson, Result, TestsJson, shared_result
+from untilgreen.core.records import Proof, Usage, UsageJson
+from untilgreen.core.result import AgentJson, MetricJson, Result, TestsJson, agents_json, shared_result
+from untilgreen.core.state import Shift
 
 
 class PartResult(TypedDict):
@@ -41,6 +42,7 @@ class FlowResult(Result, total=False):
     branch: str | None
     parts: list[PartResult]
     proof: Proof | None
+    agents: list[AgentJson]
     comparison: comparison.Json  # only a comparison has it
     # Only a best of N has these, which are its winner's
     winner: str | None
@@ -56,6 +58,7 @@ def flow_result(state: FlowState, live: bool = False) -> FlowResult:
     shared = shared_result(state, live, _flow_advice(state), rounds, _flow_changes(state))
     result = FlowResult(**shared, kind=state.kind, base=state.started.base, branch=state.branch, parts=parts)  # type: ignore[typeddict-item]
     result["proof"] = state.proof if result["outcome"] == "verified" else None
+    result["agents"] = _agents(state)
     if state.kind == "compare":
         trials = [(part["arm"], part["figures"]) for part in parts if part["arm"] and part["figures"]]
         result["comparison"] = comparison.summary(state.started, trials)
@@ -65,6 +68,15 @@ def flow_result(state: FlowState, live: bool = False) -> FlowResult:
             result["tests"], result["metric"] = shown["tests"], shown["metric"]
             result["acceptance"], result["holdout"] = shown["acceptance"], shown["holdout"]
     return result
+
+
+def _agents(state: FlowState) -> list[AgentJson]:
+    """Add up what each agent has done in the parts' runs."""
+    totals: dict[tuple[str, str | None], Shift] = {}
+    for shift in (shift for part in state.parts.values() for shifts in part.agents.values() for shift in shifts):
+        so_far = totals.get(who := (shift["agent"], shift["model"]), Shift())
+        totals[who] = Shift(so_far.rounds + shift["rounds"], so_far.usage.plus(Usage(**shift["usage"])))
+    return agents_json(totals)
 
 
 def _flow_changes(state: FlowState) -> Iterable[str]:

@@ -1,7 +1,7 @@
 """The result object that `--json` prints, of a run, and the advice that goes with each outcome."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
 from msgspec import convert, to_builtins
@@ -9,7 +9,7 @@ from msgspec import convert, to_builtins
 from untilgreen.core.events import Checked, Extras
 from untilgreen.core.ratchet import Ratchet
 from untilgreen.core.records import FORMAT, Proof, UsageJson
-from untilgreen.core.state import JobState, State
+from untilgreen.core.state import JobState, Shift, State
 
 _RESUME_COMMANDS = {"omp": "/until", "pi": "/loop", "claude": "untilgreen", "codex": "untilgreen"}
 
@@ -119,12 +119,16 @@ def run_result(state: State, live: bool = False) -> RunResult:
         "suspect": convert(to_builtins(verdict.suspect), list[SuspectJson]),
         "acceptance": list(baseline.acceptance),
         "metric": _metric(state.ratchet),
-        "agents": [
-            {"agent": agent, "model": model, "rounds": shift.rounds, "usage": shift.usage.to_json()}
-            for (agent, model), shift in state.shifts.items()
-        ],
+        "agents": agents_json(state.shifts),
         **state.extras,
     }
+
+
+def agents_json(shifts: Mapping[tuple[str, str | None], Shift]) -> list[AgentJson]:
+    return [
+        {"agent": agent, "model": model, "rounds": shift.rounds, "usage": shift.usage.to_json()}
+        for (agent, model), shift in shifts.items()
+    ]
 
 
 def _metric(ratchet: Ratchet) -> MetricJson | None:

@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, field
 from msgspec.structs import replace
 
 from untilgreen.core import events
+from untilgreen.core.baseline import Baseline
 from untilgreen.core.budget import Budget, Cap
 from untilgreen.core.events import Author, Checked, Event, Extras, Undone, Worked
 from untilgreen.core.phases import Phase, next_phase
@@ -18,7 +19,6 @@ from untilgreen.core.records import (
     Entries,
     Proof,
     Stop,
-    Tally,
     Toolchain,
     Transcript,
     Usage,
@@ -28,24 +28,6 @@ from untilgreen.core.text import plural
 
 LEDGER_ROUNDS = 5
 CHANGE_SECONDS = 10  # what a change of agents in an outage counts as
-
-
-class Baseline(Struct, frozen=True):
-    """What a tree is judged against, and what is known of the edits since. It holds only what is trusted."""
-
-    originals: str = ""  # the snapshot whose tests a green must hold with; empty until the baseline is taken
-    frozen: Entries = {}
-    rubric: dict[str, str] = {}  # each tag's object
-    rubric_commit: str = ""
-    check_outputs: frozenset[str] = frozenset()  # files that the check wrote by itself
-    reference: Tally = Tally()  # the run of the original tests that later ones are compared with
-    start: str = ""  # the blob that says which tests did what then; see verify.start
-    toolchain: Toolchain = {}
-    green: bool = False
-    acceptance: Texts = ()  # the files of the tests that were written first
-    touched: frozenset[str] = frozenset()  # files that the agent has changed at some time
-    adopted: frozenset[str] = frozenset()  # guarded files that the person has changed
-    doubted: Entries = {}  # guarded files that one or the other has changed, as they were found
 
 
 class JobState(Struct, kw_only=True):
@@ -337,27 +319,11 @@ class State(JobState, kw_only=True):
             self.baseline = replace(self.baseline, touched=self.baseline.touched.union(agents_changes))
 
     def _guarded(self, event: events.Guarded) -> None:
-        old = self.baseline
         self.tree = event.tree or self.tree
         self.persons_files.update(event.edited or ())
-        self.baseline = replace(
-            old,
-            originals=event.originals,
-            frozen=old.frozen if event.frozen is None else event.frozen,
-            rubric=old.rubric if event.rubric is None else event.rubric,
-            rubric_commit=old.rubric_commit if event.rubric_commit is None else event.rubric_commit,
-            doubted=old.doubted if event.doubted is None else event.doubted,
-            reference=event.reference or old.reference,
-            start=old.start if event.start is None else event.start,
-            toolchain=old.toolchain if event.toolchain is None else event.toolchain,
-            acceptance=old.acceptance if event.acceptance is None else event.acceptance,
-            check_outputs=old.check_outputs.union(event.check_outputs or ()),
-            adopted=old.adopted.union(event.adopted or ()),
-        )
+        self.baseline = self.baseline.moved_by(event)
         if event.best:
             self.ratchet.best_tree, self.ratchet.is_stale = event.best, True
-        if event.adopted:  # the person's own tests may be fewer
-            self.baseline = replace(self.baseline, reference=Tally(old.reference.runners, complete=False))
 
     def _round_started(self, event: events.RoundStarted) -> None:
         if event.round != self.round:  # else it is repeated, and goes on counting
@@ -430,49 +396,3 @@ def fold(history: Iterable[Event]) -> State:
     for event in history:
         state.apply(event)
     return state
-
-
-class Round(NamedTuple):
-    """One row of a run's table; round 0 is the start."""
-
-    number: int
-    started_at: float
-    before: str  # the snapshot that the agent started from
-    tree: str  # the one that it left
-    work: Worked | None = None
-    verdict: Checked | None = None
-    usage: Usage = Usage()
-    undone: Texts = ()
-    measured: events.Measured | None = None
-
-
-def rounds(history: Iterable[Event]) -> list[Round]:
-    """List every round, for views. Attempts that were repeated under one number make one row."""
-    state, rows = State(), dict[int, Round]()
-    for event in history:
-        state.apply(event)
-        if isinstance(event, events.Idled):
-            rows.pop(state.round + 1, None)
-        elif state.tree:
-            row = rows.get(state.round) or Round(state.round, state.now, state.tree, state.tree)
-            rows[state.round] = _with_event(row, event)
-    return list(rows.values())
-
-
-def _with_event(row: Round, event: Event) -> Round:
-    match event:
-        case Worked() if row.work:
-            changed = tuple(sorted({*row.work.changed, *event.changed}))
-            work = replace(event, changed=changed, seconds=row.work.seconds + event.seconds)
-            return row._replace(work=work, tree=event.tree)
-        case Worked():
-            return row._replace(work=event, tree=event.tree)
-        case Checked() if not event.reused:
-            return row._replace(verdict=event)
-        case Undone():
-            return row._replace(undone=event.files)
-        case events.Measured() if event.kept or event.why or not row.measured:
-            return row._replace(measured=event)
-        case events.Spent():
-            return row._replace(usage=row.usage.plus(Usage(**event.usage)))
-    return row

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from untilgreen.core import CheckError, Entries, listed, noise, text
 from untilgreen.core.events import Checked, Figure, HeldOut, Measured, TakenBack
+from untilgreen.core.ratchet import Ratchet
 from untilgreen.engine.checking import run_holdout
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
@@ -16,7 +17,7 @@ from untilgreen.system import named_paths
 from untilgreen.system.git import git_try
 from untilgreen.system.sight import changed_at
 from untilgreen.system.worktrees import TOOLS_OWN
-from untilgreen.verify import conventions, frozen
+from untilgreen.verify import Checker, conventions, frozen
 from untilgreen.verify.measuring import Failed, Gauge
 
 FEWEST_AT_THE_START, MOST_AT_THE_START = 3, 5
@@ -208,3 +209,19 @@ def _on_unseen_cases(run: Run) -> str:
         return f"The hold-out's measure gives no number: {failed.why}\n{failed.output}"
     went = f"went from {text.figure(ratchet.holdout_start.value)} to {text.figure(value)}"
     return "" if has_improved else f"On the unseen cases the number {went}, which shows no gain."
+
+
+def lost_since(ratchet: Ratchet, checker: Checker) -> str:
+    """Say how another tree lacks what a finished ratchet was verified for: its target, or a gain over its start."""
+    settings = checker.settings
+    assert ratchet.start
+    try:
+        now = _figure(Gauge(checker, settings.measure or "", ratchet.name)).value
+    except Failed as failed:
+        return f"cannot be measured there: {failed.why.rstrip('.')}"
+    is_gone = ratchet.kept and settings.better * (now - ratchet.start.value) <= 0
+    # A noisy number that just met its target may miss it by chance.
+    misses = settings.target is not None and settings.better * (now - settings.target) < -2 * ratchet.margin
+    if not (is_gone or misses):
+        return ""
+    return f"is {text.figure(now)} there, where it had reached {text.figure(ratchet.best.value)}"

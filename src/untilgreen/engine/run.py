@@ -24,7 +24,7 @@ from untilgreen.system import Checkout, Identity, Journal, Pulse, Repository, Su
 from untilgreen.system.journal import new_run_id
 from untilgreen.system.secrets import mask, mask_files, mask_text
 from untilgreen.system.workspace import Workspace, is_repository
-from untilgreen.verify import Checker, Verifier, rubric
+from untilgreen.verify import Checker, GuardedFiles, Verifier, drafts, rubric
 from untilgreen.verify.known import require_named_failures
 from untilgreen.verify.memory import Memory
 
@@ -246,6 +246,7 @@ class Run(job.Job[State]):
         self.journal.stop_request.unlink(missing_ok=True)
         if self.context.worktree:
             self.context.worktree.bring_ignored_back(self.journal.folder / "ignored")
+            self._bring_the_hidden_drafts_back()
         if not self.state.stop or self.state.phase is Phase.WORKING:
             self.bury()
         # Old journals record no hand-over. A final run has none: a gate reopens it for the same agent.
@@ -255,6 +256,13 @@ class Run(job.Job[State]):
         self.record(Resumed(changes, self.context.entry, recheck, alive_until=self.last_beat))
         self.note(*notes)
         self.take_back()
+
+    def _bring_the_hidden_drafts_back(self) -> None:
+        """Give a worktree that was made anew from its branch the writer's hidden tests, which no branch holds."""
+        state, snapshots = self.state, self.checkout.snapshots
+        if state.stop and state.stage == "test" and (hidden := hidden_among(state)):
+            drafted = snapshots.files(state.tree)
+            overlay.put_all(snapshots, {path: drafted[path] for path in hidden & drafted.keys()})
 
     def take_back(self) -> None:
         """Settle the edits that were made while no round was open, before the next."""
@@ -316,6 +324,12 @@ class Run(job.Job[State]):
         self.workspace.release(self.state.run)
         super()._let_go()
         mask_files(self.journal.sessions)
+
+
+def hidden_among(state: State) -> set[str]:
+    """List the hidden tests that a writer has written so far."""
+    files = GuardedFiles(Checkout(Path(state.root)), state.settings)
+    return {path for path in state.baseline.touched | state.persons_files if drafts.is_hidden(path, files)}
 
 
 def _claim(workspace: Workspace, run: str, context: Context) -> list[str]:

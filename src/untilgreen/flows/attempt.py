@@ -48,6 +48,7 @@ class PartSpec(Struct, frozen=True):
     unseen_holdout: str | None = None  # the outermost flow's, which a sandbox hides from every part
     backlog: Backlog | None = None
     remembers_checks: bool = False
+    ratchets: dict[str, str] = {}  # for the final check: the run of each part that has improved a number
     # In a best of N
     tries: dict[str, Part] = {}  # the verified ones, the smallest diff first
     writer: Part | None = None  # of the tests
@@ -102,10 +103,16 @@ def spec_for(state: FlowState, node: Node, outputs: list[str], users_root: str, 
         tickets={ticket.name: state.settings_of(ticket) for ticket in tickets},
         backlog=state.started.backlog,
         remembers_checks=state.kind == "tasks",
+        ratchets=_ratchets(state) if node.kind == "final" else {},
         tries={name: state.parts[name] for name in schedule.verified_tries(state) if node.kind == "winner"},
         writer=next((state.parts[name] for name in node.needs if state.nodes[name].kind == "tests"), None),
         winner=state.winner,
     )
+
+
+def _ratchets(state: FlowState) -> dict[str, str]:
+    measuring = (name for name in state.having("passed") if state.settings_of(state.nodes[name]).measure)
+    return {name: run for name in measuring for run in list(state.parts[name].runs)[-1:]}
 
 
 def _with_task(state: FlowState, node: Node, outputs: list[str]) -> Settings:
@@ -264,6 +271,7 @@ class Attempt:
         was_refused = state.work is None or state.work.status in ("refused", "limited")
         self.found.halts = was_refused and state.ending.outcome == "agent_error"
         self.found.commits = tree.own_commits()
+        self.found.agents = self.found.agents | {state.run: run_result(state)["agents"]}
         return state
 
     def loop(self, start: str, merging: Sequence[str], settings: Settings, opener: Opener = opening) -> State:

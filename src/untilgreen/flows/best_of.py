@@ -70,9 +70,6 @@ def tests(attempt: Attempt) -> Stop:
     state = journal.state() if attempt.is_resumed else State()
     with attempt.worktree(attempt.repository.find(branch) or spec.base) as tree:
         if not state.is_final:
-            if attempt.is_resumed and state.stage == "test":  # no branch holds the hidden ones
-                drafted = _snapshots(state).files(state.tree) if state.tree else {}
-                _put_hidden(state, {path: drafted.get(path) for path in isolated.hidden_among(state)}, tree)
             state = attempt.drive(tree, spec.settings, _until_the_tests_are_accepted)
         isolated.keep_tests(tree, state, branch)
     attempt.found.branch = branch

@@ -24,6 +24,10 @@ from untilgreen.verify import project, rubric
 
 DEFAULT_TRIALS = 3
 MOST_TRIALS = 1000
+_SINCE_FORMAT_1 = (
+    *("known_failures", "fix", "retries", "criteria", "test_first", "hidden_tests", "fallback", "best_of", "cluster"),
+    *("minimize", "maximize", "metric", "target", "holdout_metric", "sandbox", "writable", "hide"),
+)
 
 
 def _shard(value: object) -> list[int]:
@@ -60,12 +64,22 @@ def load(path: Path, cwd: Path, flags: Mapping[str, Any]) -> Blueprint:
     nodes = nodes[(shard - 1) * len(nodes) // shards : shard * len(nodes) // shards]
     root = Workspace.around(cwd).root
     base = Repository(root).commit(given.get("base") or rubric.latest_commit(root) or "HEAD")
-    label, shared = given.get("label"), planner.plan.settings.updated(OF_THE_WHOLE).to_json()
-    described = json.dumps([base, trials, msgspec.to_builtins(arms), list(shared.values()), label])
-    fingerprint = sha256(described.encode()).hexdigest()[:16]
+    label = given.get("label")
+    fingerprint = _fingerprint([base, trials, msgspec.to_builtins(arms), _stated(planner.plan.settings), label])
     experiment = {"arms": arms, "trials": trials, "shard": (shard, shards), "label": label, "fingerprint": fingerprint}
     jobs = given.get("jobs", min(len(nodes), access.MOST_JOBS) if planner.plan.settings.cluster else 1)
     return Blueprint("compare", planner.plan, nodes, jobs, planner.agents, base, experiment)
+
+
+def _fingerprint(described: object) -> str:
+    return sha256(json.dumps(described).encode()).hexdigest()[:16]
+
+
+def _stated(settings: Settings) -> list[object]:
+    """List the shared settings. A later one counts only where it is used, so that an older release's shards merge."""
+    shared, usual = settings.updated(OF_THE_WHOLE).to_json(), Settings().to_json()
+    first = [value for key, value in shared.items() if key not in _SINCE_FORMAT_1]
+    return [*first, *((key, shared[key]) for key in _SINCE_FORMAT_1 if shared[key] != usual[key])]
 
 
 def _arm(table: Mapping[str, Any], where: str, path: Path, planner: Planner) -> Arm:

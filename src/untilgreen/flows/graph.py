@@ -9,12 +9,12 @@ from typing import Any
 from untilgreen.core import Option, Options, Stop, UsageError, did_you_mean, one_line, options, schedule, text, values
 from untilgreen.core.flow import FINAL_CHECK, FlowPublished, Node
 from untilgreen.core.options import FILE_OPTIONS
-from untilgreen.engine import Plan, opinions, run
+from untilgreen.engine import Plan, opinions, ratchet, run
 from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.planning import NO_METHOD, Blueprint, Planner
-from untilgreen.system import CappedLog, Journal, mask_text, read_toml
+from untilgreen.system import CappedLog, Journal, as_typed, mask_text, read_toml
 from untilgreen.system.git import git
-from untilgreen.verify import project
+from untilgreen.verify import Checker, project
 from untilgreen.verify.check import REPORT_BYTES
 
 MOST_NODES = 1000
@@ -182,4 +182,17 @@ def final(attempt: Attempt) -> Stop:
     judged = attempt.judge(attempt.repository, spec.base, merged, settings, "the merged result")
     attempt.found.branch, attempt.found.files_changed = branch, judged.files_changed
     attempt.found.proof = judged.proof
-    return judged.stop
+    lost = _lost_gain(attempt, merged) if judged.stop.outcome == "verified" and spec.ratchets else ""
+    return Stop("capped", f"The check is green on the merged result, but {lost}.", "check") if lost else judged.stop
+
+
+def _lost_gain(attempt: Attempt, merged: str) -> str:
+    """Say which part's improved number the merged result no longer has, if any."""
+    with attempt.worktree(merged, suffix="-measuring") as tree:
+        checkout = attempt.set_up(tree, attempt.settings.check_timeout)
+        for name, its_run in attempt.spec.ratchets.items():
+            state = Journal(its_run).state()
+            settings = as_typed(Journal(its_run).started).settings.updated({"target": state.settings.target})
+            if why := ratchet.lost_since(state.ratchet, Checker(checkout, settings)):
+                return f"the number of {name} {why}"
+    return ""

@@ -17,6 +17,7 @@ from untilgreen.core.events import Published, Started
 from untilgreen.engine import Context, Plan, Run, Watcher, confinement, driver, job, take_over
 from untilgreen.engine.committing import commit_message
 from untilgreen.engine.confinement import Confinement, Situation
+from untilgreen.engine.run import hidden_among
 from untilgreen.system import (
     Checkout,
     Identity,
@@ -31,7 +32,7 @@ from untilgreen.system import (
 )
 from untilgreen.system.git import GitError, git_try, undirected
 from untilgreen.system.worktrees import Repository, Worktree, branch_name
-from untilgreen.verify import Checker, GuardedFiles, drafts, frozen, holdout, packages, project, require_startable
+from untilgreen.verify import Checker, frozen, holdout, packages, project, require_startable
 
 CHECKOUT = "LOOP_CHECKOUT"  # tells --setup where the user's checkout is
 
@@ -119,7 +120,7 @@ def keep_work(tree: Worktree, state: State, branch: str, title: str = "") -> lis
     work, aside, notes = state.baseline.touched | state.persons_files, Journal(state.run).folder / "ignored", []
     with tree.saving(branch):
         work |= tree.unsnapshotted(work | state.baseline.check_outputs)
-        tree.publish(tree.commit(work, message), branch)
+        tree.publish(tree.commit(work - _still_hidden(state), message), branch)
         if strays := tree.publish_strays(branch):
             notes.append(f"The agent's other branches and its stash are on {text.listed(strays)}.")
         if ignored := tree.set_ignored_aside(work, aside):
@@ -127,16 +128,15 @@ def keep_work(tree: Worktree, state: State, branch: str, title: str = "") -> lis
     return notes
 
 
-def hidden_among(state: State) -> set[str]:
-    """List the hidden tests that a writer has written so far, accepted or not."""
-    files = GuardedFiles(Checkout(Path(state.root)), state.settings)
-    return {path for path in state.baseline.touched | state.persons_files if drafts.is_hidden(path, files)}
+def _still_hidden(state: State) -> set[str]:
+    """List the hidden tests that no branch may hold yet. The snapshots have them, and a resume puts them back."""
+    return hidden_among(state) if state.stage == "test" else set(state.hidden_tests)
 
 
 def keep_tests(tree: Worktree, state: State, branch: str) -> None:
     """Put a writer's visible tests on the branch. Its own commits stay behind, since they may hold the hidden ones."""
     if tree.start:
-        visible = (state.baseline.touched | state.persons_files) - hidden_among(state)
+        visible = (state.baseline.touched | state.persons_files) - _still_hidden(state)
         subject = text.one_line(state.settings.task, 60)
         with tree.saving(branch):
             tree.set_head(tree.start)

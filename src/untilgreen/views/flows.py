@@ -10,8 +10,8 @@ from untilgreen.core.events import Event, Note
 from untilgreen.core.flow import FINAL_CHECK, FlowState
 from untilgreen.core.flow_result import FlowResult, PartResult, flow_result
 from untilgreen.system import Journal
+from untilgreen.views.closing import summary
 from untilgreen.views.document import Block, Chart, Code, Graph, Mark, Node, Paragraph, Section, Table, Tone
-from untilgreen.views.lines import summary
 from untilgreen.views.run_report import Detail, RunReport, label_notice, moment, overview
 from untilgreen.views.terminal import QUIET_SECONDS, Terminal, answer, say
 

@@ -11,10 +11,12 @@ import msgspec
 
 from untilgreen.core import Usage, run_result, text
 from untilgreen.core.events import Began, Event, Note
-from untilgreen.core.state import Round, fold, rounds
+from untilgreen.core.history import Round, rounds
+from untilgreen.core.state import fold
 from untilgreen.system import Journal, Snapshots, Step, Workspace
 from untilgreen.system.git import GitError
 from untilgreen.views import lines
+from untilgreen.views.closing import closing_lines
 from untilgreen.views.document import Block, Chart, Code, Mark, Paragraph, Plot, Point, Section, Table, Tone, safe
 
 MOST_ROUNDS = 50  # in detail; the table has them all
@@ -145,7 +147,7 @@ class RunReport:
             "Caps": f"{lines.caps(settings)}, mode {settings.mode}",
             "Started": f"{moment(state.started_at)} in {state.cwd}",
         }
-        blocks = overview(self.result["outcome"], lines.closing(state, self.live), self._warnings(), facts)
+        blocks = overview(self.result["outcome"], closing_lines(state, self.live), self._warnings(), facts)
         blocks.append(Section("Task", [_excerpt(settings.task, 8000)], folded=len(settings.task) > 1000))
         if self.rows:
             cells = [lines.cells(row, settings) for row in self.rows]

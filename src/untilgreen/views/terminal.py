@@ -15,6 +15,7 @@ from untilgreen.engine import Watcher
 from untilgreen.engine.run import Look
 from untilgreen.system import Journal, children, mask_text, signals
 from untilgreen.views import lines
+from untilgreen.views.closing import closing_lines
 
 if TYPE_CHECKING:
     from untilgreen.views.live import Screen
@@ -142,5 +143,5 @@ class Terminal(Watcher):
             with suppress(OSError):
                 rows = [lines.cells(row, state.settings) for row in rounds(Journal(state.run).events())[-30:]]
                 self.say("\n".join(["", *lines.table(rows, shutil.get_terminal_size().columns), ""]))
-        for line in filter(None, (for_review(state), *lines.closing(state, live))):
+        for line in filter(None, (for_review(state), *closing_lines(state, live))):
             self.say(line)
