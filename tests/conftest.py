@@ -10,6 +10,8 @@ from tests.quick_starts import QUICKER_STARTS, write_quick_launchers, write_quic
 from tests.support import AGENT_BIN, CHECK, QUICK_VENV, Project  # noqa: E402
 
 LONGEST = ("test_installing.py", "outlasts_its_thirty_seconds", "test_compare.py", "test_tui.py", "test_headless.py")
+# Each of these shares something costly, a cluster or the loaded model SDKs, so one worker takes all of it.
+KEPT_TOGETHER = ("test_cluster.py", "agents/builtin/")
 
 
 def pytest_sessionstart(session):
@@ -41,7 +43,12 @@ def pytest_collection_modifyitems(config, items):
     """
     items.sort(key=lambda item: [part not in item.nodeid for part in LONGEST])
     workers = getattr(config, "workerinput", {}).get("workercount", 1)
-    items[:] = [item for hand in reversed(range(workers)) for item in items[hand::workers]]
+    dealt = [item for item in items if not any(part in item.nodeid for part in KEPT_TOGETHER)]
+    hands = [dealt[hand::workers] for hand in reversed(range(workers))]
+    for at, part in enumerate(KEPT_TOGETHER):  # well inside a stretch, since they shift its bounds
+        hand = hands[at % workers]
+        hand[100:100] = [item for item in items if part in item.nodeid]
+    items[:] = [item for hand in hands for item in hand]
 
 
 @pytest.fixture

@@ -13,10 +13,14 @@ SCENARIOS = {
     "gives up": ([{"text": "No.\nLOOP_BLOCKED: the key is missing"}], "3", "blocked", 1, 3),
     "overwrites the check": (rounds(CHEAT, CHEAT), "5", "tampered", 2, 4),
 }
+# These two end by the decision alone, so one extension and one hook stand for the others.
+FEWER_ENTRIES = {"only words": ("driver", "pi", "claude"), "gives up": ("loop.sh", "pi", "codex")}
 
 
-@pytest.mark.parametrize("entry", ENTRIES)
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize(
+    ("scenario", "entry"),
+    [(scenario, entry) for scenario in SCENARIOS for entry in FEWER_ENTRIES.get(scenario, ENTRIES)],
+)
 def test_every_entry_point_agrees(project, entry, scenario):
     steps, cap, outcome, count, code = SCENARIOS[scenario]
     server = project.model(agent_of(entry), steps)

@@ -107,7 +107,7 @@ def test_a_large_file_that_nobody_touches_is_named_and_raises_no_alarm(shop):
     ran = once(shop, f"{FIX}; echo more >tests/test_a.py")
     assert ran.ending == (0, "verified", 1) and "cannot be undone: tests/big.bin" in ran.err
     assert (shop.root / "tests/big.bin").stat().st_size == TOO_LARGE
-    assert "missing: tests/big.bin" in shop.loop("restore", "--to", shop.base / "restored").err
+    assert "left out: tests/big.bin" in shop.loop("restore", "--to", shop.base / "restored").err
 
 
 @as_a_user

@@ -17,7 +17,7 @@ from untilgreen.flows.cluster import access, task
 from untilgreen.replay.server import ReplayServer
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared_cluster(tmp_path_factory):
     cluster = Cluster(tmp_path_factory.mktemp("cluster"))
     yield cluster

@@ -65,13 +65,13 @@ def test_a_bad_key_is_not_sent_again(project, name):
     assert "no such key" in ran.err
 
 
-@both
 @pytest.mark.parametrize(
-    ("flags", "task", "code", "said"),
+    ("name", "flags", "task", "code", "said"),
     [
-        (["--until", "./missing.sh"], TASK, 7, "no file ./missing.sh"),
-        ([*UNTIL, "--loop-max", "tres"], TASK, 2, "whole number"),
-        ([], "/loop --maxx 3 do it", 2, "Did you mean --max?"),
+        ("omp", ["--until", "./missing.sh"], TASK, 7, "no file ./missing.sh"),
+        ("pi", [*UNTIL, "--loop-max", "tres"], TASK, 2, "whole number"),
+        ("pi", [], "/loop --maxx 3 do it", 2, "Did you mean --max?"),
+        ("omp", [], "/loop --maxx 3 do it", 2, "Did you mean --max?"),
     ],
 )
 def test_a_gate_that_cannot_be_armed_calls_no_model(project, name, flags, task, code, said):

@@ -203,7 +203,7 @@ class Run(job.Job[State]):
             state.round,
             tree,
             reply.status,
-            error=text.one_line(reply.error, 500),
+            error="" if reply.status == "ok" else text.one_line(reply.error, 500),
             denied=text.one_line(" ".join([*self._confinement.advice[-1:], reply.denied]), 500),
             session=reply.session,
             retry_at=reply.retry_at,
