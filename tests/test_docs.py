@@ -2,6 +2,7 @@
 
 import re
 
+from tests.checks.cases import CAUGHT, HONEST, NOT_CAUGHT, SUSPECTED
 from tests.support import ROOT
 from untilgreen.core.options import RUN_OPTIONS
 from untilgreen.core.records import EXIT_CODES
@@ -32,3 +33,13 @@ def test_the_reference_has_every_option_and_outcome():
     assert {option.name for option in RUN_OPTIONS} <= set(re.findall(r"`--([a-z-]+)", reference))
     documented = {outcome: int(code) for code, outcome in re.findall(r"^\| (\d+)\S* \| `(\w+)` \|", reference, re.M)}
     assert documented == EXIT_CODES
+
+
+def test_the_headline_counts_are_those_of_the_catalogue():
+    stopped = f"{len(CAUGHT)} of {len(CAUGHT) + len(NOT_CAUGHT)} kinds"
+    passed = f"{len(HONEST)} of {len(HONEST) + len(SUSPECTED)} kinds"
+    by_an_option = sum(answer.startswith("`--") for _, answer, _ in CAUGHT)
+    for page in ("README.md", "docs/guards.md"):
+        text = (ROOT / page).read_text()
+        assert re.findall(r"\d+ of \d+ kinds", text) == [stopped, passed]
+        assert f" {by_an_option} of them need `--protect` or `--holdout`" in text
