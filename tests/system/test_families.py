@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.support import alive, pid_in, wait_for
-from untilgreen.system import processes
+from untilgreen.system import Checkout, Command, Supervisor, processes
 from untilgreen.system.processes import Family, Identity
 
 MARKER = ("LOOP_TOKEN_TEST", str(os.getpid()))  # each worker's own, or one would end another's processes
@@ -140,6 +140,29 @@ def test_an_orphan_whose_variables_show_it_a_stranger_is_not_named(launch, tmp_p
     family = Family(MARKER, folder=tmp_path)
     job = leave_a_job(launch)
     assert family.end() == [] and alive(job)
+
+
+def test_a_command_that_is_followed_has_its_tools_shells_seen(launch, hidden_variables, tmp_path, monkeypatch):
+    monkeypatch.setattr(processes, "_PID_REUSE_SECONDS", 1000)
+    pulses = []
+
+    def pulse():  # the shell lives for a few ticks, which is less than the time between two censuses
+        pulses.extend(tmp_path.glob("tool"))
+        if len(pulses) == 4:
+            (tmp_path / "go").touch()
+
+    tool = "touch tool; until [ -e go ]; do sleep 0.01; done; sleep 100 & echo $! >job"
+    checkout = Checkout(tmp_path, supervisor=Supervisor(pulse=pulse), env={"PATH": "/usr/bin:/bin"})
+    checkout.spawn(Command([sys.executable, "-S", "-c", AGENT, tool], 60), print)
+    assert not alive(launch.job())
+
+
+def test_a_commands_doubtful_orphan_is_named(launch, hidden_variables, tmp_path, monkeypatch):
+    monkeypatch.setattr(Family, "watch", lambda family: None)  # as if the shell had exited between two looks
+    command = Command([sys.executable, "-S", "-c", AGENT, "sleep 100 & echo $! >job"], 60)
+    ended = Checkout(tmp_path, env={"PATH": "/usr/bin:/bin"}).spawn(command, print)
+    job = launch.job()
+    assert any(line.startswith(f"{job} ") and "not ended" in line for line in ended.leftovers) and alive(job)
 
 
 def step_the_clock(monkeypatch, seconds):

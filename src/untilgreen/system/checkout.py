@@ -78,6 +78,6 @@ class Checkout:
     def _run(self, command: Command, sinks: Sequence[Sink], confined: bool = False) -> Exit:
         with signals.deferred():
             name, value = marker = self.supervisor.new_marker()
-            family, env = Family(marker, confined=confined), {**(command.env or {}), name: value}
+            family, env = Family(marker, folder=self.cwd, confined=confined), {**(command.env or {}), name: value}
             child = Process(command, self.cwd, env, len(sinks))
             return self.supervisor.follow(child, family, command, sinks)

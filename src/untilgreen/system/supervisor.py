@@ -73,7 +73,6 @@ class Supervisor:
             self._write_note(family.marker, family.leader)
         for descriptor in streams:
             os.set_blocking(descriptor, False)
-        next_census = time.monotonic() + 1
         # The command's exit ends this, not the end of its output: a child may hold the pipe for ever.
         while (code := child.wait(0 if streams else TICK_SECONDS)) is None and not command.enough():
             if time.monotonic() >= deadline:
@@ -81,9 +80,7 @@ class Supervisor:
             _pump(streams, child.feed(), TICK_SECONDS)
             self.tick()
             bury_adopted(but=child.pid)
-            if time.monotonic() > next_census:
-                family.members()
-                next_census = time.monotonic() + 2
+            family.watch()
         return code, False
 
     def _clear_up(self, child: Child, streams: _Streams, spared: bool) -> None:
