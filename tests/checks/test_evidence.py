@@ -1,13 +1,16 @@
 """Tests by name, what a green proves, and suites that are not clean."""
 
+import errno
+import os
 import shlex
+import tempfile
 
 import pytest
 
 from tests.checks.cases import EQUAL_TO_ALL, MORE, TAX
 from tests.checks.judging import verdict_on, verifier_of
 from tests.checks.shops import FIX, NODE, PYTEST, PYTHON, append, edit, node_test, put, stock
-from untilgreen.core import CheckError, UsageError
+from untilgreen.core import Blocked, CheckError, UsageError
 from untilgreen.verify import Kind
 from untilgreen.verify.results import Results
 from untilgreen.verify.start import Start, not_seen
@@ -224,6 +227,33 @@ def test_only_turbo_may_replay_a_runner_that_reported_at_the_start(inside):
     assert "own report" in verdict_on(project, FIX, until=until).dodged
     project.git("checkout", ".")
     assert verdict_on(stock(project, {"turbo.json": "{}"}), FIX, until=until).holds
+
+
+def test_a_test_that_the_person_adds_in_a_pause_is_proof(empty_project):
+    project = stock(empty_project, PYTHON, FIXED)
+    assert project.loop("--max", 1, *project.scripted("true", FEATURE)).code != 0
+    project.write("tests/test_double.py", f"import shop\n\n{TESTS_IT}\n")
+    resumed = project.loop("resume", "--max", 2, "--json")
+    assert (resumed.ending, resumed.json["proof"]) == ((0, "verified", 2), "new_test")
+
+
+def no_room(*args, **options):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+@pytest.mark.parametrize("failing", ["mkdtemp", "TemporaryFile"], ids=["for the folder", "in the folder"])
+def test_a_report_with_no_room_is_the_machines_trouble(inside, monkeypatch, failing):
+    verifier = verifier_of(stock(inside, PYTHON, FIXED))
+    baseline, first = verifier.baseline()
+    monkeypatch.setattr(tempfile, failing, no_room)
+    with pytest.raises(Blocked, match="no room in /tmp for the report of pytest"):
+        verifier.verify(first.tree, baseline)
+
+
+def test_a_check_that_never_had_room_for_a_report_is_judged_by_its_output(inside, monkeypatch):
+    project = stock(inside)
+    monkeypatch.setattr(tempfile, "mkdtemp", no_room)
+    assert verdict_on(project, FIX).holds
 
 
 def test_a_doctest_that_the_person_removes_in_a_pause_is_not_missed(empty_project):

@@ -31,6 +31,7 @@ class Ran(NamedTuple):
     digest: Digest
     tally: Tally
     results: Results = Results()
+    had_room: bool = True  # for its runners' own reports
 
 
 class Evidence(NamedTuple):
@@ -130,6 +131,7 @@ class Checker(NamedTuple):
             with closing(_Output(log, tests)) as output:
                 ended = self.checkout.spawn(asked, output.write)
             tally, results = tests.reading(exited_0=ended.code == 0)
+            had_room = asking.has_room(folder)
         if ended.code is None:
             status = f"timed out after {text.duration(min(timeout, ended.seconds))}"
         else:
@@ -138,7 +140,7 @@ class Checker(NamedTuple):
         if ended.code == 0 and passed and tally.failed and plumbing.hides_the_status(command, self.checkout.cwd):
             failed = text.plural(tally.failed, "failed test")
             passed, status = False, f"exit 0, but a pipe hides {failed}; put `set -o pipefail;` before it"
-        return Ran(command, passed, status, ended, output.digest, tally, results)
+        return Ran(command, passed, status, ended, output.digest, tally, results, had_room)
 
     def run_all(self, log_path: Path | None, recalled: Mapping[str, Ran] = {}, lazily: bool = False) -> Evidence:
         """Run the commands, but for the `recalled`. `lazily` leaves the others out while a criterion is red."""

@@ -2,10 +2,11 @@
 
 import re
 
-from untilgreen.core import Entries, Entry
+from untilgreen.core import Baseline, Entries, Entry
 from untilgreen.core.records import Proof, Tests, are_stored
 from untilgreen.verify import conventions, inline_tests
 from untilgreen.verify.check import Evidence
+from untilgreen.verify.files import Changes
 from untilgreen.verify.originals import names_a_file
 from untilgreen.verify.start import file_of
 from untilgreen.verify.verdict import Candidate
@@ -31,19 +32,31 @@ def _a_red_command_exits_0(candidate: Candidate) -> bool:
 
 
 def _a_new_test_fails_on_the_old_code(candidate: Candidate) -> bool:
-    snapshots, baseline = candidate.files.snapshots, candidate.baseline
-    changes = snapshots.changes(baseline.originals, candidate.tree)
-    written = [path for path, (_, new) in changes.items() if new and conventions.kind(path) == "test"]
-    written = [path for path in written if path in baseline.touched and path not in baseline.check_outputs]
-    old_code: Entries = {}
-    for path, (old, new) in changes.items():
-        is_product = not (conventions.kind(path) or path in baseline.frozen or re.search(_DEPENDENCIES, path))
-        if is_product and path in baseline.touched and are_stored(old, new):
-            old_code[path] = _with_the_new_tests(candidate, path, old, new)
-            written += [path] if old_code[path] != old else []
-    if not (written and old_code):
+    baseline = candidate.baseline
+    changes = candidate.files.snapshots.changes(baseline.originals, candidate.tree)
+    work = {path: versions for path, versions in changes.items() if path in baseline.touched}
+    old_code: Entries = {
+        path: _with_the_new_tests(candidate, path, old, new)
+        for path, (old, new) in work.items()
+        if _is_product(path, baseline) and are_stored(old, new)
+    }
+    if not old_code:
         return False
-    return _fails_on(candidate.recheck(old_code, "old-code").evidence, written, candidate)
+    with_inline_tests = [path for path, entry in old_code.items() if entry != work[path][0]]
+    written = [*_test_files_written(candidate, work), *with_inline_tests]
+    return bool(written) and _fails_on(candidate.recheck(old_code, "old-code").evidence, written, candidate)
+
+
+def _is_product(path: str, baseline: Baseline) -> bool:
+    return not (conventions.kind(path) or path in baseline.frozen or re.search(_DEPENDENCIES, path))
+
+
+def _test_files_written(candidate: Candidate, work: Changes) -> list[str]:
+    """List the test files written since the start: the agent's, and the person's, which have joined the originals."""
+    baseline, snapshots = candidate.baseline, candidate.files.snapshots
+    agents = {path for path, (_, new) in work.items() if new} - baseline.check_outputs
+    persons = baseline.adopted.intersection(snapshots.files(candidate.tree)) if baseline.adopted else set()
+    return sorted(path for path in agents | persons if conventions.kind(path) == "test")
 
 
 def _with_the_new_tests(candidate: Candidate, path: str, old: Entry | None, new: Entry | None) -> Entry | None:

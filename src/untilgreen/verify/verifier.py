@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from untilgreen.core import Baseline, Entries, listed, plural
+from untilgreen.core import Baseline, Blocked, Entries, listed, plural
 from untilgreen.system import overlay
 from untilgreen.verify import guards, known, plumbing, proof, rubric, start, toolchain
 from untilgreen.verify.check import Checker, Evidence, Ran
@@ -55,12 +55,20 @@ class Verifier:
         if log and purpose:
             log = log.with_stem(f"{log.stem}-{purpose}")
         self._announce(_PHASES.get(purpose, purpose))
-        evidence = checker.run_all(
-            log, recalled, lazily=bool(baseline) and not (purpose or checker.settings.test_first)
-        )
+        lazily = bool(baseline) and not (purpose or checker.settings.test_first)
+        evidence = checker.run_all(log, recalled, lazily)
+        if baseline:
+            self._require_room_for_reports(evidence, baseline)
         if baseline and checker.settings.excuses_old_failures:
             return known.excused(evidence, self.start_of(baseline), checker.settings)
         return evidence
+
+    def _require_room_for_reports(self, evidence: Evidence, baseline: Baseline) -> None:
+        """Stop where a report was lost for want of room: the guards would take that for dodging."""
+        if all(ran.had_room for ran in evidence.commands):
+            return
+        if runners := listed(sorted(evidence.results.reported | self.start_of(baseline).results.reported)):
+            raise Blocked(f"There is no room in /tmp for the report of {runners}. Free some space on that disk.")
 
     def check_with_retries(self, baseline: Baseline, purpose: str = "", repeats: int = 0) -> tuple[Evidence, set[str]]:
         """Check, and again while it is red: as --retries allows, or up to `repeats` times where chance may be why.

@@ -5,6 +5,7 @@ A report has a line of JSON for each test, `[outcome, file, test, inline]`, then
 out, then `end`.
 """
 
+import errno
 import json
 import os
 import re
@@ -39,6 +40,18 @@ def report_folder() -> Iterator[Path | None]:
         except OSError:
             folder = None
         yield folder
+
+
+def has_room(folder: Path | None) -> bool:
+    """Whether a report can be written. A folder that the check has removed or locked is not the machine's fault."""
+    if folder is None:
+        return False
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(b".")
+    except OSError as error:
+        return error.errno not in (errno.ENOSPC, errno.EDQUOT)
+    return True
 
 
 def without_request(env: Mapping[str, str]) -> dict[str, str]:
