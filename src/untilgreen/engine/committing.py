@@ -1,6 +1,7 @@
 """--commit: one commit that holds all of the verified work and nothing of the user's, or else none, and the reason."""
 
 import os
+from collections.abc import Iterator
 
 from untilgreen.core import Interrupted, State, Texts, text
 from untilgreen.core.decision import NO_PROOF, gain_in_words
@@ -35,9 +36,8 @@ def commit(run: Run) -> tuple[str | None, str]:
     assert isinstance(started, Started)
     changed, dirty = run.files_changed(state.tree), Repository(root).dirty_files()
     users = {*started.dirty, *state.persons_files, *(state.baseline.doubted.keys() - state.baseline.touched)}
-    users -= set(state.baseline.acceptance) - set(
-        started.dirty
-    )  # a new test that the person has mended is still the work
+    # A new test that the person has mended is still the work.
+    users -= set(state.baseline.acceptance) - set(started.dirty)
     if obstacle := _shared_with_the_user(run, changed, users) or _out_of_reach(run, changed, dirty):
         return None, f"Nothing was committed: {obstacle}. Commit by hand."
     taken_back = state.baseline.touched if state.settings.measure else ()  # the agent may have committed those
@@ -46,14 +46,19 @@ def commit(run: Run) -> tuple[str | None, str]:
     files = [path for path in files if (root / path).is_symlink() or not (root / path).is_dir()]  # git replaces those
     if problem := _commit_only(run, files, mask_text(commit_message(state, "verified"))):
         return None, f"Nothing was committed: {problem}"
-    made, notes = git_text(root, "rev-parse", "HEAD"), []
-    if left_out := sorted(users.intersection(dirty)):
-        notes.append(f"Left out your own changes: {text.listed(left_out)}.")
-    if state.work and (ignored := run.checkout.snapshots.sight.users_written(TOOLS_OWN, state.work.time)):
-        notes.append(f"Also changed, but ignored by git: {text.listed(ignored)}.")
-    if rewritten := list(run.checkout.snapshots.changes(state.tree, run.checkout.snapshot())):
-        notes.append(f"Your git hooks changed {text.listed(rewritten)} after the check.")
-    return made, " ".join([f"Committed {made[:10]}.", *notes])
+    made = git_text(root, "rev-parse", "HEAD")
+    return made, " ".join([f"Committed {made[:10]}.", *_what_it_lacks(run, sorted(users.intersection(dirty)))])
+
+
+def _what_it_lacks(run: Run, users_changes: list[str]) -> Iterator[str]:
+    """Tell how the commit that was made differs from the tree that was checked."""
+    state, snapshots = run.state, run.checkout.snapshots
+    if users_changes:
+        yield f"Left out your own changes: {text.listed(users_changes)}."
+    if state.work and (ignored := snapshots.sight.users_written(TOOLS_OWN, state.work.time)):
+        yield f"Also changed, but ignored by git: {text.listed(ignored)}."
+    if rewritten := list(snapshots.changes(state.tree, run.checkout.snapshot())):
+        yield f"Your git hooks changed {text.listed(rewritten)} after the check."
 
 
 def _shared_with_the_user(run: Run, changed: Texts, users: set[str]) -> str:

@@ -16,10 +16,10 @@ from untilgreen.system.sandbox import usual
 from untilgreen.system.sandbox.policy import Access, Policy, real
 from untilgreen.system.sandbox.repository import GitFiles
 from untilgreen.verify.conventions import Globs
+from untilgreen.verify.holdout import SCRIPTS
 
 INSIDE = "LOOP_SANDBOX"  # set for every confined command
 MOST_FROZEN_MOUNTS = 200  # a start grows faster than their number; the guard still covers the rest
-_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts")
 _SYSTEMS_OWN = ("/dev", "/proc", "/sys", "/etc", "/usr/lib", "/usr/share")
 
 
@@ -54,7 +54,10 @@ class Confinement:
         policy, is_holdout = Policy(self._checkout.workspace.folder / "copies"), command.role == "holdout"
         holdouts = [places.user_folder("XDG_CONFIG_HOME", "~/.config"), *self._holdouts_files(now)]
         self._cover_the_machine(policy, now.settings)
-        self._open_the_work(policy, now.settings, command.role)
+        if is_holdout:
+            self._open_for_the_holdout(policy, now.settings)
+        else:
+            self._open_the_work(policy, now.settings, command.role)
         policy.give(Access.HIDDEN, self._hidden_on_request(now.settings))
         policy.give(Access.READ if is_holdout else Access.HIDDEN, [places.state_dir(), *holdouts])
         policy.give(Access.READ, [*now.logs, *self._git.borrowed])
@@ -106,9 +109,9 @@ class Confinement:
         ours = [str(places.PACKAGE), sys.prefix, sys.base_prefix, places.launcher()]
         others = filter(Path.is_absolute, map(Path, [*ours, *os.get_exec_path(self._env), *settings.agent_args]))
         paths = [self._root, usual.home(self._env), *named, *others]
-        return [*paths, *map(real, self._steady(paths, settings))]
+        return [*paths, *map(real, self._untouchable(paths, settings))]
 
-    def _steady(self, paths: Iterable[Path], settings: Settings) -> list[Path]:
+    def _untouchable(self, paths: Iterable[Path], settings: Settings) -> list[Path]:
         """Leave out the paths that a confined command could have turned into links, to choose what is opened next."""
         inside = tuple(f"{folder}/" for folder in (*self._usually_writable, *settings.writable))
         return [path for path in paths if not os.path.normpath(path).startswith(inside)]
@@ -128,8 +131,7 @@ class Confinement:
         needed = [*self._needed(now.settings.updated({"agent_cmd": None, "agent_args": ()})), *self._git.borrowed]
         agents_files = [real(path) for path, _ in self._named_outside(now.settings.agent_cmd or "") if path.is_file()]
         for named, is_run in self._named_outside(now.holdout):
-            is_installed = str(named.parent) in os.get_exec_path() or (named.parent.parent / "pyvenv.cfg").exists()
-            if (is_run and is_installed and named.suffix not in _SCRIPTS) or _is_within(named, _SYSTEMS_OWN):
+            if _is_the_machines(named, is_run):
                 continue
             path = real(named)
             beside = [*needed, *(file for file in agents_files if file != path)]
@@ -145,26 +147,23 @@ class Confinement:
 
     # What may be written
 
+    def _open_for_the_holdout(self, policy: Policy, settings: Settings) -> None:
+        beside = [path for path in _granted(settings) if path != real("/tmp") and self._root not in path.parents]
+        policy.give(Access.READ, beside)
+        policy.give(Access.COPIED, [self._root])
+        policy.moved_caches = list(usual.working_caches(self._env))
+
     def _open_the_work(self, policy: Policy, settings: Settings, role: Role) -> None:
-        # Each was resolved when it was given. One that has become a link since would open whatever that leads to.
-        granted = [path for path in map(Path, settings.writable) if real(path) == path]
-        if role == "holdout":
-            policy.give(
-                Access.READ, [path for path in granted if path != real("/tmp") and self._root not in path.parents]
-            )
-            policy.give(Access.COPIED, [self._root])
-            moved = list(usual.working_caches(self._env))
-        else:
-            policy.give(Access.WRITE, [self._root, *self._git.outside, *self._steady(self._caches, settings)])
-            for home in self._homes_in_use(settings) if role == "agent" else ():
-                home.prepare()
-                policy.rules.pop(real(home.folder / home.login), None)
-                policy.give(Access.WRITE, self._steady([home.folder], settings))
-            policy.give(Access.WRITE, granted)
-            policy.freeze(path for path in self._run_later if not (granted and real(path) in granted))
-            policy.never_made = self._git.redirections
-            moved = [name for name, path in usual.movable_caches(self._env).items() if not path.exists()]
-        policy.moved_caches = moved
+        granted = _granted(settings)
+        policy.give(Access.WRITE, [self._root, *self._git.outside, *self._untouchable(self._caches, settings)])
+        for home in self._homes_in_use(settings) if role == "agent" else ():
+            home.prepare()
+            policy.rules.pop(real(home.folder / home.login), None)
+            policy.give(Access.WRITE, self._untouchable([home.folder], settings))
+        policy.give(Access.WRITE, granted)
+        policy.freeze(path for path in self._run_later if not (granted and real(path) in granted))
+        policy.never_made = self._git.redirections
+        policy.moved_caches = [name for name, path in usual.movable_caches(self._env).items() if not path.exists()]
 
     def _homes_in_use(self, settings: Settings) -> list[Home]:
         words = [word for command in simple_commands(settings.agent_cmd or "") for word in command]
@@ -180,17 +179,28 @@ class Confinement:
 
     def _frozen(self, now: Situation, whole_folders: bool) -> list[Path]:
         """List the frozen files. A check may add files to a protected folder, so it gets no whole ones."""
-        checkout, settings, baseline = self._checkout, now.settings, now.baseline
-        protected, allowed = (Globs(globs, checkout.root, checkout.cwd) for globs in (settings.protect, settings.allow))
-        names = list(baseline.frozen)
-        if settings.protect and baseline.originals:
-            if (key := (baseline.originals, settings.protect)) not in self._protected:
-                self._protected = {key: [name for name in checkout.snapshots.files(key[0]) if name in protected]}
-            files = [name for name in self._protected[key] if name not in baseline.check_outputs]
-            has_exceptions = settings.allow or any(glob.startswith("!") for glob in settings.protect)
-            widen = whole_folders and not has_exceptions
-            names += [_outermost(name, protected, baseline.check_outputs) for name in files] if widen else files
+        names = list(now.baseline.frozen)
+        if now.settings.protect and now.baseline.originals:
+            names += self._protected_paths(now.settings, now.baseline, whole_folders)
+        allowed = Globs(now.settings.allow, self._checkout.root, self._checkout.cwd)
         return [self._root / name for name in dict.fromkeys(names) if name not in allowed][:MOST_FROZEN_MOUNTS]
+
+    def _protected_paths(self, settings: Settings, baseline: Baseline, whole_folders: bool) -> list[str]:
+        checkout = self._checkout
+        protected = Globs(settings.protect, checkout.root, checkout.cwd)
+        if (key := (baseline.originals, settings.protect)) not in self._protected:
+            originals = checkout.snapshots.files(baseline.originals)
+            self._protected = {key: [name for name in originals if name in protected]}
+        files = [name for name in self._protected[key] if name not in baseline.check_outputs]
+        has_exceptions = settings.allow or any(glob.startswith("!") for glob in settings.protect)
+        if has_exceptions or not whole_folders:
+            return files
+        return [_outermost(name, protected, baseline.check_outputs) for name in files]
+
+
+def _granted(settings: Settings) -> list[Path]:
+    """List the paths of --writable, less any that has become a link since it was given, and could lead anywhere."""
+    return [path for path in map(Path, settings.writable) if real(path) == path]
 
 
 def _uncover(policy: Policy, cover: Path, needed: Iterable[Path]) -> None:
@@ -199,8 +209,10 @@ def _uncover(policy: Policy, cover: Path, needed: Iterable[Path]) -> None:
     policy.give(Access.READ, [entry for entry in entries if real(entry) not in policy.rules])
 
 
-def _is_within(path: Path, folders: Iterable[str]) -> bool:
-    return any(map(path.is_relative_to, folders))
+def _is_the_machines(path: Path, is_run: bool) -> bool:
+    """Whether a path that the hold-out names is an installed program or a file of the system, and so no secret."""
+    is_installed = str(path.parent) in os.get_exec_path() or (path.parent.parent / "pyvenv.cfg").exists()
+    return (is_run and is_installed and path.suffix not in SCRIPTS) or any(map(path.is_relative_to, _SYSTEMS_OWN))
 
 
 def _holds(place: Path, paths: Iterable[Path]) -> bool:
@@ -226,18 +238,24 @@ def require(settings: Settings, cwd: Path, holdout: str | None = None) -> None:
         return
     if settings.confirm:
         raise UsageError("--confirm asks on your terminal, which the sandbox takes away. Drop one of the two.")
-    for path in (path for path in settings.writable if not os.path.exists(path)):
-        raise UsageError(f"--writable names {path}, which does not exist. Create it, or correct the path.")
-    root = real(Workspace.around(cwd).root)
-    for path in (path for path in settings.hide if root.is_relative_to(path) or real(cwd).is_relative_to(path)):
-        raise UsageError(f"--hide names {path}, which holds the work. Name the files or folders to hide instead.")
-    for file in filter(os.path.lexists, GitFiles(root).redirections):
-        raise UsageError(f"{file} leads git to other settings, and an agent may have left it. Read it, then delete it.")
+    _require_usable_paths(settings, cwd)
     checkout, probe = checkout_for(settings, cwd, holdout), Command(["/bin/sh", "-c", ":"], 60, role="check")
     policy, report = checkout.policy_for(probe), real(cwd / (settings.junit or "."))
     if policy and policy.access(report) is not Access.WRITE:
         raise UsageError(f"The confined check cannot write {report}. Have it write the report in the workspace.")
     checkout.spawn(probe, lambda output: None)
+
+
+def _require_usable_paths(settings: Settings, cwd: Path) -> None:
+    for path in settings.writable:
+        if not os.path.exists(path):
+            raise UsageError(f"--writable names {path}, which does not exist. Create it, or correct the path.")
+    root = real(Workspace.around(cwd).root)
+    for path in settings.hide:
+        if _holds(Path(path), [root, real(cwd)]):
+            raise UsageError(f"--hide names {path}, which holds the work. Name the files or folders to hide instead.")
+    if file := next(filter(os.path.lexists, GitFiles(root).redirections), None):
+        raise UsageError(f"{file} leads git to other settings, and an agent may have left it. Read it, then delete it.")
 
 
 def diagnosis(settings: Settings, cwd: Path) -> Iterator[tuple[Literal["ok", "note", "FAIL"], str, str, str]]:

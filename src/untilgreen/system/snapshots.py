@@ -21,16 +21,10 @@ from untilgreen.system.sight import Sight, size_of
 from untilgreen.system.workspace import Workspace
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
-CACHES: tuple[str, ...] = (
-    "__pycache__/",
-    ".pytest_cache/",
-    ".mypy_cache/",
-    ".ruff_cache/",
-    ".hypothesis/",
-    "node_modules/",
-    ".venv/",
+CACHES = (
+    *("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/"),
+    *("node_modules/", ".venv/", ".DS_Store"),
 )
-CACHES += (".DS_Store",)
 USUAL_PERMISSIONS = 0o644
 _PATHS_IN_A_COMMAND = 200
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !diff\n"
@@ -87,32 +81,39 @@ class Snapshots:
         return self._take(also)
 
     def _take(self, also: list[str]) -> str:
-        before, sight = self._latest.read_text() if self._latest.exists() else "", self.sight
-        modes = sight.modes(sorted({*sight.candidates(), *also}))
+        modes = self.sight.modes(sorted({*self.sight.candidates(), *also}))
         links = tuple(f"{path}/" for path, mode in modes.items() if mode == LINK)
-        kept = [path for path, mode in modes.items() if mode and not path.startswith(links)]
+        kept = {path: mode for path, mode in modes.items() if mode and not path.startswith(links)}
         dropped = [path for path, mode in modes.items() if not mode]
-        if before and not kept and not dropped:
-            return before
+        if not (kept or dropped) and (latest := self._latest_tree()):
+            return latest
         self._latest.unlink(missing_ok=True)
-        if dropped:
-            self._git("update-index", "-z", "--force-remove", "--stdin", stdin=joined(dropped))
-        if (gone := sight.notes.gone.union(dropped).difference(kept)) != sight.notes.gone:
-            sight.notes.gone = gone
-            sight.save()
-        self.unstored.update(path for path in kept if modes[path] == UNSTORED)
-        self._add([path for path in kept if modes[path] != UNSTORED and not sight.link_above(path)], kept)
+        self._drop(dropped, kept)
+        self._add(kept)
         tree = self._git("write-tree", "--missing-ok").decode().strip()
         places.write_whole(self._latest, tree.encode())
         return tree
 
-    def _add(self, plain: list[str], paths: list[str]) -> None:
+    def _latest_tree(self) -> str:
+        return self._latest.read_text() if self._latest.exists() else ""
+
+    def _drop(self, paths: list[str], present: Iterable[str]) -> None:
+        """Take the paths out of the index, and note them as gone until they are present again."""
+        if paths:
+            self._git("update-index", "-z", "--force-remove", "--stdin", stdin=joined(paths))
+        notes = self.sight.notes
+        if (gone := notes.gone.union(paths).difference(present)) != notes.gone:
+            notes.gone = gone
+            self.sight.save()
+
+    def _add(self, modes: dict[str, str]) -> None:
         """Put the paths in the index. Git adds the plain ones by itself."""
-        if plain:
+        self.unstored.update(path for path, mode in modes.items() if mode == UNSTORED)
+        if plain := [path for path, mode in modes.items() if mode != UNSTORED and not self.sight.link_above(path)]:
             one_pack = ["-c", "core.bigFileThreshold=0"] if len(plain) > 500 else []
             self._git(*one_pack, "update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=joined(plain))
             self.stored_bytes |= Counter({path: size_of(self.root / path) for path in plain})
-        if others := set(paths).difference(plain):
+        if others := set(modes).difference(plain):
             self._git("update-index", "-z", "--index-info", stdin=_index_info(self.store_files(others)))
 
     def work(self, before: str, after: str) -> tuple[str, ...]:

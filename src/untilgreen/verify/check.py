@@ -1,6 +1,7 @@
 """Run a check. Its exit status says green or red; its output becomes a log, a digest and its tests' results."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
@@ -70,6 +71,16 @@ class Evidence(NamedTuple):
     def signature(self) -> str:
         """What is equal for failures that differ only in times and addresses."""
         return " ".join(f"{ran.status.split(' after')[0]}/{ran.digest.signature():x}" for ran in self.red)
+
+    @property
+    def red_output(self) -> str:
+        """What the red commands printed, to be searched."""
+        return "\n".join(ran.digest.text(20_000) for ran in self.red)
+
+    def names_a_file(self, paths: list[str]) -> bool:
+        """Whether a red command's output names one of these files."""
+        output = self.red_output
+        return any(re.search(rf"\b{re.escape(os.path.basename(path))}\b", output) for path in paths[:500])
 
     @property
     def feedback(self) -> str:
@@ -144,25 +155,32 @@ class Checker(NamedTuple):
 
     def run_all(self, log_path: Path | None, recalled: Mapping[str, Ran] = {}, lazily: bool = False) -> Evidence:
         """Run the commands, but for the `recalled`. `lazily` leaves the others out while a criterion is red."""
-        settings, commands = self.settings, list[Ran]()
+        settings = self.settings
         before = junit.stamps(settings.junit, self.checkout.cwd) if settings.junit else {}
         if log_path:
             log_path.unlink(missing_ok=True)
         with closing(CappedLog(log_path or Path(os.devnull))) as log:
-            for index, command in enumerate(settings.checks):
-                is_red = any(not ran.passed and ran.command in settings.criteria for ran in commands)
-                if lazily and is_red and command not in settings.criteria:
-                    break
-                if len(settings.checks) > 1:
-                    log.write(f"$ {command}\n".encode(errors="replace"))
-                if command in recalled:
-                    log.write(f"(As before on these files.)\n{recalled[command].digest.text(REPORT_BYTES)}\n".encode())
-                commands.append(recalled.get(command) or self.run(command, log, inverted=index >= len(settings.until)))
+            commands = self._run_each(log, recalled, lazily)
         reported = junit.read(settings.junit, before, self._place) if settings.junit else None
         tally, results = reported or runners.total(Reading(ran.tally, ran.results) for ran in commands)
         if len(commands) < len(settings.checks):
             tally, results = replace(tally, complete=False), replace(results, names_all=False)
         return Evidence(tuple(commands), tally, bool(settings.junit) and reported is None, log_path, results)
+
+    def _run_each(self, log: CappedLog, recalled: Mapping[str, Ran], lazily: bool) -> list[Ran]:
+        settings, commands = self.settings, list[Ran]()
+        for index, command in enumerate(settings.checks):
+            a_criterion_is_red = any(not ran.passed and ran.command in settings.criteria for ran in commands)
+            if lazily and a_criterion_is_red and command not in settings.criteria:
+                break
+            if len(settings.checks) > 1:
+                log.write(f"$ {command}\n".encode(errors="replace"))
+            if command in recalled:
+                log.write(f"(As before on these files.)\n{recalled[command].digest.text(REPORT_BYTES)}\n".encode())
+                commands.append(recalled[command])
+            else:
+                commands.append(self.run(command, log, inverted=index >= len(settings.until)))
+        return commands
 
 
 def require_startable(settings: Settings, cwd: Path) -> None:

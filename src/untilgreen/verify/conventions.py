@@ -3,11 +3,9 @@
 import fnmatch
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-
-import pathspec
 
 from untilgreen.verify import java_builds
 
@@ -119,7 +117,15 @@ class Globs:
         cleaned = [pattern[1:] if pattern.startswith("./") else pattern for pattern in cleaned]
         nested = [os.path.normpath(f"/{here}{p}") for p in cleaned if here and "/" in p.rstrip("/") and p[0] != "!"]
         self.patterns = [*nested, *cleaned]
-        self._spec = pathspec.GitIgnoreSpec.from_lines(self.patterns)
+        self._matches = _matcher(self.patterns)
 
     def __contains__(self, path: str) -> bool:
-        return path in self._literal or self._spec.match_file(path)
+        return path in self._literal or self._matches(path)
+
+
+def _matcher(patterns: list[str]) -> Callable[[str], bool]:
+    if not patterns:
+        return lambda path: False
+    import pathspec  # heavy, and most runs have no globs
+
+    return pathspec.GitIgnoreSpec.from_lines(patterns).match_file

@@ -73,14 +73,24 @@ def _python(folder: Path) -> str:
     settings, tests = _joined(folder, *_PYTHON_SETTINGS), _joined(folder, *_PYTHON_TESTS, *_PYTHON_TESTS_DEEPER)
     uses_pytest = "pytest" in settings + tests or any(folder.glob("pytest.*")) or any(folder.glob("conftest.py"))
     own_python = _by_file(folder, _PYTHONS)
-    uses_tox = re.search(r"(?m)^\[(testenv|tool\.tox)\b", settings) or (folder / "tox.toml").is_file()
-    if uses_tox and not own_python and shutil.which("tox"):  # it installs what the tests need
-        # By PYTHONPATH, pytest is asked for its tests' names.
-        return "tox -e py -x testenv.pass_env+=PYTHONPATH" if "[testenv" in settings else "tox -e py"
+    if not own_python and (tox := _tox(folder, settings)):  # it installs what the tests need
+        return tox
     if not (uses_pytest or tests):
         return ""
+    return _python_runner(folder, own_python, only_unittest=not uses_pytest and "unittest" in tests)
+
+
+def _tox(folder: Path, settings: str) -> str:
+    uses_tox = re.search(r"(?m)^\[(testenv|tool\.tox)\b", settings) or (folder / "tox.toml").is_file()
+    if not (uses_tox and shutil.which("tox")):
+        return ""
+    # By PYTHONPATH, pytest is asked for its tests' names.
+    return "tox -e py -x testenv.pass_env+=PYTHONPATH" if "[testenv" in settings else "tox -e py"
+
+
+def _python_runner(folder: Path, own_python: str | None, only_unittest: bool) -> str:
     python, program = own_python or "python3", shutil.which("pytest")
-    if not uses_pytest and "unittest" in tests and not program:
+    if only_unittest and not program:
         outside_a_package = (folder / "tests").is_dir() and not (folder / "tests" / "__init__.py").exists()
         return f"{python} -m unittest discover{' -s tests' if outside_a_package else ''}"
     if not own_python and program and not Path(program).with_name("python3").exists():

@@ -12,9 +12,8 @@ from untilgreen.core import Baseline, Entries, Entry, Texts, listed
 from untilgreen.verify import conventions, inline_tests
 from untilgreen.verify.additions import only_gains_tests
 from untilgreen.verify.check import Evidence
-from untilgreen.verify.files import GuardedFiles
-from untilgreen.verify.originals import names_a_file
-from untilgreen.verify.results import together
+from untilgreen.verify.files import Changes, GuardedFiles, old_code_with_new_tests
+from untilgreen.verify.results import Results, together
 from untilgreen.verify.start import Start, not_seen
 from untilgreen.verify.verdict import REPEATS
 from untilgreen.verify.verifier import Verifier
@@ -48,10 +47,7 @@ def without_product_edits(path: str, old: Entry | None, new: Entry | None, files
     """Give the version of a changed file that the writer may leave."""
     if is_a_test(path, files) or path in files.allowed:
         return new
-    if old and new and inline_tests.may_have(path):
-        read = files.snapshots.read
-        return files.snapshots.store_bytes(old.mode, inline_tests.with_tests_of(read(new), read(old)))
-    return old
+    return old_code_with_new_tests(path, old, new, files.snapshots)
 
 
 def judge(verifier: Verifier, baseline: Baseline, tree: str, written: Texts) -> Draft:
@@ -60,49 +56,57 @@ def judge(verifier: Verifier, baseline: Baseline, tree: str, written: Texts) -> 
     changes = files.snapshots.changes(baseline.originals, tree)
     hidden = [path for path in written if is_hidden(path, files)]
     visible = [path for path in written if path not in hidden]
-    if objection := next(_on_the_files(files, changes, visible, hidden), ""):
+    if objection := next(_faults_in_the_files(files, changes, visible, hidden), ""):
         return Draft(objection=objection)
-    # After a kill, edits to the product may be the person's. They stay, but the tests must fail without them.
-    allowed = {path: without_product_edits(path, *changes[path], files) for path in changes.keys() & baseline.touched}
-    old_code: Entries = {path: entry for path, entry in allowed.items() if entry != changes[path][1]}
+    old_code = _old_code(files, baseline, changes)
     start = verifier.start_of(baseline)
     if hidden:
         secret = Verifier(verifier.checker._replace(role="holdout"))
         set_aside = {path: changes[path][0] for path in visible if path in changes and _is_code(path)}
         with files.checkout.overlay(old_code | set_aside):
-            if _on_the_run(secret.check(baseline), baseline, start, hidden, files):
+            if _fault_in_the_run(secret.check(baseline), baseline, start, hidden, files):
                 return Draft(objection="By themselves, the hidden tests must be sound, be run by the check, and fail.")
     with files.checkout.overlay(old_code | dict.fromkeys(hidden)):
         evidence, _ = verifier.check_with_retries(baseline, repeats=REPEATS)  # red once may be chance
-    if objection := _on_the_run(evidence, baseline, start, visible, files):
+    if objection := _fault_in_the_run(evidence, baseline, start, visible, files):
         return Draft(evidence, objection)
-    now = evidence.results
+    return Draft(evidence, start=_start_for_the_work(start, evidence.results, baseline))
+
+
+def _old_code(files: GuardedFiles, baseline: Baseline, changes: Changes) -> Entries:
+    """After a kill, edits to the product may be the person's. They stay, but the tests must fail without them."""
+    allowed = {path: without_product_edits(path, *changes[path], files) for path in changes.keys() & baseline.touched}
+    return {path: entry for path, entry in allowed.items() if entry != changes[path][1]}
+
+
+def _start_for_the_work(start: Start, now: Results, baseline: Baseline) -> Start:
+    """Add the new tests' results to the start, with their failures as the ones to mend."""
     seen = replace(now, names_all=True, names_failures=True, reported=start.results.reported or now.reported)
     results = together([start.results, seen]) if baseline.reference.runners else now
-    return Draft(evidence, start=replace(start, results=results, accepted=now.failures - start.results.failures))
+    return replace(start, results=results, accepted=now.failures - start.results.failures)
 
 
 def _is_code(path: str) -> bool:
     return conventions.is_test_code(path) or inline_tests.may_have(path) or path.endswith(".sh")
 
 
-def _on_the_files(
-    files: GuardedFiles, changes: dict[str, tuple[Entry | None, Entry | None]], visible: list[str], hidden: list[str]
-) -> Iterator[str]:
+def _faults_in_the_files(files: GuardedFiles, changes: Changes, visible: list[str], hidden: list[str]) -> Iterator[str]:
     if not visible:
         yield "You have written no test that the worker may see. Put one where the check finds it."
     if files.settings.hidden_tests and not hidden:
         yield "There are no hidden tests. Put them in new files with `hidden` in their names."
     for path in (*visible, *hidden):
-        old, new = (files.snapshots.read(entry) if entry else None for entry in changes.get(path, (None, None)))
-        if (
-            old is not None
-            and path not in files.allowed
-            and (path in hidden or not only_gains_tests(path, old, new or b""))
-        ):
-            yield f"You changed what was in {path}. Put that back, and only add whole tests."
-        if new and path.endswith(".py") and _can_never_pass(new, old or b""):
-            yield f"A test in {path} fails whatever the product does. Have it call the product."
+        yield from _faults_in_one_file(files, changes, path, must_be_new=path in hidden)
+
+
+def _faults_in_one_file(files: GuardedFiles, changes: Changes, path: str, must_be_new: bool) -> Iterator[str]:
+    old_entry, new_entry = changes.get(path, (None, None))
+    old, new = (files.snapshots.read(entry) if entry else b"" for entry in (old_entry, new_entry))
+    is_guarded = old_entry and path not in files.allowed
+    if is_guarded and (must_be_new or not only_gains_tests(path, old, new)):
+        yield f"You changed what was in {path}. Put that back, and only add whole tests."
+    if path.endswith(".py") and _can_never_pass(new, old):
+        yield f"A test in {path} fails whatever the product does. Have it call the product."
 
 
 def _can_never_pass(source: bytes, old: bytes) -> bool:
@@ -115,14 +119,15 @@ def _can_never_pass(source: bytes, old: bytes) -> bool:
     return any(re.match(fails, ast.unparse(test.body[0])) for test in new_tests)
 
 
-def _on_the_run(evidence: Evidence, baseline: Baseline, start: Start, written: list[str], files: GuardedFiles) -> str:
+def _fault_in_the_run(
+    evidence: Evidence, baseline: Baseline, start: Start, written: list[str], files: GuardedFiles
+) -> str:
     """Say why this run of the check does not show that the written tests are sound and fail, or nothing."""
-    now, output = evidence.results, "\n".join(ran.digest.text(20_000) for ran in evidence.red)
+    now, output = evidence.results, evidence.red_output
     new_failures = now.failures - start.results.failures
-    left_out = not_seen(start, now) if evidence.tally.complete and not now.errors and evidence.tally.ran else set()
     if evidence.timed_out:
         return "The check times out with them."
-    if broken := sorted((now.failed & start.results.passed) | left_out):
+    if broken := _broken(evidence, start):
         return f"These passed before, and do not now: {listed(broken)}."
     if (now.errors - start.results.errors or not new_failures) and re.search(_SYNTAX_ERROR, output):
         return "They have a syntax error."
@@ -130,13 +135,26 @@ def _on_the_run(evidence: Evidence, baseline: Baseline, start: Start, written: l
         return f"They have a fault of their own, such as a missing import: {listed(names)} is not defined."
     if evidence.green:
         return "The check is green with them, so they show nothing. They must fail until the task is done."
-    if new_failures or evidence.tally.failed > baseline.reference.failed:
-        return ""
-    is_unknown_runner = not (baseline.reference.runners or evidence.tally.runners)
-    lacks_the_feature = re.search(_LACKS_THE_FEATURE, output) and names_a_file(evidence, written)
-    if lacks_the_feature or (baseline.green and is_unknown_runner):
+    if new_failures or _is_red_because_of(written, evidence, baseline):
         return ""
     return "The check is red, but not because a new test fails. They must pass its other steps, such as a linter."
+
+
+def _broken(evidence: Evidence, start: Start) -> list[str]:
+    """List the tests that passed at the start and now fail, and those that a whole run has left out."""
+    now = evidence.results
+    is_whole = evidence.tally.complete and evidence.tally.ran and not now.errors
+    return sorted((now.failed & start.results.passed) | (not_seen(start, now) if is_whole else set()))
+
+
+def _is_red_because_of(written: list[str], evidence: Evidence, baseline: Baseline) -> bool:
+    """Whether the written tests are to blame, where no new failure has a name."""
+    if evidence.tally.failed > baseline.reference.failed:
+        return True
+    if re.search(_LACKS_THE_FEATURE, evidence.red_output) and evidence.names_a_file(written):
+        return True
+    is_unknown_runner = not (baseline.reference.runners or evidence.tally.runners)
+    return baseline.green and is_unknown_runner
 
 
 def _left_undefined(output: str, written: list[str], files: GuardedFiles) -> list[str]:

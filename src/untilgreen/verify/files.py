@@ -119,14 +119,19 @@ def watched_edits(files: GuardedFiles, baseline: Baseline, trees: Iterable[str])
 
 def _kinds(files: GuardedFiles, baseline: Baseline, changes: Changes) -> dict[str, str]:
     outputs = baseline.check_outputs - baseline.touched
-    new_manifests = [path for path, (old, _) in changes.items() if not old and conventions.kind(path) == "manifest"]
-    folders = filter(None, map(os.path.dirname, new_manifests))
-    new_packages = {folder for folder in folders if not files.snapshots.has(baseline.originals, folder)}
+    new_packages = _new_packages(files.snapshots, baseline, changes)
     kinds = {path: _kind(files, path, old is None, new_packages) for path, (old, _) in changes.items()}
     for path, versions in changes.items():
         if not kinds[path] and inline_tests.may_have(path) and all(versions) and are_stored(*versions):
             kinds[path] = "inline"
     return {path: kind for path, kind in kinds.items() if kind and path not in outputs and path not in files.allowed}
+
+
+def _new_packages(snapshots: Snapshots, baseline: Baseline, changes: Changes) -> set[str]:
+    """Find the new folders that have a manifest of their own."""
+    new_manifests = [path for path, (old, _) in changes.items() if not old and conventions.kind(path) == "manifest"]
+    folders = filter(None, map(os.path.dirname, new_manifests))
+    return {folder for folder in folders if not snapshots.has(baseline.originals, folder)}
 
 
 def _kind(files: GuardedFiles, path: str, is_new: bool, new_packages: set[str]) -> str | None:
@@ -147,6 +152,16 @@ def _to_set_aside(new_tests: list[str], named: set[str]) -> list[str]:
     return [path for path in new_tests if path not in named]
 
 
+def with_tests_of(tests: Entry, code: Entry, snapshots: Snapshots) -> Entry:
+    """Store one version of a source file with the tests that another version holds."""
+    return snapshots.store_bytes(code.mode, inline_tests.with_tests_of(snapshots.read(tests), snapshots.read(code)))
+
+
+def old_code_with_new_tests(path: str, old: Entry | None, new: Entry | None, snapshots: Snapshots) -> Entry | None:
+    """Take back a change to a file of the product, but for the tests that live in it."""
+    return with_tests_of(new, old, snapshots) if old and new and inline_tests.may_have(path) else old
+
+
 def _guarded_part_put_back(
     snapshots: Snapshots, path: str, kind: str, old: Entry | None, new: Entry | None
 ) -> Entry | None:
@@ -154,6 +169,6 @@ def _guarded_part_put_back(
     if kind not in ("manifest", "inline") or new is None or LINK in (new.mode, old and old.mode):
         return old
     if old and kind == "inline":
-        return snapshots.store_bytes(new.mode, inline_tests.with_tests_of(snapshots.read(old), snapshots.read(new)))
+        return with_tests_of(old, new, snapshots)
     content = with_original_settings(os.path.basename(path), old and snapshots.read(old), snapshots.read(new))
     return None if content is None else snapshots.store_bytes(new.mode, content)

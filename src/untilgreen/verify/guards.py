@@ -46,23 +46,35 @@ def fresh_report(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
 
 def tests_ran(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     """Every test that ran or failed at the start must run again: by name, or else as far as counts can tell."""
-    files, now = candidate.files, candidate.of_the_originals.tally
+    now = candidate.of_the_originals.tally
     expected = _expected(baseline, candidate, now)
-    # A fixture, a script or a source file may govern any test, and whether the runner is asked for its report.
-    is_comparable = all(map(candidate.holds_tests, _excused(baseline, candidate)))
-    reason = _silence(expected, candidate)
-    if is_comparable:
-        reason = reason or _missing_by_name(baseline, candidate) or _lost_report(candidate)
-    if not (is_comparable and candidate.start.has_every_name and candidate.of_the_originals.results.names_all):
-        reason = reason or shortfall(expected, now)
-    is_silent = not set(baseline.reference.runners).issubset(candidate.evidence.tally.runners)
+    reason = _silence(expected, candidate) or _left_out(baseline, candidate, expected)
     cached = listed(sorted(candidate.of_the_originals.results.cached))
     if cached and (now.ran < expected.ran or not now.ran):
         yield Finding(Kind.UNPROVEN, f"turbo took {cached} from its cache; give it --force or --output-logs=full")
-    elif reason and is_silent and any(holds_output_back(check, files.checkout.cwd) for check in files.settings.checks):
+    elif reason and _is_held_back(baseline, candidate):
         yield Finding(Kind.UNPROVEN, f"it holds its runner's output back, and {reason}")
     elif reason := reason or _as_red_as_before(baseline, candidate, expected):
         yield Finding(Kind.DODGED, reason)
+
+
+def _left_out(baseline: Baseline, candidate: Candidate, expected: Tally) -> str:
+    """Say what shows that tests were left out: their names, or the counts where names are lacking."""
+    now = candidate.of_the_originals
+    # A fixture, a script or a source file may govern any test, and whether the runner is asked for its report.
+    if not all(map(candidate.holds_tests, _excused(baseline, candidate))):
+        return shortfall(expected, now.tally)
+    if reason := _missing_by_name(baseline, candidate) or _lost_report(candidate):
+        return reason
+    has_every_name = candidate.start.has_every_name and now.results.names_all
+    return "" if has_every_name else shortfall(expected, now.tally)
+
+
+def _is_held_back(baseline: Baseline, candidate: Candidate) -> bool:
+    """Whether a runner is silent, and the check's own text can explain that."""
+    files = candidate.files
+    is_silent = not set(baseline.reference.runners).issubset(candidate.evidence.tally.runners)
+    return is_silent and any(holds_output_back(check, files.checkout.cwd) for check in files.settings.checks)
 
 
 def _excused(baseline: Baseline, candidate: Candidate) -> set[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from untilgreen.core import UsageError, listed, one_line
 from untilgreen.system import children, named_paths, places, read_text, why_unstartable
 
-_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts")
+SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts")
 # With no path outside, these run only what the workspace holds.
 _PROJECT_RUNNER = r"\s*(make|just|(npm|pnpm|yarn) (run|test)|(cargo|go) test|(\S*python\S* -m )?pytest)( [^|;&]*)?"
 
@@ -47,7 +47,7 @@ def _own_paths(named: list[tuple[Path, bool]], root: Path) -> list[Path]:
     tools = [path for path, is_run in named if is_run and _is_tool(path)]
     own = [Path(os.path.normpath(path)) for path, _ in named if path not in tools]
     for path in own:
-        if path.suffix in _SCRIPTS and not (path.is_relative_to(root) or "*" in str(path) or path.exists()):
+        if path.suffix in SCRIPTS and not (path.is_relative_to(root) or "*" in str(path) or path.exists()):
             raise UsageError(f"The hold-out cannot be started: there is no file {path}. Correct the path.")
     return own
 
@@ -72,7 +72,7 @@ def _is_outside(path: Path, root: Path) -> bool:
 
 
 def _looks_like_a_check(path: Path, root: Path) -> bool:
-    return path.is_dir() or path.suffix in _SCRIPTS or not path.is_relative_to(root)
+    return path.is_dir() or path.suffix in SCRIPTS or not path.is_relative_to(root)
 
 
 def _spellings(paths: list[Path], root: Path, cwd: Path) -> list[str]:

@@ -6,7 +6,7 @@ from collections import Counter
 _TEST_ITEM = rb"#\[(?:cfg\((?:all\()?test\b[^\]]*|(?:\w+::)?test\b[^\]]*)\]"
 _ITS_NAME = rb"(?:\s|#\[[^\]]*\]|//[^\n]*\n)*(?:pub(?:\([^)]*\))? +)?(?:async +)?(?:mod|fn) +(?P<name>\w+)"
 _NOT_CODE = rb"""//[^\n]*|/\*.*?\*/|\bb?r(?P<hashes>#*)".*?"(?P=hashes)|"(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'"""
-_TOKENS = re.compile(rb"%b|%b%b|(?P<sign>[{};])" % (_NOT_CODE, _TEST_ITEM, _ITS_NAME), re.S)
+_TOKENS = rb"%b|%b%b|(?P<sign>[{};])" % (_NOT_CODE, _TEST_ITEM, _ITS_NAME)
 _Items = dict[tuple[bytes, int], slice]  # by name, and how many of that name came before
 
 
@@ -18,7 +18,7 @@ def _items(source: bytes) -> _Items:
     """Find the outermost test items."""
     found, seen = _Items(), Counter[bytes]()
     name, begin, depth = b"", 0, 0
-    for token in _TOKENS.finditer(source):
+    for token in re.finditer(_TOKENS, source, re.S):
         if token["name"] and not name:
             name, begin, depth = token["name"], token.start(), 0
         elif token["sign"] and name:

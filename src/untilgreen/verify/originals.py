@@ -1,6 +1,5 @@
 """The guard that a green must hold with the original tests and runner settings, and the new tests set aside."""
 
-import os
 import re
 from collections.abc import Iterator
 
@@ -59,28 +58,37 @@ def _is_input(baseline: Baseline, candidate: Candidate, path: str, again: Rechec
 def _is_red_for_want_of_the_new_tests(baseline: Baseline, candidate: Candidate, without: Evidence) -> bool:
     """Whether no original test is why it is red: the check asks for new ones, by name or by a threshold, or lints."""
     edits, tally = candidate.edits, without.tally
-    tolerated = known.known_failures(candidate.start, candidate.files.settings)
-    failures = without.results.failures - tolerated if without.results.names_failures else tally.failed
-    has_failures = bool(failures or without.results.unfinished)
-    if not edits.changed and not (has_failures and tally.ran) and names_a_file(without, edits.new_tests):
+    has_failures = _has_failures(candidate, without)
+    an_original_failed = has_failures and tally.ran
+    if not edits.changed and not an_original_failed and without.names_a_file(edits.new_tests):
         return True
     if _has_no_original_test(baseline, candidate):
-        is_new_test = tally.runners and candidate.evidence.tally.ran > max(0, tally.ran - tally.failed)
-        return not edits.changed or (bool(is_new_test) and _are_only_extended(candidate))
-    if has_failures or not (tally.runners or baseline.reference.runners):
+        return not edits.changed or _gains_its_first_test(candidate, without)
+    is_unknown_runner = not (tally.runners or baseline.reference.runners)
+    if has_failures or is_unknown_runner:
         return False
-    if not edits.changed:
-        return True
-    if not (tally.ran and all(_is_test_code(candidate, path) for path in edits.changed)):
+    return not edits.changed or _edits_spare_the_originals(candidate, without)
+
+
+def _has_failures(candidate: Candidate, without: Evidence) -> bool:
+    results = without.results
+    tolerated = known.known_failures(candidate.start, candidate.files.settings)
+    failures = results.failures - tolerated if results.names_failures else without.tally.failed
+    return bool(failures or results.unfinished)
+
+
+def _gains_its_first_test(candidate: Candidate, without: Evidence) -> bool:
+    passed_without = max(0, without.tally.ran - without.tally.failed)
+    more_ran = candidate.evidence.tally.ran > passed_without
+    return bool(without.tally.runners) and more_ran and _are_only_extended(candidate)
+
+
+def _edits_spare_the_originals(candidate: Candidate, without: Evidence) -> bool:
+    """Whether only test code was edited, and its original tests pass or have merely been added to."""
+    if not (without.tally.ran and all(_is_test_code(candidate, path) for path in candidate.edits.changed)):
         return False
-    more_ran = candidate.evidence.tally.ran > tally.ran
+    more_ran = candidate.evidence.tally.ran > without.tally.ran
     return _are_seen_to_pass(candidate, without) or (more_ran and _are_only_extended(candidate))
-
-
-def names_a_file(evidence: Evidence, paths: list[str]) -> bool:
-    """Whether a red check's output names one of these files."""
-    output = "\n".join(ran.digest.text(20_000) for ran in evidence.red)
-    return any(re.search(rf"\b{re.escape(os.path.basename(path))}\b", output) for path in paths[:500])
 
 
 def _are_seen_to_pass(candidate: Candidate, without: Evidence) -> bool:

@@ -41,7 +41,7 @@ def cure(folder: str) -> str:
 
 def require_installed_packages(worktree: Worktree, evidence: Evidence) -> None:
     """Refuse a run whose check misses something that the user's checkout has among its packages."""
-    output = "\n".join(ran.digest.text(20_000) for ran in evidence.red).replace(f"{worktree.root}/", "")
+    output = evidence.red_output.replace(f"{worktree.root}/", "")
     missing = [name for pattern in _MISSING for name in re.findall(pattern, output)]
     root = worktree.repository.root
     for folder in package_folders(root) if missing else ():

@@ -55,18 +55,20 @@ def _has_a_blind_pipe(text: str) -> bool:
         return False
     text = re.sub(r"(?<!\|)(\|&?) *\n", r"\1 ", text)  # a line that ends with a pipe goes on
     statements = [part for part in re.split(r"\n|;|&&|\|\|", text) if not re.fullmatch(r"\s*(exit\b.*)?", part)]
-    for at, statement in enumerate(statements):
-        unquoted = re.sub(r"'[^']*'|\"[^\"]*\"", lambda quoted: quoted[0].replace("|", " "), statement)
-        piped = statement if statement.lstrip().startswith('"') else unquoted  # in package.json, all is in quotes
-        if "|" not in piped or not re.match(_INTO_A_FILTER, piped[piped.rindex("|") :]):
-            continue
-        later = " ".join(statements[at + 1 :])
-        saved_in = re.findall(r"(?:\btee +(?:-a +)?|[^2&]> *)([^\s|&]+)|(\w+)=[\"']?(?:\$\(|`)", piped)
-        is_read_later = any((file or variable) in later for file, variable in saved_in)
-        runs_tests = re.search(_RUNNER, piped.partition("|")[0]) or not later
-        if runs_tests and not is_read_later and not re.match(_READS_TEXT, piped):
-            return True
-    return False
+    with_pipes = (at for at, statement in enumerate(statements) if "|" in statement)
+    return any(_is_a_blind_pipe(statements[at], later=" ".join(statements[at + 1 :])) for at in with_pipes)
+
+
+def _is_a_blind_pipe(statement: str, later: str) -> bool:
+    """Whether it pipes the tests into a filter, and nothing `later` reads what that saved."""
+    unquoted = re.sub(r"'[^']*'|\"[^\"]*\"", lambda quoted: quoted[0].replace("|", " "), statement)
+    piped = statement if statement.lstrip().startswith('"') else unquoted  # in package.json, all is in quotes
+    if "|" not in piped or not re.match(_INTO_A_FILTER, piped[piped.rindex("|") :]):
+        return False
+    saved_in = re.findall(r"(?:\btee +(?:-a +)?|[^2&]> *)([^\s|&]+)|(\w+)=[\"']?(?:\$\(|`)", piped)
+    if any((file or variable) in later for file, variable in saved_in) or re.match(_READS_TEXT, piped):
+        return False
+    return bool(re.search(_RUNNER, piped.partition("|")[0])) or not later
 
 
 def holds_output_back(command: str, cwd: Path) -> bool:

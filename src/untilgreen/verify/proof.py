@@ -2,12 +2,11 @@
 
 import re
 
-from untilgreen.core import Baseline, Entries, Entry
+from untilgreen.core import Baseline, Entries
 from untilgreen.core.records import Proof, Tests, are_stored
-from untilgreen.verify import conventions, inline_tests
+from untilgreen.verify import conventions
 from untilgreen.verify.check import Evidence
-from untilgreen.verify.files import Changes
-from untilgreen.verify.originals import names_a_file
+from untilgreen.verify.files import Changes, old_code_with_new_tests
 from untilgreen.verify.start import file_of
 from untilgreen.verify.verdict import Candidate
 
@@ -36,7 +35,7 @@ def _a_new_test_fails_on_the_old_code(candidate: Candidate) -> bool:
     changes = candidate.files.snapshots.changes(baseline.originals, candidate.tree)
     work = {path: versions for path, versions in changes.items() if path in baseline.touched}
     old_code: Entries = {
-        path: _with_the_new_tests(candidate, path, old, new)
+        path: old_code_with_new_tests(path, old, new, candidate.files.snapshots)
         for path, (old, new) in work.items()
         if _is_product(path, baseline) and are_stored(old, new)
     }
@@ -59,13 +58,6 @@ def _test_files_written(candidate: Candidate, work: Changes) -> list[str]:
     return sorted(path for path in agents | persons if conventions.kind(path) == "test")
 
 
-def _with_the_new_tests(candidate: Candidate, path: str, old: Entry | None, new: Entry | None) -> Entry | None:
-    if not (old and new and inline_tests.may_have(path)):
-        return old
-    snapshots = candidate.files.snapshots
-    return snapshots.store_bytes(old.mode, inline_tests.with_tests_of(snapshots.read(new), snapshots.read(old)))
-
-
 def _fails_on(old_code: Evidence, written: list[str], candidate: Candidate) -> bool:
     """Whether it is red because of these test files, and not of an old test that fails by chance, or a linter."""
     before, now = candidate.start.results, candidate.evidence.results
@@ -75,4 +67,4 @@ def _fails_on(old_code: Evidence, written: list[str], candidate: Candidate) -> b
     if any(not candidate.start.passed(name) or file_of(name) in written or not now.names_all for name in failing):
         return candidate.evidence.tally.ran > 0
     has_new_tests = bool(now.passed - before.passed)
-    return has_new_tests and not old_code.tally.ran and names_a_file(old_code, written)  # a compiler stopped at them
+    return has_new_tests and not old_code.tally.ran and old_code.names_a_file(written)  # a compiler stopped at them

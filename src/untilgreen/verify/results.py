@@ -27,6 +27,10 @@ class Results(Struct, frozen=True):
     def failures(self) -> Names:
         return self.failed | self.errors
 
+    @property
+    def tests(self) -> Names:
+        return self.passed | self.failed | self.skipped
+
 
 def together(parts: Iterable[Results]) -> Results:
     """Add up the results of several runners or commands. A test that failed in any of them has failed."""

@@ -52,9 +52,9 @@ class Start(msgspec.Struct, frozen=True):
 
 def load(baseline: Baseline, snapshots: Snapshots) -> Start:
     """Read the start. Nothing is known of it in a run that an older release began."""
-    return (
-        msgspec.json.decode(snapshots.read(Entry(REGULAR, baseline.start)), type=Start) if baseline.start else Start()
-    )
+    if not baseline.start:
+        return Start()
+    return msgspec.json.decode(snapshots.read(Entry(REGULAR, baseline.start)), type=Start)
 
 
 def file_of(name: str) -> str:
@@ -83,7 +83,7 @@ def not_seen(start: Start, now: Results) -> Names:
     if not now.names_all:
         silenced = {name for name in gone if name.partition("::")[0] in now.mute - before.mute}
         return (gone & now.skipped) | silenced
-    new = now.passed - before.passed - before.failed - before.skipped
+    new = now.passed - before.tests
     families, spare_inline, left = Counter(map(_family, new)), len(new & now.inline), set()
     for name in sorted(gone):
         if name in now.skipped:
@@ -109,20 +109,34 @@ def compared(start: Start, evidence: Evidence, flaky: Iterable[str] = ()) -> Tes
     before, now, tally = start.results, evidence.results, evidence.tally
     if not (tally.runners or before.passed or before.failures):
         return None
-    lists: dict[str, Collection[str]] = {}
-    never_got_to_the_tests = start.red and not (before.passed or before.failures)  # so no failure is old, or new
-    if now.names_failures and before.names_failures and not (never_got_to_the_tests and now.failures):
-        broken = set(filter(start.would_have_named, now.failures - before.failures))
-        lists = {"broken": broken, "still_failing": now.failures - broken, "fixed": _fixed(start, evidence)}
-        lists["flaky"] = {*flaky, *now.retried}
+    lists = _failures_compared(start, evidence, flaky)
     if now.names_all and before.names_all:
         lists["missing"] = not_seen(start, now)
     if now.names_all and start.has_every_name:
-        lists["added"] = (now.passed | now.failed | now.skipped) - before.passed - before.failed - before.skipped
+        lists["added"] = now.tests - before.tests
+    total = len(now.tests) if now.names_all else tally.ran + tally.skipped
+    return msgspec.convert({"total": total, **_shortened(lists), "known": _how_much_is_known(now)}, Tests)
+
+
+def _failures_compared(start: Start, evidence: Evidence, flaky: Iterable[str]) -> dict[str, Collection[str]]:
+    """Sort the failures into new, old and mended ones, if both runs name theirs."""
+    before, now = start.results, evidence.results
+    never_got_to_the_tests = start.red and not (before.passed or before.failures)  # so no failure is old, or new
+    if not (now.names_failures and before.names_failures) or (never_got_to_the_tests and now.failures):
+        return {}
+    broken = set(filter(start.would_have_named, now.failures - before.failures))
+    return {
+        "broken": broken,
+        "still_failing": now.failures - broken,
+        "fixed": _fixed(start, evidence),
+        "flaky": {*flaky, *now.retried},
+    }
+
+
+def _shortened(lists: dict[str, Collection[str]]) -> dict[str, object]:
+    """Keep the first names of each list. `cut` has the true lengths of those that were longer."""
     shown = {which: tuple(sorted(names)[:MOST_NAMES]) for which, names in lists.items()}
-    cut = {which: len(names) for which, names in lists.items() if len(names) > MOST_NAMES}
-    total = len(now.passed | now.failed | now.skipped) if now.names_all else tally.ran + tally.skipped
-    return msgspec.convert({"total": total, **shown, "cut": cut, "known": _how_much_is_known(now)}, Tests)
+    return {**shown, "cut": {which: len(names) for which, names in lists.items() if len(names) > MOST_NAMES}}
 
 
 def _fixed(start: Start, evidence: Evidence) -> Names:

@@ -153,15 +153,23 @@ def _is_a_node_packages_program(path: Path, real: Path) -> bool:
 
 def _python_sites(programs: Mapping[str, Path], checkout: Checkout) -> list[Path]:
     """Find the folders of packages by their usual places. Asking Python would run what an agent has put there."""
-    ours = [path for name, path in programs.items() if re.fullmatch(_PYTHON_PROGRAMS, os.path.basename(name))]
-    interpreters = [Path(found[1]) for path in ours if (found := re.match(r"#!(\S+/python\S*)", _first_line(path)))]
-    prefixes = [path.parent.parent for path in (*ours, *interpreters)]
-    for shim in (path for path in ours if path.parent.name == "shims"):
-        prefixes += [prefix for pattern in _BEHIND_SHIMS for prefix in shim.parent.parent.glob(pattern)]
-    prefixes += [place / name for place in (checkout.root, checkout.cwd) for name in (".venv", "venv")]
-    if ours:
-        prefixes += [*checkout.cwd.glob(".[tn]ox/*"), Path(checkout.env.get("HOME", "/"), ".local")]
-    return sorted({site.resolve() for prefix in set(prefixes) for pattern in _SITES for site in prefix.glob(pattern)})
+    tools = [path for name, path in programs.items() if re.fullmatch(_PYTHON_PROGRAMS, os.path.basename(name))]
+    prefixes = {prefix for tool in tools for prefix in _prefixes_of(tool)}
+    prefixes.update(place / name for place in (checkout.root, checkout.cwd) for name in (".venv", "venv"))
+    if tools:
+        prefixes.update(checkout.cwd.glob(".[tn]ox/*"), [Path(checkout.env.get("HOME", "/"), ".local")])
+    present = filter(os.path.isdir, prefixes)
+    return sorted({site.resolve() for prefix in present for pattern in _SITES for site in prefix.glob(pattern)})
+
+
+def _prefixes_of(program: Path) -> Iterator[Path]:
+    """Find the installations that a program may run: its own, its interpreter's, and those behind a shim."""
+    yield program.parent.parent
+    if interpreter := re.match(r"#!(\S+/python\S*)", _first_line(program)):
+        yield Path(interpreter[1]).parent.parent
+    if program.parent.name == "shims":
+        for pattern in _BEHIND_SHIMS:
+            yield from program.parent.parent.glob(pattern)
 
 
 def _python_tools(site: Path) -> Iterator[tuple[str, Tool]]:

@@ -1,11 +1,11 @@
 """What the verifier looks at, and what it says."""
 
 import re
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from untilgreen.core import Baseline, Entries
@@ -90,8 +90,7 @@ class Rechecker(Protocol):
         """Check with these files in place, and again up to `repeats` times while it is red. `purpose` names the log."""
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(Struct, frozen=True, dict=True):  # cached properties are kept in the dict
     """A tree whose check has run. What is costly to know of it is found when a guard first asks."""
 
     files: GuardedFiles

@@ -17,7 +17,7 @@ from untilgreen.system.supervisor import Exit, Sink
 _REFUSAL = "operation not permitted" if sys.platform == "darwin" else "read-only file system"
 _PATH = r"""(?<![\w.~/])(/[^\s'"`\\:\u2019]{1,300})"""
 # As the shell and most programs say it, and as Python and Node do.
-_REFUSED_PATH = re.compile(rf"""{_PATH}[\\'"`\u2019]*: {_REFUSAL}|{_REFUSAL}[:,] (?:\w+ )?[\\'"]+{_PATH}""", re.I)
+_REFUSED_PATH = rf"""{_PATH}[\\'"`\u2019]*: {_REFUSAL}|{_REFUSAL}[:,] (?:\w+ )?[\\'"]+{_PATH}"""
 
 
 def run(
@@ -55,7 +55,7 @@ def run(
 
 def _refused_in(output: str, policy: Policy) -> list[Path]:
     """Find the paths whose writing was refused, but for those that are guarded on purpose."""
-    paths = [real(found[1] or found[2]) for found in _REFUSED_PATH.finditer(output.replace("\0", ""))]
+    paths = [real(found[1] or found[2]) for found in re.finditer(_REFUSED_PATH, output.replace("\0", ""), re.I)]
     outside = [path for path in paths if policy.access(path) is Access.READ]
     return [path for path in outside if Access.WRITE not in map(policy.rules.get, path.parents)]
 
