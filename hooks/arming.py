@@ -19,6 +19,10 @@ OPTIONS = (
     *RUN_OPTIONS,
 )
 ONLY_KEEP = "A Stop hook cannot compact or reset the conversation. For that, use the driver: loop --agent {} --mode {}"
+NO_FRESH_CONTEXT = (
+    "A Stop hook cannot give the fresh context that --test-first needs. "
+    "Use the driver: loop --agent {} --test-first TASK. Or add --no-test-first."
+)
 
 
 def lone_verb(line: str) -> str:
@@ -108,8 +112,7 @@ def plan(gate: Gate, given: Options, warn: Callable[[str], None]) -> Plan:
         gate.host = gate.host._replace(cwd=folder)
     planned = gate.plan({key: value for key, value in projects.items() if key not in given}, given)
     if planned.settings.test_first:
-        cure = f"Use the driver: loop --agent {gate.host.name} --test-first TASK. Or add --no-test-first."
-        raise UsageError(f"A Stop hook cannot give the fresh context that --test-first needs. {cure}")
+        raise UsageError(NO_FRESH_CONTEXT.format(gate.host.name))
     if planned.settings.mode != "keep":
         only_keep = ONLY_KEEP.format(gate.host.name, planned.settings.mode)
         if "mode" in given:

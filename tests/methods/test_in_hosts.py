@@ -55,6 +55,7 @@ def test_a_goal_in_a_tui_shows_the_tests_and_takes_a_remark(green, name):
 
 
 def test_a_stop_hook_refuses_tests_first_and_names_the_driver(green):
+    assert green.loop("install", "claude", "--until", "true", "--hidden-tests").code == 2
     assert "loop --agent claude --test-first" in str(
         event(green, "UserPromptSubmit", prompt="untilgreen --test-first add it")
     )

@@ -115,7 +115,7 @@ def resume_command(arguments: Arguments) -> int:
 
     Go on with a run that was capped, stopped or killed. Rounds, tokens and time
     already spent stay spent, so caps are totals: after --max 3, --max 6 adds three.
-    Of a graph, tickets or a comparison, no part that was finished is repeated.
+    Of a graph, tickets, a comparison or a best of N, no part that was finished is repeated.
     """
     journal, given = common.chosen_run(arguments), sandbox_options.anchored(arguments.values, common.here())
     sandbox_options.require_on_resume(journal.started.settings, given)

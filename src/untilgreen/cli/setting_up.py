@@ -108,6 +108,8 @@ def install_command(arguments: Arguments) -> None:
         raise UsageError(f"{host} takes its check when it is used, as in `{host} --until CMD`. Drop the options.")
     if any(map(given.get, sandbox_options.KEYS)):
         raise UsageError(sandbox_options.ONLY_THE_DRIVER)
+    if given.get("test_first") or given.get("hidden_tests"):
+        raise UsageError(arming.NO_FRESH_CONTEXT.format(host))
     if given.get("mode", "keep") != "keep":
         raise UsageError(arming.ONLY_KEEP.format(host, given["mode"]))
     for_project = for_project or bool({"until", "while"} & set(given))

@@ -75,6 +75,8 @@ def _on_the_tests(state: State) -> Iterator[str]:
     last = state.verdict or Checked(0, "")
     tests = last.tests or Tests(0)
     headings = {"fixed": "Fixed", "broken": "Broken", "still_failing": "Failing since the start", "flaky": "Flaky"}
+    if state.baseline.acceptance:  # the new tests are among these
+        headings["still_failing"] = "Not passing yet"
     if last.green:  # a red check may have stopped before them
         headings["missing"] = "Tests that have gone"
     for which, heading in headings.items():
