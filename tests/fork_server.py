@@ -57,7 +57,7 @@ def _read(descriptor):
 def _serve():
     from untilgreen.cli import common, main
 
-    for name in (*common.COMMANDS.values(), "charset_normalizer"):
+    for name in (*common.COMMANDS.values(), "charset_normalizer", "pathspec"):
         importlib.import_module(name)
     requests = socket.socket(fileno=os.dup(0))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

@@ -231,7 +231,7 @@ def test_only_turbo_may_replay_a_runner_that_reported_at_the_start(inside):
 
 def test_a_test_that_the_person_adds_in_a_pause_is_proof(empty_project):
     project = stock(empty_project, PYTHON, FIXED)
-    assert project.loop("--max", 1, *project.scripted("true", FEATURE)).code != 0
+    assert project.loop("add double", "--max", 1, *project.scripted(BREAKS_FREE, f"{FIX}\n{FEATURE}")).code == 1
     project.write("tests/test_double.py", f"import shop\n\n{TESTS_IT}\n")
     resumed = project.loop("resume", "--max", 2, "--json")
     assert (resumed.ending, resumed.json["proof"]) == ((0, "verified", 2), "new_test")

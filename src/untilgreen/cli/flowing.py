@@ -5,14 +5,34 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from untilgreen.cli import common
-from untilgreen.cli.running import drive, drive_flow, start_flow
+from untilgreen.cli.running import drive
 from untilgreen.core import Arguments, Option, Scope, UsageError, comparison, options, text, values
-from untilgreen.engine import Context, driver, sandbox_options
-from untilgreen.flows import compare, graph, isolated, planning, tickets
+from untilgreen.core.flow_result import flow_result
+from untilgreen.engine import Context, Plan, driver, sandbox_options
+from untilgreen.engine.closing import notify
+from untilgreen.flows import best_of, compare, graph, isolated, local, planning, tickets
+from untilgreen.flows.cluster import executor
+from untilgreen.flows.flow import Flow
 from untilgreen.flows.planning import FLAGS, Blueprint
 from untilgreen.system import adopt_orphans
 from untilgreen.views import flows as view
-from untilgreen.views.terminal import Terminal
+from untilgreen.views.terminal import Terminal, say
+
+
+def start_flow(blueprint: Blueprint) -> Flow:
+    return planning.start(blueprint, view.FlowTerminal(blueprint.plan.verbose))
+
+
+def drive_flow(flow: Flow, as_json: bool) -> int:
+    found = flow_result(executor.drive(flow) if flow.state.settings.cluster else local.drive(flow))
+    say("\n".join(["", *view.report(found)]))
+    if problem := notify(flow.state.settings.on_stop, found, common.here()):
+        say(problem)
+    return common.exit_with(found, as_json)
+
+
+def run_best_of(plan: Plan) -> int:
+    return drive_flow(start_flow(best_of.blueprint(plan)), plan.json)
 
 
 def _show_plan(blueprint: Blueprint, shown: Sequence[str], **more: object) -> int:

@@ -1,25 +1,21 @@
 """The commands that start a single run."""
 
+import importlib
 import os
 from pathlib import Path
 
 from untilgreen import agents
 from untilgreen.cli import common
 from untilgreen.core import Arguments, Phase, State, UsageError, messages, options, run_result, text, values
-from untilgreen.core.flow_result import flow_result
 from untilgreen.core.settings import Option, Options, Scope, Settings
 from untilgreen.engine import Context, Plan, Run, config, driver, loop
 from untilgreen.engine.closing import notify
 from untilgreen.engine.run import request_stop, start, take_over
-from untilgreen.flows import best_of, isolated, local, planning
-from untilgreen.flows.cluster import executor
+from untilgreen.flows import best_of, isolated
 from untilgreen.flows.every import AUTO_DELAY, EXPIRY, Timer
-from untilgreen.flows.flow import Flow
-from untilgreen.flows.planning import Blueprint
 from untilgreen.system import Identity, Journal, adopt_orphans
-from untilgreen.views import flows as flow_view
 from untilgreen.views import lines
-from untilgreen.views.terminal import Terminal, say
+from untilgreen.views.terminal import Terminal
 
 ANOTHER_ROUND = 75
 
@@ -47,7 +43,7 @@ def _planned(arguments: Arguments, defaults: Options | None = None, **fixed: obj
     if "jobs" in given and not plan.settings.best_of:
         raise UsageError("-j is the number of tries at a time, and this is one loop. Add --best-of N, or drop it.")
     if given.get("cluster") and not plan.settings.best_of:
-        raise UsageError(planning.NO_CLUSTER)
+        raise UsageError(config.NO_CLUSTER)
     if plan.settings.checks and not plan.settings.every:
         return plan
     why = "a timer has no end to choose at." if plan.settings.every else "with no check, no try could be verified."
@@ -60,7 +56,8 @@ def _execute(plan: Plan) -> int:
     if plan.dry_run:
         return _show_plan(plan)
     if plan.settings.best_of:
-        return drive_flow(start_flow(best_of.blueprint(plan)), plan.json)
+        # Like the commands of flows, it is loaded on use: a single run needs none of it.
+        return int(importlib.import_module(common.COMMANDS["graph"]).run_best_of(plan))
     adopt_orphans()
     terminal = Terminal(plan.verbose)
     opened = isolated.start(plan, terminal) if plan.settings.worktree else driver.start(plan, Context(terminal))
@@ -73,18 +70,6 @@ def drive(run: Run, terminal: Terminal, as_json: bool) -> int:
         put_away = isolated.put_away(run.journal, run.context.worktree)
         state = put_away if put_away.stop else state  # else the journal could not take the run's end
     return _report(state, terminal, as_json)
-
-
-def start_flow(blueprint: Blueprint) -> Flow:
-    return planning.start(blueprint, flow_view.FlowTerminal(blueprint.plan.verbose))
-
-
-def drive_flow(flow: Flow, as_json: bool) -> int:
-    found = flow_result(executor.drive(flow) if flow.state.settings.cluster else local.drive(flow))
-    say("\n".join(["", *flow_view.report(found)]))
-    if problem := notify(flow.state.settings.on_stop, found, common.here()):
-        say(problem)
-    return common.exit_with(found, as_json)
 
 
 def _report(state: State, terminal: Terminal, as_json: bool) -> int:

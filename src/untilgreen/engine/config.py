@@ -13,6 +13,7 @@ from untilgreen.verify import holdout, project, require_startable
 from untilgreen.verify.rubric import DEFAULT_CHECK
 
 CI_MAX_WAIT = 600
+NO_CLUSTER = "--cluster is for the tries of --best-of and a comparison's trials, and this run has neither. Drop it."
 ONLY_THE_DRIVER_TRIES = "each try needs an agent of its own, in a worktree, which only `loop` can start."
 _WHO_DECIDES = ("until", "while", "repeat", "judge")
 # Giving one of a group takes back what a lower layer said of the others.

@@ -28,7 +28,6 @@ NO_TRIES = "the parts of a graph, tickets or a comparison are each tried once."
 # How an agent is to work. At the top of a file these are for its parts: the final check only judges.
 NO_METHOD: Options = {"test_first": False, "hidden_tests": False}
 NO_METHOD |= dict.fromkeys(("minimize", "maximize", "metric", "target"))
-NO_CLUSTER = "--cluster is for the tries of --best-of and a comparison's trials, and this run has neither. Drop it."
 BACKLOG_COPY = "backlog"  # in the flow's folder
 _OF_THE_AGENT = ("agent", "agent_cmd", "model", "base_url", "agent_args", "fallback", "max_tokens", "max_cost")
 
@@ -77,7 +76,7 @@ class Planner:
 
     def __init__(self, cwd: Path, file: Path, *layers: Mapping[str, Any], has_trials: bool = False) -> None:
         if not has_trials and any(layer.get("cluster") for layer in layers):
-            raise UsageError(f"{file}: {NO_CLUSTER}")
+            raise UsageError(f"{file}: {config.NO_CLUSTER}")
         self.layers = layers
         self.plan = _plan(cwd, str(file), *layers, NO_METHOD, {} if has_trials else {"cluster": None})
         self.agents: list[Settings] = []
@@ -176,7 +175,7 @@ def _vetted_changes(state: FlowState, given: Options) -> Options:
         flag = other[0].replace("_", "-")
         raise UsageError(f"--{flag} would make later trials unlike the earlier ones. Start a new comparison.")
     if changes.get("cluster") and state.kind not in ("compare", "best-of"):
-        raise UsageError(NO_CLUSTER)
+        raise UsageError(config.NO_CLUSTER)
     if cluster := state.settings.updated(changes).cluster:
         if not schedule.has_chosen(state):  # else nothing more goes there
             access.require(cluster)
