@@ -8,7 +8,7 @@ from untilgreen.cli import common
 from untilgreen.cli.running import drive
 from untilgreen.core import Arguments, Option, Scope, UsageError, comparison, options, text, values
 from untilgreen.core.flow_result import flow_result
-from untilgreen.engine import Context, Plan, driver, sandbox_options
+from untilgreen.engine import Context, Plan, config, driver, sandbox_options
 from untilgreen.engine.closing import notify
 from untilgreen.flows import best_of, compare, graph, isolated, local, planning, tickets
 from untilgreen.flows.cluster import executor
@@ -147,7 +147,7 @@ def resume_command(arguments: Arguments) -> int:
     if {"approve", "jobs"} & set(given):
         raise UsageError(f"Run {journal.run} is a single loop, so --approve and -j do not apply. Drop them.")
     if given.get("cluster"):
-        raise UsageError(planning.NO_CLUSTER)
+        raise UsageError(config.NO_CLUSTER)
     adopt_orphans()
     terminal, tree = Terminal(verbose), isolated.worktree_of(journal)
     if tree:

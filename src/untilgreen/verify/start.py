@@ -50,11 +50,17 @@ class Start(msgspec.Struct, frozen=True):
         return self.results.names_failures and name not in self.results.failures
 
 
+_last_read: dict[str, Start] = {}  # by its hash, since every round asks for the same one
+
+
 def load(baseline: Baseline, snapshots: Snapshots) -> Start:
     """Read the start. Nothing is known of it in a run that an older release began."""
     if not baseline.start:
         return Start()
-    return msgspec.json.decode(snapshots.read(Entry(REGULAR, baseline.start)), type=Start)
+    if baseline.start not in _last_read:
+        _last_read.clear()
+        _last_read[baseline.start] = msgspec.json.decode(snapshots.read(Entry(REGULAR, baseline.start)), type=Start)
+    return _last_read[baseline.start]
 
 
 def file_of(name: str) -> str:

@@ -35,16 +35,13 @@ class Verifier:
         """`log` is where the check's output goes. `announce` is told which run of the check begins."""
         self.checker, self._log, self._announce = checker, log, announce
         self._memory = memory or Memory()
-        self._starts: dict[str, Start] = {}
 
     @cached_property
     def files(self) -> GuardedFiles:
         return GuardedFiles(self.checker.checkout, self.checker.settings)
 
     def start_of(self, baseline: Baseline) -> Start:
-        if baseline.start not in self._starts:
-            self._starts[baseline.start] = start.load(baseline, self.files.snapshots)
-        return self._starts[baseline.start]
+        return start.load(baseline, self.files.snapshots)
 
     def check(self, baseline: Baseline | None = None, purpose: str = "", recalled: Mapping[str, Ran] = {}) -> Evidence:
         """Run the check's commands once, with no guard. Against a baseline, known failures are excused."""
