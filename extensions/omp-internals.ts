@@ -3,6 +3,9 @@
 import type { ExtensionAPI, ExtensionContext } from "@oh-my-pi/pi-coding-agent";
 
 const BACKGROUND = ["async.enabled", "bash.autoBackground.enabled"] as const;
+// It came with omp 18.3. An older omp looks for each name that stands in an `import` as it loads the extension, and Bun
+// then downloads the newest omp, 650 MB, to find it.
+const REGISTRY = "@oh-my-pi/pi-coding-agent/config/registry";
 export const JOBS_HINT = `If omp left background jobs, set ${BACKGROUND.join(" and ")} to false.`;
 
 /** In print mode omp exits while jobs are pending, and no hook fires. An override lasts for this process only. */
@@ -12,8 +15,7 @@ export async function turnJobsOff(omp: ExtensionAPI): Promise<void> {
       for (const id of BACKGROUND) omp.pi.settings.override(id, false);
       return;
     }
-    // @ts-expect-error: the registry came with omp 18.3, and importing it at the top would break older ones
-    const { lookup } = await import("@oh-my-pi/pi-coding-agent/config/registry");
+    const { lookup } = await import(REGISTRY);
     for (const id of BACKGROUND) lookup(id).override(omp.pi.Settings.instance, false);
   } catch (error) {
     console.error(`loop: warning: omp's background jobs could not be turned off (${error}). ${JOBS_HINT}`);

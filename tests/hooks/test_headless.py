@@ -211,3 +211,9 @@ def test_a_flag_that_got_only_the_first_word_of_its_check_is_refused(project):
     server = project.model("pi", [DONE])
     ran = flagged(project, "pi", "--until", "bash", "verificar.sh")
     assert (ran.code, server.requests) == (2, []) and "in quotes" in ran.err, ran
+
+
+def test_loading_the_extension_has_bun_download_nothing(project):
+    project.model("omp", [DONE])
+    assert flagged(project, "omp").code == 0
+    assert not (project.home / ".bun/install").exists()
