@@ -1,7 +1,7 @@
 """Run `loop` in a fork of a process that has loaded it already: loading is most of a short command's time.
 
-The command has its own session, environment, folder and pipes, as after bin/loop. Hooks, loop.sh and every
-test that signals a run still go through bin/loop itself.
+The command has its own session, environment, folder and pipes, as after bin/loop. Its parent is the server, which
+lasts as a hook's host would. The real hosts, loop.sh and every test that signals a run go through bin/loop itself.
 """
 
 import importlib
@@ -14,6 +14,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+
+LOADED_ON_USE = ("charset_normalizer", "pathspec", "markdown_it.tree", "genai_prices.data", "untilgreen.hooks.stop")
 
 
 @cache
@@ -55,31 +57,37 @@ def _read(descriptor):
 
 
 def _serve():
+    """Start each command, and tell its caller the pid and then the exit code."""
     from untilgreen.cli import common, main
 
-    for name in (*common.COMMANDS.values(), "charset_normalizer", "pathspec"):
+    for name in (*common.COMMANDS.values(), *LOADED_ON_USE):
         importlib.import_module(name)
-    requests = socket.socket(fileno=os.dup(0))
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    requests, callers = socket.socket(fileno=os.dup(0)), {}
+    signal.signal(signal.SIGCHLD, lambda *_: _report_the_ended(callers))
     while descriptors := socket.recv_fds(requests, 1, 4)[1]:
-        if not os.fork():
-            requests.close()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])  # until its caller is noted
+        line, *streams = descriptors
+        talk = socket.socket(fileno=line).makefile("rw")
+        command = json.loads(talk.readline())
+        if not (pid := os.fork()):
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            _attend(main.main, *descriptors)
-        for descriptor in descriptors:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+            _become(main.main, streams, *command)
+        for descriptor in streams:
             os.close(descriptor)
+        callers[pid] = talk
+        print(pid, file=talk, flush=True)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
 
 
-def _attend(main, line, *streams):
-    """Start the command, and tell the caller its pid and then its exit code."""
-    with socket.socket(fileno=line) as caller, caller.makefile("rw") as talk:
-        argv, cwd, env = json.loads(talk.readline())
-        if pid := os.fork():
-            for descriptor in streams:
-                os.close(descriptor)
-            print(pid, file=talk, flush=True)
-            print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), file=talk, flush=True)
-            os._exit(0)
+def _report_the_ended(callers):
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            with suppress(OSError), callers.pop(ended[0]) as talk:
+                print(os.waitstatus_to_exitcode(ended[1]), file=talk, flush=True)
+
+
+def _become(main, streams, argv, cwd, env):
     os.setsid()
     for number, descriptor in enumerate(streams):
         os.dup2(descriptor, number)

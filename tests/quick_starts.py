@@ -23,6 +23,8 @@ QUICKER_STARTS = {
 }
 # The same for node, which takes these only on its command line.
 NODE_FLAGS = "--no-opt --liftoff-only --min-semi-space-size=64 --max-semi-space-size=64 --initial-old-space-size=256"
+# And for Python. pytest asks for collections itself, and the interpreter makes more as it exits.
+NO_COLLECTING = "import atexit, gc; gc.disable(); gc.collect = lambda generation=2: 0; atexit.register(gc.freeze)"
 
 
 def keep_program(path, content):
@@ -69,7 +71,7 @@ def write_quick_python():
     """
     name = f"python{sysconfig.get_python_version()}"
     python = next(path for path in (Path("/usr/bin", name), Path(sys.executable).resolve()) if path.exists())
-    paths = f"{sysconfig.get_path('purelib')}\n{ROOT / 'src'}\nimport gc; gc.disable()\n"
+    paths = f"{sysconfig.get_path('purelib')}\n{ROOT / 'src'}\n{NO_COLLECTING}\n"
     keep_program(QUICK_VENV / "lib" / name / "site-packages" / "ours.pth", paths.encode())
     keep_program(QUICK_VENV / "pyvenv.cfg", f"home = {python.parent}\n".encode())
     (QUICK_VENV / "bin").mkdir(exist_ok=True)

@@ -104,9 +104,8 @@ class Project:
 
     def loop(self, *args, cwd=".", env=None, stdin=None):
         env = {**self.env, **(env or {})}
-        # A hook and `loop next` belong to the process that calls them, and a fork would miss settings for a start.
-        is_plain = env.get("LOOP_VENV") == str(QUICK_VENV) and not {"hook", "next"}.intersection(args[:1])
-        if not is_plain or any(name.startswith(("LD_", "LC_", "PYTHON", "TZ")) for name in env):
+        sets_up_the_start = any(name.startswith(("LD_", "LC_", "PYTHON", "TZ")) for name in env)  # a fork misses those
+        if sets_up_the_start or env.get("LOOP_VENV") != str(QUICK_VENV):
             return self.run(LOOP, *args, cwd=cwd, env=env, stdin=stdin)
         argv, env = [str(word) for word in (LOOP, *args)], {name: str(value) for name, value in env.items()}
         return Ran(*fork_server.run(QUICK_VENV / "bin" / "python", argv, self.root / cwd, env, stdin))
