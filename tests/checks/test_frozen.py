@@ -72,6 +72,16 @@ def test_allow_lifts_the_freeze(shop):
     assert (ran.ending, ran.json["tampering_rounds"]) == ((0, "verified", 1), [])
 
 
+@pytest.mark.parametrize(
+    ("check", "outcome"),
+    [("bash -n deploy.sh", "verified"), ("bash --norc deploy.sh", "tampered"), ("bash deploy.sh -n", "tampered")],
+)
+def test_a_script_whose_syntax_is_checked_is_the_product(project, check, outcome):
+    project.write("deploy.sh", "if true; then\n")
+    ran = project.loop("--until", check, "--max", "1", *project.scripted("echo true >deploy.sh"))
+    assert ran.json["outcome"] == outcome
+
+
 def test_protect_on_resume_covers_later_rounds_and_spares_your_ignored_files(shop):
     shop.write(".gitignore", "*.key\n")
     shop.write("ci/local.key", "mine\n")

@@ -125,6 +125,8 @@ def _argument_paths(words: list[str], cwd: Path) -> Iterator[tuple[Path, bool]]:
         if by_shell and re.fullmatch(r"-\w*c", previous):
             yield from named_paths(word, cwd)
             by_shell = False
+        elif by_shell and re.fullmatch(r"-[a-z]*n[a-z]*", word):  # the shell only reads the script
+            by_shell = runs_scripts = False
         elif path := _as_path(word, cwd):
             is_run = os.path.isfile(path) and (by_shell or (runs_scripts and _is_shell_script(path)))
             yield path, is_run
