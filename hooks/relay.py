@@ -1,4 +1,19 @@
-"""The engine's end of the pi and omp extensions: one process for the host's life. docs/gate.md has the messages."""
+"""The engine's end of the pi and omp extensions: one process for the host's life.
+
+They exchange JSON lines over its stdin and stdout. The protocol is internal, and may change in any release.
+
+    open, closed     a conversation is opened; the host ends
+    command          /loop or /goal was typed
+    prompt, remark   the user sent a message; typed something during a run
+    event            a message or a tool call ended, for the journal and the budget
+    tool             a tool is about to run
+    stop             the agent wants to stop
+    chat             a turn begins or ends while no run is going on
+    fault            the extension failed, so the run must end
+    cancel, answer   Esc or a signal; the person's answer in a dialog
+
+The engine replies under the request's `id`, or speaks unasked. `Answer` in extensions/engine.ts lists what it can say.
+"""
 
 import json
 import os
