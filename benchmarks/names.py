@@ -1,12 +1,13 @@
 """What naming every test costs: in processor time beside pytest's own, and in memory."""
 
-import resource
+import os
 import sys
 from collections.abc import Callable, Iterator
 
-from benchmarks.measuring import Figure, in_turns, ratio, repository, seconds
+from benchmarks.measuring import Figure, ratio, repository
 from tests.checks.judging import verifier_of
 from tests.support import Project
+from untilgreen.system import Command, adopt_orphans, shell
 
 PYTEST = "python -m pytest -p no:cacheprovider --disable-plugin-autoload"
 # In a process of its own, so that the peak is that of reading the names.
@@ -28,15 +29,20 @@ def write_tests(project: Project, count: int) -> None:
     project.write("pytest.ini", "[pytest]\ntestpaths = suite\n")
 
 
-def processor_time(action: Callable[[], object]) -> float:
-    """Ours and our children's, which a busy machine changes less than it does the clock."""
-
-    def so_far() -> float:
-        return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-
-    before = so_far()
-    action()
-    return so_far() - before
+def side_by_side(*actions: Callable[[], object]) -> list[float]:
+    """The processor time of each, with its children's. They share one core, so that a busy machine slows all alike."""
+    pids = []
+    for action in actions:
+        if not (pid := os.fork()):
+            os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+            adopt_orphans()  # as a run does
+            action()
+            os._exit(0)
+        pids.append(pid)
+    ended = [os.wait4(pid, 0) for pid in pids]
+    if any(status for _, status, _ in ended):
+        raise RuntimeError("One side failed.")
+    return [usage.ru_utime + usage.ru_stime for _, _, usage in ended]
 
 
 def figures() -> Iterator[Figure]:
@@ -48,10 +54,14 @@ def figures() -> Iterator[Figure]:
             if len(verifier.check().results.passed) != 5000:
                 raise RuntimeError("The tests were not all named.")
 
-        ours, bare = in_turns(
-            7, lambda: processor_time(named), lambda: processor_time(lambda: seconds(project, "sh", "-c", PYTEST))
-        )
-        yield ratio("5,000 tests named, against pytest alone", ours, bare, at_most=1.05)
+        def bare() -> None:
+            """Run pytest as any command is run, with no request for a report and nobody reading its output."""
+            if verifier.checker.checkout.spawn(Command(shell(PYTEST), 600), len).code != 0:
+                raise RuntimeError("pytest failed.")
+
+        bare()  # compiles the tests
+        pairs = sorted((side_by_side(named, bare) for _ in range(5)), key=lambda pair: pair[0] / pair[1])
+        yield ratio("5,000 tests named, against the same run unnamed", *pairs[2], at_most=1.05)
         write_tests(project, 50_000)
         ran = project.run(sys.executable, "-c", MEMORY)
         yield Figure("memory, with 50,000 tests named", float(ran.out), "MB", "our process at its peak", at_most=100)

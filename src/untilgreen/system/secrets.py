@@ -55,6 +55,8 @@ def mask(data: bytes) -> bytes:
 
 
 def mask_text(text: str) -> str:
+    if not _replacements():
+        return text
     return mask(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
 
 

@@ -15,6 +15,7 @@ from untilgreen.system.children import Child, Command, keep_draining
 from untilgreen.system.processes import Family, Identity, bury_adopted
 
 TICK_SECONDS = 0.05
+_GATHERING_SECONDS = 0.02
 Sink = Callable[[bytes], object]
 _Streams = dict[int, Sink]  # by descriptor
 Pulse = Callable[[], None]  # called on every tick; it may raise Interrupted
@@ -137,4 +138,6 @@ def _pump(streams: _Streams, writable: int | None, seconds: float) -> bool:
             streams[descriptor](data)
         else:
             del streams[descriptor]
+        if len(data) == 1:  # a runner prints a dot for each test; let some gather
+            time.sleep(_GATHERING_SECONDS)
     return bool(ready)

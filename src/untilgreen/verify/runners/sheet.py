@@ -91,7 +91,7 @@ class Sheet:
         named = self._named[outcome]
         if len(named) < MOST_NAMES:
             name = self.place.name(file, test)
-            named[name] = 1 if once else named[name] + 1
+            named[name] = 1 if once else named.get(name, 0) + 1
             if inline:
                 self._inline.add(name)
 
@@ -127,14 +127,18 @@ class Sheet:
 
     def _numbered(self) -> list[frozenset[str]]:
         """Tell tests of one name apart as `name`, `name #2`. Failures come last, in whatever order the tests ran."""
-        seen, inline, groups = Counter[str](), set[str](), []
+        seen, inline, groups = dict[str, int](), set[str](), []
         for outcome in ("passed", "skipped", "failed"):
             group = []
             for name, times in self._named[outcome].items():
-                numbers = range(seen[name] + 1, seen[name] + min(times, MOST_NAMES) + 1)
+                before = seen.get(name, 0)
+                seen[name] = before + times
+                if seen[name] == 1:
+                    group.append(name)
+                    continue
+                numbers = range(before + 1, before + min(times, MOST_NAMES) + 1)
                 copies = [name if number == 1 else f"{name} #{number}" for number in numbers]
-                seen[name] += times
                 group += copies
                 inline.update(copies if name in self._inline else ())
             groups.append(frozenset(group))
-        return [*groups, frozenset(inline)]
+        return [*groups, frozenset(inline | (self._inline & seen.keys()))]

@@ -30,7 +30,7 @@ def pytest_load_initial_conftests(early_config):
 class Session:
     def __init__(self, report, config):
         self.report, self.config, self.has_begun = report, config, False
-        self.root = str(getattr(config, "rootpath", None) or config.rootdir)
+        self.root = os.path.join(str(getattr(config, "rootpath", None) or config.rootdir), "")
         self.outcomes = {}  # of the tests that are under way
         self.finished = 0
 
@@ -69,7 +69,7 @@ class Session:
     def write(self, outcome, report):
         file, _, test = report.nodeid.partition("::")
         is_doctest = str((getattr(report, "location", None) or [""])[-1]).startswith("[doctest]")
-        self.report.test(outcome, os.path.join(self.root, file), test, is_doctest)
+        self.report.test(outcome, self.root + file, test, is_doctest)
 
     @hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session, exitstatus):

@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import suppress
-from json import dumps
+from json.encoder import encode_basestring_ascii as quoted  # far quicker than dumps, and this runs for each test
 from os import close, getpid, write  # a test may replace them in `os`
 
 FOLDER = globals()["FOLDER"]  # given by untilgreen_start.py
@@ -35,13 +35,15 @@ class Report:
                 del os.environ[name]
 
     def test(self, outcome, file, name, inline=False):
-        fields = [text.encode(errors="replace").decode() for text in (file, name)]
-        self.line(dumps([outcome, fields[0], fields[1], inline]))
+        file, name = file.encode("utf-8", "replace").decode(), name.encode("utf-8", "replace").decode()
+        self.line(f'["{outcome}",{quoted(file)},{quoted(name)},{"true" if inline else "false"}]')
 
     def line(self, text):
         if getpid() == self._pid:  # not in a test's fork
-            with suppress(OSError):
+            try:  # noqa: SIM105 - suppress() would add a percent to the time of a suite of quick tests
                 write(self._file, text.encode() + b"\n")
+            except OSError:
+                pass
 
     def note_loudness(self):
         """Say that the tests' output goes straight into the runner's, where it may look like a runner's."""
