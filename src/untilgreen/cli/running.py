@@ -11,7 +11,7 @@ from untilgreen.core.settings import Option, Options, Scope, Settings
 from untilgreen.engine import Context, Plan, Run, config, driver, loop
 from untilgreen.engine.closing import notify
 from untilgreen.engine.run import request_stop, start, take_over
-from untilgreen.flows import best_of, isolated
+from untilgreen.flows import isolated
 from untilgreen.flows.every import AUTO_DELAY, EXPIRY, Timer
 from untilgreen.system import Identity, Journal, adopt_orphans
 from untilgreen.views import lines
@@ -88,7 +88,7 @@ def _show_plan(plan: Plan) -> int:
     heading = "The first message, which will end with the check's output:"
     would = f"Would run in {plan.cwd}: {lines.opening(plan.settings)}"
     if plan.settings.best_of:
-        would += f"\n{plan.settings.best_of} tries, {best_of.blueprint(plan).jobs} at a time, each in a worktree"
+        would += f"\n{plan.settings.best_of} tries, {plan.tries_at_a_time} at a time, each in a worktree"
     common.show("\n".join([would, *chosen, "", heading, message]), record, plan.json)
     return 0
 

@@ -13,6 +13,7 @@ from untilgreen.verify import holdout, project, require_startable
 from untilgreen.verify.rubric import DEFAULT_CHECK
 
 CI_MAX_WAIT = 600
+DEFAULT_JOBS = 4  # tries, or nodes of a graph, at a time
 NO_CLUSTER = "--cluster is for the tries of --best-of and a comparison's trials, and this run has neither. Drop it."
 ONLY_THE_DRIVER_TRIES = "each try needs an agent of its own, in a worktree, which only `loop` can start."
 _WHO_DECIDES = ("until", "while", "repeat", "judge")
@@ -29,7 +30,12 @@ class Plan(NamedTuple):
     dry_run: bool = False
     warnings: tuple[str, ...] = ()
     holdout_metric: str | None = None
-    jobs: int | None = None  # tries at a time
+    jobs: int | None = None
+
+    @property
+    def tries_at_a_time(self) -> int:
+        tries = self.settings.best_of or 1
+        return min(self.jobs or (tries if self.settings.cluster else DEFAULT_JOBS), tries)
 
     def tried_once(self, why: str) -> "Plan":
         """Drop the tries that loop.toml asks for. Where that is so, the flag is refused."""

@@ -19,7 +19,6 @@ from untilgreen.engine.loop import Opening
 from untilgreen.engine.run import start
 from untilgreen.flows import isolated
 from untilgreen.flows.attempt import Attempt, changes_dependencies
-from untilgreen.flows.graph import DEFAULT_JOBS
 from untilgreen.flows.planning import Blueprint
 from untilgreen.system import Journal, Snapshots, Workspace, Worktree, overlay, places
 from untilgreen.system.git import git
@@ -37,8 +36,7 @@ def blueprint(plan: Plan) -> Blueprint:
     nodes = [Node(TESTS, "tests", settings=own)] if needs else []
     nodes += [Node(name, "try", needs, settings={**own, "hidden_tests": False}) for name in names]
     nodes.append(Node(FINAL_CHECK, "winner", needs, settings=own, after=names))
-    jobs = min(plan.jobs or (len(names) if settings.cluster else DEFAULT_JOBS), len(names))
-    return Blueprint("best-of", plan._replace(settings=settings), nodes, jobs, [settings])
+    return Blueprint("best-of", plan._replace(settings=settings), nodes, plan.tries_at_a_time, [settings])
 
 
 def _hand_over(run: Run, go: Go, what: str, put_in_place: Callable[[], None]) -> None:

@@ -10,6 +10,7 @@ from untilgreen.core import Option, Options, Stop, UsageError, did_you_mean, one
 from untilgreen.core.flow import FINAL_CHECK, FlowPublished, Node
 from untilgreen.core.options import FILE_OPTIONS
 from untilgreen.engine import Plan, opinions, ratchet, run
+from untilgreen.engine.config import DEFAULT_JOBS
 from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.planning import NO_METHOD, Blueprint, Planner
 from untilgreen.system import CappedLog, Journal, as_typed, mask_text, read_toml
@@ -18,7 +19,6 @@ from untilgreen.verify import Checker, project
 from untilgreen.verify.check import REPORT_BYTES
 
 MOST_NODES = 1000
-DEFAULT_JOBS = 4
 DEFAULT_ATTEMPTS = 3
 _WITHOUT_TEXT = {"review": "The work does what its tasks ask.", "approve": "Go on?"}
 
