@@ -1,5 +1,6 @@
 """The cost of scheduling. The agent is a shell command, so no model is involved."""
 
+import statistics
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -44,7 +45,8 @@ def on_a_cluster() -> Figure:
     with tempfile.TemporaryDirectory() as folder, closing(Cluster(Path(folder))) as cluster:
         cluster.have_workers(2, slots=4)
         flags = ("--cluster", cluster.address, "-j")
-        serial, parallel = (seconds_for("compare", COMPARISON, *flags, jobs) for jobs in ("1", "8"))
+        serial = seconds_for("compare", COMPARISON, *flags, "1")  # mostly sleep, so it is steady
+        parallel = statistics.median(seconds_for("compare", COMPARISON, *flags, "8") for _ in range(5))
     return ratio("8 trials of a 2 s agent, one by one against 8 worker slots", serial, parallel, at_least=4)
 
 
