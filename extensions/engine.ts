@@ -1,4 +1,4 @@
-// The Python engine as a child process, spoken to in JSON lines. hooks/relay.py is the other end.
+// The Python engine as a child process, spoken to in JSON lines. hooks/channel.py is the other end.
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
