@@ -74,8 +74,8 @@ def _agents(state: FlowState) -> list[AgentJson]:
     """Add up what each agent has done in the parts' runs."""
     totals: dict[tuple[str, str | None], Shift] = {}
     for shift in (shift for part in state.parts.values() for shifts in part.agents.values() for shift in shifts):
-        so_far = totals.get(who := (shift["agent"], shift["model"]), Shift())
-        totals[who] = Shift(so_far.rounds + shift["rounds"], so_far.usage.plus(Usage(**shift["usage"])))
+        who = (shift["agent"], shift["model"])
+        totals[who] = totals.get(who, Shift()).plus(shift["rounds"], Usage(**shift["usage"]))
     return agents_json(totals)
 
 

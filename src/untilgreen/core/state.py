@@ -95,6 +95,9 @@ class Shift(NamedTuple):
     rounds: int = 0
     usage: Usage = Usage()
 
+    def plus(self, rounds: int, usage: Usage) -> "Shift":
+        return Shift(self.rounds + rounds, self.usage.plus(usage))
+
 
 class State(JobState, kw_only=True):
     entry: str = "driver"
@@ -286,8 +289,7 @@ class State(JobState, kw_only=True):
     def _count_for_the_agent(self, rounds: int, usage: Usage) -> None:
         acting = self.acting
         who = (acting.agent_cmd or acting.agent or self.entry, acting.model)
-        shift = self.shifts.get(who, Shift())
-        self.shifts[who] = Shift(shift.rounds + rounds, shift.usage.plus(usage))
+        self.shifts[who] = self.shifts.get(who, Shift()).plus(rounds, usage)
 
     def _agent_changed(self, event: events.AgentChanged) -> None:
         before = self.streaks
