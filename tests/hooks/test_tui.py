@@ -57,7 +57,8 @@ def test_esc_pauses_in_mid_turn_and_in_mid_check_and_resume_keeps_the_count(proj
     assert project.read("slow.sh") == mine and status(project)["adopted_edits"] == ["slow.sh"]
 
 
-@pytest.mark.parametrize(("name", "mode"), [("pi", "reset"), ("pi", "compact"), ("omp", "reset")])
+@both
+@pytest.mark.parametrize("mode", ["reset", "compact"])
 def test_a_remark_in_round_1_does_not_replace_the_task(project, name, mode):
     waiting = {"shell": "touch a; echo $$ > ../pid; while [ ! -f ../go ]; do sleep 0.1; done"}
 
@@ -209,6 +210,5 @@ def test_check_output_is_folded_code_and_a_paused_goal_shows_in_the_resumed_conv
     tui.see("To go on: /")
     assert "| in __init__.py |" in tui.text and "lines folded" in tui.text and "line-20" not in tui.text
     assert server.requests[-1].text.count("line-20") == 2
-    if name == "pi":  # the engine does this, and a second omp is slow to start
-        tui.kill()
-        opened(project, name, *session).see("goal is paused: THE OBJECTIVE")
+    tui.kill()
+    opened(project, name, *session).see("goal is paused: THE OBJECTIVE")

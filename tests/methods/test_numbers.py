@@ -10,8 +10,8 @@ from untilgreen.core.figures import Figures, NoFigure
 
 def test_noise_is_seldom_a_gain_and_a_true_gain_is_kept():
     random = Random(1)
-    assert sum(simulate(random, 20, 0.02, 0).verified for _ in range(200)) <= 0.02 * 200
-    assert sum(simulate(random, 1, 0.02, 0.1).verified for _ in range(200)) >= 0.95 * 200
+    assert sum(simulate(random, 20, 0.02, 0).verified for _ in range(500)) <= 0.02 * 500
+    assert sum(simulate(random, 1, 0.02, 0.1).verified for _ in range(500)) >= 0.95 * 500
 
 
 def read(output, name=None):
