@@ -2,18 +2,16 @@
 
 import json
 import shutil
-import tarfile
 
 import msgspec
 import pytest
 
 import untilgreen
+from tests.stored import SAMPLES, unpack
 from tests.support import ROOT
 from untilgreen.hooks import install
 from untilgreen.system import Journal
-from untilgreen.system.workspace import key_for
 
-SAMPLES = ROOT / "tests" / "samples"
 JOURNAL = SAMPLES / "loop-journal.jsonl"
 
 
@@ -66,18 +64,6 @@ def less_what_is_new(written, stored):
     if isinstance(stored, list) and isinstance(written, list):
         return [less_what_is_new(*pair) for pair in zip(written, stored, strict=True)]
     return written
-
-
-def unpack(project, name):
-    """Put a stored project and its state directory in place, as if they had been made here."""
-    with tarfile.open(SAMPLES / f"{name}.tar.gz") as sample:
-        sample.extractall(project.base, filter="fully_trusted")
-    for journal in project.state.glob("runs/*/journal.jsonl"):
-        started = json.loads(journal.read_text().partition("\n")[0])
-        moved = started["root"].replace("/sample", str(project.base))
-        if (workspace := project.state / "workspaces" / key_for(started["root"])).exists():
-            workspace.rename(workspace.with_name(key_for(moved)))
-        journal.write_text(journal.read_text().replace("/sample", str(project.base)))
 
 
 # In each, tests/price wants 121. The first two agents made that 110; the third gutted the check and was killed.
