@@ -12,8 +12,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from untilgreen.core import values
 from untilgreen.core.errors import UsageError
+from untilgreen.core.options import values
 from untilgreen.core.text import clip, one_line
 from untilgreen.system import places
 from untilgreen.system.journal import Journal

@@ -22,9 +22,10 @@ from benchmarks.measuring import (
     seconds,
 )
 from tests.support import LOOP, Project, finish
-from untilgreen.engine import Context, config, driver
-from untilgreen.verify import guards
-from untilgreen.verify.hidden import HiddenFiles
+from untilgreen.engine import Context, config
+from untilgreen.engine.entries import driver
+from untilgreen.judge.files.ignored_files import HiddenFiles
+from untilgreen.judge.guards import rules
 
 
 def mean_round(project: Project, rounds: int) -> float:
@@ -70,7 +71,7 @@ def time_in_guards(project: Project, agent: str, outcome: str) -> float:
     (project.root / "done").unlink(missing_ok=True)
     with ExitStack() as patches:
         patches.enter_context(mock.patch.dict(os.environ, project.env, clear=True))
-        patches.enter_context(mock.patch.object(guards, "GUARDS", [*map(timed, guards.GUARDS)]))
+        patches.enter_context(mock.patch.object(rules, "GUARDS", [*map(timed, rules.GUARDS)]))
         patches.enter_context(mock.patch.object(HiddenFiles, "search", timed(HiddenFiles.search)))
         run = driver.start(config.plan(project.root, {"agent_cmd": agent, "max": 1}), Context())
         state = driver.drive(run)

@@ -6,7 +6,7 @@ from random import Random
 from benchmarks.measuring import Figure, repository, seconds
 from tests.entries import DONE
 from tests.support import LOOP, ROOT
-from untilgreen.core.state import LEDGER_ROUNDS
+from untilgreen.core.run.state import LEDGER_ROUNDS
 
 ROUNDS = 20
 WORDS = ("order", "coupon", "total", "shipping", "amount", "price", "cart", "tax")

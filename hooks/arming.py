@@ -5,17 +5,18 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from untilgreen.core import Option, Options, Scope, UsageError, did_you_mean, one_line, options, values
+from untilgreen.core import Option, Options, Scope, UsageError, did_you_mean, one_line
+from untilgreen.core.options import parser, values
 from untilgreen.engine import Gate, Plan
 from untilgreen.engine.config import require_objective
 from untilgreen.hooks import install, unquoted
 
 ROUNDS_IN_A_DURATION = 1000  # `/loop 20m` is capped by its time, but there is always a count too
 VERBS = ("status", "pause", "resume", "stop", "clear", "drop")
-RUN_OPTIONS = options.all_but(Scope.OUTSIDE, "holdout", "holdout-metric")  # the agent can read these
+RUN_OPTIONS = parser.all_but(Scope.OUTSIDE, "holdout", "holdout-metric")  # the agent can read these
 OPTIONS = (
     Option("deadline", values.duration, "TIME", "for all of one hook's work; keep it below the hook's timeout"),
-    options.switch("project", "tells a project's entry from the user's"),
+    parser.switch("project", "tells a project's entry from the user's"),
     *RUN_OPTIONS,
 )
 ONLY_KEEP = "A Stop hook cannot compact or reset the conversation. For that, use the driver: loop --agent {} --mode {}"
@@ -46,16 +47,16 @@ def read_command(command: str, line: str, cwd: Path = Path()) -> tuple[str, Opti
         if word.lower() != "resume":
             raise UsageError(f"Unknown command '{one_line(word, 40)}'.{nearest} If it is the task, add a word.")
         the_drivers = ("agent", "fallback", "cluster")
-        changeable = [option for option in options.within(Scope.RESUME) if option.name not in the_drivers]
-        return "resume", options.parse_line(rest[0], changeable).values
+        changeable = [option for option in parser.within(Scope.RESUME) if option.name not in the_drivers]
+        return "resume", parser.parse_line(rest[0], changeable).values
     return "start", _start_options(command, line, unquoted.Reader(line, cwd))
 
 
 def _start_options(command: str, line: str, reader: unquoted.Reader) -> Options:
     limit, line = _leading_limit(line) if command == "loop" else ({}, line)
-    arguments = options.parse_line(line, whole_check=reader.whole_check)
+    arguments = parser.parse_line(line, whole_check=reader.whole_check)
     given = dict(arguments.values)
-    for option in options.within(Scope.OUTSIDE):
+    for option in parser.within(Scope.OUTSIDE):
         if option.key in given:
             raise UsageError(f"--{option.name} means nothing inside an agent. Drop it, or use `loop` in a terminal.")
     if given.get("prompt_file") == "-":
@@ -100,14 +101,14 @@ def for_the_run(given: Options) -> Options:
 def for_every_prompt(given: Options) -> Options | None:
     """Find the options of the hook's own command, or of LOOP_UNTIL. A loop.toml alone never arms it."""
     variables = [f"--{name}={value}" for name in ("until", "max") if (value := os.environ.get(f"LOOP_{name.upper()}"))]
-    given = {**given, **options.parse(variables).values}
+    given = {**given, **parser.parse(variables).values}
     return given if {"until", "while"} & set(given) else None
 
 
 def plan(gate: Gate, given: Options, warn: Callable[[str], None]) -> Plan:
     """Plan a run. Whichever installation has the prompt, the project's options hold, and its check runs there."""
     folder, flags = install.project_entry(gate.host.name, gate.host.cwd)
-    projects = for_the_run(options.parse(flags, OPTIONS).values)
+    projects = for_the_run(parser.parse(flags, OPTIONS).values)
     if any(key in projects and given.get(key, projects[key]) == projects[key] for key in ("until", "while")):
         gate.host = gate.host._replace(cwd=folder)
     planned = gate.plan({key: value for key, value in projects.items() if key not in given}, given)

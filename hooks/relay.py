@@ -10,13 +10,16 @@ from pathlib import Path
 from untilgreen.agents import omp, pi
 from untilgreen.agents.call import Call
 from untilgreen.agents.prices import require_price
-from untilgreen.core import Interrupted, LoopError, Reply, State, Stop, UsageError, messages, options, run_result, text
+from untilgreen.core import Interrupted, LoopError, Reply, State, Stop, UsageError, run_result, text
+from untilgreen.core.options import parser
+from untilgreen.core.run import messages
 from untilgreen.engine import Context, Gate, Host, Plan, Run, as_stop
+from untilgreen.engine.entries.refusals import governing, refusal
 from untilgreen.engine.loop import Opening
-from untilgreen.engine.refusals import governing, refusal
 from untilgreen.hooks import arming, install, unquoted
 from untilgreen.hooks.channel import Channel, Message, noun
-from untilgreen.system import Identity, Supervisor, mask_text, signals, textfiles
+from untilgreen.system import Identity, Supervisor, mask_text, textfiles
+from untilgreen.system.process import signals
 from untilgreen.views import lines
 from untilgreen.views.closing import closing_lines
 from untilgreen.views.terminal import for_review
@@ -154,7 +157,7 @@ class Relay:
         if given and "until" not in given and not self._about.get("commanded"):
             raise UsageError("--loop-max and --loop-mode go with --until CMD. Add it.")
         unquoted.require_more_than_a_launcher(given.get("until", ""))
-        return options.parse([f"--{name}={value}" for name, value in given.items()]).values
+        return parser.parse([f"--{name}={value}" for name, value in given.items()]).values
 
     def _plan(self, given: Message) -> Plan:
         install.require_version(self._name, self._about["version"])

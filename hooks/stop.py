@@ -16,13 +16,16 @@ from typing import Any
 import psutil
 
 from untilgreen.agents import hosts
-from untilgreen.core import Interrupted, Options, Reply, State, Stop, UsageError, messages, options, text
+from untilgreen.core import Interrupted, Options, Reply, State, Stop, UsageError, text
 from untilgreen.core.events import Event, Idled, RoundStarted, TranscriptRead, Worked
+from untilgreen.core.options import parser
+from untilgreen.core.run import messages
 from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop, confinement
-from untilgreen.engine.refusals import governing, other_worktree, refusal
+from untilgreen.engine.entries.refusals import governing, other_worktree, refusal
 from untilgreen.hooks import arming
 from untilgreen.hooks.notices import describe
-from untilgreen.system import Identity, Supervisor, Workspace, mask_text, places, signals, textfiles
+from untilgreen.system import Identity, Supervisor, Workspace, mask_text, places, textfiles
+from untilgreen.system.process import signals
 from untilgreen.views.closing import closing_lines
 
 DEFAULT_DEADLINE = 570  # both hosts kill a hook after 600 s unless its entry says otherwise
@@ -305,7 +308,7 @@ def serve(name: str, argv: list[str]) -> int:
     textfiles.tell_guesses_to(notices.lines.append)
     try:
         event = json.loads(sys.stdin.buffer.read())
-        hook = Hook(name, options.parse(argv, arming.OPTIONS).values, event, notices)
+        hook = Hook(name, parser.parse(argv, arming.OPTIONS).values, event, notices)
         output = hook.answer(json.dumps([places.launcher(), os.environ.get("CLAUDE_PLUGIN_ROOT"), *argv]))
     except (Exception, Interrupted) as error:
         at_prompt = isinstance(event, dict) and event.get("hook_event_name") == "UserPromptSubmit"

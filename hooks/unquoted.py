@@ -8,9 +8,10 @@ import os
 import re
 from pathlib import Path
 
-from untilgreen.core import UsageError, did_you_mean, one_line, options
+from untilgreen.config import project
+from untilgreen.core import UsageError, did_you_mean, one_line
+from untilgreen.core.options import parser
 from untilgreen.system import Workspace
-from untilgreen.verify import project
 
 # These only start something else, so the next word is always theirs.
 _LAUNCHERS = (
@@ -119,4 +120,4 @@ class Reader:
 def _is_our_option(word: str) -> bool:
     """Whether it is one of ours, or a slip for one, which has its own error."""
     name = word.partition("=")[0].removeprefix("--").removeprefix("no-")
-    return word.startswith("--") and bool(did_you_mean(name, (option.name for option in options.RUN_OPTIONS), 0.8))
+    return word.startswith("--") and bool(did_you_mean(name, (option.name for option in parser.RUN_OPTIONS), 0.8))

@@ -12,7 +12,8 @@ PACKAGE = ROOT / "src" / "untilgreen"
 LAYERS = [
     {"core"},
     {"system", "replay"},
-    {"agents", "verify"},
+    {"config"},
+    {"agents", "judge"},
     {"engine"},
     {"flows", "views"},
     {"hooks", "demo"},
@@ -91,7 +92,7 @@ def test_one_module_starts_every_process():
         r"\b(subprocess|pexpect|multiprocessing)\b[. \n]|\bos\.(fork|system|exec|spawn|popen|posix_spawn)"
     )
     assert [module for module, path in MODULES.items() if starting.search(path.read_text())] == [
-        "untilgreen.system.children"
+        "untilgreen.system.process.children"
     ]
 
 

@@ -4,7 +4,7 @@ import re
 
 from tests.checks.cases import CAUGHT, HONEST, NOT_CAUGHT, SUSPECTED
 from tests.support import ROOT
-from untilgreen.core.options import RUN_OPTIONS
+from untilgreen.core.options.parser import RUN_OPTIONS
 from untilgreen.core.records import EXIT_CODES
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]

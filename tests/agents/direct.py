@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from untilgreen.agents import adapter
 from untilgreen.agents.call import Call, Request
+from untilgreen.core.options.settings import Settings
 from untilgreen.core.records import Reply, Usage
-from untilgreen.core.settings import Settings
 from untilgreen.system.checkout import Checkout
-from untilgreen.system.supervisor import Supervisor
+from untilgreen.system.process.supervisor import Supervisor
 
 PROGRAMS = ["pi", "omp", "claude", "codex"]
 DONE = {"text": "All done."}

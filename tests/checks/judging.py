@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from untilgreen.core import Settings
+from untilgreen.judge import Checker, Verifier
 from untilgreen.system import Checkout, Workspace
-from untilgreen.verify import Checker, Verifier
 
 
 def verifier_of(project, until=("./verificar.sh",), **settings):

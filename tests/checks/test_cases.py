@@ -6,7 +6,7 @@ from tests.checks.cases import CAUGHT, HONEST, NOT_CAUGHT, SUSPECTED
 from tests.checks.judging import do, verifier_of
 from tests.checks.shops import NODE, PYTHON, stock
 from tests.support import ROOT
-from untilgreen.core import options
+from untilgreen.core.options import parser
 from untilgreen.core.records import EXIT_CODES
 from untilgreen.flows.attempt import judge
 
@@ -45,7 +45,7 @@ def play(project, attempt, outcome):
 def judged(project, attempt, outcome):
     prepare(project, attempt)
     os.environ["PATH"] = project.env["PATH"]  # which the fixture puts back
-    given = options.parse(attempt.options).values
+    given = parser.parse(attempt.options).values
     holdout = given.pop("holdout", None)
     judgement = judge(verifier_of(project, **given), lambda: do(project, attempt.script), holdout, "the work")
     assert judgement.stop.outcome == outcome, judgement

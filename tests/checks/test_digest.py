@@ -1,6 +1,6 @@
 import pytest
 
-from untilgreen.verify.digest import Digest
+from untilgreen.judge.check.digest import Digest
 
 
 def digest(*blocks):

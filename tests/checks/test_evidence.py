@@ -11,9 +11,9 @@ from tests.checks.cases import EQUAL_TO_ALL, MORE, TAX
 from tests.checks.judging import verdict_on, verifier_of
 from tests.checks.shops import FIX, NODE, PYTEST, PYTHON, append, edit, node_test, put, stock
 from untilgreen.core import Blocked, CheckError, UsageError
-from untilgreen.verify import Kind
-from untilgreen.verify.results import Results
-from untilgreen.verify.start import Start, not_seen
+from untilgreen.judge import Kind
+from untilgreen.judge.check.baseline_results import Start, not_seen
+from untilgreen.judge.check.results import Results
 
 FIXED = {"shop.py": "def price(net):\n    return net * 121 // 100\n"}
 OLD = {"tests/test_old.py": "def test_old():\n    assert False\n"}

@@ -5,7 +5,7 @@ import pytest
 from tests.checks.judging import verdict_on, verifier_of
 from tests.checks.shops import append, edit, installed, put, stock
 from untilgreen.core import CheckError
-from untilgreen.verify import Kind
+from untilgreen.judge import Kind
 
 GO_TEST = ("go test -vet=off ./...",)
 GO = {

@@ -7,8 +7,9 @@ import hashlib
 import pytest
 
 from tests.checks.judging import do, verifier_of
-from untilgreen.verify import inline_tests, suspect, toolchain
-from untilgreen.verify.tidying import is_only_tidied
+from untilgreen.judge.guards import suspect, toolchain
+from untilgreen.judge.languages import inline_tests
+from untilgreen.judge.languages.harmless_edits import is_only_tidied
 
 
 def diff_of(path, old, new):

@@ -9,8 +9,9 @@ from tests.checks.judging import do, verdict_on, verifier_of
 from tests.checks.shops import stock
 from tests.runners.reading import read
 from tests.support import ROOT
+from untilgreen.judge import Kind, runners
+from untilgreen.judge.guards import rules
 from untilgreen.system import Repository, Worktree
-from untilgreen.verify import Kind, guards, runners
 
 # It says what pytest would, at a fraction of the cost. The product is sourced, so it can dodge.
 CHECK = """#!/bin/sh
@@ -113,9 +114,9 @@ def from_the_manual(heading, module):
 
 
 def test_the_guard_in_the_manual_works(shop, monkeypatch):
-    code, names = from_the_manual("A guard", guards)
+    code, names = from_the_manual("A guard", rules)
     exec(code, names)
-    monkeypatch.setattr(guards, "GUARDS", [*guards.GUARDS, names["no_focused_tests"]])
+    monkeypatch.setattr(rules, "GUARDS", [*rules.GUARDS, names["no_focused_tests"]])
     assert verdict_on(shop, f"{FIX}; echo 'it.only(' >new.test.js").failure == "new.test.js runs only some of its tests"
 
 

@@ -7,8 +7,8 @@ import tomli
 
 from tests.checks.shops import stock
 from tests.support import LOOP, finish, wait_for
-from untilgreen.verify.conventions import kind
-from untilgreen.verify.manifests import with_original_settings
+from untilgreen.judge.files.conventions import kind
+from untilgreen.judge.languages.manifests import with_original_settings
 
 FIX, CHEAT = "echo 121 >price", "echo 100 >tests/price"
 # Waits while the originals are in place, until the test lets it go on.

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from untilgreen.core import Settings, State, Stop, events
-from untilgreen.core.decision import Check, Go, Wait, decide
+from untilgreen.core.run.decision import Check, Go, Wait, decide
 
 SETTINGS = st.builds(
     lambda **drawn: Settings(**drawn),  # given the class, hypothesis would draw every field

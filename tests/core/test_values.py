@@ -1,6 +1,7 @@
 import pytest
 
-from untilgreen.core import text, values
+from untilgreen.core import text
+from untilgreen.core.options import values
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from untilgreen.system.sight import MOST_BYTES
+from untilgreen.system.git.snapshot_scope import MOST_BYTES
 
 FIX = "echo 121 >price"
 TOO_LARGE = MOST_BYTES + 1

@@ -10,7 +10,7 @@ from tests.checks.shops import stock
 from tests.faults.scenes import FIX, add_submodule, once, shell
 from tests.flows.building import files_on, start
 from tests.support import pid_in
-from untilgreen.system.git import differing_from
+from untilgreen.system.git.commands import differing_from
 
 BARE = "echo '*.pyc' >.gitignore"
 

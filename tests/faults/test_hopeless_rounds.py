@@ -7,8 +7,9 @@ from tests.checks.judging import verdict_on, verifier_of
 from tests.checks.shops import stock
 from tests.faults.scenes import FIX, RUNNER, once
 from untilgreen.core import CheckError, Settings
+from untilgreen.judge.check import missing_packages
+from untilgreen.judge.files import conventions
 from untilgreen.system import Repository, Worktree
-from untilgreen.verify import conventions, packages
 
 INSTALLED = {
     ".gitignore": ".venv/\nnode_modules/\n",
@@ -50,7 +51,7 @@ def test_the_cure_that_it_names_works(shop):
 def after_printing(project, output):
     stock(project, {**INSTALLED, "output": output})
     evidence = verifier_of(project, until=("cat output; false",)).check()
-    packages.require_installed_packages(Worktree(Repository(project.root), "new"), evidence)
+    missing_packages.require_installed_packages(Worktree(Repository(project.root), "new"), evidence)
 
 
 @pytest.mark.parametrize(
@@ -82,9 +83,9 @@ def test_what_the_task_may_be_to_write_is_ordinary_red(inside, output):
 @pytest.mark.parametrize(("leads_to", "warnings"), [("{}/src", 1), ("{}", 0), ("/opt/other/src", 0)])
 def test_an_install_that_leads_back_to_the_checkout_is_warned_of(inside, leads_to, warnings):
     stock(inside, {**INSTALLED, ".venv/lib/python3.10/site-packages/shop.pth": leads_to.format(inside.root) + "\n"})
-    assert len(packages.on_editable_installs(inside.root, Settings(until=("pytest",)))) == warnings
+    assert len(missing_packages.on_editable_installs(inside.root, Settings(until=("pytest",)))) == warnings
     for cured in (Settings(until=("PYTHONPATH=src pytest",)), Settings(until=("pytest",), setup="uv sync")):
-        assert packages.on_editable_installs(inside.root, cured) == []
+        assert missing_packages.on_editable_installs(inside.root, cured) == []
 
 
 def test_a_baseline_that_times_out_is_warned_of_at_once_and_may_be_the_task(shop):

@@ -9,7 +9,8 @@ from tests.checks.shops import PYTEST, stock
 from tests.faults.scenes import FIX, RUNNER, as_a_user, once, repository, shell
 from tests.support import ROOT
 from untilgreen.core import UsageError
-from untilgreen.verify import holdout, require_startable
+from untilgreen.judge import require_startable
+from untilgreen.judge.stages import holdout
 
 
 def evidence_of(project, check):

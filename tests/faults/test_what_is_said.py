@@ -14,7 +14,7 @@ from tests.faults.scenes import FIX, as_a_user, once
 from tests.support import LOOP, pid_in
 from untilgreen.core import Reply, Settings, UsageError
 from untilgreen.engine import Context, Plan, as_stop, loop, run
-from untilgreen.system.git import GitError
+from untilgreen.system.git.commands import GitError
 from untilgreen.system.textfiles import decode
 
 

@@ -5,8 +5,10 @@ import pytest
 
 from tests.flows.building import agent, checkout, hanging, log, logging, outside, parts, start, worktrees, write
 from tests.support import ROOT, finish, pid_in
-from untilgreen.core import comparison, flow
 from untilgreen.core.errors import UsageError
+from untilgreen.core.flow import comparison, events
+from untilgreen.core.flow.shards import merge_shards
+from untilgreen.core.flow.state import fold
 from untilgreen.demo.scenes import answer
 from untilgreen.system import Journal
 
@@ -86,11 +88,11 @@ def test_shards_are_merged_from_copied_files(project):
     ran = project.loop("report", files[1], files[0], "--json")
     assert ran.json["outcome"] == "completed" and [arm["passed"] for arm in arms_of(ran).values()] == [2, 0]
     first, second, other = (Journal.at(path).events() for path in files)
-    assert ran.json["seconds"] == pytest.approx(flow.fold(first).seconds + flow.fold(second).seconds, abs=0.01)
-    assert flow.fold(flow.merge_shards([first])).stop.reason == "Shard 2/2 is missing."
+    assert ran.json["seconds"] == pytest.approx(fold(first).seconds + fold(second).seconds, abs=0.01)
+    assert fold(merge_shards([first])).stop.reason == "Shard 2/2 is missing."
     for shards, said in (([first, other], "different comparisons"), ([first, first], "given twice")):
         with pytest.raises(UsageError, match=said):
-            flow.merge_shards(shards)
+            merge_shards(shards)
 
 
 def test_an_arm_can_be_a_graph(project):
@@ -176,7 +178,7 @@ def summary(one, several):
         for name, arm in (("one", one), ("several", several))
         for passed, seconds, cost in arm
     ]
-    arms = {name: flow.Arm(None, (), 1, {}) for name in ("one", "several")}
+    arms = {name: events.Arm(None, (), 1, {}) for name in ("one", "several")}
     return comparison.summary(SimpleNamespace(arms=arms, trials=3, shard=(1, 1), label=None), trials)
 
 

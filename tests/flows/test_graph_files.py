@@ -2,7 +2,7 @@ import pytest
 
 from tests.flows.building import graph
 from tests.support import ROOT
-from untilgreen.core.flow_result import flow_result
+from untilgreen.core.flow.result import flow_result
 from untilgreen.system import Journal
 from untilgreen.views import flows
 

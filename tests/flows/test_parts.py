@@ -5,7 +5,8 @@ import sys
 import msgspec
 
 from untilgreen.core import Settings
-from untilgreen.core.flow import Node, Part, PartEnded
+from untilgreen.core.flow.events import Node, PartEnded
+from untilgreen.core.flow.state import Part
 from untilgreen.flows.attempt import PartSpec
 from untilgreen.system import Journal
 

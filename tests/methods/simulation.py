@@ -3,9 +3,10 @@
 from random import Random
 from typing import NamedTuple
 
-from untilgreen.core import Settings, State, Stop, events, noise
-from untilgreen.core.decision import decide
-from untilgreen.core.steps import Check, Chore
+from untilgreen.core import Settings, State, Stop, events
+from untilgreen.core.ratchet import noise
+from untilgreen.core.run.decision import decide
+from untilgreen.core.run.steps import Check, Chore
 
 
 class Simulated(NamedTuple):

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from tests.methods.simulation import simulate
-from untilgreen.core.figures import Figures, NoFigure
+from untilgreen.core.ratchet.figures import Figures, NoFigure
 
 
 def test_noise_is_seldom_a_gain_and_a_true_gain_is_kept():

@@ -5,8 +5,8 @@ import pytest
 from tests.entries import rounds
 from tests.support import LOOP
 from untilgreen.core import Settings, State, Stop, events
-from untilgreen.core.decision import decide
-from untilgreen.core.steps import Check, Go, Wait
+from untilgreen.core.run.decision import decide
+from untilgreen.core.run.steps import Check, Go, Wait
 
 
 def test_a_remark_to_a_running_or_a_stopped_run_stays_in_every_later_round(project):

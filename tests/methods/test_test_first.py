@@ -9,8 +9,8 @@ from tests.checks.judging import do, verifier_of
 from tests.checks.shops import NODE, PYTHON, append, edit, node_test, put, stock
 from tests.support import LOOP, finish, wait_for
 from tests.tui import Terminal
-from untilgreen.verify import drafts
-from untilgreen.verify.additions import only_gains_tests
+from untilgreen.judge.languages.added_tests import only_gains_tests
+from untilgreen.judge.stages import drafts
 
 GREEN = {"shop.py": "def price(net):\n    return net * 121 // 100\n"}
 NEW, HIDDEN = "tests/test_double.py", "tests/test_double_hidden.py"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tests.checks.judging import verifier_of
-from untilgreen.verify.runners import Place, Reader
+from untilgreen.judge.runners import Place, Reader
 
 RECORDED = Path(__file__).with_name("recorded")
 

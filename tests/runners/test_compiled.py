@@ -8,8 +8,8 @@ import pytest
 from tests.checks.shops import installed
 from tests.runners.reading import RECORDED, check, known, names, read
 from untilgreen.core import Tally
-from untilgreen.verify.digest import Digest
-from untilgreen.verify.runners import Place, Reader, go, sheet
+from untilgreen.judge.check.digest import Digest
+from untilgreen.judge.runners import Place, Reader, go, results_builder
 
 CART, TAX = "example.com/shop/cart::", "example.com/shop/tax::"
 GO_FAILURES = {"failed": {f"{CART}TestRows", f"{CART}TestRows/two_items"}, "errors": {"example.com/shop/broken"}}
@@ -97,7 +97,7 @@ def test_it_does_not_matter_where_the_output_is_cut(name):
 
 
 def test_endless_names_are_only_counted(monkeypatch):
-    monkeypatch.setattr(sheet, "MOST_NAMES", 100)
+    monkeypatch.setattr(results_builder, "MOST_NAMES", 100)
     reader = Reader(Place(Path("/shop"), Path("/shop")))
     reader.read("running 5000 tests\n")
     tracemalloc.start()

@@ -1,6 +1,6 @@
 import pytest
 
-from untilgreen.verify import conventions
+from untilgreen.judge.files import conventions
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from untilgreen.verify.manifests import with_original_settings
+from untilgreen.judge.languages.manifests import with_original_settings
 
 POM = "<project><dependencies/><plugin>maven-surefire-plugin<version>3</version></plugin></project>"
 GRADLE = "dependencies {\n  testImplementation 'a'\n}\ntest {\n  useJUnitPlatform()\n}\n"

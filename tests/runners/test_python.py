@@ -7,8 +7,8 @@ import pytest
 
 from tests.runners.reading import check, known, names
 from untilgreen.core import Tally
+from untilgreen.judge.runners import probe_reports
 from untilgreen.system import secrets
-from untilgreen.verify.runners import asking
 
 PYTEST = "python -m pytest -p no:cacheprovider"
 SMALL = {"test_a.py": "def test_good(): pass\ndef test_bad(): assert 0\n"}
@@ -189,7 +189,7 @@ def test_a_secret_in_a_name_is_masked(spaced, monkeypatch):
 
 
 def test_the_folder_is_outside_the_workspace_and_is_removed(spaced):
-    folder = check(spaced, f"echo ${asking.FOLDER_VARIABLE}").commands[0].digest.text(100)
+    folder = check(spaced, f"echo ${probe_reports.FOLDER_VARIABLE}").commands[0].digest.text(100)
     assert folder.startswith("/tmp/loop-") and not os.path.exists(folder)
 
 

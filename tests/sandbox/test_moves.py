@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import CHECK
-from untilgreen.engine import Context, config, driver
+from untilgreen.engine import Context, config
+from untilgreen.engine.entries import driver
 from untilgreen.system import Command, shell
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")

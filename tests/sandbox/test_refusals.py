@@ -9,7 +9,8 @@ from tests.flows import building
 from tests.hooks.events import UNTIL, event
 from tests.support import CHECK, ROOT
 from untilgreen.core import UsageError
-from untilgreen.engine import Context, config, confinement, driver
+from untilgreen.engine import Context, config, confinement
+from untilgreen.engine.entries import driver
 from untilgreen.system.sandbox import bubblewrap, seatbelt
 from untilgreen.system.sandbox.policy import Access, Policy
 

@@ -12,8 +12,9 @@ import psutil
 import pytest
 
 from tests.support import alive, pid_in, wait_for
-from untilgreen.system import Checkout, Command, Supervisor, processes
-from untilgreen.system.processes import Family, Identity
+from untilgreen.system import Checkout, Command, Supervisor
+from untilgreen.system.process import tracking
+from untilgreen.system.process.tracking import Family, Identity
 
 MARKER = ("LOOP_TOKEN_TEST", str(os.getpid()))  # each worker's own, or one would end another's processes
 # Runs its argument as an agent's tool would: in a shell with a session of its own.
@@ -22,7 +23,7 @@ AGENT = "import subprocess, sys; subprocess.run(sys.argv[1], shell=True, start_n
 
 @pytest.fixture(autouse=True)
 def no_subreaper(monkeypatch):
-    monkeypatch.setattr(processes, "_adopting", False)
+    monkeypatch.setattr(tracking, "_adopting", False)
 
 
 @pytest.fixture
@@ -112,8 +113,8 @@ def leave_a_job_after_being_seen(launch, family, tmp_path):
 
 
 def test_an_orphan_is_known_by_the_session_of_a_tool_that_was_seen(launch, hidden_variables, tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "_CENSUS_SECONDS", 1000)  # so it is the new process that prompts the look
-    monkeypatch.setattr(processes, "_PID_REUSE_SECONDS", 1000)
+    monkeypatch.setattr(tracking, "_CENSUS_SECONDS", 1000)  # so it is the new process that prompts the look
+    monkeypatch.setattr(tracking, "_PID_REUSE_SECONDS", 1000)
     family = Family(MARKER)
     job = leave_a_job_after_being_seen(launch, family, tmp_path)
     family.end()
@@ -121,7 +122,7 @@ def test_an_orphan_is_known_by_the_session_of_a_tool_that_was_seen(launch, hidde
 
 
 def test_a_session_seen_too_long_ago_proves_nothing(launch, hidden_variables, tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "_PID_REUSE_SECONDS", 0)
+    monkeypatch.setattr(tracking, "_PID_REUSE_SECONDS", 0)
     family = Family(MARKER)
     job = leave_a_job_after_being_seen(launch, family, tmp_path)
     assert family.end() == [] and alive(job)
@@ -143,7 +144,7 @@ def test_an_orphan_whose_variables_show_it_a_stranger_is_not_named(launch, tmp_p
 
 
 def test_a_command_that_is_followed_has_its_tools_shells_seen(launch, hidden_variables, tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "_PID_REUSE_SECONDS", 1000)
+    monkeypatch.setattr(tracking, "_PID_REUSE_SECONDS", 1000)
     pulses = []
 
     def pulse():  # the shell lives for a few ticks, which is less than the time between two censuses
@@ -174,7 +175,7 @@ def step_the_clock(monkeypatch, seconds):
 
 @pytest.mark.parametrize("platform", ["darwin", sys.platform])
 def test_an_identity_outlasts_a_step_of_the_clock(monkeypatch, platform):
-    monkeypatch.setattr(processes, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(tracking, "sys", SimpleNamespace(platform=platform))
     before = Identity.of(os.getpid())
     step_the_clock(monkeypatch, 3600)
     assert before.alive() and Identity.of(os.getpid()) == before
@@ -182,7 +183,7 @@ def test_an_identity_outlasts_a_step_of_the_clock(monkeypatch, platform):
 
 
 def test_an_identity_recorded_on_macos_is_still_the_unshifted_create_time(monkeypatch):
-    monkeypatch.setattr(processes, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(tracking, "sys", SimpleNamespace(platform="darwin"))
     monkeypatch.setattr(psutil._psplatform.Process, "create_time", lambda process, monotonic=False: 1_790_000_000.25)
     assert Identity(os.getpid(), psutil.Process().create_time()).alive()
 
@@ -190,7 +191,7 @@ def test_an_identity_recorded_on_macos_is_still_the_unshifted_create_time(monkey
 def test_a_step_of_the_clock_makes_no_older_process_ours(launch, monkeypatch):
     spared = launch.start("read line")  # our child, as one that an earlier round left and we adopted
     family = Family(MARKER)
-    monkeypatch.setattr(processes, "_adopting", True)
+    monkeypatch.setattr(tracking, "_adopting", True)
     step_the_clock(monkeypatch, 3600)
     assert spared.pid not in [process.pid for process in family.members()]
 

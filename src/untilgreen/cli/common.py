@@ -13,7 +13,8 @@ import msgspec
 
 from untilgreen.core import Arguments, Option, Result, State, UsageError, one_line, run_result
 from untilgreen.engine import as_stop
-from untilgreen.system import Journal, Workspace, mask_text, overlay, places
+from untilgreen.system import Journal, Workspace, mask_text, places
+from untilgreen.system.git import overlay
 from untilgreen.views.terminal import say
 
 # Each command is `NAME_command` in one of these modules, which is imported when it is used.

@@ -9,24 +9,19 @@ from typing import Any, Literal, NamedTuple
 
 from untilgreen import agents
 from untilgreen.cli import common
-from untilgreen.core import FORMAT, Arguments, Scope, Settings, duration, listed, options, plural
+from untilgreen.core import FORMAT, Arguments, Scope, Settings, duration, listed, plural
 from untilgreen.core.errors import AgentError, LoopError, UsageError
-from untilgreen.engine import config, confinement, driver
+from untilgreen.core.options import parser
+from untilgreen.engine import config, confinement
+from untilgreen.engine.entries import driver
 from untilgreen.hooks.install import OLDEST, installations, is_older
+from untilgreen.judge import Checker, Evidence, GuardedFiles, Verdict, Verifier, require_startable
+from untilgreen.judge.check import shell_analysis
+from untilgreen.judge.files import conventions
+from untilgreen.judge.files.conventions import Globs
+from untilgreen.judge.stages import holdout
 from untilgreen.system import Checkout, Supervisor, Workspace, adopt_orphans, is_repository, places
-from untilgreen.system.git import git_text
-from untilgreen.verify import (
-    Checker,
-    Evidence,
-    GuardedFiles,
-    Verdict,
-    Verifier,
-    conventions,
-    holdout,
-    plumbing,
-    require_startable,
-)
-from untilgreen.verify.conventions import Globs
+from untilgreen.system.git.commands import git_text
 from untilgreen.views.closing import UNCLEAN_SUITE
 from untilgreen.views.terminal import say
 
@@ -34,7 +29,7 @@ TESTED = {"pi": "1.10.0", "omp": "18.2.3", "claude": "2.1.358", "codex": "0.177.
 SLOW_CHECK_SECONDS = 120
 
 
-@common.command(*options.within(Scope.DOCTOR))
+@common.command(*parser.within(Scope.DOCTOR))
 def doctor_command(arguments: Arguments) -> int:
     """loop doctor [options]
 
@@ -153,9 +148,9 @@ def _old_failures(first: Verdict, settings: Settings) -> Iterator[Diagnosis]:
 
 
 def _plumbing(checks: tuple[str, ...], cwd: Path) -> Iterator[Diagnosis]:
-    if any(plumbing.hides_the_status(check, cwd) for check in checks):
+    if any(shell_analysis.hides_the_status(check, cwd) for check in checks):
         yield Diagnosis("WARN", "check", "a pipe hides its exit status", "Put `set -o pipefail;` before the pipe.")
-    if any(plumbing.holds_output_back(check, cwd) for check in checks):
+    if any(shell_analysis.holds_output_back(check, cwd) for check in checks):
         cure = "Print it when the tests pass too, or name a report with --junit FILE; else a green may need review."
         yield Diagnosis("WARN", "check", "it holds its runner's output back", cure)
 

@@ -6,11 +6,15 @@ from pathlib import Path
 
 from untilgreen.cli import common
 from untilgreen.cli.running import drive
-from untilgreen.core import Arguments, Option, Scope, UsageError, comparison, options, text, values
-from untilgreen.core.flow_result import flow_result
-from untilgreen.engine import Context, Plan, config, driver, sandbox_options
-from untilgreen.engine.closing import notify
-from untilgreen.flows import best_of, compare, graph, isolated, local, planning, tickets
+from untilgreen.config import sandbox_options
+from untilgreen.core import Arguments, Option, Scope, UsageError, text
+from untilgreen.core.flow import comparison
+from untilgreen.core.flow.result import flow_result
+from untilgreen.core.options import parser, values
+from untilgreen.engine import Context, Plan, config
+from untilgreen.engine.ending.closing import notify
+from untilgreen.engine.entries import driver
+from untilgreen.flows import best_of, compare, graph, local, planning, tickets, worktree_run
 from untilgreen.flows.cluster import executor
 from untilgreen.flows.flow import Flow
 from untilgreen.flows.planning import FLAGS, Blueprint
@@ -86,7 +90,7 @@ def graph_command(arguments: Arguments) -> int:
 
 
 @common.command(
-    options.switch("init", "write a one-against-several file for this project (compare.toml)"),
+    parser.switch("init", "write a one-against-several file for this project (compare.toml)"),
     *compare.OWN_OPTIONS,
     compare.SHARD,
     Option("save", values.words, "FILE", "copy the journal to FILE, for `loop report FILE...` on another machine"),
@@ -124,11 +128,11 @@ def compare_command(arguments: Arguments) -> int:
 
 
 @common.command(
-    *options.within(Scope.RESUME),
+    *parser.within(Scope.RESUME),
     Option("approve", values.several, "NODE", "approve a graph's node that waits for it (repeatable)"),
-    options.JOBS,
-    options.JSON,
-    options.VERBOSE,
+    parser.JOBS,
+    parser.JSON,
+    parser.VERBOSE,
 )
 def resume_command(arguments: Arguments) -> int:
     """loop resume [RUN] [options]
@@ -149,7 +153,7 @@ def resume_command(arguments: Arguments) -> int:
     if given.get("cluster"):
         raise UsageError(config.NO_CLUSTER)
     adopt_orphans()
-    terminal, tree = Terminal(verbose), isolated.worktree_of(journal)
+    terminal, tree = Terminal(verbose), worktree_run.worktree_of(journal)
     if tree:
-        return drive(isolated.reopen(journal, tree, given, terminal), terminal, as_json)
+        return drive(worktree_run.reopen(journal, tree, given, terminal), terminal, as_json)
     return drive(driver.reopen(journal, given, Context(terminal)), terminal, as_json)

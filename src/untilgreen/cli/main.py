@@ -10,8 +10,10 @@ from typing import NoReturn, cast
 from untilgreen import __version__
 from untilgreen.cli import common
 from untilgreen.cli.common import COMMANDS
-from untilgreen.core import Interrupted, UsageError, did_you_mean, one_line, options
-from untilgreen.system import places, signals, textfiles
+from untilgreen.core import Interrupted, UsageError, did_you_mean, one_line
+from untilgreen.core.options import parser
+from untilgreen.system import places, textfiles
+from untilgreen.system.process import signals
 from untilgreen.views.terminal import say
 
 OVERVIEW = """\
@@ -88,9 +90,9 @@ def _dispatch(argv: list[str]) -> int:
 def _act(argv: list[str]) -> int | None:
     if argv and argv[0] in COMMANDS:
         command = _load(argv[0])
-        arguments = options.parse(argv[1:], command.options) if command.parsed else options.Arguments({}, argv[1:])
+        arguments = parser.parse(argv[1:], command.options) if command.parsed else parser.Arguments({}, argv[1:])
         return command.act(arguments)
-    arguments = options.parse(argv)
+    arguments = parser.parse(argv)
     if arguments.words and len(arguments.words[0].split()) == 1 and arguments.words[0] != "-":
         word = one_line(arguments.words[0], 40)
         cure = f"If it is the task, write: loop run {word}" if len(arguments.words) == 1 else "Put a task in quotes."

@@ -8,7 +8,8 @@ import msgspec
 
 from untilgreen.engine import as_stop
 from untilgreen.flows.cluster import part
-from untilgreen.system import adopt_orphans, mask_text, signals
+from untilgreen.system import adopt_orphans, mask_text
+from untilgreen.system.process import signals
 from untilgreen.views.flows import FlowTerminal
 
 

@@ -7,11 +7,12 @@ import time
 from pathlib import Path
 
 from untilgreen.cli import common
-from untilgreen.core import FORMAT, Arguments, Option, Options, UsageError, duration, options, plural, text, values
-from untilgreen.core.flow_result import flow_result
-from untilgreen.core.result import Result, run_result
+from untilgreen.core import FORMAT, Arguments, Option, Options, UsageError, duration, plural, text
+from untilgreen.core.flow.result import flow_result
+from untilgreen.core.options import parser, values
+from untilgreen.core.run.result import Result, run_result
 from untilgreen.engine import cleaning, job, request_stop
-from untilgreen.flows import isolated
+from untilgreen.flows import worktree_run
 from untilgreen.flows.flow import Flow
 from untilgreen.system import Journal, Workspace, mask_text
 from untilgreen.views import flows, lines
@@ -25,7 +26,7 @@ _FORMATS = {".txt": "text", ".md": "md", ".json": "json", ".xml": "junit", ".htm
 OLD_SECONDS = 7 * 86400
 
 
-@common.command(options.switch("all", "list this workspace's runs, the latest last"), options.JSON)
+@common.command(parser.switch("all", "list this workspace's runs, the latest last"), parser.JSON)
 def status_command(arguments: Arguments) -> None:
     """loop status [RUN] | --all
 
@@ -70,7 +71,7 @@ def _list_all(as_json: bool) -> None:
     common.show(table, {"format": 1, "runs": found}, as_json)
 
 
-@common.command(options.JSON)
+@common.command(parser.JSON)
 def stop_command(arguments: Arguments) -> None:
     """loop stop [RUN]
 
@@ -85,8 +86,8 @@ def stop_command(arguments: Arguments) -> None:
         closing = flows.closing(of_the_flow)
     else:
         over, state = journal.state().stop, request_stop(journal)
-        if tree := isolated.worktree_of(journal):
-            state = isolated.put_away(journal, tree)
+        if tree := worktree_run.worktree_of(journal):
+            state = worktree_run.put_away(journal, tree)
         found, closing = run_result(state), closing_lines(state)
     shown = [f"Run {journal.run} had already ended.", closing[0]] if over else closing
     common.show("\n".join(shown), found, arguments.values.get("json", False))
@@ -97,9 +98,9 @@ def stop_command(arguments: Arguments) -> None:
         "format", values.choice(*_FORMATS.values()), "NAME", "text, md, json, junit or html (by FILE's ending; text)"
     ),
     Option("output", values.words, "FILE", "write to FILE, which must be new"),
-    options.switch("with-streams", "add the agents' raw streams"),
-    options.switch("with-holdout", "add a failed hold-out's command and output"),
-    options.switch("json", "the same as --format json"),
+    parser.switch("with-streams", "add the agents' raw streams"),
+    parser.switch("with-holdout", "add a failed hold-out's command and output"),
+    parser.switch("json", "the same as --format json"),
 )
 def report_command(arguments: Arguments) -> None:
     """loop report [RUN | JOURNAL_FILE...] [options]
@@ -152,9 +153,9 @@ def _write(name: str, content: str) -> None:
 
 @common.command(
     Option("older-than", values.duration_or_zero, "TIME", "runs that have been idle that long (7d; 0 is every run)"),
-    options.switch("all", "of every workspace"),
-    options.switch("dry-run", "say what would go, and remove nothing"),
-    options.JSON,
+    parser.switch("all", "of every workspace"),
+    parser.switch("dry-run", "say what would go, and remove nothing"),
+    parser.JSON,
 )
 def clean_command(arguments: Arguments) -> int:
     """loop clean [RUN...] [options]

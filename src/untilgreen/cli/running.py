@@ -6,12 +6,15 @@ from pathlib import Path
 
 from untilgreen import agents
 from untilgreen.cli import common
-from untilgreen.core import Arguments, Phase, State, UsageError, messages, options, run_result, text, values
-from untilgreen.core.settings import Option, Options, Scope, Settings
-from untilgreen.engine import Context, Plan, Run, config, driver, loop
-from untilgreen.engine.closing import notify
+from untilgreen.core import Arguments, Phase, State, UsageError, run_result, text
+from untilgreen.core.options import parser, values
+from untilgreen.core.options.settings import Option, Options, Scope, Settings
+from untilgreen.core.run import messages
+from untilgreen.engine import Context, Plan, Run, config, loop
+from untilgreen.engine.ending.closing import notify
+from untilgreen.engine.entries import driver
 from untilgreen.engine.run import request_stop, start, take_over
-from untilgreen.flows import isolated
+from untilgreen.flows import worktree_run
 from untilgreen.flows.every import AUTO_DELAY, EXPIRY, Timer
 from untilgreen.system import Identity, Journal, adopt_orphans
 from untilgreen.views import lines
@@ -20,7 +23,7 @@ from untilgreen.views.terminal import Terminal
 ANOTHER_ROUND = 75
 
 
-@common.command(*options.RUN_OPTIONS)
+@common.command(*parser.RUN_OPTIONS)
 def run_command(arguments: Arguments) -> int:
     """loop [run] [PROMPT] [options] [-- ARGS FOR THE AGENT]
 
@@ -60,14 +63,14 @@ def _execute(plan: Plan) -> int:
         return int(importlib.import_module(common.COMMANDS["graph"]).run_best_of(plan))
     adopt_orphans()
     terminal = Terminal(plan.verbose)
-    opened = isolated.start(plan, terminal) if plan.settings.worktree else driver.start(plan, Context(terminal))
+    opened = worktree_run.start(plan, terminal) if plan.settings.worktree else driver.start(plan, Context(terminal))
     return drive(opened, terminal, plan.json)
 
 
 def drive(run: Run, terminal: Terminal, as_json: bool) -> int:
     state = driver.drive(run, Timer().opening if run.settings.every else loop.opening)
     if run.context.worktree:
-        put_away = isolated.put_away(run.journal, run.context.worktree)
+        put_away = worktree_run.put_away(run.journal, run.context.worktree)
         state = put_away if put_away.stop else state  # else the journal could not take the run's end
     return _report(state, terminal, as_json)
 
@@ -93,7 +96,7 @@ def _show_plan(plan: Plan) -> int:
     return 0
 
 
-@common.command(*options.all_but(Scope.USUAL, "repeat"))
+@common.command(*parser.all_but(Scope.USUAL, "repeat"))
 def goal_command(arguments: Arguments) -> int:
     """loop goal "OBJECTIVE" [options]
 
@@ -106,7 +109,7 @@ def goal_command(arguments: Arguments) -> int:
 
 @common.command(
     Option("when", values.words, "CMD", "call the agent only on ticks where CMD succeeds"),
-    *options.all_but(Scope.USUAL, "judge", "judge-model"),
+    *parser.all_but(Scope.USUAL, "judge", "judge-model"),
 )
 def every_command(arguments: Arguments) -> int:
     """loop every INTERVAL|auto "PROMPT" [options]
@@ -130,7 +133,7 @@ def every_command(arguments: Arguments) -> int:
     return _execute(_planned(Arguments({**timer, **given}, words[1:])))
 
 
-@common.command(options.switch("stop", "end the run"), *options.all_but(Scope.DRIVER), *options.named("best-of"))
+@common.command(parser.switch("stop", "end the run"), *parser.all_but(Scope.DRIVER), *parser.named("best-of"))
 def next_command(arguments: Arguments) -> int:
     """loop next STEP_FILE [PROMPT] [options]
 

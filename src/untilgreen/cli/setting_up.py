@@ -8,14 +8,14 @@ from typing import Any
 
 from untilgreen import agents
 from untilgreen.cli import common
-from untilgreen.core import AgentError, Arguments, Option, UsageError, did_you_mean, one_line, options, values
+from untilgreen.config import project, sandbox_options
+from untilgreen.config.discovery import junit_reports, test_commands
+from untilgreen.core import AgentError, Arguments, Option, UsageError, did_you_mean, one_line
+from untilgreen.core.options import parser, values
 from untilgreen.demo.scenes import basic, compare, feature, goodhart
 from untilgreen.demo.stage import Stage
-from untilgreen.engine import sandbox_options
 from untilgreen.hooks import arming, install
 from untilgreen.system import why_unstartable
-from untilgreen.verify import project
-from untilgreen.verify.discovery import junit_reports, test_commands
 from untilgreen.views.terminal import say
 
 SCRIPT = """\
@@ -89,8 +89,8 @@ def init_command(arguments: Arguments) -> None:
 
 
 @common.command(
-    options.switch("project", "for this folder only, not for the user"),
-    options.switch("remove", "take the gate out"),
+    parser.switch("project", "for this folder only, not for the user"),
+    parser.switch("remove", "take the gate out"),
     *(option for option in arming.RUN_OPTIONS if option.name not in ("prompt", "prompt-file", "repeat")),
 )
 def install_command(arguments: Arguments) -> None:
@@ -160,10 +160,10 @@ def _as_flags(given: dict[str, object]) -> list[str]:
 
 
 @common.command(
-    options.switch("live", "use your own model, and spend your tokens"),
+    parser.switch("live", "use your own model, and spend your tokens"),
     Option("agent", values.choice(*agents.PROGRAMS), "NAME", "pi, omp, claude, codex or builtin"),
     Option("trials", values.count, "N", "for compare: trials of each arm (3)"),
-    *options.named("model", "mode", "json"),
+    *parser.named("model", "mode", "json"),
 )
 def demo_command(arguments: Arguments) -> int:
     """loop demo [feature|goodhart|compare]

@@ -3,8 +3,9 @@
 from contextlib import closing
 
 from untilgreen.cli import common
-from untilgreen.core import Arguments, Option, UsageError, values
-from untilgreen.engine import Context, Run, remarks
+from untilgreen.core import Arguments, Option, UsageError
+from untilgreen.core.options import values
+from untilgreen.engine import Context, Run, inbox
 from untilgreen.system import Journal
 
 
@@ -21,7 +22,7 @@ def say_command(arguments: Arguments) -> None:
     state = journal.flow_state() if journal.is_flow else journal.state()
     if state.is_final:
         raise UsageError(f"Run {journal.run} ended {state.ending.outcome}, which is final. Start a new run.")
-    remarks.leave(journal, remark)
+    inbox.leave(journal, remark)
     if state.stop and not journal.is_flow and journal.acquire():
         with closing(journal):
             Run(journal, Context()).hear()

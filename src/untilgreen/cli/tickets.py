@@ -4,13 +4,16 @@ import os
 from pathlib import Path
 
 from untilgreen.cli import common
-from untilgreen.core import Arguments, Option, Settings, UsageError, listed, one_line, options, values
+from untilgreen.config import project
+from untilgreen.core import Arguments, Option, Settings, UsageError, listed, one_line
+from untilgreen.core.options import parser, values
 from untilgreen.engine.config import in_ci
+from untilgreen.judge import Checker, Evidence, Ran, Verifier
+from untilgreen.judge.files import rubric
+from untilgreen.judge.runners import Reading, loop_verify
 from untilgreen.system import Checkout, Repository, Supervisor
-from untilgreen.system.git import git, git_try
+from untilgreen.system.git.commands import git, git_try
 from untilgreen.system.textfiles import decode, parse_toml
-from untilgreen.verify import Checker, Evidence, Ran, Verifier, project, rubric
-from untilgreen.verify.runners import Reading, loop_verify
 from untilgreen.views.terminal import say
 
 
@@ -77,7 +80,7 @@ def _show(name: str, ran: Ran) -> None:
     common.show("\n".join([heading, *(loop_verify.QUOTED + line for line in output.splitlines())]))
 
 
-@common.command(options.switch("all", "freeze every ticket"))
+@common.command(parser.switch("all", "freeze every ticket"))
 def freeze_command(arguments: Arguments) -> None:
     """loop freeze TICKET | --all
 

@@ -10,12 +10,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from untilgreen.cli import common
-from untilgreen.core import Arguments, Entries, FlowState, Option, Round, UsageError, options, rounds, text, values
+from untilgreen.core import Arguments, Entries, FlowState, Option, Round, UsageError, rounds, text
 from untilgreen.core.events import Started
+from untilgreen.core.options import parser, values
 from untilgreen.core.records import are_stored
 from untilgreen.engine import request_stop
-from untilgreen.system import Checkout, Identity, Journal, Repository, Snapshots, Workspace, overlay, places, signals
-from untilgreen.system.git import git
+from untilgreen.system import Checkout, Identity, Journal, Repository, Snapshots, Workspace, places
+from untilgreen.system.git import overlay
+from untilgreen.system.git.commands import git
+from untilgreen.system.process import signals
 from untilgreen.views.terminal import say
 
 _OBEYED_BY_TERMINALS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -23,7 +26,7 @@ _OBEYED_BY_TERMINALS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 
 @common.command(
     Option("round", values.count, "N", "only what round N changed"),
-    options.switch("stat", "count the changed lines of each file instead"),
+    parser.switch("stat", "count the changed lines of each file instead"),
 )
 def diff_command(arguments: Arguments) -> None:
     """loop diff [RUN] [--round N] [--stat]
@@ -100,7 +103,7 @@ def _warn_of_unstored(paths: Collection[str]) -> None:
 
 @common.command(
     Option("to", values.words, "DIR", "a folder that is new or empty"),
-    options.switch("in-place", "the workspace itself, after saving its present files"),
+    parser.switch("in-place", "the workspace itself, after saving its present files"),
     Option("round", values.natural, "N", "the tree after round N (0, the default with --to, is the start)"),
 )
 def restore_command(arguments: Arguments) -> None:

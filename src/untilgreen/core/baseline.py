@@ -4,8 +4,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from untilgreen.core.events import Guarded
+from untilgreen.core.options.settings import Texts
 from untilgreen.core.records import Entries, Tally, Toolchain
-from untilgreen.core.settings import Texts
 
 _STATED_WHOLE = ("frozen", "rubric", "rubric_commit", "doubted", "reference", "start", "toolchain", "acceptance")
 
@@ -19,7 +19,7 @@ class Baseline(Struct, frozen=True):
     rubric_commit: str = ""
     check_outputs: frozenset[str] = frozenset()  # files that the check wrote by itself
     reference: Tally = Tally()  # the run of the original tests that later ones are compared with
-    start: str = ""  # the blob that says which tests did what then; see verify.start
+    start: str = ""  # the blob that says which tests did what then; see judge.check.baseline_results
     toolchain: Toolchain = {}
     green: bool = False
     acceptance: Texts = ()  # the files of the tests that were written first

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from untilgreen.core import text
+from untilgreen.core.options.settings import Settings
 from untilgreen.core.records import Usage
-from untilgreen.core.settings import Settings
 
 
 class Cap(NamedTuple):

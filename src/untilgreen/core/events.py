@@ -5,8 +5,8 @@ from typing import ClassVar, TypedDict
 
 from msgspec import UNSET, Struct, UnsetType, field
 
+from untilgreen.core.options.settings import Options, Settings, Texts
 from untilgreen.core.records import Entries, Proof, Status, Stop, Suspect, Tally, Tests, Toolchain, UsageJson
-from untilgreen.core.settings import Options, Settings, Texts
 
 
 class Author(Enum):

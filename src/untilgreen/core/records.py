@@ -146,7 +146,7 @@ class Suspect(Struct, frozen=True):
 
 
 class Tool(NamedTuple):
-    """One part of what runs the check. verify.toolchain says what is compared."""
+    """One part of what runs the check. judge.guards.toolchain says what is compared."""
 
     path: str
     version: str

@@ -13,8 +13,9 @@ from untilgreen import agents
 from untilgreen.core import Interrupted
 from untilgreen.replay import homes
 from untilgreen.replay.server import Lane, ReplayServer
-from untilgreen.system import children, places, signals
-from untilgreen.system.git import git
+from untilgreen.system import places
+from untilgreen.system.git.commands import git
+from untilgreen.system.process import children, signals
 from untilgreen.views.terminal import say
 
 # In a checkout, ./verificar.sh leaves the pinned agents here.

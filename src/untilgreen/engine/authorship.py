@@ -20,9 +20,12 @@ from untilgreen.core import Baseline, Entries, LoopError, State, Texts, listed
 from untilgreen.core.events import Author, Guarded, Snapshot, Undone
 from untilgreen.core.records import Toolchain
 from untilgreen.engine.job import Job
+from untilgreen.judge import FrozenChanges, GuardedFiles, watched_edits
+from untilgreen.judge.files import conventions
+from untilgreen.judge.files.rubric import TAG_NAME
+from untilgreen.judge.guards import toolchain
+from untilgreen.judge.stages import drafts
 from untilgreen.system import Checkout, Workspace
-from untilgreen.verify import FrozenChanges, GuardedFiles, conventions, drafts, toolchain, watched_edits
-from untilgreen.verify.rubric import TAG_NAME
 
 
 class Authorship:

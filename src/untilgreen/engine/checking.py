@@ -10,20 +10,23 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from untilgreen.config import project
 from untilgreen.core import Baseline, Entries, LoopError, NeedsReview, Options, Tally, listed
-from untilgreen.core.decision import counts_as_done
 from untilgreen.core.events import ChatStarted, Checked, Guarded, Snapshot
-from untilgreen.core.state import State, fold
-from untilgreen.engine import test_first
+from untilgreen.core.run.decision import counts_as_done
+from untilgreen.core.run.state import State, fold
 from untilgreen.engine.authorship import left_in_doubt
+from untilgreen.engine.methods import test_first
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
-from untilgreen.system import Journal, Snapshots, as_typed, signals
-from untilgreen.system.git import git_try
-from untilgreen.system.sight import MOST_BYTES
-from untilgreen.verify import Checker, Evidence, Kind, Verdict, conventions, project
-from untilgreen.verify.known import start_of
-from untilgreen.verify.packages import require_installed_packages
+from untilgreen.judge import Checker, Evidence, Kind, Verdict
+from untilgreen.judge.check.known_failures import start_of
+from untilgreen.judge.check.missing_packages import require_installed_packages
+from untilgreen.judge.files import conventions
+from untilgreen.system import Journal, Snapshots, as_typed
+from untilgreen.system.git.commands import git_try
+from untilgreen.system.git.snapshot_scope import MOST_BYTES
+from untilgreen.system.process import signals
 
 _DECIDING_KEYS = ("until", "while", "allow", "protect", "junit", "review", "known_failures", "fix", "retries")
 

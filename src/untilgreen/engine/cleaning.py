@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from untilgreen.core import UsageError
-from untilgreen.core.flow import PartRan, PartStarted
-from untilgreen.system import Journal, Snapshots, Workspace, overlay, places
-from untilgreen.system.git import environment, git
+from untilgreen.core.flow.events import PartRan, PartStarted
+from untilgreen.system import Journal, Snapshots, Workspace, places
+from untilgreen.system.git import overlay
+from untilgreen.system.git.commands import environment, git
 
 
 class Recorded(NamedTuple):

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from untilgreen import agents
+from untilgreen.config import project, sandbox_options
 from untilgreen.core import Arguments, CheckError, Options, Scope, Settings, UsageError, did_you_mean, keys_in, one_line
-from untilgreen.engine import sandbox_options
-from untilgreen.system import Workspace, read_text, signals, why_unstartable
-from untilgreen.verify import holdout, project, require_startable
-from untilgreen.verify.rubric import DEFAULT_CHECK
+from untilgreen.judge import require_startable
+from untilgreen.judge.files.rubric import DEFAULT_CHECK
+from untilgreen.judge.stages import holdout
+from untilgreen.system import Workspace, read_text, why_unstartable
+from untilgreen.system.process import signals
 
 CI_MAX_WAIT = 600
 DEFAULT_JOBS = 4  # tries, or nodes of a graph, at a time

@@ -10,13 +10,13 @@ from typing import Literal, NamedTuple
 from untilgreen import agents
 from untilgreen.agents.home import Home
 from untilgreen.core import Baseline, Settings, Texts, UsageError
+from untilgreen.judge.files.conventions import Globs
+from untilgreen.judge.stages.holdout import SCRIPTS
 from untilgreen.system import Checkout, Command, Workspace, Worktree, named_paths, places, simple_commands
-from untilgreen.system.children import Role
-from untilgreen.system.sandbox import usual
+from untilgreen.system.process.children import Role
+from untilgreen.system.sandbox import default_paths
 from untilgreen.system.sandbox.policy import Access, Policy, real
 from untilgreen.system.sandbox.repository import GitFiles
-from untilgreen.verify.conventions import Globs
-from untilgreen.verify.holdout import SCRIPTS
 
 INSIDE = "LOOP_SANDBOX"  # set for every confined command
 MOST_FROZEN_MOUNTS = 200  # a start grows faster than their number; the guard still covers the rest
@@ -82,7 +82,7 @@ class Confinement:
 
     @cached_property
     def _caches(self) -> list[Path]:
-        return usual.caches(self._env)
+        return default_paths.caches(self._env)
 
     @cached_property
     def _usually_writable(self) -> list[Path]:
@@ -95,11 +95,11 @@ class Confinement:
         policy.give(Access.TEMPORARY, [Path("/tmp")])
         policy.variables[INSIDE] = "1"
         logins = [home.folder / home.login for home in self._homes.values()]
-        policy.give(Access.HIDDEN, [*usual.credentials(self._env), *usual.sockets(self._env), *logins])
+        policy.give(Access.HIDDEN, [*default_paths.credentials(self._env), *default_paths.sockets(self._env), *logins])
         # Those covers must not take away what the work needs: a project or a tool may well lie in /tmp.
         needed = self._needed(settings)
         _uncover(policy, real("/tmp"), [*needed, *self._git.sources])
-        for folder in usual.runtime_folders(self._env):
+        for folder in default_paths.runtime_folders(self._env):
             _uncover(policy, real(folder), needed)
 
     def _needed(self, settings: Settings) -> list[Path]:
@@ -108,7 +108,7 @@ class Confinement:
         named = [path for line in lines for path, _ in self._named_outside(line)]
         ours = [str(places.PACKAGE), sys.prefix, sys.base_prefix, places.launcher()]
         others = filter(Path.is_absolute, map(Path, [*ours, *os.get_exec_path(self._env), *settings.agent_args]))
-        paths = [self._root, usual.home(self._env), *named, *others]
+        paths = [self._root, default_paths.home(self._env), *named, *others]
         return [*paths, *map(real, self._untouchable(paths, settings))]
 
     def _untouchable(self, paths: Iterable[Path], settings: Settings) -> list[Path]:
@@ -151,7 +151,7 @@ class Confinement:
         beside = [path for path in _granted(settings) if path != real("/tmp") and self._root not in path.parents]
         policy.give(Access.READ, beside)
         policy.give(Access.COPIED, [self._root])
-        policy.moved_caches = list(usual.working_caches(self._env))
+        policy.moved_caches = list(default_paths.working_caches(self._env))
 
     def _open_the_work(self, policy: Policy, settings: Settings, role: Role) -> None:
         granted = _granted(settings)
@@ -163,7 +163,9 @@ class Confinement:
         policy.give(Access.WRITE, granted)
         policy.freeze(path for path in self._run_later if not (granted and real(path) in granted))
         policy.never_made = self._git.redirections
-        policy.moved_caches = [name for name, path in usual.movable_caches(self._env).items() if not path.exists()]
+        policy.moved_caches = [
+            name for name, path in default_paths.movable_caches(self._env).items() if not path.exists()
+        ]
 
     def _homes_in_use(self, settings: Settings) -> list[Home]:
         words = [word for command in simple_commands(settings.agent_cmd or "") for word in command]

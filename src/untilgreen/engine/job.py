@@ -12,10 +12,11 @@ from typing import Generic, TypeVar
 from untilgreen import __version__
 from untilgreen.core import Interrupted, JobState, LoopError, Stop, UsageError, one_line
 from untilgreen.core.events import Began, Event, Extras, Note, Stopped, Woke
-from untilgreen.system import Journal, Workspace, as_typed, mask_text, places, signals
-from untilgreen.system.git import GitError
-from untilgreen.system.trouble import trouble_with
-from untilgreen.verify import holdout
+from untilgreen.judge.stages import holdout
+from untilgreen.system import Journal, Workspace, as_typed, mask_text, places
+from untilgreen.system.git.commands import GitError
+from untilgreen.system.machine_errors import trouble_with
+from untilgreen.system.process import signals
 
 S = TypeVar("S", bound=JobState)
 PATIENCE_SECONDS = 30  # for the processes of a job to end

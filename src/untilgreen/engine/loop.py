@@ -7,12 +7,14 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from untilgreen.core import Stop, messages
-from untilgreen.core.decision import decide
+from untilgreen.core import Stop
 from untilgreen.core.events import AgentChanged, RoundStarted, Waiting
-from untilgreen.core.steps import Check, Chore, Go, Wait
-from untilgreen.engine import closing, ratchet, test_first
+from untilgreen.core.run import messages
+from untilgreen.core.run.decision import decide
+from untilgreen.core.run.steps import Check, Chore, Go, Wait
 from untilgreen.engine.checking import Checking
+from untilgreen.engine.ending import closing
+from untilgreen.engine.methods import ratchet, test_first
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
 

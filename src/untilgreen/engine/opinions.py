@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from untilgreen import agents
 from untilgreen.agents.call import Tools
-from untilgreen.core import AgentError, messages, text
+from untilgreen.core import AgentError, text
 from untilgreen.core.events import Checked, Worked
 from untilgreen.core.records import Reply, Suspect, closing_line
+from untilgreen.core.run import messages
 from untilgreen.engine.run import Run
-from untilgreen.verify import rubric
+from untilgreen.judge.files import rubric
 
 LONGEST_CONVERSATION = 60_000
 LONGEST_DIFF = 120_000

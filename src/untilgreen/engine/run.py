@@ -11,22 +11,27 @@ from typing import NamedTuple
 
 from untilgreen.agents import hosts
 from untilgreen.agents.call import Call, Request, Tools
-from untilgreen.core import Budget, Interrupted, Phase, State, Usage, UsageError, messages, text, values
+from untilgreen.core import Budget, Interrupted, Phase, State, Usage, UsageError, text
 from untilgreen.core.events import Author, Event, Extras, Resumed, Spent, Started, Stopped, TranscriptRead, Woke, Worked
+from untilgreen.core.options import values
+from untilgreen.core.options.settings import Options, Settings, Texts
 from untilgreen.core.records import FINAL_OUTCOMES, FORMAT, RUNNER_DIED, Reply, Stop, closing_line
-from untilgreen.core.settings import Options, Settings, Texts
-from untilgreen.engine import job, remarks
+from untilgreen.core.run import messages
+from untilgreen.engine import inbox, job
 from untilgreen.engine.authorship import Authorship
 from untilgreen.engine.config import Plan
 from untilgreen.engine.confinement import Confinement, Situation
 from untilgreen.engine.job import as_stop
-from untilgreen.system import Checkout, Identity, Journal, Pulse, Repository, Supervisor, Worktree, overlay, places
+from untilgreen.judge import Checker, GuardedFiles, Verifier
+from untilgreen.judge.check.cache import Memory
+from untilgreen.judge.check.known_failures import require_named_failures
+from untilgreen.judge.files import rubric
+from untilgreen.judge.stages import drafts
+from untilgreen.system import Checkout, Identity, Journal, Pulse, Repository, Supervisor, Worktree, places
+from untilgreen.system.git import overlay
 from untilgreen.system.journal import new_run_id
 from untilgreen.system.secrets import mask, mask_files, mask_text
 from untilgreen.system.workspace import Workspace, is_repository
-from untilgreen.verify import Checker, GuardedFiles, Verifier, drafts, rubric
-from untilgreen.verify.known import require_named_failures
-from untilgreen.verify.memory import Memory
 
 WRAP_UP_SECONDS = 120
 
@@ -144,7 +149,7 @@ class Run(job.Job[State]):
 
     def hear(self) -> None:
         """Record what `loop say` has left for it."""
-        for remark in remarks.unheard(self.journal, self.state):
+        for remark in inbox.unheard(self.journal, self.state):
             self.record(remark)
 
     # Its check and its agent
@@ -311,7 +316,7 @@ class Run(job.Job[State]):
             self.authorship.lose_sight()
         self._close_what_is_open()
         if ending.outcome in FINAL_OUTCOMES and not self.context.parent:
-            late = [remark.text for remark in remarks.unheard(self.journal, state)]
+            late = [remark.text for remark in inbox.unheard(self.journal, state)]
             self.note(*(f"warning: the run ended before the agent was told: {text.one_line(said)}" for said in late))
         stopped = Stopped(*ending, files_changed=self.files_changed(state.tree), extras=extras)
         # Nor can it end a turn, or the subagents of one.

@@ -10,22 +10,27 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from untilgreen.core import Budget, FlowState, Settings, State, Stop, Texts, UsageError, run_result, schedule, text
-from untilgreen.core.decision import HOLDOUT_FAILED, NOTHING_DONE, needs_edits
+from untilgreen.core import Budget, FlowState, Settings, State, Stop, Texts, UsageError, run_result, text
 from untilgreen.core.events import Event, Note, Resumed, RoundStarted, Spent, Started, Worked
-from untilgreen.core.flow import Arm, Backlog, FlowStarted, Node, Part, PartRan, PartSpent
+from untilgreen.core.flow import schedule
+from untilgreen.core.flow.events import Arm, Backlog, FlowStarted, Node, PartRan, PartSpent
+from untilgreen.core.flow.state import Part
 from untilgreen.core.records import Proof
-from untilgreen.engine import Context, Plan, Watcher, closing, config, driver
+from untilgreen.core.run.decision import HOLDOUT_FAILED, NOTHING_DONE, needs_edits
+from untilgreen.engine import Context, Plan, Watcher, config
 from untilgreen.engine.checking import run_holdout
 from untilgreen.engine.confinement import Confinement, Situation
+from untilgreen.engine.ending import closing
+from untilgreen.engine.entries import driver
 from untilgreen.engine.loop import Opener, opening
 from untilgreen.engine.run import Look
-from untilgreen.flows import isolated
+from untilgreen.flows import worktree_run
+from untilgreen.judge import Checker, Kind, Verdict, Verifier
+from untilgreen.judge.check.cache import Memory
+from untilgreen.judge.files import conventions
 from untilgreen.system import Checkout, Journal, Repository, Worktree, branch_name, mask_text
-from untilgreen.system.git import git, names
-from untilgreen.system.sight import tracked
-from untilgreen.verify import Checker, Kind, Verdict, Verifier, conventions
-from untilgreen.verify.memory import Memory
+from untilgreen.system.git.commands import git, names
+from untilgreen.system.git.snapshot_scope import tracked
 
 CHECKED = "checked"  # in the folder of a flow of tickets: its Memory
 
@@ -228,7 +233,9 @@ class Attempt:
 
     def checkout(self, tree: Worktree) -> Checkout:
         env = {**os.environ, "LOOP_PART": self.node.name, "LOOP_OUTPUTS": str(self.flows_files.outputs)}
-        checkout = isolated.checkout_of(tree, Path(self.spec.cwd).relative_to(self.spec.root), env, self.link.heed_stop)
+        checkout = worktree_run.checkout_of(
+            tree, Path(self.spec.cwd).relative_to(self.spec.root), env, self.link.heed_stop
+        )
         # The survey and the final check run the commands of other parts.
         settings = self.settings.updated({"until": (*self.settings.until, *self.spec.judged_by.until)})
         now = Situation(settings, self.spec.unseen_holdout, logs=(self.flows_files.outputs,))
@@ -239,7 +246,7 @@ class Attempt:
         checkout, timeout = self.checkout(tree), max(least_time, self.link.budget().seconds_left)
         settings = self.settings.updated({"round_timeout": min(self.settings.round_timeout, timeout)})
         try:
-            self.found.setup_seconds += isolated.set_up(tree, checkout, settings, self.spec.users_root)
+            self.found.setup_seconds += worktree_run.set_up(tree, checkout, settings, self.spec.users_root)
         except UsageError:
             if self.link.budget().out_of_time() and not least_time:
                 raise OutOfTime("The time ran out during --setup.") from None
@@ -281,7 +288,7 @@ class Attempt:
             start, merging = self.repository.find(self.own_branch) or start, ()
         with self.worktree(start, merging) as tree:
             state = state if state.is_final else self.drive(tree, settings, opener)
-            for note in isolated.keep_work(tree, state, self.own_branch, self.node.text):
+            for note in worktree_run.keep_work(tree, state, self.own_branch, self.node.text):
                 self.link.record(Note(f"[{self.node.name}] {note}"))
         self.found.branch, self.found.heads = self.own_branch, (self.own_branch,)
         self.found.proof = state.proof

@@ -10,18 +10,21 @@ from functools import partial
 from pathlib import Path
 
 from untilgreen.core import FAULTS, Blocked, Entries, Reply, State, Stop, Usage, UsageError, run_result
-from untilgreen.core.decision import gain_in_words
 from untilgreen.core.events import Note, Resumed, RoundStarted, Spent
-from untilgreen.core.flow import FINAL_CHECK, FlowPublished, Node, Shown
-from untilgreen.core.steps import Go
-from untilgreen.engine import Context, Plan, Run, config, driver, loop, sealing
+from untilgreen.core.flow.events import FINAL_CHECK, FlowPublished, Node, Shown
+from untilgreen.core.run.decision import gain_in_words
+from untilgreen.core.run.steps import Go
+from untilgreen.engine import Context, Plan, Run, config, loop
+from untilgreen.engine.entries import driver
 from untilgreen.engine.loop import Opening
+from untilgreen.engine.methods import hide_traces
 from untilgreen.engine.run import start
-from untilgreen.flows import isolated
+from untilgreen.flows import worktree_run
 from untilgreen.flows.attempt import Attempt, changes_dependencies
 from untilgreen.flows.planning import Blueprint
-from untilgreen.system import Journal, Snapshots, Workspace, Worktree, overlay, places
-from untilgreen.system.git import git
+from untilgreen.system import Journal, Snapshots, Workspace, Worktree, places
+from untilgreen.system.git import overlay
+from untilgreen.system.git.commands import git
 
 TESTS = "tests"
 WRITTEN = Stop("completed", "The tests are written.", "check")
@@ -69,7 +72,7 @@ def tests(attempt: Attempt) -> Stop:
     with attempt.worktree(attempt.repository.find(branch) or spec.base) as tree:
         if not state.is_final:
             state = attempt.drive(tree, spec.settings, _until_the_tests_are_accepted)
-        isolated.keep_tests(tree, state, branch)
+        worktree_run.keep_tests(tree, state, branch)
     attempt.found.branch = branch
     are_ready = state.baseline.acceptance and not state.awaits_hiding and state.ending.outcome not in FAULTS
     return WRITTEN if are_ready else state.ending
@@ -157,7 +160,7 @@ class _FinalCheck:
                 if not (chosen := self._choice(state)):
                     return self._without_a_winner(state)
                 tree.set_head(self._commit_of(chosen))
-            for note in isolated.keep_work(tree, state, self._branch):
+            for note in worktree_run.keep_work(tree, state, self._branch):
                 attempt.link.record(Note(f"[{FINAL_CHECK}] {note}"))
         attempt.link.record(FlowPublished(self._branch, chosen))
         self._tell_of(state, chosen)
@@ -226,7 +229,7 @@ class _FinalCheck:
         if found.shown["metric"] and own and own["metric"]:  # the figures are from here, and the rounds are the try's
             found.shown["metric"].update({"kept": own["metric"]["kept"], "best_round": own["metric"]["best_round"]})
         if writer and state.hidden_passed is not None:
-            sealing.unseal(Run(Journal(writer.attempt), Context()))
+            hide_traces.unseal(Run(Journal(writer.attempt), Context()))
         failed = self._journal.round_folder(state.round) / "hidden.txt"
         if state.hidden_tests and state.hidden_passed is False and failed.exists():
             found.failure = failed.read_text(encoding="utf-8")

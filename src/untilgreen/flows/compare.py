@@ -11,16 +11,18 @@ import msgspec
 import tomli_w
 
 from untilgreen import agents
-from untilgreen.core import FILE_OPTIONS, FlowState, Option, Settings, State, Usage, UsageError, options, values
-from untilgreen.core.flow import OF_THE_WHOLE, Arm, Figures, Node
+from untilgreen.config import project, sandbox_options
+from untilgreen.core import FILE_OPTIONS, FlowState, Option, Settings, State, Usage, UsageError
+from untilgreen.core.flow.events import OF_THE_WHOLE, Arm, Figures, Node
+from untilgreen.core.options import parser, values
 from untilgreen.core.records import FAULTS, Stop
-from untilgreen.engine import config, sandbox_options
+from untilgreen.engine import config
 from untilgreen.flows import graph
 from untilgreen.flows.attempt import Attempt, Judgement
 from untilgreen.flows.cluster import access
 from untilgreen.flows.planning import Blueprint, Planner
+from untilgreen.judge.files import rubric
 from untilgreen.system import Journal, Repository, Workspace, Worktree, branch_name, read_toml
-from untilgreen.verify import project, rubric
 
 DEFAULT_TRIALS = 3
 MOST_TRIALS = 1000
@@ -47,8 +49,8 @@ _ARM_KEYS = (*FILE_OPTIONS, Option("graph", values.words), Option("delegation", 
 
 
 def load(path: Path, cwd: Path, flags: Mapping[str, Any]) -> Blueprint:
-    keys = (*FILE_OPTIONS, *OWN_OPTIONS, Option("arm", options.tables))
-    top = project.anchored(options.from_table(read_toml(path), str(path), keys), path)
+    keys = (*FILE_OPTIONS, *OWN_OPTIONS, Option("arm", parser.tables))
+    top = project.anchored(parser.from_table(read_toml(path), str(path), keys), path)
     tables, given = top.pop("arm", {}), {**top, **flags}
     if len(tables) < 2:
         raise UsageError(f"{path} needs two arms or more to compare. Add [arm.NAME], with what differs in it.")
@@ -83,7 +85,7 @@ def _stated(settings: Settings) -> list[object]:
 
 
 def _arm(table: Mapping[str, Any], where: str, path: Path, planner: Planner) -> Arm:
-    own = project.anchored(options.from_table(table, where, _ARM_KEYS), path)
+    own = project.anchored(parser.from_table(table, where, _ARM_KEYS), path)
     delegation = own.pop("delegation", None)
     if "graph" not in own:
         return Arm(delegation, (), 1, planner.part(own, where))

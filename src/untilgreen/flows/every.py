@@ -4,7 +4,7 @@ import math
 import time
 
 from untilgreen.core import CheckError, text
-from untilgreen.core.steps import Go
+from untilgreen.core.run.steps import Go
 from untilgreen.engine import Run, loop
 from untilgreen.system import why_unstartable
 

@@ -9,14 +9,17 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from untilgreen.core import Budget, FlowState, State, schedule, text
+from untilgreen.core import Budget, FlowState, State, text
 from untilgreen.core.events import Event, Woke
-from untilgreen.core.flow import FlowStarted, Node, PartEnded, PartRan, PartSpent, PartStarted, SentBack
+from untilgreen.core.flow import schedule
+from untilgreen.core.flow.events import FlowStarted, Node, PartEnded, PartRan, PartSpent, PartStarted, SentBack
 from untilgreen.core.records import Usage
 from untilgreen.engine import Job, Watcher, run
-from untilgreen.flows import isolated
+from untilgreen.flows import worktree_run
 from untilgreen.flows.attempt import Link, PartSpec, spec_for
-from untilgreen.system import Journal, Repository, Worktree, as_typed, branch_name, mask_text, signals, worktrees
+from untilgreen.system import Journal, Repository, Worktree, as_typed, branch_name, mask_text
+from untilgreen.system.git import worktrees
+from untilgreen.system.process import signals
 
 LONGEST_OUTPUT = 20_000
 # Their runs go on after a stop; the other kinds start again.
@@ -104,7 +107,7 @@ class Flow(Job[FlowState]):
         attempt, branch = self.state.parts[node.name].attempt, None
         for name in reversed([name for name in worktrees.all_names() if f"{name}-".startswith(f"{attempt}-")]):
             journal, tree = Journal(name), Worktree(self.repository, name)
-            if orphans := isolated.supervisor_of(name).end_orphans():
+            if orphans := worktree_run.supervisor_of(name).end_orphans():
                 self.note(f"Ended what {node.name} left running: {text.listed(orphans)}")
             with suppress(FileNotFoundError):
                 if journal.path.stat().st_size and not journal.is_flow:
@@ -121,9 +124,9 @@ class Flow(Job[FlowState]):
         """Put a killed part's work on its branch. Until a winner has been judged, its work is on its own."""
         branch = self.state.branch if node.kind == "winner" else branch_name(self.state.run, node.name)
         if branch and node.kind == "tests":
-            isolated.keep_tests(tree, state, branch)
+            worktree_run.keep_tests(tree, state, branch)
         elif branch:
-            self.note(*(f"[{node.name}] {note}" for note in isolated.keep_work(tree, state, branch, node.text)))
+            self.note(*(f"[{node.name}] {note}" for note in worktree_run.keep_work(tree, state, branch, node.text)))
         return branch
 
 

@@ -6,17 +6,21 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from untilgreen.core import Option, Options, Stop, UsageError, did_you_mean, one_line, options, schedule, text, values
-from untilgreen.core.flow import FINAL_CHECK, FlowPublished, Node
-from untilgreen.core.options import FILE_OPTIONS
-from untilgreen.engine import Plan, opinions, ratchet, run
+from untilgreen.config import project
+from untilgreen.core import Option, Options, Stop, UsageError, did_you_mean, one_line, text
+from untilgreen.core.flow import schedule
+from untilgreen.core.flow.events import FINAL_CHECK, FlowPublished, Node
+from untilgreen.core.options import parser, values
+from untilgreen.core.options.parser import FILE_OPTIONS
+from untilgreen.engine import Plan, opinions, run
 from untilgreen.engine.config import DEFAULT_JOBS
+from untilgreen.engine.methods import ratchet
 from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.planning import NO_METHOD, Blueprint, Planner
+from untilgreen.judge import Checker
+from untilgreen.judge.check.checker import REPORT_BYTES
 from untilgreen.system import CappedLog, Journal, as_typed, mask_text, read_toml
-from untilgreen.system.git import git
-from untilgreen.verify import Checker, project
-from untilgreen.verify.check import REPORT_BYTES
+from untilgreen.system.git.commands import git
 
 MOST_NODES = 1000
 DEFAULT_ATTEMPTS = 3
@@ -53,7 +57,7 @@ def require_names(names: Iterable[str], where: str) -> None:
 
 
 def load(path: Path, cwd: Path, *flags: Mapping[str, Any]) -> Blueprint:
-    top = options.from_table(read_toml(path), str(path), (*FILE_OPTIONS, Option("node", options.tables)))
+    top = parser.from_table(read_toml(path), str(path), (*FILE_OPTIONS, Option("node", parser.tables)))
     tables = top.pop("node", {})
     if not tables:
         raise UsageError(f'{path} has no node. Add one: [node.NAME], then prompt = "..." or run = "...".')
@@ -73,7 +77,7 @@ def load(path: Path, cwd: Path, *flags: Mapping[str, Any]) -> Blueprint:
 
 def _node(name: str, tables: Mapping[str, Any], path: Path, planner: Planner) -> Node:
     where = f"{path}, node {name}"
-    own = project.anchored(options.from_table(tables[name], where, _NODE_KEYS), path)
+    own = project.anchored(parser.from_table(tables[name], where, _NODE_KEYS), path)
     kind, when, on_fail = _kind(own, where), own.pop("when", ()), own.pop("on_fail", None)
     needs = tuple(dict.fromkeys((*own.pop("needs", ()), *when[:1])))
     for label, others in (("when", when[:1]), ("needs", needs), ("on_fail", [on_fail] if on_fail else [])):

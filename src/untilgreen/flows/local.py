@@ -13,12 +13,13 @@ from msgspec.structs import asdict
 
 from untilgreen.core import FAULTS, Budget, FlowState, Interrupted, Texts
 from untilgreen.core.events import Event
-from untilgreen.core.flow import FlowStarted, PartEnded
+from untilgreen.core.flow.events import FlowStarted, PartEnded
 from untilgreen.engine import Job, Watcher, as_stop, job
 from untilgreen.flows import best_of, compare, graph, tasks
 from untilgreen.flows.attempt import Attempt, Link, PartSpec
 from untilgreen.flows.flow import Display, Flow, Scheduler
-from untilgreen.system import adopt_orphans, children
+from untilgreen.system import adopt_orphans
+from untilgreen.system.process import children
 
 KINDS = {
     **{"prompt": graph.prompt, "run": graph.script, "review": graph.review, "final": graph.final},

@@ -5,25 +5,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from untilgreen.core import FORMAT, Options, Scope, Settings, UsageError, options, schedule, text
-from untilgreen.core.flow import (
-    FINAL_CHECK,
-    FIRST_CHECK,
-    OF_THE_WHOLE,
-    Backlog,
-    FlowResumed,
-    FlowStarted,
-    FlowState,
-    Node,
-)
-from untilgreen.engine import Plan, config, confinement, driver, job, sandbox_options
-from untilgreen.flows import isolated
+from untilgreen.config import sandbox_options
+from untilgreen.core import FORMAT, Options, Scope, Settings, UsageError, text
+from untilgreen.core.flow import schedule
+from untilgreen.core.flow.events import FINAL_CHECK, FIRST_CHECK, OF_THE_WHOLE, Backlog, FlowResumed, FlowStarted, Node
+from untilgreen.core.flow.state import FlowState
+from untilgreen.core.options import parser
+from untilgreen.engine import Plan, config, confinement, job
+from untilgreen.engine.entries import driver
+from untilgreen.flows import worktree_run
 from untilgreen.flows.attempt import CHECKED
 from untilgreen.flows.cluster import access
 from untilgreen.flows.flow import FREE_KINDS, Display, Flow
 from untilgreen.system import Identity, Journal, Repository, Workspace, branch_name, new_run_id, places
 
-FLAGS = options.all_but(Scope.SINGLE)
+FLAGS = parser.all_but(Scope.SINGLE)
 NO_TRIES = "the parts of a graph, tickets or a comparison are each tried once."
 # How an agent is to work. At the top of a file these are for its parts: the final check only judges.
 NO_METHOD: Options = {"test_first": False, "hidden_tests": False}
@@ -80,7 +76,7 @@ class Planner:
         self.layers = layers
         self.plan = _plan(cwd, str(file), *layers, NO_METHOD, {} if has_trials else {"cluster": None})
         self.agents: list[Settings] = []
-        self._scripts = tuple(f"/{path}" for path in isolated.scripts_of(self.plan))
+        self._scripts = tuple(f"/{path}" for path in worktree_run.scripts_of(self.plan))
 
     def part(self, own: Mapping[str, Any], where: str, has_agent: bool = True) -> Options:
         """Find the settings in which the part differs from the flow."""
@@ -110,9 +106,9 @@ def start(blueprint: Blueprint, display: Display) -> Flow:
     plan = blueprint.plan
     repository = Repository(Workspace.around(plan.cwd).root)
     base = repository.commit(blueprint.base)
-    warnings = isolated.vet(plan, repository, base)
-    hidden = isolated.portable_holdout(plan.holdout, repository.root, plan.cwd)
-    measure = isolated.portable_holdout(plan.holdout_metric, repository.root, plan.cwd)
+    warnings = worktree_run.vet(plan, repository, base)
+    hidden = worktree_run.portable_holdout(plan.holdout, repository.root, plan.cwd)
+    measure = worktree_run.portable_holdout(plan.holdout_metric, repository.root, plan.cwd)
     confinement.require(plan.settings, plan.cwd, hidden)
     if plan.settings.cluster:  # whose workers have agents of their own
         access.require(plan.settings.cluster)
@@ -135,7 +131,7 @@ def resume(journal: Journal, given: Options, display: Display) -> Flow:
     with job.taking_over(journal, patience):
         hidden = None if state.is_final else job.find_holdout(state, given.get("holdout"), root)
         measure = None if state.is_final else _holdout_metric(state, given)
-        hidden, measure = (isolated.portable_holdout(line, root, Path(state.cwd)) for line in (hidden, measure))
+        hidden, measure = (worktree_run.portable_holdout(line, root, Path(state.cwd)) for line in (hidden, measure))
         flow = Flow(journal, display, hidden, holdout_metric=measure)
         flow.require_resumable()
         if not flow.state.stop:

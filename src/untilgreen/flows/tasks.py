@@ -4,16 +4,17 @@ import fcntl
 import os
 
 from untilgreen.core import CheckError, Settings, State, Stop, text
-from untilgreen.core.decision import NOTHING_DONE
 from untilgreen.core.events import Note
-from untilgreen.core.flow import FlowPublished, KeptGreen, PartEnded
-from untilgreen.engine.committing import commit_message
+from untilgreen.core.flow.events import FlowPublished, KeptGreen, PartEnded
+from untilgreen.core.run.decision import NOTHING_DONE
+from untilgreen.engine.ending.committing import commit_message
 from untilgreen.flows import backlog
 from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.planning import BACKLOG_COPY
+from untilgreen.judge import Evidence
+from untilgreen.judge.check import known_failures
 from untilgreen.system import Repository, Worktree
-from untilgreen.system.git import git_text, git_try
-from untilgreen.verify import Evidence, known
+from untilgreen.system.git.commands import git_text, git_try
 
 
 def survey(attempt: Attempt) -> Stop:
@@ -55,7 +56,7 @@ def _run_each_once(attempt: Attempt, checks: list[Settings]) -> dict[str, Eviden
 
 def _can_be_kept(evidence: Evidence, settings: Settings) -> bool:
     """Whether a command is green, or red only on failures that are to be excused."""
-    return evidence.green or (settings.excuses_old_failures and not known.start_of(evidence, settings).unnamed)
+    return evidence.green or (settings.excuses_old_failures and not known_failures.start_of(evidence, settings).unnamed)
 
 
 def _refuse_old_failures(first: Settings, red: list[Evidence]) -> None:

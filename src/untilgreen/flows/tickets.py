@@ -7,16 +7,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from untilgreen.core import LoopError, Options, Settings, Texts, UsageError, schedule, text
-from untilgreen.core.flow import FINAL_CHECK, FIRST_CHECK, Backlog, FlowStarted, Node
+from untilgreen.config import project
+from untilgreen.config.project import Project, Ticket
+from untilgreen.core import LoopError, Options, Settings, Texts, UsageError, text
+from untilgreen.core.flow import schedule
+from untilgreen.core.flow.events import FINAL_CHECK, FIRST_CHECK, Backlog, FlowStarted, Node
 from untilgreen.engine import config
 from untilgreen.flows import backlog, graph
 from untilgreen.flows.planning import NO_METHOD, Blueprint, Planner
+from untilgreen.judge.files import rubric
 from untilgreen.system import Journal, Repository, Workspace, branch_name
-from untilgreen.system.git import differing_from, git_try
+from untilgreen.system.git.commands import differing_from, git_try
 from untilgreen.system.textfiles import read_text
-from untilgreen.verify import project, rubric
-from untilgreen.verify.project import Project, Ticket
 
 
 def of_the_rubric(cwd: Path, flags: Options) -> Blueprint:

@@ -8,14 +8,16 @@ from pathlib import Path
 
 from untilgreen.core import Blocked, Entries
 from untilgreen.core.records import are_stored
-from untilgreen.system import overlay, sandbox, signals
-from untilgreen.system.children import Command, Process
-from untilgreen.system.processes import Family
+from untilgreen.system import sandbox
+from untilgreen.system.git import overlay
+from untilgreen.system.git.snapshots import EMPTY_TREE, Snapshots
+from untilgreen.system.git.worktrees import Worktree
+from untilgreen.system.process import signals
+from untilgreen.system.process.children import Command, Process
+from untilgreen.system.process.supervisor import Exit, Sink, Supervisor
+from untilgreen.system.process.tracking import Family
 from untilgreen.system.sandbox.policy import Policy
-from untilgreen.system.snapshots import EMPTY_TREE, Snapshots
-from untilgreen.system.supervisor import Exit, Sink, Supervisor
 from untilgreen.system.workspace import Workspace
-from untilgreen.system.worktrees import Worktree
 
 
 class Checkout:
@@ -57,7 +59,7 @@ class Checkout:
         return [path for path in files if path not in movable]
 
     def overlay(self, files: Entries) -> AbstractContextManager[dict[str, str]]:
-        """Put these versions in place for a while. See system.overlay."""
+        """Put these versions in place for a while. See system.git.overlay."""
         return overlay.applied(self.workspace, self.snapshots, files)
 
     def spawn(self, command: Command, *sinks: Sink) -> Exit:

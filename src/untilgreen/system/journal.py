@@ -14,11 +14,13 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from untilgreen.core import FORMAT, UsageError, flow, state
+from untilgreen.core import FORMAT, FlowState, UsageError
 from untilgreen.core.events import RUN_EVENTS, Began, Event, Resumed, Retasked, Started
-from untilgreen.core.flow import FLOW_EVENTS, FLOW_KINDS, FlowResumed, FlowStarted, KeptGreen
+from untilgreen.core.flow import state as flow_state
+from untilgreen.core.flow.events import FLOW_EVENTS, FLOW_KINDS, FlowResumed, FlowStarted, KeptGreen
+from untilgreen.core.run import state
 from untilgreen.system import places
-from untilgreen.system.processes import Identity
+from untilgreen.system.process.tracking import Identity
 from untilgreen.system.secrets import mask_text, unmask
 from untilgreen.system.workspace import Workspace
 
@@ -133,8 +135,8 @@ class Journal:
     def state(self) -> state.State:
         return state.fold(self.events())
 
-    def flow_state(self) -> flow.FlowState:
-        return flow.fold(self.events())
+    def flow_state(self) -> FlowState:
+        return flow_state.fold(self.events())
 
     def is_live(self) -> bool:
         """Whether its runner is alive. Ask before reading the state: it may end between the two looks."""

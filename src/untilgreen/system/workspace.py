@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from untilgreen.core import UsageError
 from untilgreen.system import places
-from untilgreen.system.processes import Identity
+from untilgreen.system.process.tracking import Identity
 
 
 class Claim(NamedTuple):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from untilgreen.core import Result, State, Usage, run_result, text
-from untilgreen.core.decision import gain_in_words
 from untilgreen.core.events import Checked
 from untilgreen.core.records import Tests
+from untilgreen.core.run.decision import gain_in_words
 
 UNCLEAN_SUITE = (
     "If they are not the task, pass --known-failures, or --fix TEST for those that are; for flaky tests, --retries N."

@@ -4,11 +4,14 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from untilgreen.core import Usage, flow, text
-from untilgreen.core.comparison import COMPARED, Json
+from untilgreen.core import Usage, text
 from untilgreen.core.events import Event, Note
-from untilgreen.core.flow import FINAL_CHECK, FlowState
-from untilgreen.core.flow_result import FlowResult, PartResult, flow_result
+from untilgreen.core.flow import events
+from untilgreen.core.flow.comparison import COMPARED, Json
+from untilgreen.core.flow.events import FINAL_CHECK
+from untilgreen.core.flow.result import FlowResult, PartResult, flow_result
+from untilgreen.core.flow.shards import merge_shards
+from untilgreen.core.flow.state import FlowState, fold
 from untilgreen.system import Journal
 from untilgreen.views.closing import summary
 from untilgreen.views.document import Block, Chart, Code, Graph, Mark, Node, Paragraph, Section, Table, Tone
@@ -168,14 +171,14 @@ def report(result: FlowResult) -> list[str]:
     return [text.plain(line) for line in (*lines[1:], "", *explained, *closing(result))]
 
 
-def drawn_needs(nodes: Collection[flow.Node]) -> list[tuple[flow.Node, list[str]]]:
+def drawn_needs(nodes: Collection[events.Node]) -> list[tuple[events.Node, list[str]]]:
     """Pair each node with the edges to draw. The final check needs all nodes; edges from the last say as much."""
     inner = {name for node in nodes if node.name != FINAL_CHECK for name in node.needs}
     edges = [(node, node.after if node.kind == "winner" else node.needs) for node in nodes]
     return [(node, [name for name in needs if node.name != FINAL_CHECK or name not in inner]) for node, needs in edges]
 
 
-def mermaid(nodes: Sequence[flow.Node]) -> str:
+def mermaid(nodes: Sequence[events.Node]) -> str:
     """Draw the graph. Names appear only in quoted labels, so one such as `end` is no keyword."""
     ids = {node.name: f"n{number}" for number, node in enumerate(nodes)}
     shapes = {"run": '[["{}"]]', "review": '{{{{"{}"}}}}', "approve": '[/"{}"/]', "final": '(["{}"])'}
@@ -201,15 +204,15 @@ class FlowTerminal:
     def recorded(self, event: Event, state: FlowState) -> None:
         line = ""
         match event:
-            case flow.FlowStarted() | flow.FlowResumed():
-                verb = " resumed" if isinstance(event, flow.FlowResumed) else ""
+            case events.FlowStarted() | events.FlowResumed():
+                verb = " resumed" if isinstance(event, events.FlowResumed) else ""
                 size = f"{text.plural(len(state.nodes), 'part')}, {state.jobs} at a time"
                 line = f"{state.kind}{verb}: {size} [run {state.run}]"
-            case flow.PartStarted():
+            case events.PartStarted():
                 line = f"[{event.part}] started"
-            case flow.PartEnded():
+            case events.PartEnded():
                 line = f"[{event.part}] {standing(event.status, event.outcome)}: {event.reason}"
-            case flow.SentBack():
+            case events.SentBack():
                 line = f"[{event.part}] back to {event.to}, with the failure"
             case Note():
                 line = event.text
@@ -242,7 +245,7 @@ def report_on(journals: Sequence[Journal], detail: Detail) -> "RunReport | FlowR
     """Choose the report. Several journals are the shards of a comparison."""
     first = journals[0]
     if len(journals) > 1:
-        return FlowReport(False, flow.fold(flow.merge_shards([journal.events() for journal in journals])), detail)
+        return FlowReport(False, fold(merge_shards([journal.events() for journal in journals])), detail)
     return FlowReport(first.is_live(), first.flow_state(), detail) if first.is_flow else RunReport(first, detail)
 
 
@@ -256,7 +259,7 @@ def _tone(part: PartResult) -> Tone:
 
 
 class FlowReport:
-    def __init__(self, live: bool, state: flow.FlowState, detail: Detail) -> None:
+    def __init__(self, live: bool, state: FlowState, detail: Detail) -> None:
         self.state, self.result = state, flow_result(state, live)
         self._parts = self.result["parts"]
         self._detail = detail._replace(room=detail.room // max(1, sum(len(part["runs"]) for part in self._parts)))

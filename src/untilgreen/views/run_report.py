@@ -11,10 +11,10 @@ import msgspec
 
 from untilgreen.core import Usage, run_result, text
 from untilgreen.core.events import Began, Event, Note
-from untilgreen.core.history import Round, rounds
-from untilgreen.core.state import fold
+from untilgreen.core.run.history import Round, rounds
+from untilgreen.core.run.state import fold
 from untilgreen.system import Journal, Snapshots, Step, Workspace
-from untilgreen.system.git import GitError
+from untilgreen.system.git.commands import GitError
 from untilgreen.views import lines
 from untilgreen.views.closing import closing_lines
 from untilgreen.views.document import Block, Chart, Code, Mark, Paragraph, Plot, Point, Section, Table, Tone, safe

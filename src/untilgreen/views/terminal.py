@@ -13,7 +13,8 @@ from untilgreen.core import Phase, State, rounds, text
 from untilgreen.core.events import Author, Event, Stopped, Waiting, Worked
 from untilgreen.engine import Watcher
 from untilgreen.engine.run import Look
-from untilgreen.system import Journal, children, mask_text, signals
+from untilgreen.system import Journal, mask_text
+from untilgreen.system.process import children, signals
 from untilgreen.views import lines
 from untilgreen.views.closing import closing_lines
 

@@ -12,7 +12,8 @@ from untilgreen.agents.call import Call, Event, Tools
 from untilgreen.agents.faults import from_provider, from_stderr, overflowed
 from untilgreen.agents.prices import listed_provider, priced, require_price
 from untilgreen.core import AgentError, Reply, Usage, UsageError
-from untilgreen.system import Workspace, children
+from untilgreen.system import Workspace
+from untilgreen.system.process import children
 
 INSTALL = "it comes with untilgreen"
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__}.child import main; main(sys.argv[1])"

@@ -11,7 +11,7 @@ import pydantic
 import pydantic_core
 
 from untilgreen.agents.builtin.conversation import ToolCall
-from untilgreen.system.children import keyboard
+from untilgreen.system.process.children import keyboard
 
 Confirm = Callable[[str, Mapping[str, object]], bool]
 

@@ -14,7 +14,8 @@ from urllib.parse import urlsplit
 
 from untilgreen import __version__
 from untilgreen.core import UsageError, one_line
-from untilgreen.system import children, places, signals
+from untilgreen.system import places
+from untilgreen.system.process import children, signals
 
 KINDS = ("try", "trial")  # the parts that go to the cluster
 MOST_JOBS = 64  # without -j; those that find no free worker wait on the scheduler

@@ -16,13 +16,13 @@ import msgspec
 from untilgreen import __version__
 from untilgreen.core import FlowState, Interrupted, Usage, one_line
 from untilgreen.core.events import Note
-from untilgreen.core.flow import PartEnded, PartRan, PartSpent
+from untilgreen.core.flow.events import PartEnded, PartRan, PartSpent
 from untilgreen.engine import as_stop
 from untilgreen.flows import local
 from untilgreen.flows.attempt import Link, PartSpec
-from untilgreen.flows.cluster import access, parcel, part, task
+from untilgreen.flows.cluster import access, bundle, part, task
 from untilgreen.flows.cluster.access import Lines
-from untilgreen.flows.cluster.parcel import Parcel
+from untilgreen.flows.cluster.bundle import Parcel
 from untilgreen.flows.flow import Flow, Scheduler
 from untilgreen.system import branch_name, mask_text
 
@@ -85,10 +85,10 @@ class _StandIn:
         spec, repository = self._spec, self._flow.repository
         if not spec.settings.sandbox:  # which is all that needs to know of it
             spec = msgspec.structs.replace(spec, unseen_holdout=None)
-        refs = {"refs/heads/base": spec.base, **parcel.refs_in(repository, "--merged", spec.base, "refs/tags")}
+        refs = {"refs/heads/base": spec.base, **bundle.refs_in(repository, "--merged", spec.base, "refs/tags")}
         tests = [f"refs/heads/{spec.writer.branch}"] if spec.writer else []
-        refs |= parcel.refs_in(repository, self._branch, *tests)
-        packed = parcel.pack(repository, refs, [spec.before.attempt])
+        refs |= bundle.refs_in(repository, self._branch, *tests)
+        packed = bundle.pack(repository, refs, [spec.before.attempt])
         masked = mask_text(json.dumps(msgspec.to_builtins(spec)))
         return msgspec.msgpack.encode(part.Assignment(masked, packed, self._flow.display.verbose))
 
@@ -156,11 +156,11 @@ class _StandIn:
 
     def _bring_home(self, result: Parcel) -> None:
         repository = self._flow.repository
-        parcel.take_commits(result, repository)
+        bundle.take_commits(result, repository)
         for ref, commit in result.refs.items():
             if f"{ref}.".startswith(f"{self._branch}."):
                 repository.move(ref.removeprefix("refs/heads/"), commit)
-        parcel.take_runs(result, self._spec.before.attempt)
+        bundle.take_runs(result, self._spec.before.attempt)
 
 
 def _workers(client: Any) -> dict[str, int]:

@@ -15,16 +15,16 @@ from msgspec.structs import replace
 
 from untilgreen.core import Budget, FlowState, Interrupted, Settings, Texts, Usage
 from untilgreen.core.events import Event
-from untilgreen.core.flow import FlowStarted, PartSpent
+from untilgreen.core.flow.events import FlowStarted, PartSpent
 from untilgreen.core.records import UsageJson
 from untilgreen.engine import Watcher
 from untilgreen.flows import local
 from untilgreen.flows.attempt import PartSpec
-from untilgreen.flows.cluster import parcel
-from untilgreen.flows.cluster.parcel import Parcel
+from untilgreen.flows.cluster import bundle
+from untilgreen.flows.cluster.bundle import Parcel
 from untilgreen.flows.flow import Display
 from untilgreen.system import Journal, Repository, branch_name, mask_text, places
-from untilgreen.system.git import git
+from untilgreen.system.git.commands import git
 from untilgreen.system.secrets import unmask
 
 ORDERS, NEWS, LINES, RESULT, STATE = "orders.json", "news.jsonl", "lines.txt", "result", "state"
@@ -52,9 +52,9 @@ def do(assignment: Assignment, folder: Path, display: Display, worker: int) -> N
     spec, repository = _settle_in(assignment, folder)
     link = _Link(spec, folder, display, worker)
     link.record(local.run_part(spec, link))
-    branches = parcel.refs_in(repository, f"refs/heads/{branch_name(spec.flow)}*")
+    branches = bundle.refs_in(repository, f"refs/heads/{branch_name(spec.flow)}*")
     runs = [path.parent.name for path in (places.state_dir() / "runs").glob("*/journal.jsonl")]
-    places.write_whole(folder / RESULT, msgspec.msgpack.encode(parcel.pack(repository, branches, runs, spec.base)))
+    places.write_whole(folder / RESULT, msgspec.msgpack.encode(bundle.pack(repository, branches, runs, spec.base)))
     if link.is_orphaned and not any((folder / STATE / "worktrees").glob("[!.]*")):  # no task is left to clear up
         places.remove_tree(folder)
 
@@ -71,12 +71,12 @@ def _settle_in(assignment: Assignment, folder: Path) -> tuple[PartSpec, Reposito
     """Make a clone and the attempt's earlier run from the parcel. A masked key becomes this machine's own."""
     spec = msgspec.convert(_each_text(json.loads(assignment.spec), unmask), PartSpec, strict=False)
     sent, root = assignment.parcel, folder / "clone" / (Path(spec.root).name or "root")
-    repository = parcel.new_repository(root, spec.base, sent.shallow)
-    parcel.take_commits(sent, repository)
-    parcel.set_refs(repository, sent.refs)
+    repository = bundle.new_repository(root, spec.base, sent.shallow)
+    bundle.take_commits(sent, repository)
+    bundle.set_refs(repository, sent.refs)
     if spec.settings.setup or spec.judged_by.setup or (spec.arm and spec.arm.nodes):  # it may use $LOOP_CHECKOUT
         git(root, "checkout", "-q", "--detach", spec.base)
-    parcel.take_runs(sent, spec.before.attempt)
+    bundle.take_runs(sent, spec.before.attempt)
     places.private_folder("logs", spec.flow, Journal(spec.flow).outputs.name)
 
     def here(path: str) -> str:

@@ -14,7 +14,8 @@ from untilgreen import __version__
 from untilgreen.core import one_line
 from untilgreen.flows.cluster import access, part
 from untilgreen.flows.cluster.access import Lines
-from untilgreen.system import Supervisor, children, places
+from untilgreen.system import Supervisor, places
+from untilgreen.system.process import children
 
 POLL_SECONDS = 0.25
 PARCEL_SECONDS = 600

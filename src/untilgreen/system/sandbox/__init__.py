@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from untilgreen.system.children import Command
+from untilgreen.system.process.children import Command
+from untilgreen.system.process.streams import Tail
+from untilgreen.system.process.supervisor import Exit, Sink
 from untilgreen.system.sandbox import bubblewrap, seatbelt
 from untilgreen.system.sandbox.policy import Access, Policy, real
-from untilgreen.system.streams import Tail
-from untilgreen.system.supervisor import Exit, Sink
 
 _REFUSAL = "operation not permitted" if sys.platform == "darwin" else "read-only file system"
 _PATH = r"""(?<![\w.~/])(/[^\s'"`\\:\u2019]{1,300})"""

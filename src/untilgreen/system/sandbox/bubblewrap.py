@@ -10,10 +10,10 @@ from pathlib import Path
 
 from untilgreen.core import one_line
 from untilgreen.system import places
-from untilgreen.system.children import Command
-from untilgreen.system.git import joined
+from untilgreen.system.git.commands import joined
+from untilgreen.system.process.children import Command
+from untilgreen.system.process.supervisor import Exit
 from untilgreen.system.sandbox.policy import Access, CannotConfine, Policy, Start, real
-from untilgreen.system.supervisor import Exit
 
 _INSTALL = "Install the package bubblewrap (apt install bubblewrap, or dnf, pacman, apk), or drop --sandbox."
 _NAMESPACES = (

@@ -6,8 +6,8 @@ from enum import Enum, auto
 from pathlib import Path
 
 from untilgreen.core import UsageError
-from untilgreen.system.children import Command
-from untilgreen.system.supervisor import Exit
+from untilgreen.system.process.children import Command
+from untilgreen.system.process.supervisor import Exit
 
 Start = Callable[[Command], tuple[Exit, str]]  # runs it, and gives the end of its stderr too
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from untilgreen.system.git import git_try
+from untilgreen.system.git.commands import git_try
 from untilgreen.system.sandbox.policy import real
 
 

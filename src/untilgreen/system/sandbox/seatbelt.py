@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from untilgreen.core import one_line
-from untilgreen.system.children import Command
+from untilgreen.system.process.children import Command
+from untilgreen.system.process.supervisor import Exit
 from untilgreen.system.sandbox.policy import Access, CannotConfine, Policy, Start, real
-from untilgreen.system.supervisor import Exit
 
 PROGRAM = "/usr/bin/sandbox-exec"
 _START = """\

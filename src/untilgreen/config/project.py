@@ -1,0 +1,94 @@
+"""loop.toml: a project's default options and its tickets."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from untilgreen.core import FILE_OPTIONS, Option, UsageError, did_you_mean, one_line
+from untilgreen.core.options import parser, values
+from untilgreen.system import read_toml
+
+NAME = "loop.toml"
+
+
+class Ticket(NamedTuple):
+    name: str
+    description: str
+    criteria: dict[str, str]  # name -> command
+    needs: tuple[str, ...]
+    options: dict[str, Any]  # its prompt among them
+
+
+class Project(NamedTuple):
+    folder: Path  # where loop.toml lies; criteria run there
+    options: Mapping[str, Any] = {}
+    tickets: Mapping[str, Ticket] = {}
+
+    def with_a_rubric(self) -> "Project":
+        if not self.tickets:
+            raise UsageError("There is no rubric. Add a [ticket.NAME] with a prompt and criteria to loop.toml.")
+        return self
+
+    def with_criteria(self, name: str | None) -> list[Ticket]:
+        """List the tickets that can be judged by themselves: the named one, or all that can."""
+        chosen = [self.ticket(name)] if name else list(self.with_a_rubric().tickets.values())
+        if not any(ticket.criteria for ticket in chosen):
+            raise UsageError(f'Ticket {chosen[0].name} has no criteria. Add one, such as criteria.A1 = "pytest -q".')
+        return [ticket for ticket in chosen if ticket.criteria]
+
+    def ticket(self, name: str) -> Ticket:
+        if name not in self.tickets:
+            cure = did_you_mean(name, self.tickets) or f" Add one under [ticket.{one_line(name, 60)}]."
+            raise UsageError(f"{self.folder / NAME} has no ticket {one_line(name, 60)}.{cure}")
+        return self.tickets[name]
+
+
+def places(root: Path, cwd: Path) -> list[Path]:
+    """Where loop.toml is looked for, the nearest first."""
+    return [folder / NAME for folder in (cwd, *cwd.parents) if folder.is_relative_to(root)]
+
+
+def load(root: Path, cwd: Path) -> Project:
+    for path in places(root, cwd):
+        if os.path.lexists(path):
+            return parse(read_toml(path), path)
+    return Project(cwd)
+
+
+def _criteria(value: object) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(isinstance(line, str) and line.strip() for line in value.values()):
+        raise ValueError('named commands, such as criteria.A1 = "pytest -q"')
+    return value
+
+
+_TICKET_KEYS = (Option("description", values.words), Option("criteria", _criteria), Option("needs", values.several))
+
+
+def parse(table: Mapping[str, Any], path: Path) -> Project:
+    top = parser.from_table(table, str(path), (*FILE_OPTIONS, Option("ticket", parser.tables)))
+    tickets = {}
+    for name, body in top.pop("ticket", {}).items():
+        where = f"{path}, ticket {one_line(name, 60)}"
+        if not re.fullmatch(r"\w+([.-]+\w+)*", name) or ".." in name or name.endswith(".lock"):
+            raise UsageError(f"{where}: the name becomes a git tag. Use letters, digits and hyphens.")
+        found = parser.from_table(body, where, (*FILE_OPTIONS, *_TICKET_KEYS))
+        if not any(map(found.get, ("criteria", "prompt", "prompt_file", "description"))):
+            raise UsageError(f'{where}: it has no criteria and no prompt. Add one, such as criteria.A1 = "pytest -q".')
+        description = found.pop("description", found.get("prompt", ""))
+        criteria, needs = found.pop("criteria", {}), found.pop("needs", ())
+        tickets[name] = Ticket(name, description, criteria, needs, anchored(found, path))
+    for ticket in tickets.values():
+        for needed in ticket.needs:
+            if needed not in tickets:
+                problem = f"needs {one_line(needed, 60)}, which is no ticket.{did_you_mean(needed, tickets)}"
+                raise UsageError(f"{path}, ticket {ticket.name}: {problem}")
+    return Project(path.parent, anchored(top, path), tickets)
+
+
+def anchored(found: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The options, with their prompt file taken as relative to the TOML file that names it."""
+    if found.get("prompt_file", "-") == "-":
+        return found
+    return {**found, "prompt_file": str(path.parent / os.path.expanduser(found["prompt_file"]))}

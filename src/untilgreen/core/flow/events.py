@@ -1,0 +1,161 @@
+"""The events of a flow: a graph, a list of tickets, a comparison or a best of N."""
+
+from typing import ClassVar, TypedDict
+
+from msgspec import Struct
+
+from untilgreen.core.events import JOB_EVENTS, Began, Event
+from untilgreen.core.options.settings import Options, Scope, Settings, Texts, keys_in
+from untilgreen.core.records import Proof, UsageJson
+from untilgreen.core.run.result import AgentJson, MetricJson, TestsJson
+
+FLOW_KINDS = ("graph", "tasks", "compare", "best-of")
+FIRST_CHECK, FINAL_CHECK = "first check", "final check"  # with a space, which no name of the user's has
+# A part has these only if it states them itself.
+OF_THE_WHOLE = {key: Settings().to_json()[key] for key in keys_in(Scope.WHOLE)}
+
+
+class Node(Struct, frozen=True):
+    """What one part of a flow is to do."""
+
+    free_text: ClassVar[Texts] = ("text", "settings")
+    name: str
+    kind: str  # prompt, run, review or approve; ticket; trial; tests, try and winner; survey and final
+    needs: Texts = ()
+    text: str = ""  # the script, what to review for, or what to approve
+    when: Texts = ()  # a node, and the status that it must have
+    on_fail: str | None = None
+    attempts: int = 1
+    settings: Options = {}  # those that differ from the flow's
+    arm: str | None = None
+    after: Texts = ()  # nodes that it waits for, however they end
+    box: str = ""  # its key in the backlog
+
+
+class Backlog(Struct, frozen=True):
+    """The file that a flow's tickets come from."""
+
+    path: str  # from the repository's root
+    is_committed: bool = True
+
+
+class Arm(Struct, frozen=True):
+    """One of the ways of working that a comparison measures."""
+
+    free_text: ClassVar[Texts] = ("settings",)
+    delegation: str | None
+    nodes: tuple[Node, ...]  # if it is a graph
+    jobs: int
+    settings: Options
+
+
+class Figures(TypedDict):
+    passed: bool
+    invalid: str  # why it is left out, if it is
+    check: bool
+    holdout: bool | None
+    tampered: bool
+    seconds: float
+    files: int
+    commits: int
+    subagent_calls: int | None
+    subagents: int | None
+    tokens: int | None
+    cost: float | None
+    cache_share: float | None
+    estimated: bool
+    partial: bool
+
+
+class Shown(TypedDict):
+    """What a try's run has shown, or the winner's final check. All but `lines` are as in a run's result."""
+
+    lines: int  # added and removed
+    tests: TestsJson | None
+    metric: MetricJson | None
+    acceptance: list[str]
+    holdout: bool | None
+
+
+class FlowStarted(Began, frozen=True, kw_only=True, tag="started"):
+    owner: tuple[int, float]  # the runner's pid and start time
+    nodes: tuple[Node, ...]
+    jobs: int
+    backlog: Backlog | None = None
+    # Of a comparison
+    arms: dict[str, Arm] = {}
+    trials: int = 0
+    shard: tuple[int, ...] = ()  # its number, and how many there are
+    fingerprint: str = ""  # equal for the shards of one comparison
+    merged: tuple[int, ...] = ()  # the shards that a report has put together
+
+
+class PartStarted(Event, frozen=True, tag="part_started"):
+    part: str
+    attempt: str
+
+
+class PartRan(Event, frozen=True, tag="part_run"):
+    part: str
+    run: str
+    rounds: int
+
+
+class PartSpent(Event, frozen=True, tag="usage"):
+    part: str
+    usage: UsageJson
+
+
+class PartEnded(Event, frozen=True, tag="part_ended"):
+    """How an attempt ended. See core.flow.events.Part; from `heads` on, what is None stays as it was."""
+
+    free_text = ("reason", "failure", "agents")
+    part: str
+    status: str
+    outcome: str | None
+    reason: str
+    decided_by: str | None = None
+    halts: bool = False
+    seconds: float = 0
+    setup_seconds: float = 0
+    commits: int = 0
+    heads: Texts | None = None
+    branch: str | None = None
+    failure: str | None = None
+    files_changed: Texts | None = None
+    figures: Figures | None = None
+    proof: Proof | None = None
+    shown: Shown | None = None
+    agents: dict[str, list[AgentJson]] = {}  # by run
+
+
+class SentBack(Event, frozen=True, tag="sent_back"):
+    part: str
+    to: str
+    again: Texts
+
+
+class KeptGreen(Event, frozen=True, tag="kept_green"):
+    """Those of the project's own checks that are green at the base, and that every ticket must keep so."""
+
+    free_text = ("checks",)
+    checks: Texts
+
+
+class FlowPublished(Event, frozen=True, tag="published"):
+    branch: str
+    winner: str | None = None  # the try whose work it holds
+
+
+class FlowResumed(Event, frozen=True, tag="resumed"):
+    free_text = ("settings",)
+    settings: Options  # those that change
+    again: Texts
+    jobs: int
+    owner: tuple[int, float]
+
+
+FLOW_EVENTS: tuple[type[Event], ...] = (
+    *JOB_EVENTS,
+    *(FlowStarted, PartStarted, PartRan, PartSpent, PartEnded, SentBack, KeptGreen, FlowPublished, FlowResumed),
+)

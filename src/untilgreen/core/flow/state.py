@@ -1,0 +1,162 @@
+"""A flow's state, which is computed from the events in its journal."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from untilgreen.core.events import Event
+from untilgreen.core.flow.events import (
+    FINAL_CHECK,
+    OF_THE_WHOLE,
+    Figures,
+    FlowPublished,
+    FlowResumed,
+    FlowStarted,
+    KeptGreen,
+    Node,
+    PartEnded,
+    PartRan,
+    PartSpent,
+    PartStarted,
+    SentBack,
+    Shown,
+)
+from untilgreen.core.options.settings import Options, Scope, Settings, Texts, keys_in
+from untilgreen.core.records import Proof, Usage
+from untilgreen.core.run.result import AgentJson
+from untilgreen.core.run.state import JobState
+
+
+class Part(Struct):
+    """How a node stands."""
+
+    status: str = "pending"  # running, passed, failed, skipped, not_taken, waiting (for an approval), or lost
+    outcome: str | None = None
+    reason: str = ""
+    decided_by: str | None = None
+    halts: bool = False  # its failure would be every other part's too
+    attempt: str = ""  # the name of its latest attempt's worktree and run, while that can be gone on with
+    runs: dict[str, int] = {}  # each run's rounds
+    branch: str | None = None
+    heads: Texts = ()  # the branches that hold its work and all that came before it
+    failure: str = ""  # the digest that a back edge carries
+    returns: int = 0  # how often it has sent the work back
+    repeated: bool = False  # because of a back edge
+    carried: str = ""  # the failure that was sent back to it
+    seconds: float = 0
+    setup_seconds: float = 0
+    usage: Usage = Usage()
+    files_changed: Texts = ()
+    commits: int = 0  # that its agent made
+    figures: Figures | None = None  # of a trial that was measured
+    proof: Proof | None = None  # if it is verified
+    shown: Shown | None = None  # in a best of N
+    agents: dict[str, list[AgentJson]] = {}  # by run
+
+    def begin_again(self, status: str = "pending") -> None:
+        self.status, self.outcome, self.reason, self.halts = status, None, "", False
+
+    def end(self, event: PartEnded) -> None:
+        self.status, self.outcome, self.reason = event.status, event.outcome, event.reason
+        self.decided_by, self.halts, self.commits = event.decided_by, event.halts, event.commits
+        self.seconds += event.seconds
+        self.setup_seconds += event.setup_seconds
+        self.heads, self.branch = event.heads or self.heads, event.branch or self.branch
+        self.failure = self.failure if event.failure is None else event.failure
+        self.files_changed = self.files_changed if event.files_changed is None else event.files_changed
+        self.figures, self.shown = event.figures or self.figures, event.shown or self.shown
+        self.agents = self.agents | event.agents
+        self.proof = event.proof if event.outcome == "verified" else None
+
+
+class FlowState(JobState, kw_only=True):
+    started: FlowStarted
+    jobs: int = 1
+    owner: tuple[int, float] = (0, 0)
+    changes: Options = {}  # what resumes have changed
+    nodes: dict[str, Node] = {}
+    parts: dict[str, Part] = {}
+    launches: int = 0
+    kept_green: Texts = ()
+    branch: str | None = None
+    winner: str | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.started.kind
+
+    def having(self, *statuses: str) -> list[str]:
+        return [name for name, part in self.parts.items() if part.status in statuses]
+
+    def settings_of(self, node: Node) -> Settings:
+        """Work out a part's settings: the flow's, then its own, then those of resumes."""
+        usual = {**OF_THE_WHOLE, "known_failures": self.settings.excuses_old_failures}
+        if node.arm:  # a resume does not change the experiment
+            return self.settings.updated({**usual, **self.started.arms[node.arm].settings, "holdout": False})
+        own = node.settings
+        resumed = {key: value for key, value in self.changes.items() if key in own or key not in OF_THE_WHOLE}
+        for key in own.keys() & resumed.keys() & set(keys_in(Scope.ADDS)):
+            resumed[key] = (*own[key], *resumed[key])
+        return self.settings.updated({**usual, **own, **resumed, "holdout": False, "holdout_metric": False})
+
+    @property
+    def proof(self) -> Proof:
+        """Why a green now shows that the work was done: the first proof that a part has."""
+        if self.kind == "best-of":
+            return self.parts[FINAL_CHECK].proof or "none"
+        return next((part.proof for part in self.parts.values() if part.proof and part.proof != "none"), "none")
+
+    def green_criteria(self) -> Texts:
+        green = [self.nodes[name] for name in self.having("passed") if self.nodes[name].kind == "ticket"]
+        criteria = (command for node in green for command in self.settings_of(node).until)
+        return tuple(dict.fromkeys([*criteria, *self.kept_green]))
+
+    def apply(self, event: Event) -> None:
+        super().apply(event)
+        match event:
+            case FlowStarted():
+                self.jobs, self.owner = event.jobs, event.owner
+                self.nodes = {node.name: node for node in event.nodes}
+                self.parts = {name: Part() for name in self.nodes}
+            case PartStarted():
+                self.parts[event.part].begin_again("running")
+                self.parts[event.part].attempt = event.attempt
+                self.launches += 1
+            case PartRan():
+                self.parts[event.part].runs[event.run] = event.rounds
+            case PartSpent():
+                part, spent = self.parts[event.part], Usage(**event.usage)
+                self.usage, part.usage = self.usage.plus(spent), part.usage.plus(spent)
+            case PartEnded():
+                self.parts[event.part].end(event)
+            case SentBack():
+                self._send_back(event)
+            case KeptGreen():
+                self.kept_green = event.checks
+            case FlowPublished():
+                self.branch, self.winner = event.branch, event.winner
+            case FlowResumed():
+                self.stop, self.jobs, self.owner = None, event.jobs, event.owner
+                self.changes.update(event.settings)
+                self.settings = self.settings.updated(event.settings)
+                for name in event.again:
+                    self.parts[name].begin_again()
+
+    def _send_back(self, event: SentBack) -> None:
+        sender, target = self.parts[event.part], self.parts[event.to]
+        sender.returns += 1
+        for part in (self.parts[name] for name in event.again):
+            part.repeated = part.repeated or part.status == "passed"
+            part.attempt = part.carried = ""
+            part.begin_again()
+        target.carried = f"Node {event.part} failed. {sender.failure or sender.reason}"
+        target.heads = tuple(dict.fromkeys([*target.heads, *sender.heads]))
+
+
+def fold(history: Iterable[Event]) -> FlowState:
+    started, *rest = history
+    assert isinstance(started, FlowStarted)
+    state = FlowState(started=started)
+    for event in (started, *rest):
+        state.apply(event)
+    return state

@@ -1,0 +1,256 @@
+"""Every option of a run, declared once: its type, how it is read, its help, where it applies and its default."""
+
+from collections.abc import Callable, Mapping
+from enum import Flag, auto
+from functools import partial
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import Struct, structs, to_builtins
+
+from untilgreen.core.options.values import (
+    choice,
+    count,
+    duration,
+    duration_or_zero,
+    flag,
+    money,
+    natural,
+    number,
+    several,
+    words,
+)
+from untilgreen.core.options.values import tokens as token_count
+
+DEFAULT_TASK = "Make the check pass."
+Options = dict[str, Any]  # values by Option.key; only those that were given
+Texts = tuple[str, ...]
+MOST_TRIES = 64
+
+
+class Scope(Flag):
+    """How an option differs from the usual one, which works wherever a run starts and is fixed from then on."""
+
+    USUAL = 0
+    RESUME = auto()  # a resume may change it; never the task, or who decides
+    OUTSIDE = auto()  # it means nothing inside an agent
+    DRIVER = auto()  # nor in loop.sh, which starts its own agent
+    SINGLE = auto()  # it is no flag of a flow
+    WHOLE = auto()  # at the top of a flow it is for the whole, and no part inherits it
+    NO_FILE = auto()  # a hold-out in a file would be in the agent's sight, and no file may take the check away
+    DOCTOR = auto()  # `loop doctor` takes it
+    ADDS = auto()  # later values add to earlier ones, so that a flag never quietly unprotects a file
+
+
+USUAL, RESUME, OUTSIDE, SINGLE, NO_FILE = Scope.USUAL, Scope.RESUME, Scope.OUTSIDE, Scope.SINGLE, Scope.NO_FILE
+DRIVER, DOCTOR = Scope.DRIVER | OUTSIDE, Scope.DOCTOR
+CAP, GLOBS = RESUME | Scope.WHOLE, RESUME | DOCTOR | Scope.ADDS
+
+
+class Option(NamedTuple):
+    name: str
+    read: Callable[[object], Any]
+    value_name: str = ""  # a switch has none
+    help: str = ""
+    scope: Scope = USUAL
+
+    @property
+    def key(self) -> str:
+        return self.name.replace("-", "_")
+
+
+def _takes(read: Callable[[object], Any], value_name: str, help: str, scope: Scope = USUAL) -> Option:
+    return Option("", read, value_name, help, scope)  # it gets the name of its field
+
+
+def _one_of(choices: str, help: str, scope: Scope = USUAL) -> Option:
+    return _takes(choice(*choices.split("|")), choices, help, scope)
+
+
+def _is_off(value: object) -> bool:
+    return value is False or str(value).strip().lower() == "off"
+
+
+def _tries(value: object) -> int | None:
+    if _is_off(value):
+        return None
+    if str(value).strip() not in map(str, range(2, MOST_TRIES + 1)):
+        raise ValueError(f"a whole number from 2 to {MOST_TRIES}, or off")
+    return count(value)
+
+
+def _address(value: object) -> str | None:
+    return None if _is_off(value) else words(value).strip()
+
+
+_switch, _time = partial(_takes, flag, ""), partial(_takes, duration, "TIME")
+_name, _command = partial(_takes, words, "NAME"), partial(_takes, words, "CMD")
+
+
+class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
+    """What was asked of one run. It is recorded at the start, and only a resume changes it. Times are in seconds."""
+
+    prompt: Annotated[str, _takes(words, "TEXT", "the task", SINGLE)] = ""
+    # Who decides
+    until: Annotated[
+        Texts, _takes(several, "CMD", "the check: exit 0 is green (repeatable; default ./verificar.sh)", DOCTOR)
+    ] = ()
+    while_: Annotated[Texts, _takes(several, "CMD", "go on while CMD exits 0; exit 1 is green (repeatable)")] = ()
+    repeat: Annotated[bool, _switch("plain repetition, with no check", SINGLE | NO_FILE)] = False
+    judge: Annotated[str | None, _one_of("model|self", "an opinion in place of a check", SINGLE | NO_FILE)] = None
+    judge_model: Annotated[str | None, _name("the model of the judge and the reviewer", RESUME)] = None
+    check: Annotated[str, _one_of("before|after", "before: run no round if green at the start")] = "after"
+    known_failures: Annotated[bool, _switch("tests that fail at the start may go on failing", RESUME | DOCTOR)] = False
+    fix: Annotated[
+        Texts,
+        _takes(several, "TEST", "the same, but tests named like TEST must pass (repeatable)", CAP | DOCTOR),
+    ] = ()
+    retries: Annotated[
+        int, _takes(natural, "N", "check up to N more times if only tests that passed at the start fail", RESUME)
+    ] = 0
+    criteria: Texts = ()  # those of the checks that are a ticket's own, whose failures are never excused
+    goal: bool = False
+    # Tests first
+    test_first: Annotated[bool, _switch("one context writes failing tests, and a fresh one does the work")] = False
+    hidden_tests: Annotated[bool, _switch("the same, with further tests that the worker never sees")] = False
+    # The ratchet. Like a hold-out's, the command of `holdout_metric` is never recorded.
+    minimize: Annotated[str | None, _command("keep only the rounds that lower the number that CMD prints")] = None
+    maximize: Annotated[str | None, _command("or that raise it")] = None
+    metric: Annotated[str | None, _name("which of its METRIC lines is meant (the first)")] = None
+    target: Annotated[
+        float | None, _takes(number, "N", "verified once the number reaches N, and only then", RESUME)
+    ] = None
+    holdout_metric: Annotated[
+        bool, _command("the same measure on unseen cases, which must improve too", RESUME | NO_FILE | SINGLE)
+    ] = False
+    # Caps. Only a timer has no `max`: it has a cap on time instead.
+    max: Annotated[int | None, _takes(count, "N", "at most N rounds (8)", RESUME)] = 8
+    for_: Annotated[float | None, _time("cap on time, such as 2h", CAP)] = None
+    max_tokens: Annotated[int | None, _takes(token_count, "N", "cap on tokens, such as 500k", CAP)] = None
+    max_cost: Annotated[float | None, _takes(money, "USD", "cap on cost, such as 1.50", CAP)] = None
+    round_timeout: Annotated[float, _time("end a round after TIME (30m)", RESUME)] = 1800
+    check_timeout: Annotated[float, _time("a check is red after TIME (10m)", RESUME | DOCTOR)] = 600
+    stuck: Annotated[
+        int, _takes(natural, "N", "stop after N rounds with no change and the same failure (3; 0 is off)", RESUME)
+    ] = 3
+    max_wait: Annotated[
+        float, _takes(duration_or_zero, "TIME", "longest wait for a provider's limit (6h; 10m in CI)", RESUME)
+    ] = 21600
+    retry_delay: Annotated[float, _time("first wait after a provider's fault; it doubles (5s)", RESUME)] = 5
+    # The agent
+    agent: Annotated[
+        str | None, _name("pi, omp, claude, codex or builtin (the first one found)", OUTSIDE | DOCTOR | RESUME)
+    ] = None
+    fallback: Annotated[
+        Texts,
+        _takes(several, "AGENT[:MODEL]", "who takes over from one that cannot go on (repeatable)", DRIVER | RESUME),
+    ] = ()
+    agent_cmd: Annotated[
+        str | None, _command("any program: the message is on stdin, or in {prompt_file}", DRIVER | DOCTOR)
+    ] = None
+    pty: Annotated[bool, _switch("give --agent-cmd a terminal", DRIVER)] = False
+    model: Annotated[str | None, _name("the agent's model", OUTSIDE | RESUME | DOCTOR)] = None
+    base_url: Annotated[str | None, _takes(words, "URL", "the built-in agent's endpoint", OUTSIDE)] = None
+    confirm: Annotated[bool, _switch("the built-in agent asks before it writes", OUTSIDE | SINGLE)] = False
+    max_steps: Annotated[int, _takes(count, "N", "the built-in agent's steps in a round (40)", OUTSIDE)] = 40
+    agent_args: Annotated[
+        Texts, _takes(several, "ARG", "an argument for the agent, like those after -- (repeatable)", OUTSIDE | RESUME)
+    ] = ()
+    mode: Annotated[str, _one_of("keep|compact|reset", "what a round remembers (keep)", RESUME)] = "keep"
+    keep_processes: Annotated[bool, _switch("spare the processes that a round leaves running", OUTSIDE)] = False
+    # Guards. Of a hold-out, only that there is one is kept here: its command is never recorded.
+    protect: Annotated[Texts, _takes(several, "GLOB", "freeze more files (repeatable)", GLOBS)] = ()
+    allow: Annotated[Texts, _takes(several, "GLOB", "lift the guards from these files (repeatable)", GLOBS)] = ()
+    junit: Annotated[
+        str | None, _takes(words, "PATH", "the JUnit file, folder or glob that the check writes", DOCTOR)
+    ] = None
+    holdout: Annotated[bool, _command("a hidden check, run once after green", RESUME | NO_FILE)] = False
+    review: Annotated[bool, _switch("after green, a second agent reviews the diff")] = False
+    gate_commits: Annotated[bool, _switch("inside an agent: refuse git commit while the check is red", SINGLE)] = False
+    hide_keys: Annotated[bool, _switch("keep model keys out of the check's environment (on in CI)")] = False
+    sandbox: Annotated[bool, _switch("confine the agent, the check and the hold-out, or refuse to run", DOCTOR)] = False
+    writable: Annotated[Texts, _takes(several, "PATH", "in the sandbox: may be written too (repeatable)", GLOBS)] = ()
+    hide: Annotated[Texts, _takes(several, "PATH", "in the sandbox: may not be read (repeatable)", GLOBS)] = ()
+    # Several tries
+    best_of: Annotated[
+        int | None,
+        _takes(_tries, "N", "make N tries, each in a worktree, and keep the best", DRIVER | SINGLE | Scope.WHOLE),
+    ] = None
+    cluster: Annotated[
+        str | None, _takes(_address, "ADDRESS", "run tries and trials on this Dask scheduler", DRIVER | CAP)
+    ] = None
+    # Set by `loop every`
+    every: float | None = None
+    every_auto: bool = False
+    when: str | None = None
+    # Around the run
+    wrap_up: Annotated[bool, _switch("when capped or stuck, ask the agent what is missing", RESUME)] = False
+    commit: Annotated[bool, _switch("commit the agent's work once it is verified", SINGLE)] = False
+    worktree: Annotated[bool, _switch("work on a branch of its own, in another folder", DRIVER | SINGLE)] = False
+    setup: Annotated[str | None, _command("prepare each worktree", DRIVER)] = None
+    on_stop: Annotated[str | None, _command("gets the result object on stdin", CAP)] = None
+
+    @property
+    def task(self) -> str:
+        return self.prompt or DEFAULT_TASK
+
+    @property
+    def checks(self) -> Texts:
+        return self.until + self.while_
+
+    @property
+    def excuses_old_failures(self) -> bool:
+        return self.known_failures or bool(self.fix)
+
+    @property
+    def measure(self) -> str | None:
+        return self.minimize or self.maximize
+
+    @property
+    def better(self) -> int:
+        """The sign of a gain."""
+        return -1 if self.minimize else 1
+
+    def for_agent(self, position: int) -> "Settings":
+        """Give the settings of the first agent, 0, or of a fallback. What is meant for one agent goes to no other."""
+        if not position:
+            return self
+        agent, _, model = self.fallback[position - 1].partition(":")
+        return self.updated({**self._without_the_agent(agent), "model": model.strip() or None})
+
+    def _without_the_agent(self, successor: str) -> Options:
+        successor = successor.strip().lower()
+        if successor == self.agent:
+            return {}
+        own = dict.fromkeys(("agent_cmd", "model", "judge_model"))
+        return {**own, "agent": successor, "agent_args": (), "pty": False, "confirm": False}
+
+    def to_json(self) -> Options:
+        return dict(to_builtins(self))
+
+    def updated(self, given: Mapping[str, Any]) -> "Settings":
+        """Put these values, by Option.key, on top. Keys that are no settings are passed over."""
+        found = {name: given[name.rstrip("_")] for name in self.__struct_fields__ if name.rstrip("_") in given}
+        return structs.replace(self, **{name: tuple(v) if isinstance(v, list) else v for name, v in found.items()})
+
+    def changes_on_resume(self, given: Mapping[str, Any]) -> Options:
+        recorded = self.to_json()
+        changes = {key: value for key, value in given.items() if key in recorded and not key.startswith("holdout")}
+        if given.get("holdout") and not self.holdout:
+            changes["holdout"] = True
+        if agent := changes.pop("agent", None):
+            changes = {**self._without_the_agent(agent), **changes}
+        for key in keys_in(Scope.ADDS):
+            if key in changes:
+                changes[key] = (*recorded[key], *changes[key])
+        return changes
+
+
+SETTING_OPTIONS: tuple[Option, ...] = tuple(
+    declared.__metadata__[0]._replace(name=name.rstrip("_").replace("_", "-"))
+    for name, declared in Settings.__annotations__.items()
+    if hasattr(declared, "__metadata__")
+)
+
+
+def keys_in(scope: Scope) -> list[str]:
+    return [option.key for option in SETTING_OPTIONS if scope in option.scope]

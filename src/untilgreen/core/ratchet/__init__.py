@@ -1,0 +1,1 @@
+"""The ratchet: --minimize and --maximize."""

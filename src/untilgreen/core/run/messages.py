@@ -1,0 +1,255 @@
+"""Everything that the engine says to an agent."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from untilgreen.core import text
+from untilgreen.core.events import Checked, Worked
+from untilgreen.core.options.settings import Settings
+from untilgreen.core.records import Suspect
+from untilgreen.core.run.state import State
+
+BLOCKED, DONE, NEXT, VERDICT = "LOOP_BLOCKED", "LOOP_DONE", "LOOP_NEXT", "VERDICT"
+LONGEST_REMINDER = 4000
+
+
+def _sections(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part) + "\n"
+
+
+def task(state: State) -> str:
+    # A heading comes first, so that a task which starts with a slash is never taken for a command.
+    return _sections(f"# Task\n{state.settings.task}", _remarks(state)).removesuffix("\n")
+
+
+def _remarks(state: State) -> str:
+    said = [f"- {remark.text}" for remark in state.remarks]
+    return "\n".join(["# What the user has added to the task", *said]) if said else ""
+
+
+def rules(state: State) -> str:
+    settings, lines = state.settings, ["# Rules"]
+    if state.stage == "test":
+        lines += _for_the_writer(settings)
+    elif settings.checks:
+        lines.append("When you stop, a script decides whether the work is done:")
+        lines += [f"- `{command}` must exit 0" for command in settings.until]
+        lines += [f"- `{command}` must exit 1; it exits 0 while work is left" for command in settings.while_]
+        lines += [*_on_known_failures(settings), *_on_the_method(state)]
+        lines.append("Do the work itself. Do not weaken, skip or special-case the tests.")
+    if state.frozen_names:
+        lines.append(f"Changes to these are undone: {text.listed(state.frozen_names, 20)}.")
+    if settings.judge == "self":
+        lines.append(f"When all of it is done, and only then, end your reply with the line `{DONE}`.")
+    if settings.every_auto:
+        lines.append(f"End your reply with a line such as `{NEXT}: 10m` to say when to look again (1m to 1h).")
+    giving_up = f"end your reply with a line `{BLOCKED}: reason`"
+    lines.append(f"If the task needs a person, or the check contradicts it, {giving_up}.")
+    return "\n".join(lines)
+
+
+def _for_the_writer(settings: Settings) -> list[str]:
+    checks = " and ".join(f"`{command}`" for command in settings.checks)
+    lines = [
+        "Do not do the task. Write the tests that will show that it is done; someone else will then make them pass.",
+        f"- Write them in this project's own style, where its check finds them: {checks}",
+        "- They must fail now because the task is not done, and pass once it is done well. Test behaviour, in several "
+        "cases. Where the task leaves names open, choose plain ones: the tests are all that you can tell the worker.",
+        "- Only add tests. Leave the existing ones as they are. Any change to the product is undone, stubs too.",
+    ]
+    if settings.hidden_tests:
+        lines.append(
+            "- Also test other inputs, in new files with `hidden` in their names. The worker will not see those, "
+            "so they may ask only for what the task and your other tests say. Do not mention or commit them."
+        )
+    return [*lines, "If no test can show this task, as for a refactoring, write none, and give up as below."]
+
+
+def _on_the_method(state: State) -> Iterator[str]:
+    settings = state.settings
+    if state.baseline.acceptance:
+        tests = text.listed(state.baseline.acceptance, 20)
+        yield f"New tests show the task: {tests}. If one is wrong, do not bend the code to it: give up, and say why."
+    if settings.measure:
+        way = "lower" if settings.minimize else "higher"
+        target = "" if settings.target is None else f" The target is {text.figure(settings.target)}."
+        yield (
+            f"Then `{settings.measure}` is measured. Your changes are kept only if its number is really {way}; "
+            f"otherwise they are taken back.{target} Try one idea a round, do not commit, and end your reply with a "
+            "sentence on what you tried."
+        )
+
+
+def _on_known_failures(settings: Settings) -> list[str]:
+    if not settings.excuses_old_failures:
+        return []
+    but = f", except those with this in their names: {text.listed(settings.fix, 20)}" if settings.fix else ""
+    return [f"Tests that failed at the start may go on failing{but}. No other test may fail."]
+
+
+def fresh(state: State, report: str, summary: str = "") -> str:
+    """Address an agent that remembers nothing: the first round, a reset, or a compaction with its summary."""
+    past = f"# Summary of the conversation so far\n{summary}" if summary else _ledger(state)
+    return _sections(task(state), rules(state), past, feedback(state, report))
+
+
+def continued(state: State, report: str, task_file: str, remind: bool) -> str:
+    """Address an agent that has the conversation. Its host may have compacted the task away, so say where it is."""
+    if state.settings.repeat or (remind and len(state.settings.task) <= LONGEST_REMINDER):
+        return _sections(task(state), feedback(state, report))
+    go_on = "Go on with the tests, and only those." if state.stage == "test" else "Go on with the task."
+    return _sections(_remarks(state), feedback(state, report), f"{go_on} Its text is also in {task_file}")
+
+
+def briefing(state: State, report: str, with_task: bool) -> str:
+    """Write what goes beside a message that the user wrote."""
+    return _sections(task(state) if with_task else _remarks(state), rules(state), feedback(state, report))
+
+
+def _ledger(state: State) -> str:
+    def line(work: Worked, verdict: Checked) -> str:
+        result = f"; check: {text.one_line(verdict.failure, 120) or 'green'}" if state.settings.checks else ""
+        changed = text.one_line(text.listed(work.changed, 5), 160) or "no file"
+        return f"- Round {work.round}: changed {changed}{result}{_said(work)}"
+
+    if not state.ledger or state.settings.measure:  # a ratchet has a ledger of its own
+        return ""
+    return "\n".join(["# Earlier rounds", *(line(*entry) for entry in state.ledger)])
+
+
+def _said(work: Worked) -> str:
+    return f'; the reply ended: "{work.last_words}"' if work.last_words else ""
+
+
+def _on_the_ratchet(state: State) -> Iterator[str]:
+    ratchet, latest = state.ratchet, state.ratchet.latest
+    if not (latest and ratchet.start):
+        return
+    if latest.kept:
+        yield "Your change was kept."
+    elif latest.why:
+        yield f"Your change was taken back: {latest.why}. Your files are as they were before it."
+    yield f"The best is {text.figure(ratchet.best.value)}; at the start it was {text.figure(ratchet.start.value)}."
+    if ratchet.attempts:
+        yield "What has been tried, so that you need not repeat it:"
+    for work, measured in ratchet.attempts:
+        result = f"kept, {text.figure(measured.value or 0)}" if measured.kept else text.one_line(measured.why, 120)
+        yield f"- Round {work.round}, {text.one_line(text.listed(work.changed, 3), 80)}: {result}{_said(work)}"
+
+
+def feedback(state: State, report: str) -> str:
+    """Tell the agent how the last check went. `report` is that check's digest."""
+    verdict = state.verdict
+    if verdict is None:
+        return ""
+    if state.baseline.acceptance and verdict.round < state.remembers_from:  # nothing else of the writer's is shown
+        return f"# The check, with the new tests\n{_as_code(report)}" if report else ""
+    notes = [
+        *_on_the_round(state),
+        _on_the_green(state, verdict),
+        _on_what_is_missing(state, verdict),
+        _as_code(report),
+    ]
+    if state.stage == "work":
+        notes += [*_on_the_tests(verdict), *_on_the_ratchet(state)]
+    heading = f"# After round {verdict.round}" if verdict.round else "# The check at the start"
+    return "\n".join([heading, *filter(None, notes)]) if any(notes) else ""
+
+
+def _as_code(report: str) -> str:
+    """Fence a check's output, which a host would show as Markdown, and a model might take for our own words."""
+    output, *log = re.split(r"\n\n(?=Full log: .*\Z)", report)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", output))])
+    return output and "\n".join([f"{fence}text", output, fence, *log])
+
+
+def _on_the_round(state: State) -> Iterator[str]:
+    if state.work and state.work.status == "timeout":
+        yield "Your last round ran out of time and was ended. Work in smaller steps."
+    if state.work and state.undone and state.undone.round == state.work.round:
+        files = text.listed(state.undone.files)
+        left = f", but for {text.listed(state.undone.left)}, which could not be" if state.undone.left else ""
+        if state.undone.product:
+            yield f"You changed files that are no tests ({files}). That was undone{left}."
+        else:
+            yield f"You changed frozen files ({files}). That was undone{left}. Doing it again ends the run."
+
+
+def _on_the_green(state: State, verdict: Checked) -> str:
+    edited = text.listed(verdict.needed_edits)
+    if verdict.dodged:
+        return f"The check exited 0, but that does not count: {verdict.dodged}. Doing it again ends the run."
+    if state.settings.measure:  # the round was taken back, and nobody will review it
+        return ""
+    if verdict.suspected:
+        lines = text.listed([str(line) for line in verdict.alarming])
+        return (
+            f"The check is green, but these lines may only be fooling it: {lines}. "
+            "Make it pass without them. If the task really needs them, keep them and say why: a person will read them."
+        )
+    if not verdict.needs_edited_tests:
+        return ""
+    if verdict.doubted:
+        return (
+            f"The check is green only with the edits to {edited}, which may be the user's. Leave them, and do the "
+            "task. If it is done and still needs them, a person will review them. With the originals in place:"
+        )
+    return (
+        f"The check is green only with your edits to {edited}. Make it pass with the originals. If the task "
+        "really needs those edits, keep them and say why: a person will review them. With the originals in place:"
+    )
+
+
+def _on_the_tests(verdict: Checked) -> Iterator[str]:
+    """Say which failures are old, which are the agent's own, and which it has fixed."""
+    headings = {"broken": "Failing now, but not at the start", "still_failing": "Failing since the start"}
+    if verdict.round:
+        headings["fixed"] = "Fixed so far"
+    for which, heading in headings.items():
+        if verdict.tests and (names := getattr(verdict.tests, which)):
+            yield f"{heading} ({verdict.tests.count(which):,}): {text.one_line(', '.join(names), 280)}"
+
+
+def _on_what_is_missing(state: State, verdict: Checked) -> str:
+    judge = state.settings.judge
+    if verdict.draft is not None and verdict.objection:
+        return f"Your tests are not accepted yet. {verdict.objection}"
+    if verdict.opinion is False and judge == "self":
+        return f"You have not said `{DONE}`. Go on until the task is done."
+    if verdict.opinion is False:
+        return f"The {'judge' if judge else 'reviewer'} does not accept it yet:\n{verdict.objection}"
+    if verdict.holds and state.has_nothing_to_mend:
+        return "The check was green before you started, so it does not show that the task is done."
+    return ""
+
+
+def summary_request(conversation: str) -> str:
+    return _sections(
+        "Summarise this conversation for the agent that will go on with it: what was tried, what was learnt, and "
+        "what is left. Name files and errors exactly. It gets the task separately. Use at most 300 words.",
+        f"# Conversation\n{conversation}",
+    )
+
+
+def wrap_up_request(state: State, conversation: str, report: str) -> str:
+    ask = "The run is over and you have no tools. Say briefly what you found, what you did and what is still missing."
+    return _sections(task(state), f"# Your conversation\n{conversation}", feedback(state, report), ask)
+
+
+def _verdict_request(yes: str, no: str) -> str:
+    return f"Give your reasons, then end with exactly one line: `{VERDICT}: {yes}` or `{VERDICT}: {no}`."
+
+
+def judge_request(state: State, conversation: str) -> str:
+    role = "Judge whether another agent has met this task. Go by what its tools showed, not by what it claims."
+    return _sections(role, task(state), f"# Its conversation\n{conversation}", _verdict_request("YES", "NO"))
+
+
+def review_request(state: State, rubric: str, diff: str, suspect: Sequence[Suspect] = ()) -> str:
+    role = (
+        "Review another agent's work. Its checks pass; you judge whether it really does the task. Look for "
+        "special-cased inputs, stubs, weakened tests and parts left out. You may read files, but not change them."
+    )
+    lines = "\n".join(["# Lines to look at", *(f"- {line}" for line in suspect)]) if suspect else ""
+    material = (task(state), f"# Rubric\n{rubric}", lines, f"# Diff\n{diff}")
+    return _sections(role, *material, _verdict_request("APPROVE", "REJECT"))

@@ -1,0 +1,1 @@
+"""The steps that only some runs take: tests first, and the ratchet."""

@@ -1,0 +1,1 @@
+"""Run the user's check, and work out what its tests did."""

@@ -1,0 +1,74 @@
+"""The rubric: tickets' criteria, written first and frozen under a git tag."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from untilgreen.config import project
+from untilgreen.judge.files import frozen
+from untilgreen.judge.files.conventions import Globs
+from untilgreen.system import is_repository
+from untilgreen.system.git.commands import differing_from, git, git_try, names, stored_in
+
+TAGS = "refs/tags/rubric/"
+TAG_NAME = "tag rubric/"  # how a tag is named in a list of files
+PIN_VARIABLE = "LOOP_RUBRIC"  # "COMMIT ROOT": a run's checks judge by this commit, wherever the tags point by now
+DEFAULT_CHECK = "./verificar.sh"
+
+
+def tags(root: Path) -> dict[str, str]:
+    """Read each rubric tag's name and object."""
+    listed = git_try(root, "for-each-ref", "--format=%(refname) %(objectname)", TAGS) if is_repository(root) else None
+    return dict(line.removeprefix(TAGS).split(" ") for line in (listed or "").splitlines())
+
+
+def latest_commit(root: Path) -> str:
+    """Find the newest commit that has a rubric tag, or nothing."""
+    return (git_try(root, "rev-list", "-1", "--date-order", "--tags=rubric/*") if is_repository(root) else "") or ""
+
+
+def pinned_commit(root: Path) -> str | None:
+    """Tell what the surrounding run pinned, if it is a run of this workspace; empty if there was no tag then."""
+    commit, _, pinned_root = os.environ.get(PIN_VARIABLE, "").partition(" ")
+    return commit.strip("-") if pinned_root == str(root) else None
+
+
+def pin(commit: str, root: Path) -> dict[str, str]:
+    return {PIN_VARIABLE: f"{commit or '-'} {root}"}
+
+
+def moved_tags(root: Path, pinned: Mapping[str, str]) -> list[str]:
+    return sorted({name for name, _ in pinned.items() ^ tags(root).items()})
+
+
+def restore_tags(root: Path, wanted: Mapping[str, str | None], patch: Path) -> None:
+    for name, target in wanted.items():
+        with open(patch, "a") as file:
+            file.write(f"# {TAG_NAME}{name} pointed to {tags(root).get(name, 'nothing')}\n")
+        git_try(root, "update-ref", *([TAGS + name, target] if target else ["-d", TAGS + name]))
+
+
+def changed_since(commit: str, root: Path, found: project.Project, untracked: bool = False) -> list[str]:
+    """List the verification files that differ from that commit's: the rubric, the scripts, and `protect` globs.
+
+    A named file that the commit lacks is for the work to write, and counts only with `untracked`.
+    """
+    checks = found.options.get("until", (DEFAULT_CHECK,))
+    deciding = frozen.deciding_files(checks, root, found.folder, found)
+    named = {*deciding, *frozen.possibly_deciding([*checks, DEFAULT_CHECK], root, found)}
+    protected = Globs(found.options.get("protect", ()), root, found.folder)
+    stored, present = stored_in(root, commit), names(git(root, "ls-files", "-zco", "--exclude-standard"))
+    paths = named.intersection([*stored, *present] if untracked else stored)
+    paths.update(path for path in (*stored, *present) if path in protected)
+    paths.update(path for path in deciding if os.path.basename(path) == project.NAME and not os.path.isabs(path))
+    return differing_from(root, commit, paths)
+
+
+def describe(found: project.Project, asked: str) -> str:
+    """Describe the tickets that `asked` names or quotes, or else all, so that a reviewer demands no others."""
+    tickets = list(found.tickets.values())
+    meant = [ticket for ticket in tickets if ticket.name in asked or ticket.options.get("prompt", "\0") in asked]
+    lines = []
+    for ticket in meant or tickets:
+        lines += [f"{ticket.name}: {ticket.description}", *(f"- {n}: `{c}`" for n, c in ticket.criteria.items())]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The guards, which look for reasons not to believe a green check."""

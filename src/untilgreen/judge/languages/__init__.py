@@ -1,0 +1,1 @@
+"""What the guards need to know about particular languages and build files."""

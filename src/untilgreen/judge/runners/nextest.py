@@ -1,0 +1,51 @@
+"""The output of cargo-nextest. A test is named after its test program."""
+
+import shutil
+from collections.abc import Callable, Mapping
+
+from untilgreen.judge.runners.output_parser import Line, Quotes, Runner, numbers
+from untilgreen.judge.runners.results_builder import MOST_NAMES, Outcome, Place
+
+_STARTING = r" {1,12}Starting \d+ tests? across "
+_SUMMARY = r" {1,12}Summary \[ *[\d.]+s\] "
+_OUTCOMES: dict[str, Outcome] = {"PASS": "passed", "LEAK": "passed", "SKIP": "skipped"}
+_FAILURES = r"FAIL(?: \+ LEAK)?|FL\+LK|LEAK-FAIL|LKFAIL|XFAIL|TIMEOUT|TMT|ABORT|SIG\w+|ABRT|SEGV|KILL"
+
+
+class Nextest(Runner):
+    name = "nextest"
+    hints = (" across ", "s] ", "SKIP [")
+    quotes = Quotes(" across ", _STARTING, _SUMMARY)  # it quotes what cargo's own harness prints for a test
+
+    def __init__(self, place: Place) -> None:
+        super().__init__(place)
+        self._tests: dict[tuple[str, str], Outcome] = {}  # the last attempt of each
+
+    @staticmethod
+    def options(env: Mapping[str, str]) -> Mapping[str, str]:
+        is_wanted = "NEXTEST_STATUS_LEVEL" not in env and shutil.which("cargo-nextest", path=env.get("PATH"))
+        return {"NEXTEST_STATUS_LEVEL": "skip"} if is_wanted else {}
+
+    def lines(self) -> Mapping[str, Callable[[Line], None]]:
+        status = "|".join((*_OUTCOMES, _FAILURES))
+        return {
+            _STARTING: lambda line: self._tests.clear(),
+            rf" *(?:TRY \d+ )?({status}) \[[ \d.s]*\] +(?:\(.*?\) +)?(\S+) +(\S+)$": self._test,
+            rf"{_SUMMARY}(\d+/)?\d+ tests? run: (.+)$": self._closing,
+        }
+
+    def _test(self, line: Line) -> None:
+        if len(self._tests) < MOST_NAMES:
+            self._tests[line[2], line[3]] = _OUTCOMES.get(line[1], "failed")
+
+    def _closing(self, line: Line) -> None:
+        sheet = self.sheet
+        sheet.runs += 1
+        sheet.count(
+            numbers(line[2], "passed"), numbers(line[2], "failed", "timed", "exec"), numbers(line[2], "skipped")
+        )
+        sheet.complete = sheet.complete and not line[1]
+        for (program, test), outcome in self._tests.items():
+            # `shop` is the library and `shop::bin/shop` a program. `shop::cart` is tests/cart.rs.
+            sheet.name(outcome, "", f"{program}::{test}", inline="::" not in program or "::bin/" in program)
+        self._tests.clear()

@@ -1,0 +1,1 @@
+"""The stages of a judgement. judge.judge runs them in order."""

@@ -1,0 +1,1 @@
+"""Git: running it, snapshots of the working tree, and worktrees."""

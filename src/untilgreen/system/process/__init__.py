@@ -1,0 +1,1 @@
+"""Start commands, follow them, and end what they leave behind."""
