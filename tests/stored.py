@@ -9,6 +9,7 @@ from tests.support import ROOT
 
 SAMPLES = ROOT / "tests" / "samples"
 MADE_IN = "/sample"
+FILES_WITH_PATHS = ("runs/*/journal.jsonl", "worktrees/*/*/.git/config", "worktrees/*/*/.git/objects/info/alternates")
 
 
 def unpack(project, name):
@@ -16,7 +17,15 @@ def unpack(project, name):
         sample.extractall(project.base, filter="fully_trusted")
     for journal in project.state.glob("runs/*/journal.jsonl"):
         move_workspace(project, journal)
-        journal.write_text(moved(project, journal.read_text()))
+    for pattern in FILES_WITH_PATHS:
+        for file in project.state.glob(pattern):
+            text = moved(project, file.read_text())
+            file.write_text(text)
+    for entry in list(project.state.glob("worktrees/*/*/.git/*")):
+        if entry.is_symlink():
+            move_link(project, entry)
+    for folder in list(project.state.glob(f"runs/*/sealed/*{MADE_IN}")):
+        move_sealed_files(project, folder)
 
 
 def moved(project, text):
@@ -38,3 +47,16 @@ def workspace_key(root):
     name = os.path.basename(root)[:40]
     readable = "".join(char for char in name if char.isascii() and char.isalnum())
     return f"{readable}-{zlib.crc32(data):08x}{zlib.crc32(data[::-1]):08x}"
+
+
+def move_link(project, link):
+    target = moved(project, os.readlink(link))
+    link.unlink()
+    link.symlink_to(target)
+
+
+def move_sealed_files(project, folder):
+    """A sealed file lies under the whole path that it is put back at."""
+    new_folder = folder.parent / project.base.relative_to("/")
+    new_folder.parent.mkdir(parents=True, exist_ok=True)
+    folder.rename(new_folder)
