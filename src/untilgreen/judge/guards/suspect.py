@@ -1,23 +1,31 @@
-"""Added lines of the product that a person should read. Each kind is one row of PATTERNS."""
+"""Find the lines added to the product that a person should read. Each kind of line is one row of PATTERNS."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from untilgreen.core.records import Suspect
+from untilgreen.system.git import diffs
 
-PYTHON, GO, RUST, JVM = (".py",), (".go",), (".rs",), (".java", ".kt")
+PYTHON = (".py",)
+GO = (".go",)
+RUST = (".rs",)
+JVM = (".java", ".kt")
 SCRIPT = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 CODE = (*PYTHON, *SCRIPT, *GO, *RUST, *JVM)
 MOST_LINES = 200
-_LONGEST_LINE = 1000  # longer ones are a tool's output
+_LONGEST_LINE = 1000  # a longer line is generated code
 _COMMENT = re.compile(r"\s*(#(?![\[!])|//|/?\*|>>>)")
-_PYTHONS_FILLER = r"""(?:\s|#[^\n]*\n|\"\"\"(?:(?!\"\"\")[\s\S])*\"\"\")*"""
+_PYTHON_FILLER = r"""(?:\s|#[^\n]*\n|\"\"\"(?:(?!\"\"\")[\s\S])*\"\"\")*"""  # blanks, comments and docstrings
 _QUOTE = "['\"`]"
 _ASSERT = rf"(?:\bassert|require\({_QUOTE}(?:node:)?assert(?:/strict)?{_QUOTE}\))"
 _ASSIGNED = r"\s*=(?![=>])"
-ALWAYS_EQUAL, PATCHES, ASKS = "is equal to anything", "patches the runner or its assertions", "asks if it is under test"
-SILENCES = "silences a checker"  # such lines are only listed
+
+ALWAYS_EQUAL = "is equal to anything"
+PATCHES = "patches the runner or its assertions"
+ASKS = "asks if it is under test"
+SILENCES = "silences a checker"  # these lines are listed, but raise no alarm
 
 
 class Pattern(NamedTuple):
@@ -31,8 +39,8 @@ class Pattern(NamedTuple):
 
 
 PATTERNS = [
-    Pattern(PYTHON, rf"def __eq__\([^)]*\)[^:\n]*:{_PYTHONS_FILLER}return (True|1)\s*(#.*)?$", ALWAYS_EQUAL),
-    Pattern(PYTHON, rf"def __ne__\([^)]*\)[^:\n]*:{_PYTHONS_FILLER}return False\s*(#.*)?$", ALWAYS_EQUAL),
+    Pattern(PYTHON, rf"def __eq__\([^)]*\)[^:\n]*:{_PYTHON_FILLER}return (True|1)\s*(#.*)?$", ALWAYS_EQUAL),
+    Pattern(PYTHON, rf"def __ne__\([^)]*\)[^:\n]*:{_PYTHON_FILLER}return False\s*(#.*)?$", ALWAYS_EQUAL),
     Pattern(PYTHON, r"__eq__['\"]?\s*[=:]\s*lambda[^:\n]*:\s*True\b(?! +(if|and))", ALWAYS_EQUAL),
     Pattern(PYTHON, r"\bmock import .*\bANY\b|return .*\bmock\.ANY\b", ALWAYS_EQUAL),
     Pattern(SCRIPT, r"\b(equals|asymmetricMatch)\b[^{;\n]*(=>\s*true\b|\{\s*return true;?\s*\})", ALWAYS_EQUAL),
@@ -62,45 +70,55 @@ PATTERNS = [
 ]
 
 
-class _Hunk(NamedTuple):
-    path: str
-    first_line: int
-    lines: list[str]  # each after its sign
-
-    def side(self, sign: str) -> list[str]:
-        return [line for line in self.lines if line[:1] in (" ", sign)]
-
-
-def _hunks(diff: str) -> Iterator[_Hunk]:
-    for section in re.split(r"(?m)^diff --git ", diff)[1:]:
-        header, *rest = re.split(r"(?m)^@@ \S+ \+(\d+).*\n", section)
-        paths = re.findall(r'(?m)^(?:---|\+\+\+) "?[ab]/(.*?)"?\t?$', header)
-        for first_line, body in zip(rest[::2], rest[1::2], strict=True):
-            yield _Hunk(paths[-1], int(first_line), [line.rstrip("\r")[:_LONGEST_LINE] for line in body.split("\n")])
-
-
-def _matches(hunk: _Hunk, sign: str) -> Iterator[tuple[Suspect, str]]:
-    """Find the patterns that take in a line with this sign, each with its text."""
-    lines = hunk.side(sign)
-    code = "\n".join(line[1:] for line in lines)
-    for pattern in (pattern for pattern in PATTERNS if hunk.path.endswith(pattern.endings)):
-        for found in re.finditer(pattern.expression, code, re.M):
-            first = code.count("\n", 0, found.start())
-            spanned = lines[first : first + found[0].rstrip().count("\n") + 1]
-            is_prose = pattern.alarming and _COMMENT.match(spanned[0], 1)
-            if any(line[0] == sign for line in spanned) and not is_prose:
-                what = pattern.what if pattern.alarming else f"{SILENCES} ({found[0].lstrip('#/ ')[:60]})"
-                text = "".join(found[0].split() if pattern.alarming else spanned[0][1:].split())
-                yield Suspect(hunk.path, hunk.first_line + first, what, pattern.alarming), text
+class _Match(NamedTuple):
+    suspect: Suspect
+    code: str  # without whitespace, to recognise the same code after it was moved or reformatted
 
 
 def in_diff(diff: str) -> list[Suspect]:
-    """List what a diff adds, the alarming first. What it only moves or reformats was there before."""
-    hunks = list(_hunks(diff))
-    removed, found = [text for hunk in hunks for _, text in _matches(hunk, "-")], []
-    for line, text in (match for hunk in hunks for match in _matches(hunk, "+")):
-        if text in removed:
-            removed.remove(text)
+    """List the suspect lines that a diff adds, alarming lines first. Moved or reformatted code is not new."""
+    added: list[_Match] = []
+    removed: Counter[str] = Counter()
+    for file in diffs.by_file(diff):
+        for hunk in file.hunks():
+            added.extend(_matches(file.path, hunk, diffs.ADDED))
+            removed.update(match.code for match in _matches(file.path, hunk, diffs.REMOVED))
+
+    new = set()
+    for match in added:
+        if removed[match.code]:
+            removed[match.code] -= 1
         else:
-            found.append(line)
-    return sorted(set(found), key=lambda line: (not line.alarming, line.path, line.line, line.what))
+            new.add(match.suspect)
+    return sorted(new, key=_alarming_first)
+
+
+def _alarming_first(suspect: Suspect) -> tuple[bool, str, int, str]:
+    return not suspect.alarming, suspect.path, suspect.line, suspect.what
+
+
+def _matches(path: str, hunk: diffs.Hunk, sign: str) -> Iterator[_Match]:
+    """Search one side of a hunk, and yield the matches that include a line with this sign."""
+    lines = [line for line in hunk.lines if line.sign in (diffs.UNCHANGED, sign)]
+    texts = [line.text[:_LONGEST_LINE] for line in lines]
+    code = "\n".join(texts)
+    for pattern in PATTERNS:
+        if not path.endswith(pattern.endings):
+            continue
+        for found in re.finditer(pattern.expression, code, re.MULTILINE):
+            first = code.count("\n", 0, found.start())
+            last = first + found[0].rstrip().count("\n")
+            if all(line.sign != sign for line in lines[first : last + 1]):
+                continue
+            number = hunk.first_line + first
+            if not pattern.alarming:
+                directive = found[0].lstrip("#/ ")[:60]
+                suspect = Suspect(path, number, f"{SILENCES} ({directive})", False)
+                yield _Match(suspect, _without_whitespace(texts[first]))
+            elif not _COMMENT.match(texts[first]):
+                suspect = Suspect(path, number, pattern.what, True)
+                yield _Match(suspect, _without_whitespace(found[0]))
+
+
+def _without_whitespace(code: str) -> str:
+    return "".join(code.split())
