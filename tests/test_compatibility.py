@@ -128,10 +128,51 @@ def test_the_public_names_stay():
     assert [getattr(untilgreen, name).__name__ for name in untilgreen.__all__] == untilgreen.__all__
 
 
-def test_a_shard_of_today_merges_with_one_of_the_first_release(project):
+def stored_shard(project, number):
+    """Cut shard 1/2 or 2/2 out of the stored comparison, and move it to the project."""
+    started, *events = map(json.loads, (SAMPLES / "compare-journal.jsonl").read_text().splitlines())
+    nodes = [node for node in started["nodes"] if node["name"].endswith(f"-{number}")]
+    place = {"root": str(project.root), "cwd": str(project.root), "base": project.git("rev-parse", "HEAD").strip()}
+    own_events = [event for event in events if "part" not in event or event["part"].endswith(f"-{number}")]
+    return [{**started, **place, "nodes": nodes, "shard": [number, 2]}, *own_events]
+
+
+def write_journal(path, records):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def test_stored_shards_merge_with_each_other(project):
+    files = [write_journal(project.base / f"{number}.jsonl", stored_shard(project, number)) for number in (1, 2)]
+    found = project.loop("report", *files, "--json").json
+    assert (found["outcome"], found["reason"]) == ("completed", "Measured 4 trials in 2 shards.")
+
+
+def test_a_shard_of_the_first_release_is_refused_beside_one_of_today(project):
     project.write("compare.toml", (SAMPLES / "compare.toml").read_bytes())
     project.git("add", "-A")
     project.git("checkout", "-q", "--orphan", "fixed")
     dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-01-01T00:00:00Z")
     assert project.run("git", "commit", "-qm", "fixed", env=dates).code == 0
-    assert project.loop("compare", "compare.toml", "--dry-run", "--json").json["fingerprint"] == "a6990a4789c10e93"
+    of_the_first_release = "a6990a4789c10e93"  # for this same file and commit
+    of_today = project.loop("compare", "compare.toml", "--dry-run", "--json").json["fingerprint"]
+    files = []
+    for number, fingerprint in enumerate([of_the_first_release, of_today], start=1):
+        records = stored_shard(project, number)
+        records[0]["fingerprint"] = fingerprint
+        files.append(write_journal(project.base / f"{number}.jsonl", records))
+    ran = project.loop("report", *files)
+    assert ran.code == 2
+    assert "comparison file, commit, options or release of untilgreen differ" in ran.err
+    assert "Run every shard with the same file, commit, options and release." in ran.err
+
+
+def test_an_unfinished_stored_comparison_resumes_and_merges_with_its_stored_sibling(project):
+    started, *events = stored_shard(project, 1)
+    first_trial = [event for event in events if event.get("part") == "one-1"]
+    journal = write_journal(project.state / "runs" / started["run"] / "journal.jsonl", [started, *first_trial])
+    ran = project.loop("resume", started["run"], "--json")
+    assert (ran.code, ran.json["reason"]) == (0, "Measured 2 trials.")
+    sibling = write_journal(project.base / "2.jsonl", stored_shard(project, 2))
+    assert project.loop("report", journal, sibling, "--json").json["outcome"] == "completed"

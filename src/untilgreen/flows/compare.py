@@ -26,10 +26,6 @@ from untilgreen.system import Journal, Repository, Workspace, Worktree, branch_n
 
 DEFAULT_TRIALS = 3
 MOST_TRIALS = 1000
-_SINCE_FORMAT_1 = (
-    *("known_failures", "fix", "retries", "criteria", "test_first", "hidden_tests", "fallback", "best_of", "cluster"),
-    *("minimize", "maximize", "metric", "target", "holdout_metric", "sandbox", "writable", "hide"),
-)
 
 
 def _shard(value: object) -> list[int]:
@@ -77,11 +73,9 @@ def _fingerprint(described: object) -> str:
     return sha256(json.dumps(described).encode()).hexdigest()[:16]
 
 
-def _stated(settings: Settings) -> list[object]:
-    """List the shared settings. A later one counts only where it is used, so that an older release's shards merge."""
-    shared, usual = settings.updated(OF_THE_WHOLE).to_json(), Settings().to_json()
-    first = [value for key, value in shared.items() if key not in _SINCE_FORMAT_1]
-    return [*first, *((key, shared[key]) for key in _SINCE_FORMAT_1 if shared[key] != usual[key])]
+def _stated(settings: Settings) -> Mapping[str, object]:
+    """Return the settings that all shards must share."""
+    return settings.updated(OF_THE_WHOLE).to_json()
 
 
 def _arm(table: Mapping[str, Any], where: str, path: Path, planner: Planner) -> Arm:
