@@ -1,11 +1,13 @@
 import math
 import signal
+import sys
 import time
 from unittest.mock import Mock
 
 import pytest
 
 from tests.support import LOOP, finish, wait_for
+from untilgreen.core import CheckError
 from untilgreen.flows import every
 from untilgreen.flows.every import named_delay, next_tick
 
@@ -29,7 +31,7 @@ def test_it_expires_in_place_of_a_count_and_ignores_the_projects_check(project):
 def test_a_slow_job_is_not_followed_by_a_burst(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(every, "time", Mock(wraps=time, time=lambda: now[0]))
-    run = Mock(settings=Mock(every=10, every_auto=False, when=None, checks=()), state=Mock(work=None))
+    run = Mock(settings=Mock(every=10, every_auto=False, when=None, repeat=False, checks=()), state=Mock(work=None))
     run.budget().seconds_left = math.inf
     run.wait = lambda seconds, recheck: now.insert(0, now[0] + seconds)
     monkeypatch.setattr(every.loop, "opening", lambda run, go: "a round")
@@ -67,9 +69,53 @@ def test_auto_takes_the_agents_delay_and_ctrl_c_works_while_it_waits(project):
     assert ran.code == 130 and "next tick in 7m" in ran.err and "LOOP_NEXT" in project.message(1)
 
 
-def test_a_slow_condition_calls_no_agent_and_keeps_to_the_time(project):
-    ran = project.loop("every", "1s", "look", "--for", "1s", "--when", "sleep 999", *project.scripted("true"))
-    assert ran.ending == (0, "completed", 0) and not project.calls()
+def watch(monkeypatch, answers):
+    """Run a timer on a fake clock that expires after the last answer: an exit code, or None for a timeout."""
+    left = list(answers)
+
+    def run_condition(run, command):
+        code = left.pop(0)
+        ended = Mock(code=code, timed_out=code is None)
+        return Mock(exit=ended, status=f"exit {code}", digest=Mock(headline=str), passed=False)
+
+    monkeypatch.setattr(every, "_run_condition", run_condition)
+    monkeypatch.setattr(every, "why_unstartable", lambda command, cwd: "")
+    monkeypatch.setattr(every.loop, "opening", lambda run, go: "a round")
+    run = Mock(settings=Mock(every=10, every_auto=False, when="CMD", repeat=True, checks=()), state=Mock(work=None))
+    run.budget = lambda: Mock(seconds_left=10, out_of_time=lambda: not left)
+    timer, rounds = every.Timer(), 0
+    while left:
+        rounds += bool(timer.opening(run, None))
+    return rounds
+
+
+@pytest.mark.parametrize("answers", [[2], [2, 2], [None], [None, None], [-9], [1, 0, 2], [1, 2, None], [1, None, None]])
+def test_a_timer_that_expires_with_a_broken_condition_is_not_completed(monkeypatch, answers):
+    with pytest.raises(CheckError, match="expired while --when was broken"):
+        watch(monkeypatch, answers)
+
+
+@pytest.mark.parametrize(("answers", "rounds"), [([2, 2, 1], 0), ([None, 0, 1], 1), ([0, 0, None], 2), ([1, 0], 0)])
+def test_a_condition_may_recover_or_be_cut_short_by_the_expiry(monkeypatch, answers, rounds):
+    assert watch(monkeypatch, answers) == rounds
+
+
+@pytest.mark.parametrize("when", ["grep -q ERROR mistyped.log", "sleep 999"])
+def test_a_condition_that_never_works_is_a_check_error_even_after_a_resume(project, when):
+    when = f"touch ../ticked; {when}"
+    ran = project.loop("every", "1s", "look", "--for", "2s", "--when", when, *project.scripted("true"))
+    if not (project.base / "ticked").exists():
+        pytest.skip("the timer expired before its first tick")
+    assert ran.ending == (7, "check_error", 0) and not project.calls()
+    resumed = project.loop("resume")
+    assert resumed.code == 2 and "Give it more time with --for" in resumed.err
+
+
+def test_a_condition_that_finds_failed_tests_through_a_pipe_calls_the_agent(project):
+    project.write("test_red.py", "def test_red():\n    assert False\n")
+    when = f"echo >> ../ticks; [ $(wc -l < ../ticks) = 1 ] || exit 0; {sys.executable} -m pytest -q | grep failed"
+    ran = project.loop("every", "0.1s", "look", "--when", when, "--max", "1", *project.scripted("true"))
+    assert ran.ending == (0, "completed", 1) and (project.base / "ticks").read_text() == "\n"
 
 
 def test_a_broken_condition_calls_no_agent_and_is_reported_once(project):

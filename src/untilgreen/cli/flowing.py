@@ -14,7 +14,7 @@ from untilgreen.core.options import parser, values
 from untilgreen.engine import Context, Plan, config
 from untilgreen.engine.ending.closing import notify
 from untilgreen.engine.entries import driver
-from untilgreen.flows import best_of, compare, graph, local, planning, tickets, worktree_run
+from untilgreen.flows import best_of, compare, every, graph, local, planning, tickets, worktree_run
 from untilgreen.flows.cluster import executor
 from untilgreen.flows.flow import Flow
 from untilgreen.flows.planning import FLAGS, Blueprint
@@ -152,6 +152,8 @@ def resume_command(arguments: Arguments) -> int:
         raise UsageError(f"Run {journal.run} is a single loop, so --approve and -j do not apply. Drop them.")
     if given.get("cluster"):
         raise UsageError(config.NO_CLUSTER)
+    if not journal.is_live():
+        every.require_time_to_resume(journal.state(), given)
     adopt_orphans()
     terminal, tree = Terminal(verbose), worktree_run.worktree_of(journal)
     if tree:
