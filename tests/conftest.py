@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.clock import Clock  # noqa: E402
 from tests.quick_starts import QUICKER_STARTS, write_quick_launchers, write_quick_python  # noqa: E402
 from tests.support import AGENT_BIN, CHECK, QUICK_VENV, Project  # noqa: E402
 
@@ -66,6 +67,11 @@ def project(empty_project):
     empty_project.write("verificar.sh", CHECK)
     empty_project.commit()
     return empty_project
+
+
+@pytest.fixture
+def clock(empty_project):
+    return Clock(empty_project)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.clock import LIMIT
 from tests.entries import DONE, rounds, status
 from tests.support import CHECK
 
@@ -99,7 +100,8 @@ def test_with_no_prompt_a_green_start_runs_no_round_and_a_repeat_is_a_new_run(pr
 
 
 def test_a_token_budget_stops_in_mid_round_and_then_checks(project):
-    server = project.model("pi", [{"shell": "touch done; sleep 1", "usage": (900, 100, 0)}])
+    commands = ("touch done", "true", "sleep 600")
+    server = project.model("pi", [{"shell": command, "usage": (900, 100, 0)} for command in commands])
     ran = project.loop("--agent", "pi", "--max-tokens", "2500", "--json")
     assert ran.ending == (0, "verified", 1) and len(server.requests) == 3
     assert project.records("worked")[0]["status"] == "budget"
@@ -171,11 +173,8 @@ def test_with_no_check_it_is_refused_unless_repetition_is_asked_for(empty_projec
     assert empty_project.loop("polish it", "--repeat", "--max", "1", *failing).ending == (6, "agent_error", 1)
 
 
-def test_a_time_cap_ends_the_round_and_still_checks(project):
-    for seconds in (1, 4, 16):  # on a busy machine, the time may be up before the agent is called
-        ran = project.loop("--for", seconds, *project.scripted("sleep 100"))
-        if project.calls():
-            break
+def test_a_time_cap_ends_the_round_and_still_checks(project, clock):
+    ran = project.loop("--for", LIMIT, *project.scripted(clock.hang_command))
     assert ran.ending == (1, "capped", 1) and "--for" in ran.json["next"]
     assert [record["round"] for record in project.records("checked")] == [0, 1]
 

@@ -5,6 +5,7 @@ import pytest
 from tests.checks import shops
 from tests.checks.judging import verdict_on, verifier_of
 from tests.checks.shops import stock
+from tests.clock import LIMIT
 from tests.faults.scenes import FIX, RUNNER, once
 from untilgreen.core import CheckError, Settings
 from untilgreen.judge.check import missing_packages
@@ -88,16 +89,16 @@ def test_an_install_that_leads_back_to_the_checkout_is_warned_of(inside, leads_t
         assert missing_packages.on_editable_installs(inside.root, cured) == []
 
 
-def test_a_baseline_that_times_out_is_warned_of_at_once_and_may_be_the_task(shop):
-    ran = once(shop, FIX, "--until", "./verificar.sh || sleep 60", "--check-timeout", 1)
+def test_a_baseline_that_times_out_is_warned_of_at_once_and_may_be_the_task(shop, clock):
+    ran = once(shop, FIX, "--until", f"./verificar.sh || {clock.hang_command}", "--check-timeout", LIMIT)
     before_the_round = ran.err.partition("round 1")[0]
     assert ran.ending == (0, "verified", 1) and "watch mode or raise --check-timeout" in before_the_round
 
 
 @pytest.mark.parametrize(("price", "calls"), [("121\n", []), ("100\n", [1])])
-def test_a_check_that_hangs_once_its_tests_pass_ends_the_run(shop, price, calls):
+def test_a_check_that_hangs_once_its_tests_pass_ends_the_run(shop, clock, price, calls):
     stock(shop, {"runner": RUNNER, "price": price})
-    ran = shop.loop("--until", "./runner; sleep 60", "--check-timeout", 1, *shop.scripted(FIX))
+    ran = shop.loop("--until", f"./runner; {clock.hang_command}", "--check-timeout", LIMIT, *shop.scripted(FIX))
     assert (ran.code, shop.calls()) == (7, calls) and "watch mode" in ran.json["reason"]
 
 

@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,7 +10,7 @@ import pytest
 
 from tests.checks.shops import stock
 from tests.faults.scenes import FIX, as_a_user, once
-from tests.support import LOOP, pid_in
+from tests.support import LOOP, finish, pid_in, wait_for
 from untilgreen.core import Reply, Settings, UsageError
 from untilgreen.engine import Context, Plan, as_stop, loop, run
 from untilgreen.system.git.commands import GitError
@@ -116,12 +115,19 @@ def test_the_stop_quotes_a_program_that_did_nothing_and_exited_0(shop, work):
 
 
 @pytest.mark.parametrize("command", ["run", "tasks"])
-def test_a_long_round_gives_signs_of_life_in_a_pipe(shop, command):
+def test_a_long_round_gives_signs_of_life_in_a_pipe(shop, clock, command):
     stock(shop, {"loop.toml": '[ticket.tax]\nprompt = "Add tax."\ncriteria.A = "grep -q 121 price"\n'})
-    hurried = "from untilgreen.views import terminal; terminal.QUIET_SECONDS /= 200; "
-    hurried += "from untilgreen.cli.main import main; main()"
-    ran = shop.run(sys.executable, "-c", hurried, command, *shop.scripted(f"sleep 1.5; {FIX}"))
-    assert ran.code == 0 and ran.err.count("still going") >= 2
+    said = shop.write("../said", "")
+    agent = shop.scripted(f"echo $$ >{shop.base}/pid; until [ -f {shop.base}/go ]; do sleep 0.05; done; {FIX}")
+    process = shop.start("sh", "-c", '"$@" 2>&1 | cat >../said', "sh", LOOP, command, *agent)
+    pid_in(shop.base / "pid")
+    clock.jump()
+    wait_for(lambda: "still going" in said.read_text())
+    clock.jump()
+    wait_for(lambda: said.read_text().count("still going") >= 2)
+    shop.write("../go", "")
+    finish(process)
+    assert shop.loop("status", "--json").json["outcome"] == "verified"
 
 
 def test_a_total_is_marked_partial_after_a_kill_in_mid_round(shop):

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from tests.checks.shops import PYTHON, append, put, stock
+from tests.clock import LIMIT
 from tests.flows.building import checkout, files_on, hanging, log, logging, make_dirty, parts, start, worktrees
 from tests.support import LOOP, alive, finish, pid_in, wait_for
 from tests.tui import Terminal
@@ -63,9 +64,9 @@ def test_a_hold_out_judges_only_the_winner_once(project):
     assert (project.base / "held").read_text() == "ran\n" and "final" in project.loop("resume").err
 
 
-def test_the_winner_is_still_judged_when_the_time_is_up(project):
-    agent = by_part(project, one="touch done", two="sleep 60")
-    ran = project.loop("make it", "--best-of", 3, "-j", 1, "--for", "6s", *agent)
+def test_the_winner_is_still_judged_when_the_time_is_up(project, clock):
+    agent = by_part(project, one="touch done", two=clock.hang_command)
+    ran = project.loop("make it", "--best-of", 3, "-j", 1, "--for", LIMIT, *agent)
     assert (ran.code, ran.json["winner"], parts(ran)["try-3"]["status"]) == (0, "try-1", "skipped"), ran
 
 
