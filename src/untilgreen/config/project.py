@@ -18,7 +18,7 @@ class Ticket(NamedTuple):
     description: str
     criteria: dict[str, str]  # name -> command
     needs: tuple[str, ...]
-    options: dict[str, Any]  # its prompt among them
+    options: dict[str, Any]  # including its prompt
 
 
 class Project(NamedTuple):
@@ -32,11 +32,12 @@ class Project(NamedTuple):
         return self
 
     def with_criteria(self, name: str | None) -> list[Ticket]:
-        """List the tickets that can be judged by themselves: the named one, or all that can."""
+        """Return the named ticket, or with no name all the tickets that have criteria. Refuse if there is none."""
         chosen = [self.ticket(name)] if name else list(self.with_a_rubric().tickets.values())
-        if not any(ticket.criteria for ticket in chosen):
+        judgeable = [ticket for ticket in chosen if ticket.criteria]
+        if not judgeable:
             raise UsageError(f'Ticket {chosen[0].name} has no criteria. Add one, such as criteria.A1 = "pytest -q".')
-        return [ticket for ticket in chosen if ticket.criteria]
+        return judgeable
 
     def ticket(self, name: str) -> Ticket:
         if name not in self.tickets:
@@ -57,8 +58,12 @@ def load(root: Path, cwd: Path) -> Project:
     return Project(cwd)
 
 
+def _is_command(value: object) -> bool:
+    return isinstance(value, str) and bool(value.strip())
+
+
 def _criteria(value: object) -> dict[str, str]:
-    if not isinstance(value, dict) or not all(isinstance(line, str) and line.strip() for line in value.values()):
+    if not isinstance(value, dict) or not all(map(_is_command, value.values())):
         raise ValueError('named commands, such as criteria.A1 = "pytest -q"')
     return value
 
@@ -68,17 +73,8 @@ _TICKET_KEYS = (Option("description", values.words), Option("criteria", _criteri
 
 def parse(table: Mapping[str, Any], path: Path) -> Project:
     top = parser.from_table(table, str(path), (*FILE_OPTIONS, Option("ticket", parser.tables)))
-    tickets = {}
-    for name, body in top.pop("ticket", {}).items():
-        where = f"{path}, ticket {one_line(name, 60)}"
-        if not re.fullmatch(r"\w+([.-]+\w+)*", name) or ".." in name or name.endswith(".lock"):
-            raise UsageError(f"{where}: the name becomes a git tag. Use letters, digits and hyphens.")
-        found = parser.from_table(body, where, (*FILE_OPTIONS, *_TICKET_KEYS))
-        if not any(map(found.get, ("criteria", "prompt", "prompt_file", "description"))):
-            raise UsageError(f'{where}: it has no criteria and no prompt. Add one, such as criteria.A1 = "pytest -q".')
-        description = found.pop("description", found.get("prompt", ""))
-        criteria, needs = found.pop("criteria", {}), found.pop("needs", ())
-        tickets[name] = Ticket(name, description, criteria, needs, anchored(found, path))
+    ticket_tables = top.pop("ticket", {})
+    tickets = {name: _ticket(name, body, path) for name, body in ticket_tables.items()}
     for ticket in tickets.values():
         for needed in ticket.needs:
             if needed not in tickets:
@@ -87,8 +83,22 @@ def parse(table: Mapping[str, Any], path: Path) -> Project:
     return Project(path.parent, anchored(top, path), tickets)
 
 
+def _ticket(name: str, table: Mapping[str, Any], path: Path) -> Ticket:
+    where = f"{path}, ticket {one_line(name, 60)}"
+    if not re.fullmatch(r"\w+([.-]+\w+)*", name) or ".." in name or name.endswith(".lock"):
+        raise UsageError(f"{where}: the name becomes a git tag. Use letters, digits and hyphens.")
+    options = parser.from_table(table, where, (*FILE_OPTIONS, *_TICKET_KEYS))
+    if not any(options.get(key) for key in ("criteria", "prompt", "prompt_file", "description")):
+        raise UsageError(f'{where}: it has no criteria and no prompt. Add one, such as criteria.A1 = "pytest -q".')
+    description = options.pop("description", options.get("prompt", ""))
+    criteria = options.pop("criteria", {})
+    needs = options.pop("needs", ())
+    return Ticket(name, description, criteria, needs, anchored(options, path))
+
+
 def anchored(found: dict[str, Any], path: Path) -> dict[str, Any]:
-    """The options, with their prompt file taken as relative to the TOML file that names it."""
-    if found.get("prompt_file", "-") == "-":
+    """Return the options with `prompt_file` resolved against the folder of the TOML file at `path`."""
+    prompt_file = found.get("prompt_file", "-")
+    if prompt_file == "-":
         return found
-    return {**found, "prompt_file": str(path.parent / os.path.expanduser(found["prompt_file"]))}
+    return {**found, "prompt_file": str(path.parent / os.path.expanduser(prompt_file))}

@@ -18,33 +18,35 @@ _OUT_OF_SIGHT = "the hold-out is only out of the agent's sight; `loop --sandbox`
 
 def anchored(given: Mapping[str, Any], folder: Path) -> Options:
     """Resolve the paths now, so that they mean the same in a worktree, in a resume and after the agent's work."""
-
-    def resolved(path: str) -> str:
-        return os.path.realpath(folder / os.path.expanduser(path))
-
-    return {**given, **{key: tuple(dict.fromkeys(map(resolved, given[key]))) for key in _PATH_KEYS if key in given}}
+    options = dict(given)
+    for key in _PATH_KEYS:
+        if key in given:
+            resolved = [os.path.realpath(folder / os.path.expanduser(path)) for path in given[key]]
+            options[key] = tuple(dict.fromkeys(resolved))
+    return options
 
 
 def vet(settings: Settings, given: Options) -> Iterator[str]:
-    """Refuse paths with no sandbox, unless that was turned off on purpose. Yields what to tell the user."""
-    if "sandbox" not in given and (keys := [key for key in _PATH_KEYS if given.get(key)]):
-        raise UsageError(f"--{keys[0]} does nothing without the sandbox. Add --sandbox, or drop it.")
+    """Refuse --writable and --hide without a sandbox, unless it was turned off on purpose. Yield any warnings."""
+    for key in _PATH_KEYS:
+        if given.get(key) and "sandbox" not in given:
+            raise UsageError(f"--{key} does nothing without the sandbox. Add --sandbox, or drop it.")
     if settings.sandbox:
-        yield from (f"warning: --hide names {path}, which does not exist" for path in _missing(settings.hide))
+        for path in settings.hide:
+            if not os.path.exists(path):
+                yield f"warning: --hide names {path}, which does not exist"
     elif settings.holdout:
         yield _OUT_OF_SIGHT
 
 
-def _missing(paths: tuple[str, ...]) -> list[str]:
-    return [path for path in paths if not os.path.exists(path)]
-
-
 def require_on_resume(recorded: Settings, given: Options) -> None:
-    if not recorded.sandbox and (keys := [key for key in _PATH_KEYS if given.get(key)]):
-        raise UsageError(f"--{keys[0]} does nothing in a run that has no sandbox. Drop it, or start a new run.")
+    for key in _PATH_KEYS:
+        if given.get(key) and not recorded.sandbox:
+            raise UsageError(f"--{key} does nothing in a run that has no sandbox. Drop it, or start a new run.")
 
 
 def require_the_same(whole: Settings, part: Settings, where: str) -> None:
     """Refuse a part with a sandbox of its own: its code also runs in the checks of the other parts."""
-    if keys := [key for key in KEYS if getattr(whole, key) != getattr(part, key)]:
-        raise UsageError(f"{where}: {keys[0]} holds for all parts or for none. Move it to the top of the file.")
+    for key in KEYS:
+        if getattr(whole, key) != getattr(part, key):
+            raise UsageError(f"{where}: {key} holds for all parts or for none. Move it to the top of the file.")

@@ -30,6 +30,7 @@ class Interrupted(BaseException):
 
     def __init__(self, signal: int = 2, reason: str = "", by: str = "command") -> None:
         self.signal = signal
-        self.by = by  # in a gate also `escape`, or the host's `exit`
-        self.reason = reason or ("Interrupted by Ctrl-C." if signal == 2 else f"Interrupted by signal {signal}.")
+        self.by = by  # "command"; in a gate also "escape" (the Esc key) or "exit" (the host was closed)
+        default_reason = "Interrupted by Ctrl-C." if signal == 2 else f"Interrupted by signal {signal}."
+        self.reason = reason or default_reason
         super().__init__(self.reason)

@@ -8,27 +8,31 @@ from untilgreen.core.records import Usage
 
 _ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])"
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
-_DIRECTION_MARKS = [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+_DIRECTION_MARKS = r"[\u202a-\u202e\u2066-\u2069]"
 
 
 def plain(text: str) -> str:
-    """The text without anything that a terminal would obey or that UTF-8 cannot hold."""
-    text = re.sub(_ESCAPES, "", text).replace("\r\n", "\n").replace("\r", "\n")
+    """Remove anything that a terminal would obey, and replace what UTF-8 cannot encode."""
+    text = re.sub(_ESCAPES, "", text)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     text = re.sub(_CONTROLS, "", text)
-    return text if text.isascii() else text.encode(errors="replace").decode().translate(dict.fromkeys(_DIRECTION_MARKS))
+    text = re.sub(_DIRECTION_MARKS, "", text)
+    return text.encode(errors="replace").decode()
 
 
 def one_line(text: str, width: int = 200) -> str:
-    line = " ".join(plain(text[: width * 8]).split())
+    start = text[: width * 8]  # the text may be huge; the factor leaves room for whitespace and escape codes
+    line = " ".join(plain(start).split())
     return line if len(line) <= width else line[: width - 3] + "..."
 
 
 def clip(text: str, limit: int) -> str:
-    """About `limit` characters at most, taken from both ends."""
+    """Shorten the text to about `limit` characters by cutting out its middle."""
     if len(text) <= limit:
         return text
     half = limit // 2
-    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters left out ...]\n{text[-half:]}"
+    left_out = len(text) - 2 * half
+    return f"{text[:half]}\n[... {left_out:,} characters left out ...]\n{text[-half:]}"
 
 
 def listed(names: Sequence[str], most: int = 6) -> str:
@@ -37,7 +41,8 @@ def listed(names: Sequence[str], most: int = 6) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.0) -> str:
@@ -51,17 +56,26 @@ def duration(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
-    return "".join(f"{n}{unit}" for n, unit in zip((days, hours, minutes, seconds), "dhms", strict=True) if n)
+    amounts = {"d": days, "h": hours, "m": minutes, "s": seconds}
+    return "".join(f"{amount}{unit}" for unit, amount in amounts.items() if amount)
 
 
 def figure(value: float) -> str:
-    """Write a measured number: a whole one in full, any other to six digits."""
-    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+    """Format a measured number to six significant digits, or a large number in full without an exponent."""
+    if 1e5 <= abs(value) < 1e15:
+        return f"{value:.0f}"
+    return f"{value:.6g}"
 
 
 def with_margin(value: float, margin: float) -> str:
-    """Write a figure with half of its interval, in no more digits than those support."""
-    return " \u00b1 ".join(figure(float(f"{part:.3g}")) for part in (value, margin)) if margin else figure(value)
+    """Format a number with its margin of error, if it has a margin, both to three significant digits."""
+    if not margin:
+        return figure(value)
+    return f"{_three_digits(value)} \u00b1 {_three_digits(margin)}"
+
+
+def _three_digits(value: float) -> str:
+    return figure(float(f"{value:.3g}"))
 
 
 def tokens(usage: Usage) -> str:
@@ -77,15 +91,26 @@ def dollars(amount: float) -> str:
 def cost(usage: Usage) -> str:
     if usage.cost is None:
         return "-"
-    return f"{'~' if usage.estimated else ''}{dollars(usage.cost)}{'+' if usage.partial else ''}"
+    prefix = "~" if usage.estimated else ""
+    suffix = "+" if usage.partial else ""
+    return f"{prefix}{dollars(usage.cost)}{suffix}"
 
 
 def spending(usage: Usage) -> str:
-    """`12,600 tokens, $0.0210`, less what was not reported. `~` marks an estimate and `+` a lower bound."""
-    parts = [f"{tokens(usage)} tokens" if usage.tokens is not None else "", cost(usage) if usage.cost else ""]
-    return ", ".join(filter(None, parts))
+    """Format what was reported, as in `12,600 tokens, $0.0210`. `~` marks an estimate and `+` a lower bound."""
+    parts = []
+    if usage.tokens is not None:
+        parts.append(f"{tokens(usage)} tokens")
+    if usage.cost:
+        parts.append(cost(usage))
+    return ", ".join(parts)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lay the rows out as lines with left-aligned columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = []
+    for row in rows:
+        cells = map(str.ljust, row, widths)
+        lines.append("  ".join(cells).rstrip())
+    return lines

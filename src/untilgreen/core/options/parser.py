@@ -42,7 +42,13 @@ def all_but(scope: Scope, *names: str) -> tuple[Option, ...]:
 
 
 FILE_OPTIONS = all_but(Scope.NO_FILE)
-_UNQUOTED_CHECK = r"""--(?:until|while|holdout)=([^"'\\]+)"""
+
+# Patterns for a slash command. Editors and chat programs turn two hyphens into a dash.
+_PROSE_WORD = re.compile(r"""\s*(?:"[^"]*"|`[^`]*`|'[^'\n]*'(?!\w)|\S+)""")
+_SHELL_WORD = re.compile(r"""\s*((?:"(?:\\.|[^"\\])*"|'[^']*'|[^\s"'])+)(?=\s|\Z)""", re.S)
+_OPTION_START = re.compile(r"\s*(--|[\u2013\u2014](?=max|until|for\s))[A-Za-z]")
+_UNQUOTED_CHECK = re.compile(r"""--(?:until|while|holdout)=([^"'\\]+)""")
+_CURLY_QUOTES = "\u201c\u2018"
 
 
 class Arguments(NamedTuple):
@@ -73,7 +79,9 @@ def parse(argv: Sequence[str], options: Iterable[Option] = RUN_OPTIONS) -> Argum
         if _looks_like_option(word):
             option = _option_for(word.partition("=")[0], table)
             value = _value_for(option, word, remaining)
-            given[option.key] = given.get(option.key, ()) + value if isinstance(value, tuple) else value
+            if isinstance(value, tuple):  # the option is repeatable
+                value = given.get(option.key, ()) + value
+            given[option.key] = value
         else:
             words.append(word)
     return Arguments(given, words)
@@ -95,10 +103,14 @@ def _value_for(option: Option, word: str, remaining: deque[str]) -> Any:
             raise UsageError(f"{flag} takes no value. Write --{option.name} or --no-{option.name}.")
         return flag == f"--{option.name}"
     if not equals:
-        if not remaining or (remaining[0].startswith("--") and _looks_like_option(remaining[0])):
+        if not remaining or _is_long_option(remaining[0]):
             raise UsageError(f"{flag} needs a value: {flag} {option.value_name}.")
         value = remaining.popleft()
     return _read(option, value, flag)
+
+
+def _is_long_option(word: str) -> bool:
+    return word.startswith("--") and _looks_like_option(word)
 
 
 def _looks_like_option(word: str) -> bool:
@@ -114,31 +126,46 @@ def parse_line(
     """Read a slash command: options are cut out of the line, and the rest is the one word, exactly as typed.
 
     Prose may hold a lone apostrophe or `-x`; to mention a long option, put it in quotes or backticks.
-    `whole_check` gets an unquoted check and the rest of the line, and may move words from the one to the other.
+    `whole_check` gets an unquoted check and the rest of the line, and may move words from that rest to the check.
     """
     takes_value = {f"--{option.name}" for option in options if option.value_name}
-    shell_word = re.compile(r"""\s*((?:"(?:\\.|[^"\\])*"|'[^']*'|[^\s"'])+)(?=\s|\Z)""", re.S)
-    prose = re.compile(r"""\s*(?:"[^"]*"|`[^`]*`|'[^'\n]*'(?!\w)|\S+)""")
     argv: list[str] = []
-    text, at, expecting = "", 0, False
-    while piece := prose.match(line, at):
-        if expecting or re.match(r"\s*(--|[\u2013\u2014](?=max|until|for\s))[A-Za-z]", piece[0]):
-            piece = shell_word.match(line, at)
-            if piece is None or piece[1][0] in "\u201c\u2018":
-                raise UsageError(f"Unmatched or curly quotes in: {one_line(line[at:], 60)}. Use straight ones.")
-            argv += shlex.split(f"{piece[1]} " if piece[1].endswith("\\") else piece[1])
-            at = piece.end()
-            if bare := re.fullmatch(_UNQUOTED_CHECK, f"{argv[-2]}={piece[1]}" if expecting else piece[1]):
-                check, rest = whole_check(bare[1], line[at:])
-                argv[-1], at = argv[-1].removesuffix(bare[1]) + check, len(line) - len(rest)
-            expecting = not expecting and piece[1] in takes_value
-        else:
-            text, at = text + piece[0], piece.end()
+    text = ""
+    position = 0
+    expects_value = False
+    while prose := _PROSE_WORD.match(line, position):
+        if not (expects_value or _OPTION_START.match(prose[0])):
+            text += prose[0]
+            position = prose.end()
+            continue
+        word, position = _shell_word_at(line, position)
+        argv += _unquote(word)
+        flag_and_value = f"{argv[-2]}={word}" if expects_value else word
+        if unquoted := _UNQUOTED_CHECK.fullmatch(flag_and_value):
+            program = unquoted[1]
+            check, rest = whole_check(program, line[position:])
+            argv[-1] = argv[-1].removesuffix(program) + check
+            position = len(line) - len(rest)
+        expects_value = not expects_value and word in takes_value
     found = parse(argv, options)
     if found.words:
         raise UsageError(f"Unknown option {one_line(found.words[0], 60)}. To mention it in the task, quote it.")
     text = text.strip()
     return Arguments(found.values, [text] if text else [])
+
+
+def _shell_word_at(line: str, position: int) -> tuple[str, int]:
+    """Return the next shell word, with its quotes, and the position after it."""
+    found = _SHELL_WORD.match(line, position)
+    if found is None or found[1][0] in _CURLY_QUOTES:
+        raise UsageError(f"Unmatched or curly quotes in: {one_line(line[position:], 60)}. Use straight ones.")
+    return found[1], found.end()
+
+
+def _unquote(word: str) -> list[str]:
+    if word.endswith("\\"):
+        word += " "  # shlex refuses a backslash with nothing to escape
+    return shlex.split(word)
 
 
 def from_table(table: Mapping[str, Any], where: str, options: Iterable[Option] = FILE_OPTIONS) -> Options:
@@ -151,9 +178,10 @@ def from_table(table: Mapping[str, Any], where: str, options: Iterable[Option] =
             if any(option.name == name for option in within(Scope.NO_FILE)):
                 raise UsageError(f"{where}: {key} cannot be set in a file. Pass --{name} on the command line.")
             raise UsageError(f"{where}: unknown key {one_line(key, 60)}.{did_you_mean(name, by_name)}")
-        if by_name[name].key in found:
+        option = by_name[name]
+        if option.key in found:
             raise UsageError(f"{where}: {name} is given twice. Keep one.")
-        found[by_name[name].key] = _read(by_name[name], value, f"{where}: {key}")
+        found[option.key] = _read(option, value, f"{where}: {key}")
     return found
 
 

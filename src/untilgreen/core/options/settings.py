@@ -22,34 +22,41 @@ from untilgreen.core.options.values import (
 from untilgreen.core.options.values import tokens as token_count
 
 DEFAULT_TASK = "Make the check pass."
-Options = dict[str, Any]  # values by Option.key; only those that were given
+Options = dict[str, Any]  # the values that were given, by Option.key
 Texts = tuple[str, ...]
 MOST_TRIES = 64
 
 
 class Scope(Flag):
-    """How an option differs from the usual one, which works wherever a run starts and is fixed from then on."""
+    """Where an option applies. With no flag, it works wherever a run starts and cannot be changed later."""
 
     USUAL = 0
     RESUME = auto()  # a resume may change it; never the task, or who decides
-    OUTSIDE = auto()  # it means nothing inside an agent
-    DRIVER = auto()  # nor in loop.sh, which starts its own agent
-    SINGLE = auto()  # it is no flag of a flow
-    WHOLE = auto()  # at the top of a flow it is for the whole, and no part inherits it
-    NO_FILE = auto()  # a hold-out in a file would be in the agent's sight, and no file may take the check away
+    OUTSIDE = auto()  # it is not available in a gate, that is, inside an agent's own session
+    DRIVER = auto()  # it is not available in loop.sh, which starts its own agent
+    SINGLE = auto()  # it is for single runs, and the commands of flows do not take it
+    WHOLE = auto()  # at the top of a flow it applies to the flow as a whole, and no part inherits it
+    NO_FILE = auto()  # not in a file: the agent could read a hold-out there, and no file may turn the check off
     DOCTOR = auto()  # `loop doctor` takes it
     ADDS = auto()  # later values add to earlier ones, so that a flag never quietly unprotects a file
 
 
-USUAL, RESUME, OUTSIDE, SINGLE, NO_FILE = Scope.USUAL, Scope.RESUME, Scope.OUTSIDE, Scope.SINGLE, Scope.NO_FILE
-DRIVER, DOCTOR = Scope.DRIVER | OUTSIDE, Scope.DOCTOR
-CAP, GLOBS = RESUME | Scope.WHOLE, RESUME | DOCTOR | Scope.ADDS
+# Short names for the table of options below.
+USUAL = Scope.USUAL
+RESUME = Scope.RESUME
+OUTSIDE = Scope.OUTSIDE
+SINGLE = Scope.SINGLE
+NO_FILE = Scope.NO_FILE
+DOCTOR = Scope.DOCTOR
+DRIVER = Scope.DRIVER | Scope.OUTSIDE
+CAP = Scope.RESUME | Scope.WHOLE
+GLOBS = Scope.RESUME | Scope.DOCTOR | Scope.ADDS
 
 
 class Option(NamedTuple):
     name: str
     read: Callable[[object], Any]
-    value_name: str = ""  # a switch has none
+    value_name: str = ""  # shown in the help, such as CMD; empty for a switch
     help: str = ""
     scope: Scope = USUAL
 
@@ -59,7 +66,7 @@ class Option(NamedTuple):
 
 
 def _takes(read: Callable[[object], Any], value_name: str, help: str, scope: Scope = USUAL) -> Option:
-    return Option("", read, value_name, help, scope)  # it gets the name of its field
+    return Option("", read, value_name, help, scope)  # _declared_options fills in the name of the field
 
 
 def _one_of(choices: str, help: str, scope: Scope = USUAL) -> Option:
@@ -73,7 +80,8 @@ def _is_off(value: object) -> bool:
 def _tries(value: object) -> int | None:
     if _is_off(value):
         return None
-    if str(value).strip() not in map(str, range(2, MOST_TRIES + 1)):
+    allowed = [str(tries) for tries in range(2, MOST_TRIES + 1)]
+    if str(value).strip() not in allowed:
         raise ValueError(f"a whole number from 2 to {MOST_TRIES}, or off")
     return count(value)
 
@@ -82,8 +90,10 @@ def _address(value: object) -> str | None:
     return None if _is_off(value) else words(value).strip()
 
 
-_switch, _time = partial(_takes, flag, ""), partial(_takes, duration, "TIME")
-_name, _command = partial(_takes, words, "NAME"), partial(_takes, words, "CMD")
+_switch = partial(_takes, flag, "")
+_time = partial(_takes, duration, "TIME")
+_name = partial(_takes, words, "NAME")
+_command = partial(_takes, words, "CMD")
 
 
 class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
@@ -107,12 +117,12 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     retries: Annotated[
         int, _takes(natural, "N", "check up to N more times if only tests that passed at the start fail", RESUME)
     ] = 0
-    criteria: Texts = ()  # those of the checks that are a ticket's own, whose failures are never excused
+    criteria: Texts = ()  # the checks that are a ticket's own criteria; their failures are never excused
     goal: bool = False
     # Tests first
     test_first: Annotated[bool, _switch("one context writes failing tests, and a fresh one does the work")] = False
     hidden_tests: Annotated[bool, _switch("the same, with further tests that the worker never sees")] = False
-    # The ratchet. Like a hold-out's, the command of `holdout_metric` is never recorded.
+    # The ratchet. `holdout_metric` says only whether there is such a command: the command is never recorded.
     minimize: Annotated[str | None, _command("keep only the rounds that lower the number that CMD prints")] = None
     maximize: Annotated[str | None, _command("or that raise it")] = None
     metric: Annotated[str | None, _name("which of its METRIC lines is meant (the first)")] = None
@@ -157,7 +167,7 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     ] = ()
     mode: Annotated[str, _one_of("keep|compact|reset", "what a round remembers (keep)", RESUME)] = "keep"
     keep_processes: Annotated[bool, _switch("spare the processes that a round leaves running", OUTSIDE)] = False
-    # Guards. Of a hold-out, only that there is one is kept here: its command is never recorded.
+    # Guards. `holdout` says only whether there is a hold-out: its command is never recorded.
     protect: Annotated[Texts, _takes(several, "GLOB", "freeze more files (repeatable)", GLOBS)] = ()
     allow: Annotated[Texts, _takes(several, "GLOB", "lift the guards from these files (repeatable)", GLOBS)] = ()
     junit: Annotated[
@@ -207,49 +217,73 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
 
     @property
     def better(self) -> int:
-        """The sign of a gain."""
+        """The sign of an improvement: -1 if a lower number is better, else 1."""
         return -1 if self.minimize else 1
 
     def for_agent(self, position: int) -> "Settings":
-        """Give the settings of the first agent, 0, or of a fallback. What is meant for one agent goes to no other."""
+        """Return the settings for the first agent (position 0) or for a fallback agent (1 and up)."""
         if not position:
             return self
         agent, _, model = self.fallback[position - 1].partition(":")
-        return self.updated({**self._without_the_agent(agent), "model": model.strip() or None})
+        changes = self._switch_agent(agent)
+        changes["model"] = model.strip() or None
+        return self.updated(changes)
 
-    def _without_the_agent(self, successor: str) -> Options:
+    def _switch_agent(self, successor: str) -> Options:
+        """Return the changes that select another agent and clear the settings meant for the current agent."""
         successor = successor.strip().lower()
         if successor == self.agent:
             return {}
-        own = dict.fromkeys(("agent_cmd", "model", "judge_model"))
-        return {**own, "agent": successor, "agent_args": (), "pty": False, "confirm": False}
+        return {
+            "agent_cmd": None,
+            "model": None,
+            "judge_model": None,
+            "agent": successor,
+            "agent_args": (),
+            "pty": False,
+            "confirm": False,
+        }
 
     def to_json(self) -> Options:
         return dict(to_builtins(self))
 
     def updated(self, given: Mapping[str, Any]) -> "Settings":
-        """Put these values, by Option.key, on top. Keys that are no settings are passed over."""
-        found = {name: given[name.rstrip("_")] for name in self.__struct_fields__ if name.rstrip("_") in given}
-        return structs.replace(self, **{name: tuple(v) if isinstance(v, list) else v for name, v in found.items()})
+        """Return a copy with these values, by Option.key. Keys that are not settings are ignored."""
+        changes = {}
+        for field in self.__struct_fields__:
+            key = field.rstrip("_")
+            if key in given:
+                value = given[key]
+                changes[field] = tuple(value) if isinstance(value, list) else value
+        return structs.replace(self, **changes)
 
     def changes_on_resume(self, given: Mapping[str, Any]) -> Options:
+        """Turn the options of a resume into the changes to record. Hold-out commands are never recorded."""
         recorded = self.to_json()
-        changes = {key: value for key, value in given.items() if key in recorded and not key.startswith("holdout")}
+        changeable = recorded.keys() - {"holdout", "holdout_metric"}
+        changes = {key: value for key, value in given.items() if key in changeable}
         if given.get("holdout") and not self.holdout:
             changes["holdout"] = True
         if agent := changes.pop("agent", None):
-            changes = {**self._without_the_agent(agent), **changes}
+            changes = {**self._switch_agent(agent), **changes}
         for key in keys_in(Scope.ADDS):
             if key in changes:
                 changes[key] = (*recorded[key], *changes[key])
         return changes
 
 
-SETTING_OPTIONS: tuple[Option, ...] = tuple(
-    declared.__metadata__[0]._replace(name=name.rstrip("_").replace("_", "-"))
-    for name, declared in Settings.__annotations__.items()
-    if hasattr(declared, "__metadata__")
-)
+def _declared_options() -> tuple[Option, ...]:
+    """Collect the Option in each annotated field of Settings, and name the option after its field."""
+    options = []
+    for field, annotation in Settings.__annotations__.items():
+        if hasattr(annotation, "__metadata__"):
+            option: Option = annotation.__metadata__[0]
+            name = field.rstrip("_").replace("_", "-")
+            options.append(option._replace(name=name))
+    return tuple(options)
+
+
+SETTING_OPTIONS = _declared_options()
 
 
 def keys_in(scope: Scope) -> list[str]:

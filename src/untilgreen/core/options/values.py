@@ -3,12 +3,19 @@
 import re
 from collections.abc import Callable
 
-_UNITS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hr": 3600}
-_UNITS |= {"hour": 3600, "d": 86400, "day": 86400}
+_SECONDS_PER_UNIT = {
+    "ms": 0.001,
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+}
+_A_DURATION = "a duration such as 90s, 10m or 1h30m"
 _NUMBER = r"(?:[0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+)"
 
 
 def _word(value: object) -> str:
+    """Normalise a string or a TOML number to lower-case text. A value of any other type gives an empty string."""
     if isinstance(value, float):
         return f"{value:f}".rstrip("0").rstrip(".")
     return str(value).strip().lower() if type(value) in (str, int) else ""
@@ -31,23 +38,32 @@ def duration_or_zero(value: object) -> float:
     if re.fullmatch(_NUMBER, word):
         return float(word)
     parts = re.findall(rf"({_NUMBER})\s*([a-z]+)\s*", word[:60])
-    units = [_UNITS.get(unit) or (_UNITS.get(unit.removesuffix("s")) if len(unit) > 2 else None) for _, unit in parts]
-    if not parts or "".join(map("".join, parts)) != "".join(word.split()) or None in units:
-        raise ValueError("a duration such as 90s, 10m or 1h30m")
-    return sum(float(number) * (unit or 0) for (number, _), unit in zip(parts, units, strict=True))
+    matched = "".join(amount + unit for amount, unit in parts)
+    if not parts or matched != "".join(word.split()):
+        raise ValueError(_A_DURATION)
+    try:
+        return sum(float(amount) * _SECONDS_PER_UNIT[unit] for amount, unit in parts)
+    except KeyError:
+        raise ValueError(_A_DURATION) from None
 
 
 def duration(value: object) -> float:
-    if not (seconds := duration_or_zero(value)):
+    seconds = duration_or_zero(value)
+    if not seconds:
         raise ValueError("a duration above zero, such as 90s, 10m or 1h30m")
     return seconds
 
 
 def tokens(value: object) -> int:
-    word = re.sub(r"(?<=[0-9])[,_](?=[0-9]{3}(?![0-9]))", "", _word(value))
+    thousands_separator = r"(?<=[0-9])[,_](?=[0-9]{3}(?![0-9]))"
+    word = re.sub(thousands_separator, "", _word(value))
+    amount = 0
     # A fraction needs its unit: 2.500 means different things in different countries.
-    found = re.fullmatch(rf"([0-9]{{1,12}})()|({_NUMBER}) ?([km])", word)
-    amount = round(float(found[1] or found[3]) * {None: 1, "k": 1e3, "m": 1e6}[found[4]]) if found else 0
+    if re.fullmatch(r"[0-9]{1,12}", word):
+        amount = int(word)
+    elif with_unit := re.fullmatch(rf"({_NUMBER}) ?([km])", word):
+        factor = 1e3 if with_unit[2] == "k" else 1e6
+        amount = round(float(with_unit[1]) * factor)
     if not amount:
         raise ValueError("a number of tokens such as 2500, 500k or 1.5m")
     return amount
@@ -61,7 +77,8 @@ def money(value: object) -> float:
 
 
 def number(value: object) -> float:
-    if not re.fullmatch(rf"[-+]?{_NUMBER}(e[-+]?[0-9]{{1,2}})?", word := str(value).strip().lower()):
+    word = str(value).strip().lower()
+    if not re.fullmatch(rf"[-+]?{_NUMBER}(e[-+]?[0-9]{{1,2}})?", word):
         raise ValueError("a number, with a point for decimals, such as 12.5")
     return float(word)
 
@@ -79,8 +96,9 @@ def words(value: object) -> str:
 
 
 def several(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else [value]
     try:
-        return tuple(map(words, value if isinstance(value, list | tuple) else [value]))
+        return tuple(words(item) for item in items)
     except ValueError:
         raise ValueError("some text, or a list of texts") from None
 

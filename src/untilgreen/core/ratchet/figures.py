@@ -5,8 +5,12 @@ import re
 
 from untilgreen.core.text import listed, one_line
 
-_MOST_NAMES = 200
-_BETWEEN_THOUSANDS = " _'\u00a0\u202f\u2019"
+_MOST_REMEMBERED = 200
+_GROUPED_NUMBER = re.compile(
+    r"[-+]?[1-9]\d{0,2}"
+    r"(?P<separator>[,. _'\u00a0\u202f\u2019])\d{3}(?:(?P=separator)\d{3})*"
+    r"(?:(?!(?P=separator))[.,]\d+)?"  # the decimals, after a different separator
+)
 _HOW = "Print a line `METRIC name=value`, or the number alone on the last line."
 
 
@@ -15,48 +19,67 @@ class NoFigure(ValueError):
 
 
 def number(written: str) -> float:
-    """Read a number as any country writes it. `1,234` could be either of two, and is refused."""
+    """Read a number as any country writes it. `1,234` could mean 1234 or 1.234, and is refused."""
     word = written.strip().removesuffix("%").strip().replace("\u2212", "-")
     if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", word):
         raise NoFigure(f"{word} is ambiguous. Print it with no thousands separator, and a point for decimals.")
-    grouped = re.fullmatch(
-        rf"([-+]?[1-9]\d{{0,2}})([,.{_BETWEEN_THOUSANDS}])(\d{{3}}(?:\2\d{{3}})*)((?!\2)[.,]\d+)?", word
-    )
-    if grouped and not re.fullmatch(r"[-+]?\d+\.\d+", word):
-        word = word.replace(grouped[2], "")
-    is_a_number = re.fullmatch(r"[-+]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", word)
-    if not (is_a_number and math.isfinite(value := float(word.replace(",", ".")))):
-        raise NoFigure(f"'{one_line(written, 60)}' is no finite number. {_HOW}")
-    return value
+    grouped = _GROUPED_NUMBER.fullmatch(word)
+    is_plain_decimal = re.fullmatch(r"[-+]?\d+\.\d+", word)
+    if grouped and not is_plain_decimal:
+        word = word.replace(grouped["separator"], "")
+    if re.fullmatch(r"[-+]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", word):
+        value = float(word.replace(",", "."))
+        if math.isfinite(value):
+            return value
+    raise NoFigure(f"'{one_line(written, 60)}' is no finite number. {_HOW}")
 
 
 class Figures:
-    """Takes the lines of one measurement's output."""
+    """Collects the output of one measurement line by line, and finds its number."""
 
     def __init__(self, name: str | None) -> None:
-        """`name` is that of the METRIC line that is meant, or empty for a bare number. None takes the first."""
+        """`name` selects the METRIC line. An empty name asks for a bare number, and None for the first METRIC."""
         self.name = name
         self._values: list[str] = []
-        self._others: dict[str, None] = {}
-        self._last_line = {False: "", True: ""}
+        self._other_names: list[str] = []
+        self._last_stdout_line = ""
+        self._last_stderr_line = ""
 
     def read(self, line: str, is_stderr: bool = False) -> None:
-        self._last_line[is_stderr] = line.strip() or self._last_line[is_stderr]
-        if found := re.fullmatch(r"\s*METRIC\s+([^\s=]+)\s*=(.*)", line.rstrip(), re.I):
-            self.name = found[1] if self.name is None else self.name
-            if found[1] != self.name and len(self._others) < _MOST_NAMES:
-                self._others[found[1]] = None
-            elif found[1] == self.name and found[2].strip() not in self._values and len(self._values) < _MOST_NAMES:
-                self._values.append(found[2].strip())
+        line = line.strip()
+        if not line:
+            return
+        if is_stderr:
+            self._last_stderr_line = line
+        else:
+            self._last_stdout_line = line
+        if found := re.fullmatch(r"METRIC\s+([^\s=]+)\s*=(.*)", line, re.I):
+            self._add_metric(found[1], found[2].strip())
+
+    def _add_metric(self, name: str, value: str) -> None:
+        if self.name is None:
+            self.name = name
+        if name == self.name:
+            _remember(self._values, value)
+        else:
+            _remember(self._other_names, name)
 
     def value(self) -> float:
         if not self.name:
-            if not (last := self._last_line[False] or self._last_line[True]):
+            last_line = self._last_stdout_line or self._last_stderr_line
+            if not last_line:
                 raise NoFigure(f"it printed nothing. {_HOW}")
-            return number(last)
+            return number(last_line)
         if not self._values:
-            others = f" It has {listed(list(self._others))}." if self._others else ""
+            others = f" It has {listed(self._other_names)}." if self._other_names else ""
             raise NoFigure(f"there is no line `METRIC {one_line(self.name, 60)}=value`.{others}")
-        if len(values := set(map(number, self._values))) > 1:
+        values = {number(written) for written in self._values}
+        if len(values) > 1:
             raise NoFigure(f"{one_line(self.name, 60)} has several values ({listed(self._values)}). Print one.")
         return values.pop()
+
+
+def _remember(seen: list[str], item: str) -> None:
+    """Add a new item to a bounded list, since a command may print without end."""
+    if len(seen) < _MOST_REMEMBERED and item not in seen:
+        seen.append(item)
