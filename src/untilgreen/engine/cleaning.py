@@ -1,7 +1,7 @@
 """Remove recorded runs, and the snapshots that only they needed."""
 
 import re
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +19,9 @@ class Recorded(NamedTuple):
 
 
 def recorded_runs() -> tuple[dict[str, Recorded], dict[str, str]]:
-    readable, unreadable = {}, {}
+    """Return the readable runs by name, and for each unreadable run the reason."""
+    readable = {}
+    unreadable = {}
     for path in sorted((places.state_dir() / "runs").glob("*/journal.jsonl")):
         journal = Journal(path.parent.name)
         try:
@@ -34,18 +36,24 @@ def recorded_runs() -> tuple[dict[str, Recorded], dict[str, str]]:
 
 
 def _family(run: str, runs: dict[str, Recorded]) -> list[Recorded]:
-    """List a run after all its parts, so that a removal that is cut short leaves none without its flow."""
-    parts = [member for part in sorted(runs[run].parts & runs.keys()) for member in _family(part, runs)]
-    return [*parts, runs[run]]
+    """List a run's parts and then the run, so that an interrupted removal leaves no part without its flow."""
+    members = []
+    for part in sorted(runs[run].parts):
+        if part in runs:
+            members += _family(part, runs)
+    return [*members, runs[run]]
 
 
 def _why_needed(member: Recorded) -> str:
-    run, workspace = member.journal.run, Workspace(member.root)
-    if (claim := workspace.recorded_claim()) and claim.run == run:
+    run = member.journal.run
+    workspace = Workspace(member.root)
+    claim = workspace.recorded_claim()
+    if claim and claim.run == run:
         return "it is still going" if claim.owner.alive() else f"its runner died; `loop stop {run}` clears up after it"
     if (workspace.folder / overlay.NOTE).exists():
         return f"tests are swapped in {member.root}; `loop status` there puts them back"
-    if any((places.state_dir() / "worktrees" / name).exists() for name in (run, *member.parts)):
+    worktrees = places.state_dir() / "worktrees"
+    if any((worktrees / name).exists() for name in (run, *member.parts)):
         return f"it still has a worktree; `loop stop {run}` puts that work on a branch"
     return ""
 
@@ -53,8 +61,9 @@ def _why_needed(member: Recorded) -> str:
 def remove_all(
     chosen: list[str], runs: dict[str, Recorded], refused: dict[str, str], dry_run: bool
 ) -> tuple[list[str], dict[str, str]]:
-    """Remove the chosen runs with their parts. Returns those that went, and why each of the others must stay."""
-    removed, kept = [], {}
+    """Remove the chosen runs with their parts. Return the removed runs, and why each other run must stay."""
+    removed = []
+    kept = {}
     for run in chosen:
         if reason := refused.get(run) or _remove(_family(run, runs), dry_run):
             kept[run] = reason
@@ -64,10 +73,11 @@ def remove_all(
 
 
 def _remove(members: list[Recorded], dry_run: bool) -> str:
-    """Remove all of a family or none of it. Returns why it must stay, if it must."""
+    """Remove a run and all its parts, or nothing. Return the reason if the run must stay."""
     with ExitStack() as held:
         for member in reversed(members):  # holding a journal keeps `loop resume` out
-            if not held.enter_context(closing(member.journal)).acquire():
+            held.callback(member.journal.close)
+            if not member.journal.acquire():
                 return "it is still going"
             if reason := _why_needed(member):
                 return reason
@@ -80,7 +90,7 @@ def _remove(members: list[Recorded], dry_run: bool) -> str:
 
 
 def prune_snapshots(root: Path) -> None:
-    """Drop what no remaining run of the workspace names. A workspace that is in use is left for next time."""
+    """Delete the snapshots that no remaining run refers to. A workspace that is in use is left for next time."""
     workspace = Workspace(root)
     store = Snapshots(workspace).store
     if not store.exists():
@@ -88,16 +98,28 @@ def prune_snapshots(root: Path) -> None:
     with workspace.locked():
         if workspace.recorded_claim() or (workspace.folder / overlay.NOTE).exists():
             return
-        journals = [path for path in (Journal(run).path for run in workspace.runs()) if path.exists()]
-        if not journals:
-            (store / "HEAD").unlink(missing_ok=True)  # first: without it, nobody takes the rest for a whole store
-            (store / "latest").unlink(missing_ok=True)
-            (store / "index").unlink(missing_ok=True)
-            places.remove_tree(store)
-            return
-        env = {**environment(), "GIT_DIR": str(store)}
-        # Whatever looks like an object's name is kept, so a damaged or newer journal loses nothing.
-        files = (*journals, *store.glob("latest"))
-        named = {name for path in files for name in re.findall(rb"\b[0-9a-f]{40}\b", path.read_bytes())}
-        found = git(store, "cat-file", "--batch-check", stdin=b"\n".join([*named, b""]), env=env).decode().splitlines()
-        git(store, "prune", "--expire=now", *(line[:40] for line in found if not line.endswith("missing")), env=env)
+        journals = [Journal(run).path for run in workspace.runs()]
+        journals = [path for path in journals if path.exists()]
+        if journals:
+            _prune_store(store, [*journals, *store.glob("latest")])
+        else:
+            _delete_store(store)
+
+
+def _delete_store(store: Path) -> None:
+    # HEAD goes first: without HEAD, a half-deleted store is not mistaken for a complete store.
+    for name in ("HEAD", "latest", "index"):
+        (store / name).unlink(missing_ok=True)
+    places.remove_tree(store)
+
+
+def _prune_store(store: Path, files: list[Path]) -> None:
+    """Keep every object whose id appears anywhere in these files, so a damaged or newer journal loses nothing."""
+    object_ids = set()
+    for path in files:
+        object_ids.update(re.findall(rb"\b[0-9a-f]{40}\b", path.read_bytes()))
+    env = {**environment(), "GIT_DIR": str(store)}
+    query = b"\n".join([*object_ids, b""])
+    answers = git(store, "cat-file", "--batch-check", stdin=query, env=env).decode().splitlines()
+    existing = [line[:40] for line in answers if not line.endswith("missing")]
+    git(store, "prune", "--expire=now", *existing, env=env)

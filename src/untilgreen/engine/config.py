@@ -19,7 +19,7 @@ DEFAULT_JOBS = 4  # tries, or nodes of a graph, at a time
 NO_CLUSTER = "--cluster is for the tries of --best-of and a comparison's trials, and this run has neither. Drop it."
 ONLY_THE_DRIVER_TRIES = "each try needs an agent of its own, in a worktree, which only `loop` can start."
 _WHO_DECIDES = ("until", "while", "repeat", "judge")
-# Giving one of a group takes back what a lower layer said of the others.
+# The options of a group exclude each other, so a layer that gives any of them clears the group in lower layers.
 _ALTERNATIVES = (("prompt", "prompt_file"), ("agent", "agent_cmd"), _WHO_DECIDES, ("minimize", "maximize"))
 
 
@@ -37,14 +37,15 @@ class Plan(NamedTuple):
     @property
     def tries_at_a_time(self) -> int:
         tries = self.settings.best_of or 1
-        return min(self.jobs or (tries if self.settings.cluster else DEFAULT_JOBS), tries)
+        default_jobs = tries if self.settings.cluster else DEFAULT_JOBS
+        return min(self.jobs or default_jobs, tries)
 
     def tried_once(self, why: str) -> "Plan":
-        """Drop the tries that loop.toml asks for. Where that is so, the flag is refused."""
+        """Drop a best-of that comes from loop.toml, with a warning. Callers refuse the --best-of flag themselves."""
         if not self.settings.best_of:
             return self
         warning = f"warning: loop.toml's best-of does not apply here: {why}"
-        return self._replace(settings=self.settings.updated({"best_of": None}), warnings=(*self.warnings, warning))
+        return self._overridden({"best_of": None}, warning)
 
     def in_place(self) -> "Plan":
         """Drop the worktree, for an agent that somebody else starts and that we cannot move."""
@@ -55,7 +56,10 @@ class Plan(NamedTuple):
         if not self.settings.worktree:
             return self
         warning = "warning: loop.toml asks for a worktree, which only `loop` can make; this run works in your checkout"
-        return self._replace(settings=self.settings.updated({"worktree": False}), warnings=(*self.warnings, warning))
+        return self._overridden({"worktree": False}, warning)
+
+    def _overridden(self, changes: Options, warning: str) -> "Plan":
+        return self._replace(settings=self.settings.updated(changes), warnings=(*self.warnings, warning))
 
 
 def in_ci() -> bool:
@@ -63,7 +67,8 @@ def in_ci() -> bool:
 
 
 def layered(*layers: Mapping[str, Any]) -> Options:
-    """Merge layers of options. Later ones win, but guards add up."""
+    """Merge layers of options. Later layers win, but lists such as `protect` add up."""
+    additive_keys = keys_in(Scope.ADDS)
     merged: Options = {}
     for layer in layers:
         for group in _ALTERNATIVES:
@@ -71,53 +76,72 @@ def layered(*layers: Mapping[str, Any]) -> Options:
                 merged = {key: value for key, value in merged.items() if key not in group}
         if layer.get("agent"):
             merged.pop("pty", None)
-        guards = {key: (*merged.get(key, ()), *layer[key]) for key in keys_in(Scope.ADDS) if key in layer}
-        merged = {**merged, **layer, **guards}
+        for key, value in layer.items():
+            if key in additive_keys:
+                merged[key] = (*merged.get(key, ()), *value)
+            else:
+                merged[key] = value
     return merged
 
 
 def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Plan:
     """Plan a run. `layers` hold options, the strongest last; loop.toml comes under them and over `defaults`."""
     root = Workspace.around(cwd).root
-    by_place = {"max_wait": CI_MAX_WAIT, "hide_keys": True} if in_ci() else {}
+    ci_defaults = {"max_wait": CI_MAX_WAIT, "hide_keys": True} if in_ci() else {}
     found = project.load(root, cwd)
     in_the_file = sandbox_options.anchored(found.options, found.folder)
-    given = sandbox_options.anchored(layered(by_place, defaults or {}, in_the_file, *layers), cwd)
+    given = layered(ci_defaults, defaults or {}, in_the_file, *layers)
+    given = sandbox_options.anchored(given, cwd)
     if "prompt_file" in given:
         given["prompt"] = _prompt_from(given, cwd)
-    if not any(map(given.get, _WHO_DECIDES)):
+    if not any(given.get(key) for key in _WHO_DECIDES):
         given |= _default_check(given, root, cwd)
     given |= _implied(given)
     given.setdefault("check", "after" if given.get("prompt") else "before")
+
     settings = Settings().updated(given)
-    hidden = given.get("holdout") or (holdout.configured(root) if settings.checks else None)
-    settings = _with_agent(
-        settings.updated({"holdout": bool(hidden), "holdout_metric": bool(given.get("holdout_metric"))})
-    )
-    shown = {key: given.get(key, False) for key in ("json", "verbose", "dry_run")}
+    holdout_command = given.get("holdout")
+    if not holdout_command:
+        holdout_command = holdout.configured(root) if settings.checks else None
+    holdout_metric = given.get("holdout_metric")
+    # The settings are recorded, so they say only whether these commands exist.
+    settings = settings.updated({"holdout": bool(holdout_command), "holdout_metric": bool(holdout_metric)})
+    settings = _with_agent(settings)
     warnings = (*_on_dropped_checks(in_the_file, given), *sandbox_options.vet(settings, given))
-    unrecorded: Options = {key: given.get(key) for key in ("holdout_metric", "jobs")}
-    return Plan(settings, cwd, hidden, **shown, warnings=warnings, **unrecorded)
+    return Plan(
+        settings,
+        cwd,
+        holdout_command,
+        json=given.get("json", False),
+        verbose=given.get("verbose", False),
+        dry_run=given.get("dry_run", False),
+        warnings=warnings,
+        holdout_metric=holdout_metric,
+        jobs=given.get("jobs"),
+    )
 
 
 def _implied(given: Options) -> Options:
-    """Work out what follows from tests first, or from a ratchet. Both begin from a green."""
+    """Return the options that --test-first or a ratchet implies. Both must work even if the check starts green."""
     test_first = given.get("test_first", given.get("hidden_tests", False))
-    if not (test_first or given.get("minimize") or given.get("maximize")):
+    if test_first:
+        default_prompt = ""
+    elif given.get("minimize"):
+        default_prompt = "Lower the measured number."
+    elif given.get("maximize"):
+        default_prompt = "Raise the measured number."
+    else:
         return {"hidden_tests": False}
-    way = "" if test_first else f"{'Lower' if given.get('minimize') else 'Raise'} the measured number."
-    return {"test_first": test_first, "check": "after", "prompt": given.get("prompt") or way}
+    return {"test_first": test_first, "check": "after", "prompt": given.get("prompt") or default_prompt}
 
 
-def _on_dropped_checks(in_the_file: Mapping[str, Any], given: Options) -> tuple[str, ...]:
-    """Warn where one kind of check takes the place of the file's other kind: it reads like an addition."""
+def _on_dropped_checks(in_the_file: Mapping[str, Any], given: Options) -> list[str]:
+    """Warn if --while replaces loop.toml's `until`, or the reverse. The user may expect both to be checked."""
     for dropped, kept in (("until", "while"), ("while", "until")):
         if in_the_file.get(dropped) and given.get(kept) and not given.get(dropped):
-            checks = " and ".join(in_the_file[dropped])
-            return (
-                f"warning: loop.toml's {dropped} ({one_line(checks)}) is not checked. To keep it, add --{dropped}.",
-            )
-    return ()
+            checks = one_line(" and ".join(in_the_file[dropped]))
+            return [f"warning: loop.toml's {dropped} ({checks}) is not checked. To keep it, add --{dropped}."]
+    return []
 
 
 def _default_check(given: Options, root: Path, cwd: Path) -> Options:
@@ -137,24 +161,29 @@ def _prompt_from(given: Mapping[str, Any], cwd: Path) -> str:
     if "prompt" in given:
         raise UsageError("The task is given twice, as a prompt and as a prompt file. Keep one.")
     name = given["prompt_file"]
+    source = name if name == "-" else cwd / name
     with signals.interruptible():
-        prompt = read_text(name if name == "-" else cwd / name).lstrip("\n").rstrip()
+        prompt = read_text(source).lstrip("\n").rstrip()
     if not prompt:
         raise UsageError(f"{'Standard input' if name == '-' else name} is empty. Write the task in it.")
     return prompt
 
 
 def _with_agent(settings: Settings) -> Settings:
+    """Refuse options that conflict, and choose the agent."""
     agent = settings.agent.strip().lower() if settings.agent else None
     require_known_agents(settings.updated({"agent": agent}))
     for find_conflict in (_conflict_over_the_agent, _conflict_over_who_decides, _conflict_over_the_method):
         if conflict := find_conflict(settings):
             raise UsageError(conflict)
-    return settings.updated({"mode": "reset"} if settings.agent_cmd else {"agent": agent or agents.first_installed()})
+    if settings.agent_cmd:
+        return settings.updated({"mode": "reset"})  # a plain command has no conversation to keep
+    return settings.updated({"agent": agent or agents.first_installed()})
 
 
 def require_known_agents(settings: Settings) -> None:
-    for agent in (settings.for_agent(position).agent for position in range(len(settings.fallback) + 1)):
+    for position in range(len(settings.fallback) + 1):
+        agent = settings.for_agent(position).agent
         if agent is not None and agent not in agents.PROGRAMS:
             cure = did_you_mean(agent, agents.PROGRAMS, 0.5) or f" Use one of {', '.join(agents.PROGRAMS)}."
             raise UsageError(f"Unknown agent {one_line(agent, 60)}.{cure}")
@@ -187,8 +216,10 @@ def _conflict_over_the_agent(settings: Settings) -> str:
 
 
 def _conflict_over_who_decides(settings: Settings) -> str:
-    if settings.repeat == bool(settings.judge):
-        return "--repeat and --judge exclude each other. Keep one." if settings.repeat else ""
+    if settings.repeat and settings.judge:
+        return "--repeat and --judge exclude each other. Keep one."
+    if not settings.repeat and not settings.judge:
+        return ""
     unchecked = "--repeat" if settings.repeat else "--judge"
     if settings.checks:
         return f"{unchecked} is for work that has no check. Drop it, or drop the check."
@@ -206,8 +237,9 @@ def vet(settings: Settings, cwd: Path, *holdouts: str | None) -> None:
     require_startable(settings, cwd)
     if settings.measure and (problem := why_unstartable(settings.measure, cwd)):
         raise CheckError(f"The measuring command cannot be started: {problem}")
-    for hidden in filter(None, holdouts):
-        holdout.vet(hidden, Workspace.around(cwd).root, cwd)
+    for command in holdouts:
+        if command:
+            holdout.vet(command, Workspace.around(cwd).root, cwd)
 
 
 def require_objective(arguments: Arguments) -> None:

@@ -19,8 +19,8 @@ from untilgreen.system.sandbox.policy import Access, Policy, real
 from untilgreen.system.sandbox.repository import GitFiles
 
 INSIDE = "LOOP_SANDBOX"  # set for every confined command
-MOST_FROZEN_MOUNTS = 200  # a start grows faster than their number; the guard still covers the rest
-_SYSTEMS_OWN = ("/dev", "/proc", "/sys", "/etc", "/usr/lib", "/usr/share")
+MOST_FROZEN_MOUNTS = 200  # start-up time grows faster than the number of mounts; the guard covers further files
+_SYSTEM_FOLDERS = ("/dev", "/proc", "/sys", "/etc", "/usr/lib", "/usr/share")
 
 
 class Situation(NamedTuple):
@@ -29,7 +29,7 @@ class Situation(NamedTuple):
     settings: Settings
     holdout: str | None = None  # of the run, or of the flow that it is a part of
     baseline: Baseline = Baseline()
-    logs: tuple[Path, ...] = ()  # what the agent is pointed to in the state folder
+    logs: tuple[Path, ...] = ()  # folders in the state folder that the agent is told to read
 
 
 class Confinement:
@@ -41,17 +41,25 @@ class Confinement:
         worktree: Worktree | None = None,
     ) -> None:
         """Confine the checkout's commands, if the settings ask for that. `tell` hears once of each refused write."""
-        self._checkout, self._now, self._tell = checkout, now, tell
-        self._root, self._env = real(checkout.root), checkout.env
-        self._source = tree.repository.root if (tree := worktree or checkout.worktree) else None
-        self._protected: dict[tuple[str, Texts], list[str]] = {}  # the files of the latest originals and globs
+        self._checkout = checkout
+        self._now = now
+        self._tell = tell
+        self._root = real(checkout.root)
+        self._env = checkout.env
+        worktree = worktree or checkout.worktree
+        self._source = worktree.repository.root if worktree else None  # the checkout that the worktree was made from
+        self._protected_cache: dict[tuple[str, Texts], list[str]] = {}  # one entry, by snapshot and --protect globs
         self.advice: list[str] = []
         checkout.policy_for = self.policy_for
 
     def policy_for(self, command: Command) -> Policy | None:
-        if command.role == "other" or not (now := self._now()).settings.sandbox:
+        if command.role == "other":
             return None
-        policy, is_holdout = Policy(self._checkout.workspace.folder / "copies"), command.role == "holdout"
+        now = self._now()
+        if not now.settings.sandbox:
+            return None
+        policy = Policy(self._checkout.workspace.folder / "copies")
+        is_holdout = command.role == "holdout"
         holdouts = [places.user_folder("XDG_CONFIG_HOME", "~/.config"), *self._holdouts_files(now)]
         self._cover_the_machine(policy, now.settings)
         if is_holdout:
@@ -62,7 +70,7 @@ class Confinement:
         policy.give(Access.READ if is_holdout else Access.HIDDEN, [places.state_dir(), *holdouts])
         policy.give(Access.READ, [*now.logs, *self._git.borrowed])
         policy.give(Access.WRITE, command.reaches)
-        if not is_holdout:  # whose output is never recorded
+        if not is_holdout:  # a hold-out's output is never recorded, so its refused writes are not reported
             policy.freeze(self._frozen(now, whole_folders=command.role == "agent"))
             policy.on_refusal = self._refused
         return policy
@@ -86,7 +94,8 @@ class Confinement:
 
     @cached_property
     def _usually_writable(self) -> list[Path]:
-        folders = [self._root, *self._caches, *(home.folder for home in self._homes.values())]
+        agent_homes = [home.folder for home in self._homes.values()]
+        folders = [self._root, *self._caches, *agent_homes]
         return [*folders, *map(real, folders)]
 
     # What may not be read
@@ -95,8 +104,10 @@ class Confinement:
         policy.give(Access.TEMPORARY, [Path("/tmp")])
         policy.variables[INSIDE] = "1"
         logins = [home.folder / home.login for home in self._homes.values()]
-        policy.give(Access.HIDDEN, [*default_paths.credentials(self._env), *default_paths.sockets(self._env), *logins])
-        # Those covers must not take away what the work needs: a project or a tool may well lie in /tmp.
+        credentials = default_paths.credentials(self._env)
+        sockets = default_paths.sockets(self._env)
+        policy.give(Access.HIDDEN, [*credentials, *sockets, *logins])
+        # Those rules must not take away what the work needs: a project or a tool may well lie in /tmp.
         needed = self._needed(settings)
         _uncover(policy, real("/tmp"), [*needed, *self._git.sources])
         for folder in default_paths.runtime_folders(self._env):
@@ -104,20 +115,24 @@ class Confinement:
 
     def _needed(self, settings: Settings) -> list[Path]:
         """List the places that the work cannot do without."""
-        lines = [*settings.checks, *filter(None, (settings.agent_cmd, settings.setup, settings.when))]
-        named = [path for line in lines for path, _ in self._named_outside(line)]
-        ours = [str(places.PACKAGE), sys.prefix, sys.base_prefix, places.launcher()]
-        others = filter(Path.is_absolute, map(Path, [*ours, *os.get_exec_path(self._env), *settings.agent_args]))
-        paths = [self._root, default_paths.home(self._env), *named, *others]
-        return [*paths, *map(real, self._untouchable(paths, settings))]
+        paths = [self._root, default_paths.home(self._env)]
+        for line in (*settings.checks, settings.agent_cmd, settings.setup, settings.when):
+            if line:
+                paths += [path for path, _ in self._named_outside(line)]
+        installation = [str(places.PACKAGE), sys.prefix, sys.base_prefix, places.launcher()]
+        for name in (*installation, *os.get_exec_path(self._env), *settings.agent_args):
+            if os.path.isabs(name):
+                paths.append(Path(name))
+        link_targets = [real(path) for path in self._untouchable(paths, settings)]
+        return paths + link_targets
 
     def _untouchable(self, paths: Iterable[Path], settings: Settings) -> list[Path]:
-        """Leave out the paths that a confined command could have turned into links, to choose what is opened next."""
+        """Drop the paths inside writable folders: a confined command could make them links to any other place."""
         inside = tuple(f"{folder}/" for folder in (*self._usually_writable, *settings.writable))
         return [path for path in paths if not os.path.normpath(path).startswith(inside)]
 
     def _named_outside(self, line: str) -> Iterator[tuple[Path, bool]]:
-        """Yield the paths that a command names, but none that leads through the workspace, where links can change."""
+        """Yield each path that a command names, and whether it is run. Skip the workspace, where links can change."""
         for path, is_run in named_paths(line, self._checkout.cwd):
             plain = Path(os.path.normpath(path))
             if not plain.is_relative_to(self._checkout.root) and os.path.exists(plain):
@@ -127,73 +142,88 @@ class Confinement:
         """Yield the folder of each file that the hold-out names; or only the file, if the work needs that folder."""
         if not now.holdout:
             return
-        # What the check names is no secret. What only the agent's own command names still is.
-        needed = [*self._needed(now.settings.updated({"agent_cmd": None, "agent_args": ()})), *self._git.borrowed]
-        agents_files = [real(path) for path, _ in self._named_outside(now.settings.agent_cmd or "") if path.is_file()]
+        # A path that the check names is not secret. A path that only the agent's own command names stays secret.
+        without_agent = now.settings.updated({"agent_cmd": None, "agent_args": ()})
+        needed = [*self._needed(without_agent), *self._git.borrowed]
+        named_by_agent = self._named_outside(now.settings.agent_cmd or "")
+        agents_files = [real(path) for path, _ in named_by_agent if path.is_file()]
         for named, is_run in self._named_outside(now.holdout):
-            if _is_the_machines(named, is_run):
+            if _is_system_file(named, is_run):
                 continue
             path = real(named)
-            beside = [*needed, *(file for file in agents_files if file != path)]
-            if path.is_file() and len(path.parent.parts) > 2 and not _holds(path.parent, beside):
+            other_needed = needed + [file for file in agents_files if file != path]
+            is_in_top_folder = len(path.parent.parts) <= 2  # such as /tmp or /opt
+            if path.is_file() and not is_in_top_folder and not _holds(path.parent, other_needed):
                 yield path.parent
             elif not _holds(path, needed):
                 yield path
 
     def _hidden_on_request(self, settings: Settings) -> list[Path]:
-        """List the paths of --hide. One in the user's checkout means its twin in a worktree too."""
-        paths, source = list(map(Path, settings.hide)), self._source or self._root
-        return [*paths, *(self._root / path.relative_to(source) for path in paths if source in path.parents)]
+        """List the paths of --hide. A path in the user's checkout is also hidden at the same place in a worktree."""
+        paths = [Path(path) for path in settings.hide]
+        source = self._source or self._root
+        in_checkout = [path.relative_to(source) for path in paths if source in path.parents]
+        return paths + [self._root / path for path in in_checkout]
 
     # What may be written
 
     def _open_for_the_holdout(self, policy: Policy, settings: Settings) -> None:
-        beside = [path for path in _granted(settings) if path != real("/tmp") and self._root not in path.parents]
-        policy.give(Access.READ, beside)
+        outside_workspace = [path for path in _granted(settings) if self._root not in path.parents]
+        policy.give(Access.READ, [path for path in outside_workspace if path != real("/tmp")])
         policy.give(Access.COPIED, [self._root])
         policy.moved_caches = list(default_paths.working_caches(self._env))
 
     def _open_the_work(self, policy: Policy, settings: Settings, role: Role) -> None:
         granted = _granted(settings)
-        policy.give(Access.WRITE, [self._root, *self._git.outside, *self._untouchable(self._caches, settings)])
-        for home in self._homes_in_use(settings) if role == "agent" else ():
-            home.prepare()
-            policy.rules.pop(real(home.folder / home.login), None)
-            policy.give(Access.WRITE, self._untouchable([home.folder], settings))
+        caches = self._untouchable(self._caches, settings)
+        policy.give(Access.WRITE, [self._root, *self._git.outside, *caches])
+        if role == "agent":
+            for home in self._homes_in_use(settings):
+                home.prepare()
+                policy.rules.pop(real(home.folder / home.login), None)  # the agent needs its own login
+                policy.give(Access.WRITE, self._untouchable([home.folder], settings))
         policy.give(Access.WRITE, granted)
-        policy.freeze(path for path in self._run_later if not (granted and real(path) in granted))
+        policy.freeze(path for path in self._run_later if real(path) not in granted)
         policy.never_made = self._git.redirections
-        policy.moved_caches = [
-            name for name, path in default_paths.movable_caches(self._env).items() if not path.exists()
-        ]
+        movable_caches = default_paths.movable_caches(self._env)
+        policy.moved_caches = [name for name, path in movable_caches.items() if not path.exists()]
 
     def _homes_in_use(self, settings: Settings) -> list[Home]:
-        words = [word for command in simple_commands(settings.agent_cmd or "") for word in command]
-        names = set(map(os.path.basename, words)) if settings.agent_cmd else {settings.agent}
+        names: set[str] = set()
+        if settings.agent_cmd:
+            for command in simple_commands(settings.agent_cmd):
+                names.update(os.path.basename(word) for word in command)
+        elif settings.agent:
+            names.add(settings.agent)
         return [home for name, home in self._homes.items() if name in names]
 
     @cached_property
     def _run_later(self) -> list[Path]:
         """What git or an agent would run or obey, unconfined, in the user's next session."""
-        users = [home.folder / name for home in self._homes.values() for name in home.settings]
-        projects = [self._root / name for home in self._homes.values() for name in home.in_a_project]
-        return [*self._git.settings, *users, *projects]
+        in_homes = []
+        in_project = []
+        for home in self._homes.values():
+            in_homes += [home.folder / name for name in home.settings]
+            in_project += [self._root / name for name in home.in_a_project]
+        return [*self._git.settings, *in_homes, *in_project]
 
     def _frozen(self, now: Situation, whole_folders: bool) -> list[Path]:
-        """List the frozen files. A check may add files to a protected folder, so it gets no whole ones."""
+        """List the frozen paths. A check may add files to a protected folder, so only the agent gets whole folders."""
         names = list(now.baseline.frozen)
         if now.settings.protect and now.baseline.originals:
             names += self._protected_paths(now.settings, now.baseline, whole_folders)
         allowed = Globs(now.settings.allow, self._checkout.root, self._checkout.cwd)
-        return [self._root / name for name in dict.fromkeys(names) if name not in allowed][:MOST_FROZEN_MOUNTS]
+        paths = [self._root / name for name in dict.fromkeys(names) if name not in allowed]
+        return paths[:MOST_FROZEN_MOUNTS]
 
     def _protected_paths(self, settings: Settings, baseline: Baseline, whole_folders: bool) -> list[str]:
         checkout = self._checkout
         protected = Globs(settings.protect, checkout.root, checkout.cwd)
-        if (key := (baseline.originals, settings.protect)) not in self._protected:
+        key = (baseline.originals, settings.protect)
+        if key not in self._protected_cache:
             originals = checkout.snapshots.files(baseline.originals)
-            self._protected = {key: [name for name in originals if name in protected]}
-        files = [name for name in self._protected[key] if name not in baseline.check_outputs]
+            self._protected_cache = {key: [name for name in originals if name in protected]}
+        files = [name for name in self._protected_cache[key] if name not in baseline.check_outputs]
         has_exceptions = settings.allow or any(glob.startswith("!") for glob in settings.protect)
         if has_exceptions or not whole_folders:
             return files
@@ -201,20 +231,26 @@ class Confinement:
 
 
 def _granted(settings: Settings) -> list[Path]:
-    """List the paths of --writable, less any that has become a link since it was given, and could lead anywhere."""
+    """List the paths of --writable, except any path that has since become a link and could lead anywhere."""
     return [path for path in map(Path, settings.writable) if real(path) == path]
 
 
 def _uncover(policy: Policy, cover: Path, needed: Iterable[Path]) -> None:
-    """Let each entry of a covered folder be read that holds something needed, unless it has a rule of its own."""
-    entries = {cover / path.relative_to(cover).parts[0] for path in needed if str(path).startswith(f"{cover}/")}
+    """Make the entries of a covered folder readable if they contain a needed path and have no rule of their own."""
+    entries = set()
+    for path in needed:
+        if str(path).startswith(f"{cover}/"):
+            entries.add(cover / path.relative_to(cover).parts[0])
     policy.give(Access.READ, [entry for entry in entries if real(entry) not in policy.rules])
 
 
-def _is_the_machines(path: Path, is_run: bool) -> bool:
+def _is_system_file(path: Path, is_run: bool) -> bool:
     """Whether a path that the hold-out names is an installed program or a file of the system, and so no secret."""
-    is_installed = str(path.parent) in os.get_exec_path() or (path.parent.parent / "pyvenv.cfg").exists()
-    return (is_run and is_installed and path.suffix not in SCRIPTS) or any(map(path.is_relative_to, _SYSTEMS_OWN))
+    is_on_path = str(path.parent) in os.get_exec_path()
+    is_in_venv = (path.parent.parent / "pyvenv.cfg").exists()
+    if is_run and (is_on_path or is_in_venv) and path.suffix not in SCRIPTS:
+        return True
+    return any(path.is_relative_to(folder) for folder in _SYSTEM_FOLDERS)
 
 
 def _holds(place: Path, paths: Iterable[Path]) -> bool:
@@ -223,8 +259,11 @@ def _holds(place: Path, paths: Iterable[Path]) -> bool:
 
 def _outermost(name: str, protected: Globs, written: Iterable[str]) -> str:
     """Widen a protected file to the outermost protected folder in which the check writes nothing."""
-    folders = (f"{folder}/" for folder in reversed(Path(name).parents[:-1]))
-    return next((f for f in folders if f in protected and not any(path.startswith(f) for path in written)), name)
+    for parent in reversed(Path(name).parents[:-1]):
+        folder = f"{parent}/"
+        if folder in protected and not any(path.startswith(folder) for path in written):
+            return folder
+    return name
 
 
 def checkout_for(settings: Settings, cwd: Path, holdout: str | None = None) -> Checkout:
@@ -235,14 +274,16 @@ def checkout_for(settings: Settings, cwd: Path, holdout: str | None = None) -> C
 
 
 def require(settings: Settings, cwd: Path, holdout: str | None = None) -> None:
-    """Refuse, before any work, a sandbox that is asked for and cannot be had. It tries the real arguments."""
+    """Refuse, before any work, a sandbox that cannot work here. An empty command is run under the real policy."""
     if not settings.sandbox:
         return
     if settings.confirm:
         raise UsageError("--confirm asks on your terminal, which the sandbox takes away. Drop one of the two.")
     _require_usable_paths(settings, cwd)
-    checkout, probe = checkout_for(settings, cwd, holdout), Command(["/bin/sh", "-c", ":"], 60, role="check")
-    policy, report = checkout.policy_for(probe), real(cwd / (settings.junit or "."))
+    checkout = checkout_for(settings, cwd, holdout)
+    probe = Command(["/bin/sh", "-c", ":"], 60, role="check")
+    policy = checkout.policy_for(probe)
+    report = real(cwd / (settings.junit or "."))
     if policy and policy.access(report) is not Access.WRITE:
         raise UsageError(f"The confined check cannot write {report}. Have it write the report in the workspace.")
     checkout.spawn(probe, lambda output: None)
@@ -256,8 +297,10 @@ def _require_usable_paths(settings: Settings, cwd: Path) -> None:
     for path in settings.hide:
         if _holds(Path(path), [root, real(cwd)]):
             raise UsageError(f"--hide names {path}, which holds the work. Name the files or folders to hide instead.")
-    if file := next(filter(os.path.lexists, GitFiles(root).redirections), None):
-        raise UsageError(f"{file} leads git to other settings, and an agent may have left it. Read it, then delete it.")
+    for file in GitFiles(root).redirections:
+        if os.path.lexists(file):
+            cause = f"{file} leads git to other settings, and an agent may have left it."
+            raise UsageError(f"{cause} Read it, then delete it.")
 
 
 def diagnosis(settings: Settings, cwd: Path) -> Iterator[tuple[Literal["ok", "note", "FAIL"], str, str, str]]:
