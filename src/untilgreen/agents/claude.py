@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 
+from untilgreen.agents import claude_worktrees
 from untilgreen.agents.call import Call, Event, has_flag
 from untilgreen.agents.faults import from_provider, from_stderr, overflowed, with_session
 from untilgreen.agents.home import Home
@@ -14,6 +15,7 @@ from untilgreen.agents.pi import text_of
 from untilgreen.agents.prices import priced, priced_together
 from untilgreen.agents.transcripts import Reader
 from untilgreen.core import Reply, Status, Usage
+from untilgreen.system import Workspace
 
 INSTALL = "npm install -g @anthropic-ai/claude-code"
 _COMMAND = ["claude", "-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
@@ -37,12 +39,15 @@ _RESULT_FIGURES = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cache
 
 
 def preflight(call: Call) -> None:
-    """Nothing to refuse: Claude Code puts a price on every model."""
+    """Check the user's arguments. A cost cap needs no check: Claude Code puts a price on every model."""
+    claude_worktrees.reject_worktree_flag(call.settings.agent_args)
 
 
 def ask(call: Call) -> Reply:
     args = call.users_arguments(_PERMISSIONS)
     own = [] if has_flag(args, _MODES) else _TOOL_FLAGS[call.tools]
+    if call.tools == "all":
+        own = [*own, *claude_worktrees.FLAGS]
     resume = ["--resume", call.session] if call.session else []
     # Its default is ten retries over three minutes, even of a bad key, and only the last gives the provider's words.
     env = {"CLAUDE_CODE_MAX_RETRIES": call.request.env.get("CLAUDE_CODE_MAX_RETRIES", "2")}
@@ -51,6 +56,7 @@ def ask(call: Call) -> Reply:
         ended = call.run([*_COMMAND, *resume, *call.workspace_flag(), *args, *own], events.feed, env)
     finally:
         events.bill.close(events.session)
+    claude_worktrees.require_no_work_left(Workspace.around(call.request.cwd).root, events.subagent_ids)
     return events.reply(ended.code)
 
 
@@ -87,6 +93,7 @@ class Events:
         self._call = call
         self.bill = Bill(call)
         self.session: str | None = None
+        self.subagent_ids: set[str] = set()
         self._result: Event | None = None
         self._fault: Reply | None = None
         self._error_class = ""
@@ -117,13 +124,17 @@ class Events:
 
     def _end_turn(self, result: Event) -> None:
         self._result = result
-        self._denied.update(denial["tool_name"] for denial in result.get("permission_denials") or [])
+        for denial in result.get("permission_denials") or []:
+            if not claude_worktrees.is_our_denial(denial):
+                self._denied.add(denial["tool_name"])
         if not self._delegating:
             self._call.finished()
         self.bill.settle(result)
 
     def _message(self, event: Event) -> None:
         call, message = self._call, event["message"]
+        if subagent_id := event.get("agent_id"):
+            self.subagent_ids.add(subagent_id)
         if event["type"] == "assistant" and event.get("parent_tool_use_id"):
             self.bill.add(message)
         elif event["type"] == "assistant":
