@@ -61,8 +61,8 @@ def test_commit_takes_the_agents_work_and_leaves_the_users(project):
 @pytest.mark.parametrize(
     ("work", "hook", "code", "said"),
     [
-        ("echo agent >> shared.txt; touch done", "true", 0, "both changed shared.txt"),
-        ("touch done", "echo no commits today; false", 0, "no commits today"),
+        ("echo agent >> shared.txt; touch done", "true", 3, "both changed shared.txt"),
+        ("touch done", "echo no commits today; false", 3, "no commits today"),
         ("touch a", "true", 1, "capped"),
     ],
 )

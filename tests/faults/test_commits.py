@@ -31,7 +31,7 @@ def test_files_that_a_new_gitignore_bares_are_not_the_agents(shop, work, flags):
 def test_a_bared_file_that_the_agent_adds_to_is_not_committed_either(shop, path):
     stock(shop, {".gitignore": "/.env\nprivate/\n", path: "PASSWORD=x\n"})
     ran = once(shop, f"{BARE}; echo TAX=21 >>{path}; {FIX}", "--commit")
-    assert ran.code == 0 and path not in files_on(shop, "HEAD") and path in ran.json["commit_note"]
+    assert ran.code == 3 and path not in files_on(shop, "HEAD") and path in ran.json["commit_note"]
 
 
 @pytest.mark.parametrize("ignore", ["none", "dirty", "all"])
@@ -39,7 +39,7 @@ def test_a_fix_in_a_submodule_makes_no_commit(shop, ignore):
     add_submodule(shop)
     shop.git("config", "submodule.lib.ignore", ignore)
     ran = once(shop, f"{FIX}; echo 121 >lib/price", "--commit")
-    assert (ran.code, ran.json["commit"]) == (0, None) and "nested repository holds lib/price" in ran.err
+    assert (ran.code, ran.json["commit"]) == (3, None) and "nested repository holds lib/price" in ran.err
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_fix_that_git_overlooks_makes_no_commit(shop, before, path):
     shell(shop, before)
     shop.commit()
     ran = once(shop, f"{FIX}; echo 21 >{path}", "--commit", "--until", f"./verificar.sh && grep -q 21 {path}")
-    assert (ran.code, ran.json["commit"]) == (0, None) and path in ran.json["commit_note"]
+    assert (ran.code, ran.json["commit"]) == (3, None) and path in ran.json["commit_note"]
 
 
 def test_a_tracked_file_in_an_ignored_folder_and_a_new_one_beside_ignored_ones_are_committed(shop):
@@ -94,7 +94,7 @@ def test_a_hook_that_formats_and_adds_again_leaves_the_index_clean(shop):
     shop.write(".git/hooks/pre-commit", f"#!/bin/sh\nfor f in {STAGED}; do echo tidy >$f; git add $f; done\n")
     ran = once(shop, f"{FIX}; echo messy >app.py; touch '[a]*'", "--commit")
     assert (shop.git("show", "HEAD:app.py"), shop.git("status", "--short")) == ("tidy", "")
-    assert "hooks changed app.py after the check" in ran.json["commit_note"]
+    assert "hooks changed app.py" in ran.json["commit_note"]
 
 
 @pytest.mark.parametrize("step", ["merge -q", "refs/published:refs/heads/*[!x]"])

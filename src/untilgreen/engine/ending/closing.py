@@ -9,40 +9,64 @@ from pathlib import Path
 from untilgreen.core import Interrupted, LoopError, Result, Stop, text
 from untilgreen.core.events import Extras
 from untilgreen.engine.ending import committing
+from untilgreen.engine.ending.commit_check import NotCommitted
+from untilgreen.engine.job import as_stop
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
 from untilgreen.system import Checkout, Command, Tail, shell
-from untilgreen.system.git.commands import GitError
 
 ON_STOP_SECONDS = 60
 
 
 def conclude(run: Run, ending: Stop, failed_holdout: str) -> None:
-    """Do what was asked for the end, and stop. Nothing here changes the verdict."""
+    """Do what was asked for the end, and stop. Only a commit that cannot be made changes the outcome."""
+    settings = run.settings
     extras: Extras = {}
-    if run.settings.wrap_up and ending.outcome in ("capped", "stuck") and run.state.work:
+    if settings.wrap_up and ending.outcome in ("capped", "stuck") and run.state.work:
         with suppress(Interrupted):
             extras["wrap_up"] = Opinions(run).wrap_up()
-    if run.settings.commit and ending.outcome == "verified" and not run.settings.worktree:
-        try:
-            extras["commit"], extras["commit_note"] = committing.commit(run)
-        except (GitError, Interrupted) as error:
-            extras["commit"], extras["commit_note"] = None, f"The commit was cut short; see `git status`. {error}"
+    if settings.commit and ending.outcome == "verified" and not settings.worktree:
+        ending, extras = _commit(run, ending)
     run.stop(ending, extras)
     if failed_holdout:
         run.save(run.journal.folder / "holdout.log", failed_holdout)
+
+
+def _commit(run: Run, verified: Stop) -> tuple[Stop, Extras]:
+    """Commit the work. Without a commit the run ends in a way that can be resumed, and does not exit 0."""
+    try:
+        commit, note = committing.commit(run)
+    except NotCommitted as refusal:
+        return _blocked(refusal)
+    except (LoopError, OSError) as error:
+        return _blocked(NotCommitted("an error stopped the commit", str(error), "Mend that, or commit by hand."))
+    except Interrupted as interruption:
+        reason = f"{interruption.reason} The work passed the check, but is not committed."
+        return as_stop(interruption)._replace(reason=reason), _no_commit("the run was interrupted.")
+    return verified, {"commit": commit, "commit_note": note}
+
+
+def _blocked(refusal: NotCommitted) -> tuple[Stop, Extras]:
+    reason = f"The work passed the check, but is not committed: {refusal.cause}. {refusal.cure}"
+    return Stop("blocked", reason), _no_commit(refusal.detail)
+
+
+def _no_commit(detail: str) -> Extras:
+    return {"commit": None, "commit_note": f"Nothing was committed: {detail}"}
 
 
 def notify(command: str | None, result: Result, cwd: Path, env: Mapping[str, str] = os.environ) -> str:
     """Run --on-stop with the result object on stdin. Returns what went wrong, if anything did."""
     if not command:
         return ""
+    stdin = json.dumps(result).encode() + b"\n"
     output = Tail(300)
     try:
         checkout = Checkout(cwd if cwd.is_dir() else Path.cwd())  # a worktree is gone by now
-        told = Command(shell(command), ON_STOP_SECONDS, env, json.dumps(result).encode() + b"\n")
-        ended = checkout.spawn(told, output.write)
+        ended = checkout.spawn(Command(shell(command), ON_STOP_SECONDS, env, stdin), output.write)
     except (Interrupted, LoopError, OSError) as error:
         return f"--on-stop did not finish: {error}"
+    if ended.code == 0:
+        return ""
     how = "timed out" if ended.timed_out else f"exited with {ended.code}"
-    return "" if ended.code == 0 else f"--on-stop {how}: {text.one_line(output.text())}"
+    return f"--on-stop {how}: {text.one_line(output.text())}"

@@ -1,119 +1,174 @@
-"""--commit: one commit that holds all of the verified work and nothing of the user's, or else none, and the reason."""
+"""--commit: one commit with all of the verified work and nothing of the user's, which passes the check by itself."""
 
-import os
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
-from untilgreen.core import Interrupted, State, Texts, text
-from untilgreen.core.events import Started
+from untilgreen.core import LoopError, State, Texts, text
+from untilgreen.core.events import Started, Stopped
 from untilgreen.core.run.decision import NO_PROOF, gain_in_words
+from untilgreen.engine.ending import commit_files
+from untilgreen.engine.ending.commit_check import CommitCheck, NotCommitted
+from untilgreen.engine.ending.git_commit import make_commit
 from untilgreen.engine.run import Run
-from untilgreen.system import Command, Repository, Tail, mask_text
-from untilgreen.system.git.commands import differing_from, git, git_text, git_try, joined, names, undirected
+from untilgreen.system import Repository, as_typed, mask_text
+from untilgreen.system.git.commands import git, names, stored_in
 from untilgreen.system.git.snapshot_scope import as_spelled
-from untilgreen.system.git.worktrees import MOST_TO_SET_ASIDE, TOOLS_OWN, in_nested_repositories
+from untilgreen.system.git.worktrees import TOOLS_OWN, in_nested_repositories
 
-_FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
+_BY_HAND = "Commit it by hand."
+_COMMIT_WHAT_IS_NEEDED = "Commit the files that it needs (`git add -f` takes ignored ones), or commit it all by hand."
 
 
 def commit_message(state: State, outcome: str, title: str = "") -> str:
-    subject = text.one_line(title or state.settings.task.strip().partition("\n")[0].lstrip("# "), 72)
+    first_line = state.settings.task.strip().partition("\n")[0]
+    subject = text.one_line(title or first_line.lstrip("# "), 72)
     verdict = _what_was_shown(state) if outcome == "verified" else f"Unverified: {outcome}"
     return f"{subject}\n\n{verdict}\nRun: {state.run}\n"
 
 
 def _what_was_shown(state: State) -> str:
-    checks, tests = "; ".join(state.settings.checks), state.verdict and state.verdict.tests
-    failing = f"\nStill failing: {text.listed(tests.still_failing)}" if tests and tests.still_failing else ""
+    checks = "; ".join(state.settings.checks)
+    tests = state.verdict.tests if state.verdict else None
+    if tests and tests.still_failing:
+        checks += f"\nStill failing: {text.listed(tests.still_failing)}"
     if state.proof == "none":
-        return f"{NO_PROOF}\n\nChecked with: {checks}{failing}"
-    gain = f"{gain_in_words(state)}.\n\n" if state.proof == "metric" else ""
-    return f"{gain}Verified by: {checks}{failing}"
+        return f"{NO_PROOF}\n\nChecked with: {checks}"
+    if state.proof == "metric":
+        return f"{gain_in_words(state)}.\n\nVerified by: {checks}"
+    return f"Verified by: {checks}"
 
 
 def commit(run: Run) -> tuple[str | None, str]:
-    """Commit the agent's work. Returns the commit, if one was made, and a sentence about it."""
-    state, root, started = run.state, run.workspace.root, run.journal.started
-    assert isinstance(started, Started)
-    changed, dirty = run.files_changed(state.tree), Repository(root).dirty_files()
-    users = {*started.dirty, *state.persons_files, *(state.baseline.doubted.keys() - state.baseline.touched)}
-    # A new test that the person has mended is still the work.
-    users -= set(state.baseline.acceptance) - set(started.dirty)
-    if obstacle := _shared_with_the_user(run, changed, users) or _out_of_reach(run, changed, dirty):
-        return None, f"Nothing was committed: {obstacle}. Commit by hand."
-    taken_back = state.baseline.touched if state.settings.measure else ()  # the agent may have committed those
-    if not (files := sorted({*changed, *_regenerated(run).union(taken_back) - users}.intersection(dirty))):
-        return None, "There was nothing left to commit."
-    files = [path for path in files if (root / path).is_symlink() or not (root / path).is_dir()]  # git replaces those
-    if problem := _commit_only(run, files, mask_text(commit_message(state, "verified"))):
-        return None, f"Nothing was committed: {problem}"
-    made = git_text(root, "rev-parse", "HEAD")
-    return made, " ".join([f"Committed {made[:10]}.", *_what_it_lacks(run, sorted(users.intersection(dirty)))])
-
-
-def _what_it_lacks(run: Run, users_changes: list[str]) -> Iterator[str]:
-    """Tell how the commit that was made differs from the tree that was checked."""
-    state, snapshots = run.state, run.checkout.snapshots
-    if users_changes:
-        yield f"Left out your own changes: {text.listed(users_changes)}."
-    if state.work and (ignored := snapshots.sight.users_written(TOOLS_OWN, state.work.time)):
-        yield f"Also changed, but ignored by git: {text.listed(ignored)}."
-    if rewritten := list(snapshots.changes(state.tree, run.checkout.snapshot())):
-        yield f"Your git hooks changed {text.listed(rewritten)} after the check."
-
-
-def _shared_with_the_user(run: Run, changed: Texts, users: set[str]) -> str:
-    if both := [path for path in changed if path in users]:
-        return f"you and the agent both changed {text.listed(both)}"
-    bared = [path for path in changed if run.checkout.snapshots.sight.may_be_the_users(path)]
-    return f"git ignored {text.listed(bared)} before the run, so it may hold something of yours" if bared else ""
-
-
-def _out_of_reach(run: Run, changed: Texts, dirty: list[str]) -> str:
-    """Say what part of the work a commit would lack."""
+    """Commit the agent's work, or raise NotCommitted. Returns the commit, if one was needed, and a note about it."""
     root = run.workspace.root
-    if inside := in_nested_repositories(root, changed):
-        return f"a nested repository holds {text.listed(inside)}"
-    if renamed := sorted(set(changed) - as_spelled(root, changed)):
-        return f"git would miss that {text.listed(renamed)} changed only in case"
-    if overlooked := differing_from(root, "HEAD", set(changed).difference(dirty)):
-        return f"git ignores or overlooks {text.listed(overlooked)}"
-    ignored = run.checkout.snapshots.sight.newly_ignored(TOOLS_OWN)
-    if 0 < len(ignored) <= MOST_TO_SET_ASIDE:
-        with run.checkout.overlay(dict.fromkeys(ignored)):
-            if not run.verifier().check(run.state.baseline, "branch").green:
-                return f"the check needs new files that git ignores ({text.listed(ignored)})"
-    return ""
+    parent = commit_files.head_or_empty_tree(root)
+    work = run.files_changed(run.state.tree)
+    dirty = set(Repository(root).dirty_files())
+    users_files = _users_files(run, work)
+
+    uncommitted = _uncommitted(run, work, parent, dirty)
+    _require_nothing_of_the_users(run, uncommitted, users_files)
+    _require_the_same_spelling(root, work, parent)
+    _require_that_git_sees(root, uncommitted, dirty)
+
+    check = CommitCheck(run, _dirty_at_start(run))
+    files = _files_to_commit(run, work, users_files, dirty)
+    if not files:
+        if not work:  # the work may consist of ignored files alone
+            check.require_green(dict.fromkeys(check.new_ignored_files), _COMMIT_WHAT_IS_NEEDED)
+        return None, "There was nothing left to commit."
+
+    # Checked before it is made, because a post-commit hook may publish the commit.
+    check.require_green(check.replacements(parent, plus=set(files)), _COMMIT_WHAT_IS_NEEDED)
+    tree_before_hooks = run.checkout.snapshot()
+    message = mask_text(commit_message(run.state, "verified"))
+    made = make_commit(run, files, message, check, users_files)
+    sentences = [f"Committed {made[:10]}."]
+    with suppress(LoopError, OSError):  # the commit stands, whatever fails now
+        sentences += _remarks(run, check, users_files, tree_before_hooks)
+    return made, " ".join(sentences)
+
+
+def _remarks(run: Run, check: CommitCheck, users_files: set[str], tree_before_hooks: str) -> Iterator[str]:
+    """Tell how the commit differs from the tree that the run verified."""
+    snapshots = run.checkout.snapshots
+    left_out = users_files.intersection(Repository(run.workspace.root).dirty_files())
+    if left_out:
+        yield f"Left out your own changes: {text.listed(sorted(left_out))}."
+    if check.left_in_place:
+        yield f"Not in the commit, but too large or too many to check without: {text.listed(check.left_in_place)}."
+    if run.state.work:
+        ignored = snapshots.sight.users_written(TOOLS_OWN, run.state.work.time)
+        if ignored:
+            yield f"Also changed, but ignored by git: {text.listed(ignored)}."
+    rewritten = snapshots.changes(tree_before_hooks, run.checkout.snapshot())
+    if rewritten:
+        yield f"Your git hooks changed {text.listed(list(rewritten))}."
+
+
+# Which files are whose
+
+
+def _dirty_at_start(run: Run) -> set[str]:
+    started = run.journal.started
+    assert isinstance(started, Started)
+    return set(started.dirty)
+
+
+def _users_files(run: Run, work: Texts) -> set[str]:
+    """List the files that the user has changed, before the run or during it."""
+    baseline = run.state.baseline
+    # Once a commit has failed, the user or a hook mends the work so that it can be committed. It is still the work.
+    edited = run.state.persons_files.difference(work) | _edited_before_the_first_attempt(run)
+    edited |= baseline.doubted.keys() - baseline.touched
+    edited -= set(baseline.acceptance)  # a new test that the user has mended is still the work
+    return edited | _dirty_at_start(run)
+
+
+def _edited_before_the_first_attempt(run: Run) -> set[str]:
+    """List the files that the user edited during the run, until it first tried to commit."""
+    state = State()
+    for event in map(as_typed, run.journal.events()):
+        state.apply(event)
+        if isinstance(event, Stopped) and "commit" in state.extras:
+            break
+    return state.persons_files
+
+
+def _uncommitted(run: Run, work: Texts, parent: str, dirty: set[str]) -> list[str]:
+    """List the part of the work that neither the agent nor the user has committed yet."""
+    present = run.checkout.snapshots.files(run.checkout.snapshot())
+    differing = commit_files.differences(run.workspace.root, parent, set(present))
+    return [path for path in work if path in differing or path in dirty]
+
+
+def _files_to_commit(run: Run, work: Texts, users_files: set[str], dirty: set[str]) -> list[str]:
+    side_effects = _regenerated(run)
+    if run.settings.measure:
+        side_effects |= run.state.baseline.touched  # the agent may have committed a round that was taken back
+    wanted = (side_effects - users_files).union(work)
+    return sorted(wanted & dirty)
 
 
 def _regenerated(run: Run) -> set[str]:
     """List the tracked files that the check brought up to date with the work, such as a lock file."""
-    state, modified = run.state, names(git(run.workspace.root, "ls-files", "-zm"))
+    state = run.state
+    modified = names(git(run.workspace.root, "ls-files", "-zm"))
     changed = run.checkout.snapshots.changes(state.first_tree, state.tree)
     return set(changed).intersection(modified) - state.baseline.check_outputs
 
 
-def _commit_only(run: Run, files: list[str], message: str) -> str:
-    """Commit these files, and return what went wrong. What the user had staged stays staged."""
-    root = run.workspace.root
-    if new := sorted(set(files).intersection(names(git(root, "ls-files", "-zo", "--exclude-standard")))):
-        git(root, "add", "--intent-to-add", *_FROM_STDIN, stdin=joined(new))
-    if problem := _run_git_commit(run, files, message):
-        if new:
-            git_try(root, "update-index", "--force-remove", "--", *new)
-        return problem
-    # A hook that formats and adds again has added to the commit's own index, which leaves the user's behind.
-    committed = git(root, "diff-tree", "-r", "-z", "--root", "--name-only", "--no-commit-id", "HEAD")
-    git(root, "reset", "-q", *_FROM_STDIN, stdin=committed + joined(files))
-    return ""
+# Work that no commit of ours can hold
 
 
-def _run_git_commit(run: Run, files: list[str], message: str) -> str:
-    """The user's hooks run, so it has a timeout, and an environment with none of our settings."""
-    argv, output = ["git", "commit", "--only", "-m", message, *_FROM_STDIN], Tail(400)
-    paths = joined(f":(top,literal){path}" for path in files)
-    command = Command(argv, run.settings.check_timeout, undirected(os.environ), paths, role="check")
-    try:
-        ended = run.checkout.spawn(command, output.write)
-    except Interrupted as interruption:
-        return interruption.reason
-    return "" if ended.code == 0 else f"git commit failed: {text.one_line(output.text(), 400) or 'timed out'}"
+def _require_nothing_of_the_users(run: Run, uncommitted: list[str], users_files: set[str]) -> None:
+    shared = [path for path in uncommitted if path in users_files]
+    if shared:
+        detail = f"you and the agent both changed {text.listed(shared)}."
+        raise NotCommitted("it shares a file with your own changes", detail, _BY_HAND)
+    sight = run.checkout.snapshots.sight
+    once_ignored = [path for path in uncommitted if sight.may_be_the_users(path)]
+    if once_ignored:
+        detail = f"git ignored {text.listed(once_ignored)} before the run, so it may hold something of yours."
+        raise NotCommitted("it includes a file that was ignored", detail, _BY_HAND)
+
+
+def _require_the_same_spelling(root: Path, work: Texts, parent: str) -> None:
+    """On a disk that ignores case, `git commit --only` would keep the old name of a renamed file."""
+    committed = stored_in(root, parent).keys() & work
+    old_names = committed - as_spelled(root, committed)
+    if old_names:
+        detail = f"git would miss that {text.listed(sorted(old_names))} changed only in case."
+        raise NotCommitted("git would miss a part of it", detail, _BY_HAND)
+
+
+def _require_that_git_sees(root: Path, uncommitted: list[str], dirty: set[str]) -> None:
+    nested = in_nested_repositories(root, uncommitted)
+    if nested:
+        detail = f"a nested repository holds {text.listed(nested)}."
+        raise NotCommitted("a part of it is in another repository", detail, "Commit it by hand, there and here.")
+    overlooked = [path for path in uncommitted if path not in dirty]
+    if overlooked:
+        detail = f"git ignores or overlooks {text.listed(overlooked)}."
+        raise NotCommitted("git would miss a part of it", detail, _BY_HAND)

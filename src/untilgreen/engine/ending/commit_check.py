@@ -1,0 +1,143 @@
+"""Decide whether a commit passes the check by itself, as it would have to in a clone."""
+
+import os
+from collections.abc import Collection
+
+from untilgreen.core import Entries, text
+from untilgreen.core.records import are_stored
+from untilgreen.engine.ending import commit_files
+from untilgreen.engine.run import Run
+from untilgreen.judge.files import conventions, frozen
+from untilgreen.system import named_paths
+from untilgreen.system.git.commands import stored_in
+from untilgreen.system.git.worktrees import MOST_TO_SET_ASIDE, TOOLS_OWN
+
+
+class NotCommitted(Exception):
+    """No commit can be made. `cause` and `cure` go into the run's reason, `detail` into its `commit_note`."""
+
+    def __init__(self, cause: str, detail: str, cure: str) -> None:
+        super().__init__(detail)
+        self.cause = cause
+        self.detail = detail
+        self.cure = cure
+
+
+class CommitCheck:
+    """Runs the check on a commit's files, unless the check has already passed on exactly those files."""
+
+    def __init__(self, run: Run, dirty_at_start: Collection[str]) -> None:
+        self._run = run
+        self._root = run.workspace.root
+        self._snapshots = run.checkout.snapshots
+        # A file that was there before the run may be the user's source, which the check only reformatted.
+        self._check_outputs = run.state.baseline.check_outputs.difference(dirty_at_start)
+        self._check_inputs = _files_of_the_check(run)
+        self._checked_tree = _checked_tree(run)
+        self._passed: list[Entries] = [{}]  # each as its differences from the checked tree
+        self._left_in_place: set[str] = set()
+        self.new_ignored_files = self._find_new_ignored_files()
+
+    def _find_new_ignored_files(self) -> list[str]:
+        ignored = set(self._snapshots.sight.newly_ignored(TOOLS_OWN))
+        committed = stored_in(self._root, commit_files.head_or_empty_tree(self._root))
+        paths = sorted(ignored.difference(committed))
+        if len(paths) > MOST_TO_SET_ASIDE:
+            self._left_in_place.update(paths)
+            return []
+        return paths
+
+    @property
+    def left_in_place(self) -> list[str]:
+        """The files outside the commit that are too large or too many to be set aside for the check."""
+        return sorted(self._left_in_place)
+
+    def replacements(self, commit: str, plus: Collection[str] = ()) -> Entries:
+        """Work out which files to replace or remove, so that the working tree is that of `commit`.
+
+        The files in `plus` stay as they are: they are about to be committed on top of `commit`.
+        """
+        present = self._snapshots.files(self._run.checkout.snapshot())
+        replacements: Entries = dict.fromkeys(self.new_ignored_files)
+        for path, version in commit_files.differences(self._root, commit, set(present)).items():
+            if path in plus:
+                continue
+            if version is None and self._stays_beside_the_commit(path):
+                continue
+            if are_stored(present.get(path)):
+                replacements[path] = version.store(self._snapshots) if version else None
+            else:
+                self._left_in_place.add(path)
+        return replacements
+
+    def _stays_beside_the_commit(self, path: str) -> bool:
+        """Whether an uncommitted file belongs to the check, or to the user's environment as an ignored `.env` does."""
+        if path in self._check_inputs or path in self._check_outputs:
+            return True
+        sight = self._snapshots.sight
+        return path in sight.notes.hidden or sight.may_be_the_users(path) or bool(sight.link_above(path))
+
+    def has_passed(self, replacements: Entries) -> bool:
+        return self._differences_from_the_checked_tree(replacements) in self._passed
+
+    def _differences_from_the_checked_tree(self, replacements: Entries) -> Entries:
+        tree = self._snapshots.tree_with(self._run.checkout.snapshot(), replacements)
+        differences: Entries = dict.fromkeys(self.new_ignored_files)  # no snapshot holds these
+        for path, (_, entry) in self._snapshots.changes(self._checked_tree, tree).items():
+            if path not in self._check_outputs or path in replacements:
+                differences[path] = entry
+        return differences
+
+    def require_green(self, replacements: Entries, cure: str) -> None:
+        """Raise NotCommitted if the check is red with these replacements."""
+        differences = self._differences_from_the_checked_tree(replacements)
+        if differences in self._passed:
+            return
+        failure = self._failure_with(replacements)
+        if failure:
+            paths = text.listed(sorted(differences))
+            detail = f"the commit differs from the checked files in {paths}, and its check is red ({failure})."
+            raise NotCommitted("the commit would fail the check by itself", detail, cure)
+        self._passed.append(differences)
+
+    def _failure_with(self, replacements: Entries) -> str:
+        run = self._run
+        tree = run.checkout.snapshot()
+        overwritten: dict[str, str] = {}
+        try:
+            with run.checkout.overlay(replacements) as overwritten:
+                evidence = run.verifier().check(run.state.baseline, "commit")
+        finally:
+            self._restore(overwritten.keys() - self.new_ignored_files, tree)
+        return "" if evidence.green else evidence.failure
+
+    def _restore(self, overwritten: set[str], tree: str) -> None:
+        """Bring back the user's version of each replaced file that was written during the check."""
+        if not overwritten:
+            return
+        run = self._run
+        versions = self._snapshots.files(tree)
+        patch = run.folder() / "commit-check.patch"
+        run.checkout.restore({path: versions.get(path) for path in overwritten}, patch)
+        unexpected = sorted(overwritten - run.state.baseline.check_outputs)
+        if unexpected:
+            paths = text.listed(unexpected)
+            run.note(f"Put back your version of {paths}. What was written during the commit's check is in {patch}")
+
+
+def _checked_tree(run: Run) -> str:
+    state = run.state
+    if state.just_resumed and state.verdict:
+        return state.verdict.tree  # a gate can resume without a check, after the user has edited files
+    return state.tree
+
+
+def _files_of_the_check(run: Run) -> set[str]:
+    """List the check's scripts, loop.toml, and the test files that the check's commands name."""
+    paths = set(run.state.baseline.frozen)
+    for command in run.settings.checks:
+        for path, is_run in named_paths(command, run.checkout.cwd):
+            name = frozen.name_of(path, run.workspace.root)
+            if os.path.isfile(path) and (is_run or conventions.judges(name)):
+                paths.add(name)
+    return paths
