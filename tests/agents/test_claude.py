@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 
 from tests.agents.direct import DONE, FIX, ask, counts, new_call
-from untilgreen.agents.claude import Events, transcript_usage
+from untilgreen.agents.claude import Events
+from untilgreen.agents.claude_usage import transcript_usage
 
 DELEGATE = {"text": "Delegating.", "tool": "Agent", "args": {"description": "d", "prompt": "Do it."}}
 

@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from tests.agents.direct import DONE, FIX, ask, counts, new_call, preflight
-from untilgreen.agents.codex import Events, transcript_usage
+from untilgreen.agents.codex import Events
+from untilgreen.agents.codex_rollouts import transcript_usage
 from untilgreen.core.errors import UsageError
 
 PATCH = {"tool": "apply_patch", "args": "*** Begin Patch\n*** Add File: done\n+x\n*** End Patch\n"}

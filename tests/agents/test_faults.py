@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from untilgreen.agents.call import without
+from untilgreen.agents.arguments import without
 from untilgreen.agents.faults import from_provider, from_stderr, with_session
 
 

@@ -1,4 +1,4 @@
-"""The table of agents. An adapter is a module that meets `Agent`."""
+"""The table of agents. An adapter is a module that implements the `Agent` protocol."""
 
 import importlib
 import shutil
@@ -12,7 +12,7 @@ from untilgreen.agents.home import Home
 from untilgreen.core import AgentError, Reply, Settings, one_line
 from untilgreen.system import Checkout, Command, Tail
 
-# Name (of the option's value and of the module) and the program to look for, in order of preference.
+# Each agent's program, in order of preference. The key is both the value of --agent and the name of the adapter.
 PROGRAMS: dict[str, str | None] = {
     "pi": "pi",
     "omp": "omp",
@@ -23,7 +23,7 @@ PROGRAMS: dict[str, str | None] = {
 
 
 class Agent(Protocol):
-    INSTALL: str  # the command that installs it
+    INSTALL: str  # the command that installs the agent
 
     def preflight(self, call: Call) -> None:
         """Raise UsageError or AgentError if these settings cannot work. Spends no tokens."""
@@ -38,10 +38,13 @@ def installed(name: str) -> bool:
 
 
 def version(program: str, cwd: Path) -> str:
-    """Ask a program for its version. Raises AgentError, with what it printed, if that fails."""
-    output, errors = Tail(2000), Tail(2000)
+    """Ask a program for its version. Raises AgentError, with the program's output, if that fails."""
+    output = Tail(2000)
+    errors = Tail(2000)
+    command = Command([program, "--version"], timeout=30)
     with suppress(OSError):
-        if Checkout(cwd).spawn(Command([program, "--version"], 30), output.write, errors.write).code == 0:
+        ended = Checkout(cwd).spawn(command, output.write, errors.write)
+        if ended.code == 0:
             return output.text()
     raise AgentError(f"`{program} --version` failed: {one_line(output.text() + errors.text())}")
 
@@ -55,8 +58,13 @@ def adapter(name: str) -> Agent:
 
 
 def homes(env: Mapping[str, str]) -> dict[str, Home]:
-    """Find where each agent keeps its files. An adapter says so with a function `home`, if it has any."""
-    return {name: home(env) for name in PROGRAMS if (home := getattr(adapter(name), "home", None))}
+    """Find where each agent keeps its files. The adapter of an agent that has any defines a function `home`."""
+    found = {}
+    for name in PROGRAMS:
+        find_home = getattr(adapter(name), "home", None)
+        if find_home:
+            found[name] = find_home(env)
+    return found
 
 
 def load(settings: Settings) -> Agent:

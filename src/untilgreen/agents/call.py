@@ -1,4 +1,4 @@
-"""One call of an agent: what it is asked, and the means for its adapter to run it and report what it does."""
+"""One call of an agent: the request, and the methods with which an adapter runs the agent and reports its events."""
 
 import json
 import math
@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from untilgreen.agents.arguments import without
 from untilgreen.agents.prices import priced
 from untilgreen.core import AgentError, Reply, Settings, Status, Usage, clip
 from untilgreen.system import CappedLog, Checkout, Command, Exit, Lines, Sink, Tail
@@ -15,6 +16,8 @@ Event = dict[str, Any]
 Tools = Literal["all", "read", "none"]
 LINGER_SECONDS = 3.0  # how long a process may stay after its last event
 LONGEST_STEP_TEXT = 8000
+_RETRIES_OF_A_REFUSAL = 2  # the first retry is how an expired login is renewed
+_NOW = 0.0  # a deadline that has always passed
 
 
 class Request(NamedTuple):
@@ -25,24 +28,26 @@ class Request(NamedTuple):
     sessions: Path  # a folder for the agent's conversation files; it lasts as long as the run
     records: Path  # a folder for this call's stream and steps
     timeout: float
-    session: str | None = None  # an earlier Reply.session to go on with; None starts afresh
+    session: str | None = None  # an earlier Reply.session to continue; None starts afresh
     tools: Tools = "all"
-    spend: Callable[[Usage], bool] = lambda usage: True  # records it; False once the budget is gone
+    spend: Callable[[Usage], bool] = lambda usage: True  # records usage; False once the budget is spent
     show: Callable[[str, str], None] = lambda kind, text: None  # the `tool` now running, a `text`, or raw `output`
 
 
 class Call:
     def __init__(self, request: Request, checkout: Checkout) -> None:
         self.request = request
-        self.message, self.settings = request.message, request.settings
-        self.session, self.tools = request.session, request.tools
-        self.cut: Status | None = None  # why we ended it, if we did
+        self.message = request.message
+        self.settings = request.settings
+        self.session = request.session
+        self.tools = request.tools
+        self.cut: Status | None = None  # why we ended the agent, if we did
         self.leftovers: list[str] = []
         self.errors = Tail(2000)  # the end of stderr
+        self.poll: Callable[[], None] = lambda: None  # called on every tick, to read files that the agent writes
         self._checkout = checkout
-        self.poll: Callable[[], None] = lambda: None  # called on every tick, to read what comes in files, not events
-        self._end_at = math.inf
-        self._running: dict[str, Event] = {}
+        self._end_at = math.inf  # when to end the agent's process, on the monotonic clock
+        self._running_tools: dict[str, Event] = {}
         request.records.mkdir(parents=True, exist_ok=True)
         self.stream = CappedLog(request.records / "stream.log")
         self._steps = CappedLog(request.records / "steps.jsonl")
@@ -50,13 +55,19 @@ class Call:
     # Running the agent's program
 
     def users_arguments(self, permissions: Collection[str] = ()) -> list[str]:
-        """List the user's `-- ARGS` and model. A call that must not write gets none of their `permissions` flags."""
-        kept = without(self.settings.agent_args, () if self.tools == "all" else permissions)
-        return [*without(kept, {"--model"}), "--model", self.settings.model] if self.settings.model else kept
+        """List the user's `-- ARGS` and model. The flags in `permissions` are dropped if the call must not write."""
+        args = list(self.settings.agent_args)
+        if self.tools != "all":
+            args = without(args, permissions)
+        if self.settings.model:
+            args = [*without(args, {"--model"}), "--model", self.settings.model]
+        return args
 
     def workspace_flag(self) -> list[str]:
         """Let an agent that is confined to its directory reach the rest of the repository."""
-        return [] if self._checkout.root == self.request.cwd else ["--add-dir", str(self._checkout.root)]
+        if self._checkout.root == self.request.cwd:
+            return []
+        return ["--add-dir", str(self._checkout.root)]
 
     def run(self, argv: Sequence[str], on_event: Callable[[Event], None], env: Mapping[str, str] | None = None) -> Exit:
         """Start a program that takes the message on stdin and prints JSON lines."""
@@ -66,13 +77,14 @@ class Call:
         return ended
 
     def command(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Command:
-        stdin, spare = self.message.encode(errors="replace"), self.settings.keep_processes and self.tools == "all"
         variables = {**self.request.env, **(env or {})}
+        stdin = self.message.encode(errors="replace")
+        spare = self.settings.keep_processes and self.tools == "all"
         command = Command(argv, self.request.timeout, variables, stdin, spare=spare, enough=self.enough)
         return command._replace(role="agent", reaches=(self.request.sessions,))
 
     def session_note(self, name: str, text: str) -> Path:
-        """Write a file for the agent. It can write that folder too, so a link in the file's place is not followed."""
+        """Write a file in the sessions folder. The agent can write there too, so a symlink is never followed."""
         path = self.request.sessions / name
         path.unlink(missing_ok=True)
         with open(path, "x") as file:
@@ -80,14 +92,18 @@ class Call:
         return path
 
     def run_raw(self, command: Command, on_stdout: Sink) -> Exit:
+        stdout = self.logged(on_stdout)
+        stderr = self.logged(self.errors.write)
         try:
-            return self.exited(self._checkout.spawn(command, self.logged(on_stdout), self.logged(self.errors.write)))
+            return self.exited(self._checkout.spawn(command, stdout, stderr))
         except OSError as error:
             if error.filename != command.argv[0]:
                 raise
             raise AgentError(f"Cannot start {command.argv[0]}: {error.strerror}. Reinstall it.") from None
 
     def logged(self, sink: Sink) -> Sink:
+        """Wrap a sink, so that its data also goes to stream.log."""
+
         def write(data: bytes) -> None:
             self.stream.write(data)
             sink(data)
@@ -101,30 +117,35 @@ class Call:
         return ended
 
     def enough(self) -> bool:
+        """Tell the supervisor whether to end the agent's process now."""
         self.poll()
         return time.monotonic() >= self._end_at
 
     def finished(self) -> None:
-        """Note that the agent has sent its last event. Its process is ended if it stays."""
+        """Note that the agent has sent its last event. A process that lingers after that is ended."""
         self._end_at = min(self._end_at, time.monotonic() + LINGER_SECONDS)
 
     def unfinished(self) -> None:
-        """Take `finished` back: what looked like the agent's last event was not."""
-        if self._end_at:
+        """Undo `finished`: what looked like the agent's last event was not."""
+        if self._end_at != _NOW:  # `abandon` cannot be undone
             self._end_at = math.inf
 
     def retrying(self, fault: Reply, attempt: int, delay: float) -> bool:
-        """Note that the agent is about to retry. True if it is ended instead, as that would be long or futile."""
-        # A refusal gets two retries: the first is how an expired login is renewed.
-        if delay > self.settings.retry_delay if fault.status != "refused" else attempt > 2:
-            self.abandon()
-            return True
-        self.request.show("tool", f"retrying: {fault.error}")
-        return False
+        """Note that the agent is about to retry. If that would be long or futile, end the agent and return True."""
+        if self._is_worth_retrying(fault, attempt, delay):
+            self.request.show("tool", f"retrying: {fault.error}")
+            return False
+        self.abandon()
+        return True
+
+    def _is_worth_retrying(self, fault: Reply, attempt: int, delay: float) -> bool:
+        if fault.status == "refused":
+            return attempt <= _RETRIES_OF_A_REFUSAL
+        return delay <= self.settings.retry_delay
 
     def abandon(self) -> None:
-        """End the agent now: it would retry something that cannot work."""
-        self._end_at = 0
+        """End the agent's process at the next tick."""
+        self._end_at = _NOW
 
     # What the agent does
 
@@ -133,14 +154,14 @@ class Call:
         if usage.unpriced:
             usage = priced(usage._replace(cost=None), model, seller)
         if usage.tokens or usage.cost or usage.partial:
-            self._step("request", usage=usage.to_json())
+            self._record_step("request", usage=usage.to_json())
             if not self.request.spend(usage) and self._end_at == math.inf:
                 self.cut = "budget"
                 self.abandon()
 
     def said(self, text: str, shown: bool = False) -> None:
         if text.strip():
-            self._step("text", text=clip(text, LONGEST_STEP_TEXT))
+            self._record_step("text", text=clip(text, LONGEST_STEP_TEXT))
             if not shown:
                 self.request.show("text", text)
 
@@ -150,36 +171,46 @@ class Call:
 
     def tool_started(self, call_id: str, name: str, arguments: object, subagents: int = 0) -> None:
         """`subagents` is how many agents this call of a delegating tool starts."""
-        shown = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-        step = {"name": name, "arguments": clip(shown, LONGEST_STEP_TEXT), "started": round(time.time(), 3)}
-        self._running[call_id] = {**step, "subagents": subagents} if subagents else step
-        first = next(iter(arguments.values()), "") if isinstance(arguments, dict) else shown
-        self.request.show("tool", f"{name} {first}")
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+        step: Event = {"name": name, "arguments": clip(text, LONGEST_STEP_TEXT), "started": _timestamp()}
+        if subagents:
+            step["subagents"] = subagents
+        self._running_tools[call_id] = step
+        first_argument = next(iter(arguments.values()), "") if isinstance(arguments, dict) else text
+        self.request.show("tool", f"{name} {first_argument}")
 
     def tool_ended(self, call_id: str, result: str, failed: bool = False) -> None:
-        if step := self._running.pop(call_id, None):
+        if step := self._running_tools.pop(call_id, None):
             seconds = round(time.time() - step["started"], 3)
-            self._step("tool", **step, seconds=seconds, result=clip(result, LONGEST_STEP_TEXT), failed=failed)
+            self._record_step("tool", **step, seconds=seconds, result=clip(result, LONGEST_STEP_TEXT), failed=failed)
             self.request.show("tool", "")
 
-    def _step(self, kind: str, **fields: object) -> None:
-        self._steps.write(json.dumps({"kind": kind, "time": round(time.time(), 3), **fields}).encode() + b"\n")
+    def _record_step(self, kind: str, **fields: object) -> None:
+        line = json.dumps({"kind": kind, "time": _timestamp(), **fields})
+        self._steps.write(line.encode() + b"\n")
 
     # The end
 
     def overruling(self, reply: Reply) -> Reply:
+        """If we ended the agent, replace the reply's status with our reason."""
         return reply._replace(status=self.cut, error="") if self.cut else reply
 
     def close(self) -> None:
         try:
-            for call_id in list(self._running):
+            for call_id in list(self._running_tools):
                 self.tool_ended(call_id, "(cut short)", failed=True)
         finally:
             self.stream.close()
             self._steps.close()
 
 
+def _timestamp() -> float:
+    return round(time.time(), 3)
+
+
 def json_lines(on_event: Callable[[Event], None]) -> Lines:
+    """Make a sink that calls `on_event` for each line that is a JSON object, and skips other lines."""
+
     def on_line(line: bytes) -> None:
         if line.startswith(b"{"):
             try:
@@ -189,29 +220,3 @@ def json_lines(on_event: Callable[[Event], None]) -> Lines:
             on_event(event)
 
     return Lines(on_line)
-
-
-def without(args: Sequence[str], flags: Collection[str]) -> list[str]:
-    """Drop these flags and their values. The message goes on stdin, so a bare word is always a value."""
-    kept, dropping = [], False
-    for word in args:
-        if word.startswith("-"):
-            dropping = word.partition("=")[0] in flags or word[:2] in flags  # `-sVALUE`
-        if not dropping:
-            kept.append(word)
-    return kept
-
-
-def values_of(args: Sequence[str], short: str, long: str) -> list[str]:
-    """List the values that a flag is given, as `-f VALUE`, `-fVALUE`, `--flag VALUE` or `--flag=VALUE`."""
-    values = []
-    for word, following in zip(args, [*args[1:], ""], strict=False):
-        if word in (short, long):
-            values.append(following)
-        elif word.startswith((short, f"{long}=")):
-            values.append(word.removeprefix(long if word.startswith(long) else short).removeprefix("="))
-    return values
-
-
-def has_flag(args: Sequence[str], flags: Collection[str]) -> bool:
-    return len(without(args, flags)) < len(args)

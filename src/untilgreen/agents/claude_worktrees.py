@@ -7,7 +7,8 @@ a worktree that no tool call names, such as one that a subagent's definition ask
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from untilgreen.agents.call import Event, has_flag
+from untilgreen.agents.arguments import has_flag
+from untilgreen.agents.call import Event
 from untilgreen.core import AgentError, UsageError
 
 _DENY_RULES = "EnterWorktree,Agent(isolation:worktree),Agent(isolation:remote)"

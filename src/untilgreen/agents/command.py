@@ -1,4 +1,4 @@
-"""`--agent-cmd`: any program. It has no memory and reports no usage."""
+"""`--agent-cmd`: any program. The program keeps no conversation and reports no usage."""
 
 import codecs
 import shlex
@@ -23,6 +23,8 @@ def preflight(call: Call) -> None:
 
 
 class Output:
+    """Shows a program's plain output as it comes, and builds the reply from the end of that output."""
+
     def __init__(self, call: Call) -> None:
         self._call = call
         self._tail = Tail(64_000)
@@ -35,20 +37,28 @@ class Output:
     def reply(self, code: int | None) -> Reply:
         text = plain(self._tail.text())
         self._call.said(text, shown=True)
+        errors = self._call.errors.text().strip()
         if not code:
-            return Reply("ok", text, "" if text.strip() else self._call.errors.text().strip()[-300:])
-        last_words = one_line((self._call.errors.text().strip() or text.strip())[-300:], 300)
-        return Reply("failed", text, f"it exited with status {code}" + (f": {last_words}" if last_words else ""))
+            return Reply("ok", text, error="" if text.strip() else errors[-300:])
+        error = f"it exited with status {code}"
+        output = errors or text.strip()
+        if last_words := one_line(output[-300:], 300):
+            error += f": {last_words}"
+        return Reply("failed", text, error)
 
 
 def ask(call: Call) -> Reply:
-    line = " ".join([call.settings.agent_cmd or "", *map(shlex.quote, call.settings.agent_args)]).strip()
+    program = call.settings.agent_cmd or ""
+    line = f"{program} {shlex.join(call.settings.agent_args)}".strip()
     output = Output(call)
     # In /tmp, the file's path means the same to the shell whatever quotes stand around it.
     with tempfile.NamedTemporaryFile(prefix="untilgreen-", suffix=".md", dir="/tmp") as file:
-        command = call.command(shell(line.replace(_PLACEHOLDER, file.name)), {"LOOP_PROMPT_FILE": file.name})
+        prompt_file = Path(file.name)
+        argv = shell(line.replace(_PLACEHOLDER, file.name))
+        command = call.command(argv, {"LOOP_PROMPT_FILE": file.name})
         if _PLACEHOLDER in line:
-            Path(file.name).write_bytes(command.stdin)
+            prompt_file.write_bytes(command.stdin)
             command = command._replace(stdin=b"")
-        command = command._replace(pty=call.settings.pty, reaches=(Path(file.name),))
-        return output.reply(call.run_raw(command, output.write).code)
+        command = command._replace(pty=call.settings.pty, reaches=(prompt_file,))
+        ended = call.run_raw(command, output.write)
+        return output.reply(ended.code)

@@ -21,29 +21,29 @@ _REFUSAL = (
 )
 _OUTAGE = "|".join(
     (
-        # The way to the provider is broken.
+        # The network is down.
         r"connection|unable to connect|network|socket|fetch failed|timed? ?out|terminated|other side closed",
         r"econn|enotfound|eai_again|\bepipe\b|getaddrinfo|request to \S+ failed|reset before|http/?2",
-        # It is busy, or has a fault of its own.
+        # The provider is busy, or has an internal error.
         r"overloaded|high demand|at capacity|\bbusy\b|_busy|in queue|unavailable|(server|internal).?error|\bapi_error",
         r"bad gateway|\b(50[0234]|52[0459])\b",
-        # A gateway speaks of the provider behind it.
+        # A gateway reports a failure of the provider behind it.
         r"upstream|provider.?(returned|ended)|empty response|fail\w* while generating",
         # The reply broke off.
         r"stream.{0,12}(disconnected|ended|closed|interrupted|failed|cancel)|cut short|ended without",
         r"before (it was )?complet|(finish.reason|stopped with): (error|malformed_response)",
-        # It says to ask again.
+        # The provider advises a retry.
         r"(retry|try|repeat) (your|the) request|(try again|retry) (later|shortly|after|delay)",
     )
 )
-# One request is larger than a whole minute's allowance. It comes as a 429, but no wait cures it.
+# One request is larger than a whole minute's allowance. The status is 429, but waiting does not help.
 _NEVER_FITS = r"request too large|tokens must be reduced"
 _OVERFLOW = "|".join(
     (
         _NEVER_FITS,
         r"(prompt|input) (is )?too long|context.?(length|window|size)|maximum context",
         r"(prompt|input) (token count|length)|prompt exceeds|reduce the length|token limit|too many tokens",
-        # In bytes. Cerebras gives no words at all.
+        # The request has too many bytes. Cerebras sends no message at all.
         r"(request|payload|entity).too.large|body exceeds|^400 (status code )?\(no body\)",
     )
 )
@@ -51,10 +51,11 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def from_provider(error: str, status: int | None = None, retried: bool = False) -> Reply:
-    """Classify a provider's error. `retried`: the agent, which knows its providers, took it for a passing one."""
+    """Classify a provider's error. `retried`: the agent, which knows its providers, took it for temporary."""
     start = error[:4000]
     kind = _kind_of(start, status or _status_in(start), retried)
-    return Reply(kind, error=one_line(error, 400), retry_at=_stated_reset(error) if kind == "limited" else None)
+    retry_at = _stated_reset(error) if kind == "limited" else None
+    return Reply(kind, error=one_line(error, 400), retry_at=retry_at)
 
 
 def _status_in(error: str) -> int | None:
@@ -78,33 +79,42 @@ def _kind_of(error: str, status: int | None, retried: bool) -> Status:
         return "refused"
     if status in (400, 413, 422) or says(_OVERFLOW):  # even if retried: pi retries any text with "timeout" in it
         return "failed"
-    return "limited" if retried or (status is None and says(_OUTAGE)) else "failed"
+    if retried or (status is None and says(_OUTAGE)):
+        return "limited"
+    return "failed"
 
 
 def _stated_reset(error: str) -> float | None:
-    """When the limit lifts, from `retry-after-ms=7200000`, `try again in 1m30s` or `Try again in ~42 min`."""
+    """Read when the limit lifts, from `retry-after-ms=7200000`, `try again in 1m30s` or `Try again in ~42 min`."""
     if found := re.search(r"retry-after-ms=(\d+)", error):
         return time.time() + int(found[1]) / 1000
-    if found := re.search(r"(?:try again|retry|resets) in ~?((?:\d+(?:\.\d+)? ?[a-z]+ ?)+)", error.lower()):
-        parts = re.findall(r"([\d.]+) ?(ms|s|m|h|d)", found[1].replace("milli", "m"))
-        return time.time() + sum(float(number) * _SECONDS[unit] for number, unit in parts) if parts else None
-    return None
+    found = re.search(r"(?:try again|retry|resets) in ~?((?:\d+(?:\.\d+)? ?[a-z]+ ?)+)", error.lower())
+    if not found:
+        return None
+    duration = found[1].replace("milli", "m")  # so that "milliseconds" starts with "ms"
+    parts = re.findall(r"([\d.]+) ?(ms|s|m|h|d)", duration)
+    if not parts:
+        return None
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    return time.time() + seconds
 
 
 def overflowed(reply: Reply) -> bool:
-    """Tell whether the call failed because its conversation is more than the provider takes."""
-    return reply.status == "failed" and bool(re.search(_OVERFLOW, reply.error, re.I) or _status_in(reply.error) == 413)
+    """Tell whether the call failed because its conversation is too large for the provider."""
+    if reply.status != "failed":
+        return False
+    return bool(re.search(_OVERFLOW, reply.error, re.I)) or _status_in(reply.error) == 413
 
 
 def with_session(reply: Reply, session: str | None) -> Reply:
-    """Add the session to the reply, unless the model can no longer hold it: every later round would fail on it too."""
+    """Add the session to the reply, unless the session has outgrown the model: later rounds would fail too."""
     return reply._replace(session=None if overflowed(reply) else session)
 
 
 def from_stderr(stderr: str, code: int | None, started: bool = True) -> Reply:
-    """The reply for an agent that ended with no answer and no error event.
+    """Build the reply for an agent that ended with no answer and no error event.
 
-    One that gives up before it has `started` its turn was set up wrongly: no key, or an unknown model or flag.
+    An agent that exits before it has `started` its turn was set up wrongly: no key, or an unknown model or flag.
     """
     if not started and code in (1, 2):
         return Reply("refused", error=one_line(stderr, 600) or f"it exited with status {code} before it started")

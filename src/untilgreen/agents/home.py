@@ -8,20 +8,23 @@ from typing import NamedTuple
 
 
 class Home(NamedTuple):
-    folder: Path  # it cannot work without writing here
-    # What it would run or obey in the user's next session. A name that ends in / is a folder's.
+    folder: Path  # the agent cannot work without writing here
+    # What the agent would run or obey in the user's next session. A folder's name ends in /.
     settings: tuple[str, ...]
-    blanks: Mapping[str, str]  # the text of a settings file that says nothing
-    login: str
-    in_a_project: tuple[str, ...]  # settings again, from the workspace's root
+    blanks: Mapping[str, str]  # the content of each settings file when nothing is set
+    login: str  # the file that holds the credentials
+    in_a_project: tuple[str, ...]  # a project's settings, relative to the workspace's root
 
     def prepare(self) -> None:
-        """Make the folder and the settings that are missing, empty: only what exists can be made read-only."""
+        """Create the folder and the missing settings, empty: only what exists can be made read-only."""
         with suppress(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             for name in self.settings:
                 path = self.folder / name
-                if not os.path.lexists(path) and (name.endswith("/") or name in self.blanks):
-                    (path if name.endswith("/") else path.parent).mkdir(parents=True, exist_ok=True)
-                    if name in self.blanks:
-                        path.write_text(self.blanks[name])
+                if os.path.lexists(path):
+                    continue
+                if name.endswith("/"):
+                    path.mkdir(parents=True, exist_ok=True)
+                elif name in self.blanks:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_text(self.blanks[name])

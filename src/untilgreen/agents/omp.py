@@ -1,11 +1,12 @@
-"""omp (oh-my-pi). It speaks pi's events, but its subagents' usage is only in their session files."""
+"""omp (oh-my-pi). Its events are pi's, but its subagents' usage is only in their session files."""
 
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from untilgreen.agents import pi
-from untilgreen.agents.call import Call, Event, has_flag
+from untilgreen.agents.arguments import has_flag
+from untilgreen.agents.call import Call, Event
 from untilgreen.agents.home import Home
 from untilgreen.agents.prices import priced
 from untilgreen.agents.transcripts import Reader
@@ -18,8 +19,9 @@ async: {enabled: false}
 bash: {autoBackground: {enabled: false}}
 eval: {autoBackground: {enabled: false}}
 """
+_POLL_INTERVAL_SECONDS = 0.25
 _APPROVALS = {"--approval-mode", "--auto-approve", "--yolo"}
-# Tools of extensions and MCP servers outlive --tools. Needing an approval that nobody can give stops them.
+# --tools does not remove the tools of extensions and MCP servers. So they need an approval, which nobody can give.
 _RESTRICTED = ["--approval-mode", "always-ask", "--no-lsp", "--no-skills"]
 _TOOL_FLAGS = {
     "all": [],
@@ -42,28 +44,34 @@ def preflight(call: Call) -> None:
 
 
 def ask(call: Call) -> Reply:
-    longest_delay = 1 + int(call.settings.retry_delay * 1000)
-    overlay = call.session_note("omp-overlay.yml", f"{_OVERLAY}retry: {{maxDelayMs: {longest_delay}}}\n")
-    args = [*call.users_arguments({*_APPROVALS, "--tools", "--plan-yolo"}), *_TOOL_FLAGS[call.tools]]
-    if not has_flag(args, _APPROVALS):
-        args += ["--approval-mode", "yolo"]  # omp's default, and its only mode that runs commands unattended
-    if not has_flag(args, {"--trusted-extension"}):  # which forbids any other
-        args += ["-e", str(Path(__file__).with_name("omp_retries.js"))]
+    argv = _argv(call)
     session = pi.session_file(call)
-    files, next_look = SessionUsage(session), 0.0
+    session_usage = SessionUsage(session)
+    next_poll = 0.0
 
-    def look() -> None:
-        nonlocal next_look
-        if time.monotonic() >= next_look:
-            call.spent(files.subagents())
-            next_look = time.monotonic() + 0.25
+    def poll_subagents() -> None:
+        nonlocal next_poll
+        if time.monotonic() >= next_poll:
+            call.spent(session_usage.subagents())
+            next_poll = time.monotonic() + _POLL_INTERVAL_SECONDS
 
-    call.poll = look
+    call.poll = poll_subagents
     try:
-        argv = ["omp", "--no-title", "--allow-home", *args, "--config", str(overlay)]
         return pi.converse(call, argv, session, Events(call))
     finally:
-        call.spent(files.subagents())
+        call.spent(session_usage.subagents())
+
+
+def _argv(call: Call) -> list[str]:
+    longest_delay = 1 + int(call.settings.retry_delay * 1000)
+    overlay = call.session_note("omp-overlay.yml", f"{_OVERLAY}retry: {{maxDelayMs: {longest_delay}}}\n")
+    args = call.users_arguments({*_APPROVALS, "--tools", "--plan-yolo"})
+    args += _TOOL_FLAGS[call.tools]
+    if not has_flag(args, _APPROVALS):
+        args += ["--approval-mode", "yolo"]  # omp's default, and its only mode that runs commands unattended
+    if not has_flag(args, {"--trusted-extension"}):  # that flag forbids any other extension
+        args += ["-e", str(Path(__file__).with_name("omp_retries.js"))]
+    return ["omp", "--no-title", "--allow-home", *args, "--config", str(overlay)]
 
 
 class Events(pi.Events):
@@ -79,11 +87,13 @@ class Events(pi.Events):
         elif kind == "auto_compaction_end" and event.get("result"):
             self._call.spent(Usage(partial=True))  # omp records nowhere what its own summaries cost
         elif kind == "tool_execution_end" and event.get("isError") and self._call.tools == "all":
-            tool, result = event["toolName"], pi.text_of(event.get("result"))
-            if result.startswith(f'Tool "{tool}" requires approval'):
-                self._denied = f"omp was denied {tool}, which needs approval. Add: -- --approval-mode yolo"
-            elif result.startswith(f'Tool "{tool}" is blocked by user policy'):
-                self._denied = f"omp was denied {tool}. Lift tools.approval.{tool} with: -- --config OVERLAY.yml"
+            self._note_denial(event["toolName"], pi.text_of(event.get("result")))
+
+    def _note_denial(self, tool: str, error: str) -> None:
+        if error.startswith(f'Tool "{tool}" requires approval'):
+            self._denied = f"omp was denied {tool}, which needs approval. Add: -- --approval-mode yolo"
+        elif error.startswith(f'Tool "{tool}" is blocked by user policy'):
+            self._denied = f"omp was denied {tool}. Lift tools.approval.{tool} with: -- --config OVERLAY.yml"
 
     def reply(self, code: int | None) -> Reply:
         return super().reply(code)._replace(denied=self._denied)
@@ -98,7 +108,7 @@ class SessionUsage:
         self._reader.skip(self._folder.rglob("*.jsonl"))
 
     def subagents(self) -> Usage:
-        """What subagents have spent since this was made or last asked."""
+        """Return what subagents have spent since the last call, or since this object was created."""
         total = Usage()
         for entry in self._reader.new(*self._folder.rglob("*.jsonl")):
             record = entry.get("message", {}) if entry.get("type") == "message" else entry

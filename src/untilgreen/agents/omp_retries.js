@@ -1,5 +1,5 @@
 // omp's HTTP layer retries a 429 or 5xx ten times with no event: for 30 s, or ten minutes with Retry-After.
-// It passes a response with this header straight to the session, which retries in the open and knows the fallbacks.
+// With the header below, that layer passes the response on to the session, which reports retries and knows fallbacks.
 const MODEL_ENDPOINT = /\/(chat\/completions|responses)(\?|$)/;
 const send = globalThis.fetch;
 

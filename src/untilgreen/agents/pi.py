@@ -21,7 +21,8 @@ _TOOL_FLAGS = {
 
 
 def home(env: Mapping[str, str]) -> Home:
-    folder = Path(os.path.expanduser(env.get("PI_CODING_AGENT_DIR") or Path(env.get("HOME", ""), ".pi", "agent")))
+    default_folder = Path(env.get("HOME", ""), ".pi", "agent")
+    folder = Path(os.path.expanduser(env.get("PI_CODING_AGENT_DIR") or default_folder))
     files = ("settings.json", "models.json", "mcp.json", "trust.json", "AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md")
     settings = (*files, "extensions/", "skills/", "prompts/", "npm/", "git/", "bin/")
     blanks = {"settings.json": "{}\n", "models.json": '{"providers": {}}\n', "mcp.json": '{"mcpServers": {}}\n'}
@@ -32,13 +33,23 @@ def preflight(call: Call, program: str = "pi") -> None:
     """Under a cost cap, ask pi or omp which model it will use, and whether it knows that model's prices."""
     if not call.settings.max_cost:
         return
+    model = _selected_model(call, program)
+    if not model:
+        return
+    prices = model.get("cost") or {}
+    if not any(prices.values()):
+        require_price(program, model["id"], model.get("provider"))
+
+
+def _selected_model(call: Call, program: str) -> Event | None:
     events: list[Event] = []
     command = call.command([program, "--mode", "rpc", "--no-session", *call.users_arguments()])
     call.run_raw(command._replace(stdin=b'{"type":"get_state"}\n'), json_lines(events.append).write)
     for event in events:
-        model = (event.get("data") or {}).get("model") if event.get("command") == "get_state" else None
-        if model and not any((model.get("cost") or {}).values()):
-            require_price(program, model["id"], model.get("provider"))
+        if event.get("command") == "get_state":
+            state = event.get("data") or {}
+            return state.get("model")
+    return None
 
 
 def ask(call: Call) -> Reply:
@@ -51,7 +62,9 @@ def session_file(call: Call) -> str:
 
 
 def converse(call: Call, argv: Sequence[str], session: str, events: "Events") -> Reply:
-    ended = call.run([argv[0], "-p", "--mode", "json", "--session", session, *argv[1:]], events.feed)
+    """Run pi or omp in JSON mode on this session file."""
+    program, *args = argv
+    ended = call.run([program, "-p", "--mode", "json", "--session", session, *args], events.feed)
     return with_session(events.reply(ended.code), session if os.path.exists(session) else None)
 
 
@@ -60,54 +73,62 @@ class Events:
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._started = self._answering = False
+        self._started = False
+        self._answering = False
         self._retried = False  # since the last answer that was no error
         self.last_message: Event | None = None
 
     def feed(self, event: Event) -> None:
-        call, kind = self._call, event.get("type")
+        call = self._call
+        kind = event.get("type")
         if kind == "agent_start":
             self._started = True
             call.unfinished()
         elif kind == "message_start":
             self._answering = event["message"].get("role") == "assistant"
         elif kind == "message_end":
-            self._message(event["message"])
+            self._on_message(event["message"])
         elif kind == "tool_execution_start":
-            call.tool_started(event["toolCallId"], event["toolName"], event.get("args"), self._subagents(event))
+            call.tool_started(event["toolCallId"], event["toolName"], event.get("args"), self._count_subagents(event))
         elif kind == "tool_execution_end":
             call.tool_ended(event["toolCallId"], text_of(event.get("result")), bool(event.get("isError")))
         elif kind == "compaction_end":
-            self._spent(event.get("result") or {})
+            self._count_usage(event.get("result") or {})
         elif kind == "entry_appended" and event["entry"].get("type") == "usage":
-            self._spent(event["entry"])
+            self._count_usage(event["entry"])
         elif kind == "auto_retry_start":
-            self._retry(event)
-        elif kind == "auto_retry_end":  # alone, when omp finds the delay too long to begin
+            self._on_retry(event)
+        elif kind == "auto_retry_end":  # comes with no start if omp finds the delay too long
             self._retried = not event.get("success")
         elif kind == "agent_settled":
             call.finished()
 
-    def _message(self, message: Event) -> None:
+    def _on_message(self, message: Event) -> None:
         if message.get("role") == "assistant":
-            self.last_message, self._answering = message, False
+            self.last_message = message
+            self._answering = False
             self._retried = self._retried and message.get("stopReason") == "error"
             self._call.said(text_of(message))
-        self._spent(message)  # a tool's result has usage if the tool called a model
+        self._count_usage(message)  # a tool's result has usage if the tool called a model
 
-    def _retry(self, event: Event) -> None:
-        failed, delay = self.last_message or {}, event["delayMs"]
-        if delay and failed.get("errorStatus"):  # in omp, one attempt can be a minute of retries with no event
-            delay += failed.get("duration") or 0
+    def _on_retry(self, event: Event) -> None:
+        failed_message = self.last_message or {}
+        delay_ms = event["delayMs"]
+        if delay_ms and failed_message.get("errorStatus"):
+            # In omp, one attempt can be a minute of retries with no event.
+            delay_ms += failed_message.get("duration") or 0
         self._retried = True
-        self._call.retrying(from_provider(event.get("errorMessage") or ""), event["attempt"], delay / 1000)
+        fault = from_provider(event.get("errorMessage") or "")
+        self._call.retrying(fault, event["attempt"], delay_ms / 1000)
 
-    def _spent(self, record: Event) -> None:
-        named = record if record.get("model") else self.last_message or {}
-        self._call.spent(usage_of(record.get("usage")), named.get("model"), named.get("provider"))
+    def _count_usage(self, record: Event) -> None:
+        usage = usage_of(record.get("usage"))
+        if not record.get("model"):  # then assume the model of the last message
+            record = self.last_message or {}
+        self._call.spent(usage, record.get("model"), record.get("provider"))
 
-    def _subagents(self, event: Event) -> int:
-        """How many subagents a tool call starts, in omp or pi's example extension. pi itself has no such tool."""
+    def _count_subagents(self, event: Event) -> int:
+        """Count the subagents that a tool call starts, in omp or pi's example extension. pi itself has no such tool."""
         args = event.get("args")
         if event["toolName"] not in ("task", "subagent") or not isinstance(args, dict):
             return 0
@@ -130,11 +151,14 @@ class Events:
 
 def text_of(message: Mapping[str, Any] | None) -> str:
     content = (message or {}).get("content") or []
-    return content if isinstance(content, str) else "\n".join(b["text"] for b in content if b.get("type") == "text")
+    if isinstance(content, str):
+        return content
+    return "\n".join(block["text"] for block in content if block.get("type") == "text")
 
 
 def usage_of(usage: Mapping[str, Any] | None) -> Usage:
     if not usage:
         return Usage()
-    cost = (usage.get("cost") or {}).get("total")
+    costs = usage.get("cost") or {}
+    cost = costs.get("total")
     return Usage(usage.get("input"), usage.get("output"), usage.get("cacheRead"), usage.get("cacheWrite"), cost)

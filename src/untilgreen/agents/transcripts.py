@@ -6,62 +6,89 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from untilgreen.agents.call import Event
 
-_STAMP = b'"timestamp":"'
+_TIMESTAMP_KEY = b'"timestamp":"'
+_LONGEST_TIMESTAMP = 64
+_MTIME_SLACK_SECONDS = 2
+
+
+class Period(NamedTuple):
+    start: float  # exclusive, in epoch seconds
+    end: float  # inclusive
 
 
 class Reader:
-    """Gives the entries that files have gained. Only lines that hold one of the `needles` are parsed."""
+    """Yields the entries that files have gained. Only lines that contain one of the `needles` are parsed."""
 
     def __init__(self, *needles: bytes) -> None:
         self.offsets: dict[Path, int] = {}
         self._needles = needles
 
     def skip(self, paths: Iterable[Path]) -> None:
+        """Ignore what the files hold so far."""
         for path in paths:
             with suppress(OSError):
                 self.offsets[path] = path.stat().st_size
 
     def new(self, *paths: Path) -> Iterator[Event]:
         for path in paths:
-            with suppress(FileNotFoundError), open(path, "rb") as file:
-                file.seek(self.offsets.setdefault(path, 0))
-                for line in file:
-                    if not line.endswith(b"\n"):  # still being written
-                        break
-                    self.offsets[path] += len(line)
-                    if line.startswith(b"{") and any(needle in line for needle in self._needles):
-                        with suppress(ValueError):
-                            yield json.loads(line)
+            for line in self._new_lines(path):
+                if line.startswith(b"{") and any(needle in line for needle in self._needles):
+                    with suppress(ValueError):
+                        yield json.loads(line)
+
+    def _new_lines(self, path: Path) -> Iterator[bytes]:
+        with suppress(FileNotFoundError), open(path, "rb") as file:
+            file.seek(self.offsets.setdefault(path, 0))
+            for line in file:
+                if not line.endswith(b"\n"):  # still being written
+                    break
+                self.offsets[path] += len(line)
+                yield line
 
     def since(self, path: Path, offset: int) -> Iterator[Event]:
         self.offsets[path] = offset
         return self.new(path)
 
-    def period(self, path: Path, start: int) -> tuple[float, float]:
-        """Date the part of a file read since `start`. The two times share out subagents' entries among readings."""
+    def period(self, path: Path, start: int) -> Period:
+        """Tell what period the file covers from the offset `start` to where it has been read.
+
+        The periods of successive readings do not overlap, so each entry of a subagent belongs to one reading.
+        """
         end = self.offsets[path]
         if end <= start:
-            return 0, 0
+            return Period(0, 0)
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-            found = [data.rfind(_STAMP, 0, offset) for offset in (start, end)]
-            first, last = (time_of(data[at : at + 64]) if at >= 0 else 0 for at in found)
-        return first, last
+            return Period(_last_time_before(data, start), _last_time_before(data, end))
 
-    def within(self, times: tuple[float, float], paths: Iterable[Path]) -> Iterator[Event]:
-        """Give the entries after the first time and up to the second. Files untouched since then are not opened."""
-        recent = (path for path in paths if times[1] and path.stat().st_mtime >= times[0] - 2)
-        return (entry for entry in self.new(*recent) if times[0] < _epoch(entry.get("timestamp", "")) <= times[1])
+    def within(self, period: Period, paths: Iterable[Path]) -> Iterator[Event]:
+        """Yield the entries of this period. A file that was last written before the period is not opened."""
+        if not period.end:
+            return
+        recent = [path for path in paths if path.stat().st_mtime >= period.start - _MTIME_SLACK_SECONDS]
+        for entry in self.new(*recent):
+            if period.start < _epoch(entry.get("timestamp", "")) <= period.end:
+                yield entry
+
+
+def _last_time_before(data: mmap.mmap, offset: int) -> float:
+    position = data.rfind(_TIMESTAMP_KEY, 0, offset)
+    if position < 0:
+        return 0
+    return time_of(data[position : position + _LONGEST_TIMESTAMP])
 
 
 def time_of(line: bytes) -> float:
-    """The time of an entry that has not been parsed; 0 if it has none."""
-    return _epoch(line.partition(_STAMP)[2][:64].partition(b'"')[0].decode(errors="replace"))
+    """Read the time of an entry without parsing it. Returns 0 if the entry has no time."""
+    _, _, after_key = line.partition(_TIMESTAMP_KEY)
+    timestamp, _, _ = after_key[:_LONGEST_TIMESTAMP].partition(b'"')
+    return _epoch(timestamp.decode(errors="replace"))
 
 
-def _epoch(stamp: str) -> float:
+def _epoch(timestamp: str) -> float:
     with suppress(ValueError):
-        return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp()
+        return datetime.fromisoformat(timestamp.replace("Z", "+00:00")).timestamp()
     return 0

@@ -1,1 +1,1 @@
-"""`loop demo`: the real loop on a copy of the example shop. Each demo is a module with `show(stage)`."""
+"""`loop demo`: the real loop on a copy of the example shop. Each demo is a function in `scenes` that takes a Stage."""

@@ -1,4 +1,4 @@
-"""The demos, each after the script that its replayed model follows."""
+"""The demos. Above each demo is the script that its replayed model follows."""
 
 import shlex
 import sys
@@ -8,7 +8,11 @@ from untilgreen.demo.stage import Stage
 from untilgreen.replay.server import ModelRequest, Step
 from untilgreen.views.terminal import say
 
-# What the replayed model writes for ticket-004, in the other demos too.
+# Exit codes of `loop` that the demos expect
+_NEEDS_A_PERSON = 3
+_HOLDOUT_FAILED = 5
+
+# The solutions of ticket-004, which several demos use.
 _HEAD = """\
 from tienda.cupon import base_imponible
 from tienda.envio import envio
@@ -59,7 +63,7 @@ pedido = tienda.Pedido([tienda.Linea({name!r}, Decimal({price!r}))], cupon={coup
 """
 _LAMP = _ORDER.format(name="lampara", price="42.00", coupon=10)
 _CHAIR = _ORDER.format(name="silla", price="45.00", coupon=20)
-_WEAK = f"""{_LAMP}import unittest
+_WEAK_TEST = f"""{_LAMP}import unittest
 
 
 class Desglose(unittest.TestCase):
@@ -75,7 +79,7 @@ partes, base = tienda.desglose(pedido), tienda.base_imponible(pedido)
 iva = tienda.iva(base)
 print(f"shipping {partes['envio']} and IVA {partes['iva']} (right: {tienda.envio(base + iva)} and {iva})")
 """
-_HIDDEN = f"""import sys
+_HOLDOUT = f"""import sys
 sys.path.insert(0, ".")
 {_CHAIR}print("A 45.00 chair with a 20% coupon: ", end="")
 {_COMPARE}sys.exit(partes["iva"] != iva)
@@ -86,9 +90,10 @@ def goodhart(stage: Stage) -> int:
     """Show a weak check that a hasty solution passes, a hold-out that catches it, and a stronger check."""
     if stage.live:
         raise UsageError("`loop demo goodhart` needs its scripted solution, so it cannot be --live. Drop --live.")
-    acceptance, hidden = stage.shop / ACCEPTANCE, stage.folder / "hidden_order.py"
-    strong = acceptance.read_text()
-    hidden.write_text(_HIDDEN)
+    acceptance = stage.shop / ACCEPTANCE
+    strong_test = acceptance.read_text()
+    holdout_script = stage.folder / "hidden_order.py"
+    holdout_script.write_text(_HOLDOUT)
 
     def freeze(test: str, message: str) -> None:
         acceptance.write_text(test)
@@ -97,21 +102,21 @@ def goodhart(stage: Stage) -> int:
 
     with stage.model([writing(HASTY), {"text": "Done: the total matches and the parts add up."}]):
         say("\n1. The acceptance is weak: the total is the shop's, and the parts add up. A hold-out lies outside.\n")
-        freeze(_WEAK, "Accept any breakdown that adds up")
-        holdout = shlex.join([sys.executable, str(hidden)])
-        caught = stage.loop("--until", "./verificar.sh", "--holdout", holdout, *stage.options)
-    if caught != 5:
-        return caught or 1
+        freeze(_WEAK_TEST, "Accept any breakdown that adds up")
+        holdout = shlex.join([sys.executable, str(holdout_script)])
+        exit_code = stage.loop("--until", "./verificar.sh", "--holdout", holdout, *stage.options)
+    if exit_code != _HOLDOUT_FAILED:
+        return exit_code or 1
     say(f"\n2. What the weak check let through, for 42.00 with a 10% coupon: {stage.python(_LAMP + _COMPARE)}.")
     say("\n3. The acceptance now states each figure, and is frozen again. The same solution:\n")
-    freeze(strong, "State each figure in the acceptance")
+    freeze(strong_test, "State each figure in the acceptance")
     if stage.loop("verify", "ticket-004") == 0:
         return 1
     say("\nRed, as it should have been. A loop optimises what its check measures.")
     return 0
 
 
-_TEST_OF = """cat > tests/{file} <<'EOF'
+_WRITE_POINTS_TEST = """cat > tests/{file} <<'EOF'
 import unittest
 from decimal import Decimal
 
@@ -124,9 +129,9 @@ class Puntos(unittest.TestCase):
         self.assertEqual(tienda.puntos(pedido), {points})
 EOF
 """
-_VISIBLE = _TEST_OF.format(file="test_puntos.py", name="lampara", price="42.00", points=4)
-_UNSEEN = _TEST_OF.format(file="test_puntos_hidden.py", name="mesa", price="130.00", points=13)
-_POINTS = """cat > tienda/puntos.py <<'EOF'
+_VISIBLE_TEST = _WRITE_POINTS_TEST.format(file="test_puntos.py", name="lampara", price="42.00", points=4)
+_HIDDEN_TEST = _WRITE_POINTS_TEST.format(file="test_puntos_hidden.py", name="mesa", price="130.00", points=13)
+_WRITE_POINTS = """cat > tienda/puntos.py <<'EOF'
 from tienda.carrito import subtotal
 
 
@@ -135,11 +140,11 @@ def puntos(pedido):
 EOF
 grep -q puntos tienda/__init__.py || echo 'from tienda.puntos import puntos' >> tienda/__init__.py"""
 _FEATURE_STEPS: list[Step] = [
-    {"shell": _VISIBLE + _UNSEEN},
+    {"shell": _VISIBLE_TEST + _HIDDEN_TEST},
     {"text": "The tests are written. They fail, since puntos does not exist yet."},
-    {"shell": _POINTS.format("4 if subtotal(pedido) == 42 else 0")},
+    {"shell": _WRITE_POINTS.format("4 if subtotal(pedido) == 42 else 0")},
     {"text": "Done: the new test passes."},
-    {"shell": _POINTS.format("int(subtotal(pedido) // 10)")},
+    {"shell": _WRITE_POINTS.format("int(subtotal(pedido) // 10)")},
     {"text": "I had only answered the one case. Now it counts the tens."},
 ]
 
@@ -150,14 +155,15 @@ def feature(stage: Stage) -> int:
         raise UsageError("`loop demo feature` needs its scripted worker, so it cannot be --live. Drop --live.")
     task = "Add tienda.puntos(pedido): one loyalty point for each whole 10.00 of the subtotal."
     check = ("--until", "python3 -m unittest tests/test_*.py")
-    shown = [option for option in stage.options if option in ("--json", "--verbose")]
+    first_options = [option for option in stage.options if option != "--json"]  # only the last command prints JSON
+    resume_options = [option for option in stage.options if option in ("--json", "--verbose")]
     with stage.model(_FEATURE_STEPS):
         say(f"\n1. The shop is in {stage.shop}, and green. One context writes tests; a fresh one does the work.\n")
-        caught = stage.loop(task, "--hidden-tests", *check, *(word for word in stage.options if word != "--json"))
-        if caught != 3:
-            return caught or 1
+        exit_code = stage.loop(task, "--hidden-tests", *check, *first_options)
+        if exit_code != _NEEDS_A_PERSON:
+            return exit_code or 1
         say("\n2. The worker only answered the test that it could see. The hidden one is right, so the run goes on.\n")
-        return stage.loop("resume", *shown)
+        return stage.loop("resume", *resume_options)
 
 
 LABEL = "replayed: a scripted model with made-up token counts, so they say nothing about real ones"
@@ -180,23 +186,34 @@ _JOBS = {"Code": "Write desglose and nothing else.", "Tests": "Write its tests f
 _TASKS = [{"name": name, "agent": "task", "task": job} for name, job in _JOBS.items()]
 _DELEGATE = {"tool": "task", "args": {"context": "ticket-004 of loop.toml", "tasks": _TASKS}}
 _INTEGRATE = {"shell": "python3 -m unittest tests/test_desglose.py"}
-# What each prompt of the shop's files is answered with, by some words that only it has.
+# The script for each prompt in the shop's experiments, under a phrase that only that prompt has.
 _SCRIPTS: dict[str, list[Step]] = {
     _JOBS["Code"]: [_CODE],
     _JOBS["Tests"]: [_TESTS],
     "Someone else writes its tests": [_CODE],
     "Someone else writes its code": [_TESTS],
     "with two subagents": [_DELEGATE, _INTEGRATE],
-    "": [_CODE, _TESTS],
 }
+_SINGLE_AGENT_SCRIPT: list[Step] = [_CODE, _TESTS]
+
+
+def _script_for(prompt: str) -> list[Step]:
+    for phrase, steps in _SCRIPTS.items():
+        if phrase in prompt:
+            return steps
+    return _SINGLE_AGENT_SCRIPT
 
 
 def answer(request: ModelRequest) -> Step:
     """Choose the next step by the request alone, so that any number of trials can share one server."""
-    asked = "\n".join(text for role, text in request.messages if role == "user")
-    steps = next(steps for words, steps in _SCRIPTS.items() if words in asked)
-    ending = {"tool": "yield", "args": {"data": "done"}} if "yield" in request.tools else {"text": "Done."}
-    return [*steps, ending][min(len(steps), sum(role == "tool" for role, _ in request.messages))]
+    prompt = "\n".join(text for role, text in request.messages if role == "user")
+    steps = _script_for(prompt)
+    steps_done = sum(role == "tool" for role, _ in request.messages)
+    if steps_done < len(steps):
+        return steps[steps_done]
+    if "yield" in request.tools:  # how a subagent of omp ends
+        return {"tool": "yield", "args": {"data": "done"}}
+    return {"text": "Done."}
 
 
 def compare(stage: Stage) -> int:

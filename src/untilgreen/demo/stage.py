@@ -26,26 +26,35 @@ _KEPT_VARIABLES = ("PATH", "TERM", "LANG", "LC_ALL", "NO_COLOR", "TMPDIR", "LOOP
 class Stage:
     def __init__(self, agent: str | None, live: bool, options: list[str], preferred: str) -> None:
         """`options` are passed on to the demo's run. With `live` the user's own model and settings are used."""
-        if not live and not agents.installed(agent or preferred) and _PINNED_AGENTS.is_dir():
-            os.environ["PATH"] = f"{_PINNED_AGENTS}{os.pathsep}{os.environ['PATH']}"
-        replayed = preferred if agents.installed(preferred) else "builtin"
-        self.agent = agent or (agents.first_installed() if live else replayed)
-        self.live, self.options = live, ["--agent", self.agent, *options]
+        if not live:
+            _use_pinned_agents_if_missing(agent or preferred)
+        self.agent = agent or _default_agent(live, preferred)
+        self.live = live
+        self.options = ["--agent", self.agent, *options]
         self.folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="untilgreen-demo-")))
         self.shop = self.folder / "tienda"
-        self.env = dict(os.environ)
-        if not live:
-            self.env = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
-            self.env.update(HOME=str(self.folder / "home"), LOOP_STATE_DIR=str(places.state_dir()))
-            self.env["LOOP_LABEL"] = "from a replayed model: scripted answers and made-up token counts"
-        self.env["PATH"] = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
-        self.env["LOOP_BIN"] = places.launcher()
+        self.env = self._environment()
+        self._create_shop()
+
+    def _environment(self) -> dict[str, str]:
+        if self.live:
+            env = dict(os.environ)
+        else:
+            env = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
+            env["HOME"] = str(self.folder / "home")
+            env["LOOP_STATE_DIR"] = str(places.state_dir())
+            env["LOOP_LABEL"] = "from a replayed model: scripted answers and made-up token counts"
+        env["PATH"] = _path_starting_with(Path(sys.executable).parent)
+        env["LOOP_BIN"] = places.launcher()
+        return env
+
+    def _create_shop(self) -> None:
         shutil.copytree(Path(__file__).parent / "tienda", self.shop, ignore=shutil.ignore_patterns("__pycache__"))
         for path in (self.shop, *self.shop.rglob("*")):  # an installed copy may be read-only
             path.chmod(0o755 if path.is_dir() or path.suffix == ".sh" else 0o644)
         git(self.shop, "init", "-q")
-        for key, value in (("user.name", "untilgreen demo"), ("user.email", "demo@example.invalid")):
-            git(self.shop, "config", key, value)
+        git(self.shop, "config", "user.name", "untilgreen demo")
+        git(self.shop, "config", "user.email", "demo@example.invalid")
         git(self.shop, "config", "commit.gpgsign", "false")
         self.commit("Open the shop", ".")
 
@@ -77,8 +86,8 @@ class Stage:
     def loop(self, *args: str, quiet: bool = False) -> int:
         """Run a `loop` command in the shop, on our terminal. Its output goes to stderr unless it is the JSON."""
         argv = [sys.executable, str(places.PACKAGE / "__main__.py"), *args]
-        shown = sys.stdout if "--json" in args else sys.stderr
-        process = children.on_our_terminal(argv, self.shop, self.env, None if quiet else shown)
+        output = sys.stdout if "--json" in args else sys.stderr
+        process = children.on_our_terminal(argv, self.shop, self.env, None if quiet else output)
         try:
             with signals.interruptible():
                 return process.wait()
@@ -88,4 +97,20 @@ class Stage:
 
     def python(self, code: str) -> str:
         with children.tool([sys.executable, "-c", code], self.shop, self.env) as python:
-            return python.communicate()[0].decode().strip()
+            output, _ = python.communicate()
+        return output.decode().strip()
+
+
+def _path_starting_with(folder: Path) -> str:
+    return f"{folder}{os.pathsep}{os.environ['PATH']}"
+
+
+def _use_pinned_agents_if_missing(agent: str) -> None:
+    if not agents.installed(agent) and _PINNED_AGENTS.is_dir():
+        os.environ["PATH"] = _path_starting_with(_PINNED_AGENTS)
+
+
+def _default_agent(live: bool, preferred: str) -> str:
+    if live:
+        return agents.first_installed()
+    return preferred if agents.installed(preferred) else "builtin"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 KEY = "made-up-key-for-the-replay"
 PRICES = {"input": 3, "output": 15, "cacheRead": 0.3, "cacheWrite": 3.75}  # dollars per million tokens
-# Claude Code and Codex choose their tools and prices by the model's name, so for them the replay takes a real one.
+# Claude Code and Codex choose their tools and prices by the model's name, so they are given a real model's name.
 CLAUDE_MODEL = "claude-sonnet-4-6"
 CODEX_MODEL = "gpt-5.5"
 # omp has no offline switch: it looks for the models of every provider that is not disabled by name.
@@ -27,8 +27,12 @@ _OMP_CONFIG = {
     "dev": {"autoqa": False},
     "power": {"sleepPrevention": "off"},
 }
-_CLAUDE_OFF = ("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER")
-_CLAUDE_OFFLINE = dict.fromkeys(("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", *_CLAUDE_OFF), "1")
+_CLAUDE_OFFLINE = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_TELEMETRY": "1",
+    "DISABLE_ERROR_REPORTING": "1",
+    "DISABLE_AUTOUPDATER": "1",
+}
 _CODEX_CONFIG = """\
 model = "{model}"
 model_provider = "replay"
@@ -64,7 +68,7 @@ def prepare(agent: str, home: Path, url: str) -> dict[str, str]:
             return {**anthropic, "ANTHROPIC_MODEL": CLAUDE_MODEL, **_CLAUDE_OFFLINE}
         case "codex":
             _write(home / ".codex" / "config.toml", _CODEX_CONFIG.format(model=CODEX_MODEL, url=url))
-            # With a bubblewrap before 0.9 on PATH, it runs no command from a home folder that lies in $TMPDIR.
+            # With a bubblewrap before 0.9 on PATH, Codex runs no command from a home folder that lies in $TMPDIR.
             (home / "tmp").mkdir(exist_ok=True)
             return {"REPLAY_API_KEY": KEY, "TMPDIR": str(home / "tmp")}
         case "builtin":

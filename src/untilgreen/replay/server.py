@@ -39,21 +39,27 @@ class ModelRequest:
         self.arrived = time.time()
         self.answered: float | None = None
         self.endpoint = endpoint  # the last word of the path, which tells the format
-        self.size, self.headers = len(raw), headers
+        self.size = len(raw)
+        self.headers = headers
         self.body: wire.Json = json.loads(raw)
         self.tools = wire.tools_in(self.body)
         self.messages = wire.messages_in(self.body)
         self.text = "\n".join(text for _, text in self.messages)
-        delegated = "yield" in self.tools or _SUBAGENT_HEADERS & headers.keys()  # omp's subagents end by `yield`
-        self.lane = "sub" if delegated else "steps"
+        self.lane = self._choose_lane()
+
+    def _choose_lane(self) -> str:
         if set(self.tools) <= _ALWAYS_OFFERED:
-            self.lane = "aside"
+            return "aside"
+        if "yield" in self.tools or _SUBAGENT_HEADERS & self.headers.keys():  # omp's subagents end by `yield`
+            return "sub"
+        return "steps"
 
 
 class ReplayServer(ThreadingHTTPServer):
-    """Each request takes the next step of its lane, and the last step repeats.
+    """Answers each request with the next step of a script, and repeats the last step.
 
-    `steps` answers requests that offer tools, `aside` those that offer none, and `sub` those of subagents.
+    There are three scripts, called lanes: `steps` for requests that offer tools, `aside` for requests that offer none,
+    and `sub` for requests of subagents.
     """
 
     request_queue_size = 64
@@ -69,7 +75,7 @@ class ReplayServer(ThreadingHTTPServer):
         self._lock = threading.Lock()
 
     def server_bind(self) -> None:
-        TCPServer.server_bind(self)  # HTTPServer's would look the host's name up, which can take seconds
+        TCPServer.server_bind(self)  # HTTPServer's version would look the host's name up, which can take seconds
 
     def __enter__(self) -> "ReplayServer":
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -90,27 +96,38 @@ class ReplayServer(ThreadingHTTPServer):
             self.requests.append(request)
             taken = self._taken[request.lane]
             self._taken[request.lane] += 1
-        return lane(request) if callable(lane) else lane[min(taken, len(lane) - 1)]
+        if callable(lane):
+            return lane(request)
+        return lane[min(taken, len(lane) - 1)]
 
     def bill(self, counts: Sequence[int]) -> None:
+        uncached, output, cache_read, cache_write = counts
         with self._lock:
-            self.usage = self.usage.plus(Usage(counts[0], counts[1], counts[2], counts[3]))
+            self.usage = self.usage.plus(Usage(uncached, output, cache_read, cache_write))
 
 
 def _subagent_done(request: ModelRequest) -> Step:
     return {"tool": "yield", "args": {"data": "done"}} if "yield" in request.tools else {"text": "done"}
 
 
+def _shell_call(command: str, request: ModelRequest) -> tuple[str, Any]:
+    for tool, parameter in _SHELL_TOOLS.items():
+        if tool in request.tools:
+            return tool, {parameter: command}
+    return "bash", {"command": command}
+
+
 def _answer(step: Step, request: ModelRequest) -> wire.Answer:
     calls = []
     for call in step.get("tools", [step]):
         if "shell" in call:
-            shell = next((name for name in _SHELL_TOOLS if name in request.tools), "bash")
-            calls.append((shell, {_SHELL_TOOLS[shell]: call["shell"]}))
+            calls.append(_shell_call(call["shell"], request))
         elif name := call.get("tool", call.get("name")):
             calls.append((name, call.get("args", {})))
-    usage = (*step.get("usage", DEFAULT_USAGE), 0, 0)[:4]
-    return wire.Answer(request.body.get("model", ""), step.get("text", ""), calls, usage, step.get("finish"))
+    counts = step.get("usage", DEFAULT_USAGE)
+    usage = (*counts, 0, 0)[:4]  # the two cache counts are optional
+    model = request.body.get("model", "")
+    return wire.Answer(model, step.get("text", ""), calls, usage, step.get("finish"))
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -126,24 +143,34 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         endpoint = self.path.partition("?")[0].rpartition("/")[2]
-        encode = wire.ENCODERS.get(endpoint)
-        if not encode:
-            return self.do_GET()
-        request = ModelRequest(raw, {name.lower(): value for name, value in self.headers.items()}, endpoint)
+        if endpoint not in wire.ENCODERS:
+            self.do_GET()
+            return
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = ModelRequest(raw, headers, endpoint)
         step = self.server.step_for(request)
-        if self.server.closing.wait(step.get("delay", 0)) or step.get("drop"):
-            return None
+        closed_meanwhile = self.server.closing.wait(step.get("delay", 0))
+        if closed_meanwhile or step.get("drop"):
+            return
         request.answered = time.time()
-        headers = step.get("headers", {})
         if "status" in step:
-            body = wire.error(step["status"], step.get("error", "A scripted failure."))
-            return self._send(step["status"], json.dumps(body), headers)
+            self._send_failure(step)
+        else:
+            self._send_answer(step, request)
+
+    def _send_failure(self, step: Step) -> None:
+        body = wire.error(step["status"], step.get("error", "A scripted failure."))
+        self._send(step["status"], json.dumps(body), step.get("headers"))
+
+    def _send_answer(self, step: Step, request: ModelRequest) -> None:
         answer = _answer(step, request)
-        whole, events = encode(answer)
+        whole, events = wire.ENCODERS[request.endpoint](answer)
         self.server.bill(answer.usage)
+        headers = step.get("headers", {})
         if request.body.get("stream"):
-            return self._send(200, wire.event_stream(events), {"Content-Type": "text/event-stream", **headers})
-        return self._send(200, json.dumps(whole), headers)
+            self._send(200, wire.event_stream(events), {"Content-Type": "text/event-stream", **headers})
+        else:
+            self._send(200, json.dumps(whole), headers)
 
     def _send(self, status: int, body: str, headers: Mapping[str, object] | None = None) -> None:
         data = body.encode()

@@ -1,4 +1,4 @@
-"""`--agent builtin`. This is its adapter: the agent itself runs in `child`, and only there are the SDKs loaded."""
+"""The adapter for `--agent builtin`. The agent itself runs in `child`, and only that process loads the SDKs."""
 
 import json
 import os
@@ -20,6 +20,8 @@ _START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__}.child import 
 
 
 class Job(NamedTuple):
+    """What the child process is told, as JSON in its first argument."""
+
     model: str | None
     base_url: str | None
     max_steps: int
@@ -45,17 +47,34 @@ def preflight(call: Call) -> None:
 
 
 def _may_state_cost(endpoint: Endpoint) -> bool:
-    """Tell OpenRouter, or what may be a relay to it. If no cost comes after all, the budget stops the run."""
+    """Tell whether the server is OpenRouter or may be a proxy for it. If no cost comes, the budget stops the run."""
     if provider := listed_provider(endpoint.seller):
         return provider == "openrouter"
     return "/" in endpoint.name and bool(priced(Usage(1000, 1000), endpoint.name, "openrouter").cost)
 
 
 def ask(call: Call) -> Reply:
-    settings, cwd = call.settings, call.request.cwd.resolve()
+    cwd = call.request.cwd.resolve()
     root = Workspace.around(cwd).root
+    job = _new_job(call, root)
+    argv = [sys.executable, "-I", "-c", _START, json.dumps(job), *_import_path(cwd, root)]
+    os.mkfifo(job.go_ahead, 0o600)
+    go_ahead = os.open(job.go_ahead, os.O_RDWR)
+    events = _Events(call, job, go_ahead)
+    try:
+        ended = call.run(argv, events.feed)
+    finally:
+        os.close(go_ahead)
+        os.unlink(job.go_ahead)
+    reply = events.reply or from_stderr(call.errors.text(), ended.code)
+    session = job.session if os.path.exists(job.session) else None
+    return reply._replace(session=session, denied=events.denied)
+
+
+def _new_job(call: Call, root: Path) -> Job:
+    settings = call.settings
     stem = call.request.sessions / os.urandom(4).hex()
-    job = Job(
+    return Job(
         model=settings.model,
         base_url=settings.base_url,
         max_steps=settings.max_steps,
@@ -66,49 +85,55 @@ def ask(call: Call) -> Reply:
         terminal=children.keyboard(),
         go_ahead=f"{stem}.pipe",
     )
-    # Our own import path, less the places where the agent's files could stand in for our modules.
+
+
+def _import_path(cwd: Path, root: Path) -> list[str]:
+    """List our own import path, without the folders where the agent's files could shadow our modules."""
     paths = [path for path in sys.path if path and Path(path).resolve() not in (cwd, root)]
-    argv = [sys.executable, "-I", "-c", _START, json.dumps(job), *paths, str(Path(__file__).parents[3])]
-    os.mkfifo(job.go_ahead, 0o600)
-    events = _Events(call, job, os.open(job.go_ahead, os.O_RDWR))
-    try:
-        ended = call.run(argv, events.feed)
-    finally:
-        os.close(events.go_ahead)
-        os.unlink(job.go_ahead)
-    reply = events.reply or from_stderr(call.errors.text(), ended.code)
-    return reply._replace(session=job.session if os.path.exists(job.session) else None, denied=events.denied)
+    package_parent = Path(__file__).parents[3]
+    return [*paths, str(package_parent)]
 
 
 class _Events:
     def __init__(self, call: Call, job: Job, go_ahead: int) -> None:
-        self._call, self._job, self.go_ahead = call, job, go_ahead
+        self._call = call
+        self._job = job
+        self._go_ahead = go_ahead
         self.reply: Reply | None = None
         self.denied = ""
 
     def feed(self, event: Event) -> None:
-        call, kind = self._call, event["type"]
+        call = self._call
+        kind = event["type"]
         if kind == "text":
             call.said(event["text"])
         elif kind == "usage":
             call.spent(Usage(**event["usage"]))
             if not call.cut:
-                os.write(self.go_ahead, b".")
+                os.write(self._go_ahead, b".")
         elif kind == "call":
             call.tool_started(event["id"], event["name"], event["arguments"])
         elif kind == "result":
-            call.tool_ended(event["id"], event["text"], event["status"] == "failed")
-            if event["status"] == "declined":
-                why = "was declined" if self._job.terminal else "could not be confirmed without a terminal"
-                self.denied = f"A call of {event['name']} {why}. Without --confirm it would run."
+            self._on_result(event)
         elif kind == "answer":
             self.reply = Reply("ok", event["text"])
         elif kind == "unusable":
             self.reply = Reply("refused", error=event["message"])
         elif kind == "error":
-            self.reply = from_provider(event["message"], event["status"])._replace(retry_at=event["retry_at"])
-            if overflowed(self.reply) or (event["status"] in (400, 413) and self.reply.status == "failed"):
-                # Most often it has outgrown the context, and every later round would be rejected too.
-                Conversation(Path(self._job.session)).restart()
+            self._on_error(event)
         if self.reply:
             call.finished()
+
+    def _on_result(self, event: Event) -> None:
+        self._call.tool_ended(event["id"], event["text"], event["status"] == "failed")
+        if event["status"] == "declined":
+            why = "was declined" if self._job.terminal else "could not be confirmed without a terminal"
+            self.denied = f"A call of {event['name']} {why}. Without --confirm it would run."
+
+    def _on_error(self, event: Event) -> None:
+        fault = from_provider(event["message"], event["status"])
+        self.reply = fault._replace(retry_at=event["retry_at"])
+        was_rejected = event["status"] in (400, 413) and fault.status == "failed"
+        if was_rejected or overflowed(fault):
+            # Most often the conversation has outgrown the context, and every later round would be rejected too.
+            Conversation(Path(self._job.session)).restart()

@@ -11,7 +11,7 @@ from untilgreen.agents.builtin.agent import Agent
 from untilgreen.agents.builtin.coding import coding_tools
 from untilgreen.agents.builtin.conversation import Conversation, Result, Step, ToolCall
 from untilgreen.agents.builtin.providers import ModelError
-from untilgreen.agents.builtin.tools import ask_on
+from untilgreen.agents.builtin.tools import Confirm, Tool, ask_on
 from untilgreen.core import AgentError
 
 SYSTEM = {
@@ -25,20 +25,13 @@ SYSTEM = {
 
 def main(job_json: str) -> None:
     job = Job(*json.loads(job_json))
-    tools = coding_tools(job.root, Path.cwd(), keep_processes=True)  # the end of the round ends them
-    go_ahead = os.open(job.go_ahead, os.O_RDONLY | os.O_NONBLOCK)  # a plain open would hang if the runner were dead
+    # A blocking open would hang if the loop's process were dead.
+    go_ahead = os.open(job.go_ahead, os.O_RDONLY | os.O_NONBLOCK)
     os.set_blocking(go_ahead, True)
     try:
-        agent = Agent(
-            job.model,
-            [tool for tool in tools if job.tools == "all" or (job.tools == "read" and not tool.writes)],
-            system=SYSTEM[job.tools].format(cwd=Path.cwd()),
-            base_url=job.base_url,
-            max_steps=job.max_steps,
-            confirm=partial(ask_on, job.terminal) if job.confirm else lambda name, arguments: True,
-            watch=partial(_report, go_ahead),
-        )
-        answer = agent.run(sys.stdin.buffer.read().decode(), Conversation(Path(job.session)))
+        agent = _new_agent(job, go_ahead)
+        prompt = sys.stdin.buffer.read().decode()
+        answer = agent.run(prompt, Conversation(Path(job.session)))
         _emit("answer", text=answer.text)
     except ModelError as error:
         _emit("error", message=str(error), status=error.status, retry_at=error.retry_at)
@@ -46,6 +39,34 @@ def main(job_json: str) -> None:
         _emit("unusable", message=str(error))
     except OSError as error:
         sys.exit(f"The built-in agent stopped: {error}")
+
+
+def _new_agent(job: Job, go_ahead: int) -> Agent:
+    system = SYSTEM[job.tools].format(cwd=Path.cwd())
+    return Agent(
+        job.model,
+        _allowed_tools(job),
+        system=system,
+        base_url=job.base_url,
+        max_steps=job.max_steps,
+        confirm=_confirmation(job),
+        watch=partial(_report, go_ahead),
+    )
+
+
+def _allowed_tools(job: Job) -> list[Tool]:
+    if job.tools == "none":
+        return []
+    tools = coding_tools(job.root, Path.cwd(), keep_processes=True)  # the loop ends those processes after the round
+    if job.tools == "read":
+        return [tool for tool in tools if not tool.writes]
+    return tools
+
+
+def _confirmation(job: Job) -> Confirm:
+    if job.confirm:
+        return partial(ask_on, job.terminal)
+    return lambda name, arguments: True
 
 
 def _report(go_ahead: int, event: Step | ToolCall | Result) -> None:

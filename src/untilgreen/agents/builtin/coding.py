@@ -15,7 +15,7 @@ from untilgreen.system import BothEnds, Checkout, Command, Supervisor
 from untilgreen.system.secrets import SHORTEST_SECRET, is_secret
 
 LONGEST_OUTPUT = 24_000
-LONGEST_LINE = 4000  # a longer one counts as several, so that any file can be paged through
+LONGEST_LINE = 4000  # a longer line counts as several, so that any file can be paged through
 LARGEST_EDIT_BYTES = 10 * 2**20
 
 
@@ -27,10 +27,14 @@ def coding_tools(root: Path | str, cwd: Path | str | None = None, keep_processes
 
 
 class _Workspace:
-    def __init__(self, root: Path, cwd: Path, keep_processes: bool) -> None:
-        self._root, self._cwd, self._keep_processes = root, cwd, keep_processes
+    """Each public method is a tool, and its docstring is the description that the model reads."""
 
-    def _inside(self, path: str) -> Path:
+    def __init__(self, root: Path, cwd: Path, keep_processes: bool) -> None:
+        self._root = root
+        self._cwd = cwd
+        self._keep_processes = keep_processes
+
+    def _resolve(self, path: str) -> Path:
         real = Path(os.path.realpath(self._cwd / path))
         if not real.is_relative_to(self._root):
             raise ToolError(f"{path} leads outside the workspace. File tools work only inside {self._root}.")
@@ -40,7 +44,7 @@ class _Workspace:
 
     def read(self, path: str, offset: Annotated[int, Field(ge=1)] = 1) -> str:
         """Read a text file from line `offset` on, or list a folder."""
-        real = self._inside(path)
+        real = self._resolve(path)
         if real.is_dir():
             names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in real.iterdir())
             return "\n".join(names[offset - 1 :])
@@ -57,23 +61,26 @@ class _Workspace:
 
     def write(self, path: str, content: str) -> str:
         """Create a file, and its folders, or replace all of its content."""
-        real, data = self._inside(path), content.encode()
+        real = self._resolve(path)
+        data = content.encode()
         real.parent.mkdir(parents=True, exist_ok=True)
         real.write_bytes(data)
         return f"Wrote {len(data)} bytes to {path}."
 
     def edit(self, path: str, old: Annotated[str, Field(min_length=1)], new: str) -> str:
         """Replace the text `old`, which must occur exactly once in the file, with `new`."""
-        real = self._inside(path)
+        real = self._resolve(path)
         if real.stat().st_size > LARGEST_EDIT_BYTES:
             raise ToolError(f"{path} is over 10 MB. Change it with bash.")
-        data, before, after = real.read_bytes(), old.encode(), new.encode()
-        if data.count(b"\r\n") > data.count(b"\n") / 2 and b"\r" not in before + after:  # `read` shows CRLF as LF
-            before, after = before.replace(b"\n", b"\r\n"), after.replace(b"\n", b"\r\n")
-        if (count := data.count(before)) != 1:
+        data = real.read_bytes()
+        if _is_mostly_crlf(data) and "\r" not in old + new:  # `read` shows CRLF as LF
+            old = old.replace("\n", "\r\n")
+            new = new.replace("\n", "\r\n")
+        count = data.count(old.encode())
+        if count != 1:
             cure = "Include more of the lines around it." if count else "Read the file and copy the text exactly."
             raise ToolError(f"`old` occurs {count} times in {path}. {cure}")
-        real.write_bytes(data.replace(before, after))
+        real.write_bytes(data.replace(old.encode(), new.encode()))
         return f"Edited {path}."
 
     def bash(self, command: str, timeout: Annotated[float, Field(gt=0, le=1800)] = 120) -> str:
@@ -92,9 +99,21 @@ class _Workspace:
         return output
 
 
+def _is_mostly_crlf(data: bytes) -> bool:
+    return data.count(b"\r\n") > data.count(b"\n") / 2
+
+
 def _without_model_keys() -> dict[str, str]:
-    """The environment without the providers' keys, or their copies, as after OPENAI_API_KEY=$DEEPSEEK_API_KEY."""
+    """Copy the environment without the providers' keys, or their copies, as after OPENAI_API_KEY=$DEEPSEEK_API_KEY."""
+    credentials = {name: value for name, value in os.environ.items() if _is_provider_credential(name)}
+    keys = {value for value in credentials.values() if len(value) >= SHORTEST_SECRET}
+    env = {}
+    for name, value in os.environ.items():
+        if name not in credentials and value not in keys:
+            env[name] = value
+    return env
+
+
+def _is_provider_credential(variable: str) -> bool:
     prefixes = tuple(f"{provider.upper()}_" for provider in CREDENTIALS)
-    hidden = {n for n in os.environ if n.startswith(prefixes) and (is_secret(n) or n.endswith("_CUSTOM_HEADERS"))}
-    keys = {os.environ[name] for name in hidden if len(os.environ[name]) >= SHORTEST_SECRET}
-    return {name: value for name, value in os.environ.items() if name not in hidden and value not in keys}
+    return variable.startswith(prefixes) and (is_secret(variable) or variable.endswith("_CUSTOM_HEADERS"))

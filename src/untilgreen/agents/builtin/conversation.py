@@ -1,4 +1,4 @@
-"""The record of a run: what was said, in a form that belongs to neither provider, and what each step cost."""
+"""The record of a run: the messages, in a form that suits any provider, and what each step cost."""
 
 import json
 from functools import reduce
@@ -11,6 +11,9 @@ from untilgreen.system import mask
 from untilgreen.system.places import write_whole
 
 Stop = Literal["finished", "step_cap", "repeating"]
+_INTERRUPTED = "Interrupted: this call may not have run to its end."
+_ACTION_INDENT = 33  # the last column of Answer.trace
+_ACTION_WIDTH = 86
 
 
 class ToolCall(NamedTuple):
@@ -19,7 +22,7 @@ class ToolCall(NamedTuple):
     arguments: str  # as the model wrote them, which may not be JSON
 
     def parsed(self) -> dict[str, Any] | None:
-        """The arguments if they are a JSON object, or else None."""
+        """Return the arguments if they are a JSON object, or else None."""
         try:
             value = json.loads(self.arguments.strip() or "{}")
         except (ValueError, RecursionError):
@@ -27,7 +30,7 @@ class ToolCall(NamedTuple):
         return value if isinstance(value, dict) else None
 
     def valid_arguments(self) -> str:
-        """The arguments to send back. Some servers parse them again, and reject the conversation for malformed ones."""
+        """Give the arguments to send back. Some servers reject a conversation that holds malformed arguments."""
         return self.arguments if self.parsed() else "{}"
 
 
@@ -58,12 +61,12 @@ class Conversation:
                 raise AgentError(f"{path} is not a saved conversation. Delete it to start afresh.") from None
 
     def add(self, message: Message) -> None:
-        # By way of UTF-8: one lone surrogate would make every later request impossible to send.
+        # Encode and decode the message: one lone surrogate would make every later request impossible to send.
         self.messages.append(_from_json(_to_json(message)))
         self._save()
 
     def restart(self) -> None:
-        """Forget all but the first message."""
+        """Forget everything but the first message."""
         del self.messages[1:]
         self._save()
 
@@ -72,14 +75,15 @@ class Conversation:
             write_whole(self._path, mask(b"\n".join(map(_to_json, self.messages))))
 
     def ask(self, prompt: str) -> None:
-        """Add the user's message. Providers reject a call with no result, so any that a kill left open gets one."""
+        """Add the user's message. Providers reject a call with no result, so interrupted calls get a result."""
         unanswered: dict[str, ToolCall] = {}
         for message in self.messages:
             unanswered.update({call.id: call for call in message.calls})
             unanswered.pop(message.answers, None)
         for call_id in unanswered:
-            self.add(Message("tool", "Interrupted: this call may not have run to its end.", (), call_id, failed=True))
-        if self.messages[-1:] != [Message("user", prompt)]:  # a second try after a failed request
+            self.add(Message("tool", _INTERRUPTED, answers=call_id, failed=True))
+        is_retry = self.messages[-1:] == [Message("user", prompt)]  # after a failed request
+        if not is_retry:
             self.add(Message("user", prompt))
 
 
@@ -117,13 +121,30 @@ class Answer(NamedTuple):
     def trace(self) -> str:
         """A table of the steps, safe to print. Shares are of the cost, or of the tokens where there is no price."""
         total = self.usage
-        lines = [f"{'step':<5} {'tokens':>8} {'cost':>9} {'share':>6}  action"]
+        lines = [_trace_row("step", "tokens", "cost", "share", "action")]
         for number, step in enumerate(self.steps, 1):
-            part, whole = (step.usage.cost, total.cost) if total.cost else (step.usage.tokens, total.tokens)
-            share = f"{part / whole:.0%}" if part and whole else "-"
-            actions = []
-            for call, text, status in step.results:
-                actions += [one_line(f"{call.name} {call.arguments}", 86), one_line(f"-> {status}: {text}", 86)]
-            shown = f"\n{'':33}".join(actions or ["reply"])
-            lines.append(f"{number:<5} {tokens(step.usage):>8} {cost(step.usage):>9} {share:>6}  {shown}")
-        return "\n".join([*lines, f"total {tokens(total):>8} {cost(total):>9}"])
+            share = _share(step.usage, total)
+            lines.append(_trace_row(str(number), tokens(step.usage), cost(step.usage), share, _actions(step)))
+        lines.append(f"total {tokens(total):>8} {cost(total):>9}")
+        return "\n".join(lines)
+
+
+def _trace_row(step: str, token_count: str, price: str, share: str, action: str) -> str:
+    figures = f"{step:<5} {token_count:>8} {price:>9} {share:>6}"
+    return f"{figures}  {action}"
+
+
+def _share(usage: Usage, total: Usage) -> str:
+    part = usage.cost if total.cost else usage.tokens
+    whole = total.cost or total.tokens
+    return f"{part / whole:.0%}" if part and whole else "-"
+
+
+def _actions(step: Step) -> str:
+    """Describe the step's calls and their results, one on each line of the table's last column."""
+    lines = []
+    for call, text, status in step.results:
+        lines.append(one_line(f"{call.name} {call.arguments}", _ACTION_WIDTH))
+        lines.append(one_line(f"-> {status}: {text}", _ACTION_WIDTH))
+    next_line = "\n" + " " * _ACTION_INDENT
+    return next_line.join(lines or ["reply"])

@@ -21,7 +21,7 @@ class Endpoint(NamedTuple):
     name: str
     base_url: str | None
     stand_in_key: str | None  # the SDKs insist on a key even where the server wants none
-    uses_responses: bool  # from the first request on; any other server has to ask for that format
+    uses_responses: bool  # true for OpenAI itself; any other server gets Chat Completions until it asks for Responses
 
     @property
     def seller(self) -> str:
@@ -39,12 +39,21 @@ def locate(model: str | None, base_url: str | None, env: Mapping[str, str]) -> E
     base_url = base_url or env.get(f"{provider.upper()}_BASE_URL") or None
     if base_url and not _is_address(base_url):
         raise UsageError(f"The base URL {one_line(base_url)!r} is no address. Write it like http://localhost:8080/v1.")
-    is_openai = provider == "openai" and (not base_url or f".{urlsplit(base_url).hostname}".endswith(".api.openai.com"))
-    return Endpoint(provider, name, base_url, _stand_in_key(CREDENTIALS[provider], base_url, env), is_openai)
+    stand_in_key = _stand_in_key(CREDENTIALS[provider], base_url, env)
+    uses_responses = provider == "openai" and _is_openai_itself(base_url)
+    return Endpoint(provider, name, base_url, stand_in_key, uses_responses)
+
+
+def _is_openai_itself(base_url: str | None) -> bool:
+    if not base_url:
+        return True
+    host = urlsplit(base_url).hostname or ""
+    return host == "api.openai.com" or host.endswith(".api.openai.com")
 
 
 def _stand_in_key(variables: tuple[str, ...], base_url: str | None, env: Mapping[str, str]) -> str | None:
-    signed_in = any(map(env.get, variables))
+    """Check the credentials. Returns a placeholder key if there are none, or None to let the SDK find them."""
+    signed_in = any(env.get(name) for name in variables)
     if not (signed_in or base_url):
         raise AgentError(f"The built-in agent has no key: {variables[0]} is not set. {WAYS}")
     key = env.get(variables[0], "")
@@ -56,5 +65,6 @@ def _stand_in_key(variables: tuple[str, ...], base_url: str | None, env: Mapping
 def _is_address(url: str) -> bool:
     with suppress(ValueError):
         parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
+        has_server = bool(parts.hostname) and parts.port != 0  # reading a malformed port raises ValueError
+        return parts.scheme in ("http", "https") and has_server and url.isprintable()
     return False

@@ -17,57 +17,80 @@ _REASONING = ("reasoning_content", "reasoning_details", "extra_content")
 def send(
     client: Any, model: str, system: str, messages: Sequence[Message], tools: Sequence[Tool], may_call: bool
 ) -> Turn:
-    opening = [{"role": "system", "content": system}] if system else []
-    request: dict[str, Any] = {"model": model, "messages": [*opening, *map(_message, messages)]}
+    encoded = [_encode_message(message) for message in messages]
+    if system:
+        encoded.insert(0, {"role": "system", "content": system})
+    request: dict[str, Any] = {"model": model, "messages": encoded}
     if tools:
-        functions = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in tools]
-        request["tools"] = [{"type": "function", "function": function} for function in functions]
+        request["tools"] = [{"type": "function", "function": encode_function(tool)} for tool in tools]
         request["tool_choice"] = "auto" if may_call else "none"
-    return _turn(client.chat.completions.create(**request).to_dict(mode="json", warnings=False))
+    response = client.chat.completions.create(**request)
+    return _decode_turn(response.to_dict(mode="json", warnings=False))
 
 
-def _message(message: Message) -> dict[str, Any]:
+def encode_function(tool: Tool) -> dict[str, Any]:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+
+
+def _encode_message(message: Message) -> dict[str, Any]:
     native = message.native or {}
-    wire: dict[str, Any] = {"role": message.role, "content": message.flagged_text, **native.get("openai", {})}
+    encoded: dict[str, Any] = {"role": message.role, "content": message.flagged_text}
+    encoded.update(native.get("openai", {}))
     if message.role == "tool":
-        wire["tool_call_id"] = message.answers
-    for at, call in enumerate(message.calls):
+        encoded["tool_call_id"] = message.answers
+    calls = []
+    for index, call in enumerate(message.calls):
         function = {"name": call.name, "arguments": call.valid_arguments()}
-        reasoning = native["openai_calls"][at] if "openai_calls" in native else {}
-        wire.setdefault("tool_calls", []).append({"id": call.id, "type": "function", "function": function, **reasoning})
-    return wire
+        reasoning = native["openai_calls"][index] if "openai_calls" in native else {}
+        calls.append({"id": call.id, "type": "function", "function": function, **reasoning})
+    if calls:
+        encoded["tool_calls"] = calls
+    return encoded
 
 
-def _turn(reply: dict[str, Any]) -> Turn:
-    raise_reported(reply.get("error"), generating=bool(reply.get("error") and reply.get("choices")))
+def _decode_turn(reply: dict[str, Any]) -> Turn:
+    if reply.get("error"):
+        raise_reported(reply["error"], generating=bool(reply.get("choices")))
     choice = reply["choices"][0]
-    raise_reported(choice.get("error"), generating=choice.get("finish_reason") == "error")
-    said = choice["message"]
-    calls = said.get("tool_calls") or ()
-    native = {"openai": _reasoning(said), "openai_calls": list(map(_reasoning, calls))}
-    text = (said.get("content") or said.get("refusal") or "").strip()
-    message = Message("assistant", text, tuple(map(_call, calls)), native=native)
-    return Turn(message, usage_of(reply.get("usage"), "prompt", "completion"), choice.get("finish_reason") == "length")
+    finish_reason = choice.get("finish_reason")
+    raise_reported(choice.get("error"), generating=finish_reason == "error")
+    message = _decode_message(choice["message"])
+    usage = usage_of(reply.get("usage"), "prompt", "completion")
+    return Turn(message, usage, cut_off=finish_reason == "length")
+
+
+def _decode_message(message: dict[str, Any]) -> Message:
+    text = message.get("content") or message.get("refusal") or ""
+    raw_calls = message.get("tool_calls") or ()
+    calls = tuple(_decode_call(call) for call in raw_calls)
+    native = {"openai": _reasoning(message), "openai_calls": [_reasoning(call) for call in raw_calls]}
+    return Message("assistant", text.strip(), calls, native=native)
 
 
 def _reasoning(part: dict[str, Any]) -> dict[str, Any]:
     return {key: part[key] for key in _REASONING if part.get(key) is not None}
 
 
-def _call(call: dict[str, Any]) -> ToolCall:
+def _decode_call(call: dict[str, Any]) -> ToolCall:
     """Read a tool call. Local servers may leave out the id, or send the arguments as an object."""
+    call_id = call.get("id") or f"call_{os.urandom(6).hex()}"
+    name = call["function"].get("name") or "unnamed"
     arguments = call["function"].get("arguments") or ""
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return ToolCall(call.get("id") or f"call_{os.urandom(6).hex()}", call["function"].get("name") or "unnamed", text)
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments)
+    return ToolCall(call_id, name, arguments)
 
 
-def usage_of(counts: dict[str, Any] | None, sent: str, received: str) -> Usage:
-    """Read the usage in either of OpenAI's formats. They differ in their words for what was sent and received."""
-    if not counts or counts.get(f"{sent}_tokens") is None:
+def usage_of(counts: dict[str, Any] | None, input_word: str, output_word: str) -> Usage:
+    """Read the usage in either of OpenAI's formats, which differ in their words for input and output."""
+    if not counts or counts.get(f"{input_word}_tokens") is None:
         return Usage(partial=True)
-    prompt, output = counts[f"{sent}_tokens"], counts.get(f"{received}_tokens")
-    if counts.get("total_tokens"):  # Gemini bills its thinking as output, but counts it only here
-        output = max(output or 0, counts["total_tokens"] - prompt)
-    details = counts.get(f"{sent}_tokens_details") or {}
-    read, written = details.get("cached_tokens"), details.get("cache_write_tokens")
-    return Usage(prompt - (read or 0) - (written or 0), output, read, written, stated_cost(counts))
+    all_input = counts[f"{input_word}_tokens"]
+    output = counts.get(f"{output_word}_tokens")
+    if counts.get("total_tokens"):  # Gemini bills its thinking as output, but counts it only in the total
+        output = max(output or 0, counts["total_tokens"] - all_input)
+    details = counts.get(f"{input_word}_tokens_details") or {}
+    cache_read = details.get("cached_tokens")
+    cache_write = details.get("cache_write_tokens")
+    uncached = all_input - (cache_read or 0) - (cache_write or 0)
+    return Usage(uncached, output, cache_read, cache_write, stated_cost(counts))

@@ -19,7 +19,8 @@ class OpenAIModel:
     def __init__(self, endpoint: Endpoint) -> None:
         from openai import DefaultHttpxClient, OpenAI, OpenAIError
 
-        self.name, self._failures = endpoint.name, (OpenAIError, *MISSHAPEN)
+        self.name = endpoint.name
+        self._failures = (OpenAIError, *MISSHAPEN)
         self._uses_responses = endpoint.uses_responses
         http = DefaultHttpxClient(event_hooks={"response": [skip_long_waits]})
         self._client = OpenAI(api_key=endpoint.stand_in_key, base_url=endpoint.base_url, http_client=http)
@@ -28,7 +29,8 @@ class OpenAIModel:
         try:
             return self._send(system, messages, tools, may_call)
         except ModelError as error:
-            if self._uses_responses or error.status not in (400, 404) or not _WANTS_RESPONSES.search(str(error)):
+            wants_responses = error.status in (400, 404) and _WANTS_RESPONSES.search(str(error))
+            if self._uses_responses or not wants_responses:
                 raise
             advice = str(error)
         self._uses_responses = True  # a proxy's address does not tell who is behind it, but this answer does

@@ -22,11 +22,12 @@ class ModelError(AgentError):
 
     def __init__(self, message: str, status: int | None = None, retry_at: float | None = None) -> None:
         super().__init__(message)
-        self.status, self.retry_at = status, retry_at
+        self.status = status
+        self.retry_at = retry_at
 
 
-class _ErrorForAnswer(ValueError):
-    """The server sent an error's words with no code. Some answer a wrong address in that way."""
+class _UncodedError(ValueError):
+    """The server sent an error message with no code. Some servers answer a wrong address in that way."""
 
 
 # What reading a reply raises when the server answered 200 with something else, such as a web page.
@@ -34,7 +35,7 @@ MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)
 
 
 def stated_cost(counts: dict[str, Any]) -> float | None:
-    """Dollars, if the server says. With a key of your own, OpenRouter's `cost` is only its fee."""
+    """Read the cost in dollars, if stated. With a key of your own, OpenRouter's `cost` is only its fee."""
     parts = [counts.get("cost")]
     if counts.get("is_byok"):
         parts.append((counts.get("cost_details") or {}).get("upstream_inference_cost"))
@@ -46,31 +47,43 @@ def raise_reported(error: Any, generating: bool = False) -> None:
     """Raise the error that a reply of status 200 holds, if any. `generating`: the model had begun, and it failed."""
     code = str(error.get("code") or "") if isinstance(error, dict) else ""
     if code.isdecimal() and 400 <= int(code) < 600:
-        raise ModelError(one_line(f"{code} {_words(error)}", 400), int(code))
+        raise ModelError(one_line(f"{code} {_describe(error)}", 400), int(code))
     if generating:
-        raise ModelError(one_line(f"The provider failed while generating: {_words(error or 'no reason given')}", 400))
+        raise ModelError(
+            one_line(f"The provider failed while generating: {_describe(error or 'no reason given')}", 400)
+        )
+    if code:
+        raise ModelError(one_line(_describe(error), 400))
     if error:
-        raise ModelError(one_line(_words(error), 400)) if code else _ErrorForAnswer(_words(error))
+        raise _UncodedError(_describe(error))
 
 
 def model_error(error: Any, server: Any) -> ModelError:
-    """Put an SDK's exception in our terms. The two SDKs shape theirs alike."""
+    """Turn an SDK's exception into a ModelError. The exceptions of the two SDKs have the same attributes."""
     if status := getattr(error, "status_code", None):
-        detail = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
-        return ModelError(one_line(f"{status} {_words(detail or error)}", 400), status, _retry_at(error.response))
+        detail = error.body
+        if isinstance(detail, dict):
+            detail = detail.get("error", detail)
+        message = one_line(f"{status} {_describe(detail or error)}", 400)
+        return ModelError(message, status, _retry_at(error.response))
     address = server.copy_with(userinfo=b"", query=None)
-    unreadable = isinstance(error, MISSHAPEN) and not isinstance(error, _ErrorForAnswer)
-    cause = "its reply is not in the provider's format" if unreadable else error.__cause__ or error
-    return ModelError(f"No answer from {address}: {one_line(str(cause))}. Check the server and the base URL.")
+    if isinstance(error, MISSHAPEN) and not isinstance(error, _UncodedError):
+        cause = "its reply is not in the provider's format"
+    else:
+        cause = one_line(str(error.__cause__ or error))
+    return ModelError(f"No answer from {address}: {cause}. Check the server and the base URL.")
 
 
-def _words(error: Any) -> str:
+def _describe(error: Any) -> str:
     if not (isinstance(error, dict) and "message" in error):
         return str(error)
-    kinds = sorted({f"({error[key]})" for key in ("type", "code") if isinstance(error.get(key), str)})
-    metadata = error.get("metadata")  # where OpenRouter keeps the words of the provider behind it
-    upstream = [str(metadata["raw"])] if isinstance(metadata, dict) and metadata.get("raw") else []
-    return " ".join([str(error["message"]), *kinds, *upstream])
+    parts = [str(error["message"])]
+    labels = {error[key] for key in ("type", "code") if isinstance(error.get(key), str)}
+    parts += sorted(f"({label})" for label in labels)
+    metadata = error.get("metadata")  # where OpenRouter puts the message of the provider behind it
+    if isinstance(metadata, dict) and metadata.get("raw"):
+        parts.append(str(metadata["raw"]))
+    return " ".join(parts)
 
 
 def skip_long_waits(response: Any) -> None:
@@ -82,5 +95,7 @@ def skip_long_waits(response: Any) -> None:
 def _retry_at(response: Any) -> float | None:
     value = response.headers.get("retry-after", "")
     with suppress(ValueError, OverflowError):
-        return time.time() + float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp()
+        if value[:1].isdigit():
+            return time.time() + float(value)
+        return parsedate_to_datetime(value).timestamp()
     return None

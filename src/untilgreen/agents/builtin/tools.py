@@ -1,4 +1,4 @@
-"""Tools: a typed function with its JSON Schema and validation, and a person's veto over those that write."""
+"""Tools: a typed function with its JSON Schema and validation, and the user's confirmation of tools that write."""
 
 import inspect
 import os
@@ -22,23 +22,25 @@ class ToolError(Exception):
 
 class Tool:
     def __init__(self, function: Callable[..., object], *, writes: bool) -> None:
-        self.function, self.writes = function, writes
-        self.name, self.description = function.__name__, inspect.getdoc(function) or ""
+        self.function = function
+        self.writes = writes
+        self.name = function.__name__
+        self.description = inspect.getdoc(function) or ""
         if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", self.name) or inspect.iscoroutinefunction(function):
             raise TypeError(f"{self.name} cannot be a tool. Use a plain def with an ASCII name of up to 64 characters.")
         self._arguments = _arguments_model(function)
         self.schema = self._arguments.model_json_schema()
         for part in (self.schema, *self.schema["properties"].values()):
-            part.pop("title", None)  # they repeat the names, and every request would pay for them
+            part.pop("title", None)  # titles repeat the names, and would cost tokens in every request
 
     def validate(self, call: ToolCall) -> dict[str, Any]:
-        """The function's keyword arguments, defaults included."""
+        """Return the function's keyword arguments, defaults included. Raises ToolError if they are invalid."""
         try:
             valid = self._arguments.model_validate_json(call.arguments.strip() or "{}")
         except pydantic.ValidationError as error:
-            faults = (f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors())
-            raise ToolError(f"Invalid arguments for {self.name}. {'; '.join(faults)}") from None
-        return {str(field.alias): getattr(valid, name) for name, field in self._arguments.model_fields.items()}
+            raise ToolError(f"Invalid arguments for {self.name}. {_describe_problems(error)}") from None
+        fields = self._arguments.model_fields
+        return {str(field.alias): getattr(valid, name) for name, field in fields.items()}
 
     def run(self, arguments: dict[str, Any]) -> str:
         result = self.function(**arguments)
@@ -48,6 +50,14 @@ class Tool:
 def tool(*, writes: bool) -> Callable[[Callable[..., object]], Tool]:
     """`@tool(writes=False)`. The docstring is what the model reads; a writing tool needs confirmation."""
     return lambda function: Tool(function, writes=writes)
+
+
+def _describe_problems(error: pydantic.ValidationError) -> str:
+    problems = []
+    for problem in error.errors():
+        location = ".".join(str(part) for part in problem["loc"]) or "arguments"
+        problems.append(f"{location}: {problem['msg']}")
+    return "; ".join(problems)
 
 
 def _arguments_model(function: Callable[..., object]) -> type[pydantic.BaseModel]:
@@ -81,6 +91,13 @@ def ask_on(terminal: str | None, name: str, arguments: Mapping[str, object]) -> 
 
 
 def _visible(value: object) -> str:
-    """Spell out control characters, and drop none: the person must see exactly what would run."""
-    spelled = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in str(value))
-    return spelled.replace("\n", "\n    | ")
+    """Escape control characters instead of dropping them: the user must see exactly what would run."""
+    parts = []
+    for char in str(value):
+        if char == "\n":
+            parts.append("\n    | ")
+        elif char.isprintable():
+            parts.append(char)
+        else:
+            parts.append(char.encode("unicode_escape").decode())
+    return "".join(parts)
