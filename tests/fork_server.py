@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 
-LOADED_ON_USE = ("charset_normalizer", "pathspec", "markdown_it.tree", "genai_prices.data", "untilgreen.hooks.stop")
+LOADED_ON_USE = ("charset_normalizer", "pathspec", "markdown_it.tree", "genai_prices.data")
 
 
 @cache
@@ -58,9 +58,9 @@ def _read(descriptor):
 
 def _serve():
     """Start each command, and tell its caller the pid and then the exit code."""
-    from untilgreen.cli import common, main
+    from untilgreen.cli import main
 
-    for name in (*common.COMMANDS.values(), *LOADED_ON_USE):
+    for name in LOADED_ON_USE:
         importlib.import_module(name)
     requests, callers = socket.socket(fileno=os.dup(0)), {}
     signal.signal(signal.SIGCHLD, lambda *_: _report_the_ended(callers))

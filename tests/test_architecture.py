@@ -97,5 +97,5 @@ def test_one_module_starts_every_process():
 
 
 def test_the_hook_and_the_driver_load_no_heavy_library():
-    code = "import sys, untilgreen.cli.hook, untilgreen.cli.running; print(*sys.modules)"
+    code = "import sys, untilgreen.cli.main; print(*sys.modules)"
     assert not HEAVY & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())

@@ -92,7 +92,7 @@ def test_a_one_word_prompt_needs_run(project):
 
 
 def test_help_fits_a_screen_and_every_command_has_its_own(project):
-    from untilgreen.cli.common import COMMANDS
+    from untilgreen.cli.main import COMMANDS
 
     lines = project.loop("--help").out.splitlines()
     assert len(lines) <= 24 and max(map(len, lines)) <= 80 and "--until ./verificar.sh" in lines[1]

@@ -17,29 +17,27 @@ from untilgreen.system import Journal, Workspace, mask_text, places
 from untilgreen.system.git import overlay
 from untilgreen.views.terminal import say
 
-# Each command is `NAME_command` in one of these modules, which is imported when it is used.
-_MODULES = {
-    "running": ("run", "goal", "every", "next"),
-    "flowing": ("tasks", "graph", "compare", "resume"),
-    "recorded": ("status", "stop", "report", "clean"),
-    "trees": ("diff", "restore"),
-    "steering": ("say",),
-    "tickets": ("freeze", "verify"),
-    "setting_up": ("init", "install", "demo"),
-    "doctor": ("doctor",),
-    "hook": ("hook",),
-}
-COMMANDS = {name: f"untilgreen.cli.{module}" for module, names in _MODULES.items() for name in names}
+Handler = Callable[[Arguments], int | None]
 
 
 class Command(NamedTuple):
-    act: Callable[[Arguments], int | None]  # its docstring is its help; it returns its exit code, or None for 0
+    act: Handler  # its docstring is the command's help; it returns the exit code, or None for 0
     options: tuple[Option, ...]
-    parsed: bool  # else it gets its arguments as words
+    parsed: bool  # if false, the handler gets the raw arguments as words
 
 
-def command(*options: Option, parsed: bool = True) -> Callable[[Callable[[Arguments], int | None]], Command]:
-    return lambda act: Command(act, options, parsed)
+COMMANDS: dict[str, Command] = {}  # filled by @command as cli.main imports the modules
+
+
+def command(*options: Option, parsed: bool = True) -> Callable[[Handler], Handler]:
+    """Register the function `NAME_command` as `loop NAME`."""
+
+    def register(handler: Handler) -> Handler:
+        name = handler.__name__.removesuffix("_command")
+        COMMANDS[name] = Command(handler, options, parsed)
+        return handler
+
+    return register
 
 
 def here() -> Path:
@@ -50,7 +48,7 @@ def here() -> Path:
 
 
 def workspace() -> Workspace:
-    """Find the current workspace, with any unfinished swap of tests put right."""
+    """Find the current workspace. If a crashed run left test files swapped there, restore them first."""
     found = Workspace.around(here())
     for note in overlay.recover(found):
         say(note)
@@ -69,7 +67,9 @@ def chosen_run(arguments: Arguments) -> Journal:
 
 
 def write_new(path: Path | str, content: bytes, cure: str, verb: str = "write", mode: int = 0o666) -> None:
-    with places.trying_to(f"{verb} {path}", cure), open(path, "xb", opener=partial(os.open, mode=mode)) as file:
+    """Create a file, and refuse to overwrite an existing file."""
+    opener = partial(os.open, mode=mode)
+    with places.trying_to(f"{verb} {path}", cure), open(path, "xb", opener=opener) as file:
         file.write(content)
 
 

@@ -39,16 +39,17 @@ def doctor_command(arguments: Arguments) -> int:
     if arguments.words:
         raise UsageError('`loop doctor` takes no argument. To try a check, write --until "CMD".')
     adopt_orphans()
-    found, as_json = [], arguments.values.get("json")
+    as_json = arguments.values.get("json")
+    found = []
     with tempfile.TemporaryDirectory() as scratch:
         for finding in findings(common.workspace(), common.here(), arguments.values, Path(scratch)):
             found.append(finding)
-            shown = f"{finding.level:<5} {finding.topic:<9} {finding.text}" + (finding.cure and f"\n-> {finding.cure}")
-            say(shown.replace("\n", "\n" + " " * 16), sys.stderr if as_json else sys.stdout)
+            say(finding.as_text(), sys.stderr if as_json else sys.stdout)
     failed = any(finding.level == "FAIL" for finding in found)
     if as_json:
-        common.print_json({"format": FORMAT, "ok": not failed, "findings": [finding._asdict() for finding in found]})
-    return int(failed)
+        records = [finding._asdict() for finding in found]
+        common.print_json({"format": FORMAT, "ok": not failed, "findings": records})
+    return 1 if failed else 0
 
 
 class Diagnosis(NamedTuple):
@@ -63,6 +64,11 @@ class Diagnosis(NamedTuple):
         cause, *cure = re.split(r"(?<=\.)\s+", str(error), maxsplit=1)
         return cls("FAIL", topic, cause, "".join(cure))
 
+    def as_text(self) -> str:
+        columns = f"{self.level:<5} {self.topic:<9} "
+        body = f"{self.text}\n-> {self.cure}" if self.cure else self.text
+        return columns + body.replace("\n", "\n" + " " * len(columns))
+
 
 def _agent(name: str, cwd: Path, chosen: bool) -> Iterator[Diagnosis]:
     install = agents.adapter(name).INSTALL
@@ -70,26 +76,31 @@ def _agent(name: str, cwd: Path, chosen: bool) -> Iterator[Diagnosis]:
         yield Diagnosis("note", name, "not on PATH", f"To use it: {install}")
         return
     try:
-        found = re.search(r"\d+\.\d+\.\d+", agents.version(name, cwd))
-        failure = f"`{name} --version` failed: it names no version"
+        version = _version(name, cwd)
     except AgentError as error:
-        found, failure = None, str(error)
-    if not found:
-        yield Diagnosis("FAIL" if chosen else "WARN", name, failure, f"Reinstall it: {install}")
+        yield Diagnosis("FAIL" if chosen else "WARN", name, str(error), f"Reinstall it: {install}")
         return
-    version = found[0]
+    tested = TESTED[name]
+    upgrade = f"Upgrade it: {install}"
     if is_older(version, OLDEST[name]):
-        yield Diagnosis("WARN", name, f"{version}; the gate needs {OLDEST[name]}", f"Upgrade it: {install}")
-    elif is_older(version, TESTED[name]):
-        yield Diagnosis("note", name, f"{version}, older than the tested {TESTED[name]}", f"Upgrade it: {install}")
+        yield Diagnosis("WARN", name, f"{version}; the gate needs {OLDEST[name]}", upgrade)
+    elif is_older(version, tested):
+        yield Diagnosis("note", name, f"{version}, older than the tested {tested}", upgrade)
     else:
-        yield Diagnosis("ok", name, version if version == TESTED[name] else f"{version} (tested with {TESTED[name]})")
+        yield Diagnosis("ok", name, version if version == tested else f"{version} (tested with {tested})")
     yield from _gate(name, cwd)
+
+
+def _version(name: str, cwd: Path) -> str:
+    found = re.search(r"\d+\.\d+\.\d+", agents.version(name, cwd))
+    if not found:
+        raise AgentError(f"`{name} --version` failed: it names no version")
+    return found[0]
 
 
 def _gate(name: str, cwd: Path) -> Iterator[Diagnosis]:
     installed = [str(path) for path in installations(name, cwd)]
-    if name == "pi" and installed[1:]:
+    if name == "pi" and len(installed) > 1:
         yield Diagnosis("WARN", name, f"pi will not load the gate twice: {listed(installed)}", "Take one of them out.")
     elif installed:
         yield Diagnosis("ok", name, "the gate is installed")
@@ -115,7 +126,8 @@ def _snapshotted_files(files: GuardedFiles) -> set[str]:
 
 def _check(verifier: Verifier, workspace: Workspace) -> Iterator[Diagnosis]:
     """Take a baseline and judge the same tree against it, as a run would."""
-    checkout, settings = verifier.checker.checkout, verifier.checker.settings
+    checkout = verifier.checker.checkout
+    settings = verifier.checker.settings
     require_startable(settings, checkout.cwd)
     if claim := workspace.live_claim():
         cure = "Wait for it, or `loop stop` it."
@@ -128,26 +140,33 @@ def _check(verifier: Verifier, workspace: Workspace) -> Iterator[Diagnosis]:
         yield Diagnosis("FAIL", "check", first.failure, "Turn off any watch mode, or raise --check-timeout.")
         return
     second = verifier.verify(first.tree, baseline)
-    yield from _answers(first.evidence, second.evidence)
+    yield from _repeatability(first.evidence, second.evidence)
+    yield from _test_counting(first.evidence)
     yield from _old_failures(first, settings)
     if first.holds and second.dodged:
         yield Diagnosis("WARN", "guards", f"a green would not count: {second.dodged}", "Mend that before a run.")
-    yield from _plumbing(settings.until, checkout.cwd)
-    seconds = sum(ran.exit.seconds for ran in first.evidence.commands)
-    is_slow = seconds > min(SLOW_CHECK_SECONDS, settings.check_timeout / 2)
-    cure = "Every round waits for it. Check less, and leave the rest to --holdout; or raise --check-timeout."
-    yield Diagnosis("WARN" if is_slow else "ok", "check", f"it takes {duration(seconds)}", cure if is_slow else "")
+    yield from _shell_problems(settings.until, checkout.cwd)
+    yield _speed(first.evidence, settings)
     if written := sorted(baseline.check_outputs - before - checkout.snapshots.sight.notes.hidden):
         yield Diagnosis("note", "check", f"it writes {listed(written)}", "Add its output to .gitignore.")
 
 
+def _speed(evidence: Evidence, settings: Settings) -> Diagnosis:
+    seconds = sum(ran.exit.seconds for ran in evidence.commands)
+    takes = f"it takes {duration(seconds)}"
+    if seconds <= min(SLOW_CHECK_SECONDS, settings.check_timeout / 2):
+        return Diagnosis("ok", "check", takes)
+    cure = "Every round waits for it. Check less, and leave the rest to --holdout; or raise --check-timeout."
+    return Diagnosis("WARN", "check", takes, cure)
+
+
 def _old_failures(first: Verdict, settings: Settings) -> Iterator[Diagnosis]:
-    if first.tests and (failing := first.tests.still_failing):
+    if first.tests and first.tests.still_failing:
         cure = "" if settings.excuses_old_failures else UNCLEAN_SUITE
-        yield Diagnosis("note", "check", f"these tests fail: {listed(failing)}", cure)
+        yield Diagnosis("note", "check", f"these tests fail: {listed(first.tests.still_failing)}", cure)
 
 
-def _plumbing(checks: tuple[str, ...], cwd: Path) -> Iterator[Diagnosis]:
+def _shell_problems(checks: tuple[str, ...], cwd: Path) -> Iterator[Diagnosis]:
     if any(shell_analysis.hides_the_status(check, cwd) for check in checks):
         yield Diagnosis("WARN", "check", "a pipe hides its exit status", "Put `set -o pipefail;` before the pipe.")
     if any(shell_analysis.holds_output_back(check, cwd) for check in checks):
@@ -155,24 +174,33 @@ def _plumbing(checks: tuple[str, ...], cwd: Path) -> Iterator[Diagnosis]:
         yield Diagnosis("WARN", "check", "it holds its runner's output back", cure)
 
 
-def _answers(first: Evidence, second: Evidence) -> Iterator[Diagnosis]:
-    said = [f"red ({report.failure})" if report.failure else "green" for report in (first, second)]
+def _repeatability(first: Evidence, second: Evidence) -> Iterator[Diagnosis]:
+    """Compare two runs of the check on the same tree."""
+    answer = _answer(first)
     if first.green != second.green:
         cure = "A run would stop at a lucky green. Mend the flaky test or what one check leaves for the next, "
         cure += "or pass --retries N."
-        yield Diagnosis("FAIL", "check", f"two answers for one tree: {said[0]}, then {said[1]}", cure)
+        yield Diagnosis("FAIL", "check", f"two answers for one tree: {answer}, then {_answer(second)}", cure)
     elif re.search(r"^exit 12[67]|(command|\d: \S+:) not found|No module named '?pytest", first.failure):
         cure = "Install it, or mend its name."
-        yield Diagnosis("WARN", "check", f"{said[0]}, which looks like a missing program", cure)
+        yield Diagnosis("WARN", "check", f"{answer}, which looks like a missing program", cure)
     elif first.signature != second.signature:
         cure = "A stuck run will go on to its cap. Fix the order and the seeds of the tests."
-        yield Diagnosis("WARN", "check", f"{said[0]} both times, but with different output", cure)
+        yield Diagnosis("WARN", "check", f"{answer} both times, but with different output", cure)
     else:
         cure = "Green now proves nothing about a new task: write its test first." if first.green else ""
-        yield Diagnosis("ok", "check", f"the same answer twice: {said[0]}", cure)
-    if first.tally.runners:
-        counted = f"{plural(first.tally.ran, 'test')} ran ({', '.join(first.tally.runners)})"
-        held_to = "without one of them, by name," if first.results.names_all else "with fewer"
+        yield Diagnosis("ok", "check", f"the same answer twice: {answer}", cure)
+
+
+def _answer(evidence: Evidence) -> str:
+    return f"red ({evidence.failure})" if evidence.failure else "green"
+
+
+def _test_counting(evidence: Evidence) -> Iterator[Diagnosis]:
+    tally = evidence.tally
+    if tally.runners:
+        counted = f"{plural(tally.ran, 'test')} ran ({', '.join(tally.runners)})"
+        held_to = "without one of them, by name," if evidence.results.names_all else "with fewer"
         yield Diagnosis("ok", "guards", f"{counted}; a green {held_to} will not count")
     else:
         cure = "Have the check write a JUnit report, and name it with --junit FILE."
@@ -180,16 +208,20 @@ def _answers(first: Evidence, second: Evidence) -> Iterator[Diagnosis]:
 
 
 def _guards(files: GuardedFiles) -> Iterator[Diagnosis]:
-    checkout, in_sight = files.checkout, _snapshotted_files(files)
+    snapshotted = _snapshotted_files(files)
     frozen = {path for path, entry in files.to_freeze(()).items() if entry}
-    frozen.update(path for path in in_sight if path in files.protected)
-    for name, paths in (("frozen", frozen), ("watched", set(filter(conventions.kind, in_sight)) - frozen)):
+    frozen.update(path for path in snapshotted if path in files.protected)
+    watched = {path for path in snapshotted if conventions.kind(path)} - frozen
+    for name, paths in (("frozen", frozen), ("watched", watched)):
         if guarded := sorted(path for path in paths if path not in files.allowed):
             yield Diagnosis("ok", "guards", f"{name}: {listed(guarded, 12)}")
         else:
             yield Diagnosis("note", "guards", f"no file is {name}", "Name the files that decide with --protect GLOB.")
     for glob in files.settings.protect:
-        if not (glob.startswith("!") or any(map(Globs([glob], checkout.root, checkout.cwd).__contains__, in_sight))):
+        if glob.startswith("!"):
+            continue
+        matching = Globs([glob], files.checkout.root, files.checkout.cwd)
+        if not any(path in matching for path in snapshotted):
             yield Diagnosis("WARN", "guards", f"protect {glob} matches no file", "Check its spelling.")
 
 
@@ -201,17 +233,20 @@ def _holdout(command: str | None, root: Path, cwd: Path) -> Iterator[Diagnosis]:
     try:
         holdout.vet(command, root, cwd)
         yield Diagnosis("ok", "hold-out", f"its command is in {path}")
-    except LoopError:  # whose message quotes the command, and an agent may be reading this
+    except LoopError:  # the error quotes the command, and an agent may be reading this output
         cure = "It must start, lie outside the workspace and be named in no file there. `loop run` says which."
         yield Diagnosis("FAIL", "hold-out", f"a run would refuse the command in {path}", cure)
 
 
 def findings(workspace: Workspace, cwd: Path, given: Mapping[str, Any], scratch: Path) -> Iterator[Diagnosis]:
-    """Try each part of the set-up; a fault in one does not keep the others from being tried."""
-    root, parts, chosen = workspace.root, dict[str, Iterator[Diagnosis]](), None
+    """Try each part of the set-up; a fault in one part does not stop the other parts."""
+    root = workspace.root
+    parts: dict[str, Iterator[Diagnosis]] = {}  # generators, which do their work in the loop at the end
+    chosen_agent = None
     try:
         plan = config.plan(cwd, given)
-        chosen, checkout = plan.settings.agent, Checkout(cwd, Workspace(root, scratch), Supervisor("doctor"))
+        chosen_agent = plan.settings.agent
+        checkout = Checkout(cwd, Workspace(root, scratch), Supervisor("doctor"))
         verifier = Verifier(Checker(checkout, plan.settings))
         confinement.Confinement(checkout, lambda: confinement.Situation(plan.settings, plan.holdout), say)
         parts["sandbox"] = (Diagnosis(*found) for found in confinement.diagnosis(plan.settings, cwd))
@@ -221,7 +256,7 @@ def findings(workspace: Workspace, cwd: Path, given: Mapping[str, Any], scratch:
         parts["hold-out"] = _holdout(plan.holdout, root, cwd)
     except LoopError as error:
         parts["settings"] = iter([Diagnosis.refusing("settings", error)])
-    installed = {name: _agent(name, cwd, name == chosen) for name in TESTED}
+    installed = {name: _agent(name, cwd, name == chosen_agent) for name in TESTED}
     for topic, part in {"machine": _machine(root), **installed, **parts}.items():
         try:
             yield from part

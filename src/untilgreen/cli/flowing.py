@@ -1,47 +1,31 @@
-"""The commands that start a flow, and the one that resumes a flow or a run."""
+"""The commands that start a flow, and `loop resume`, which is for flows and single runs."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from untilgreen.cli import common
-from untilgreen.cli.running import drive
+from untilgreen.cli.driving import drive, drive_flow, run_flow, start_flow
 from untilgreen.config import sandbox_options
-from untilgreen.core import Arguments, Option, Scope, UsageError, text
+from untilgreen.core import Arguments, Option, Options, Scope, UsageError, text
 from untilgreen.core.flow import comparison
-from untilgreen.core.flow.result import flow_result
+from untilgreen.core.flow.events import Node
 from untilgreen.core.options import parser, values
-from untilgreen.engine import Context, Plan, config
-from untilgreen.engine.ending.closing import notify
+from untilgreen.engine import Context, config
 from untilgreen.engine.entries import driver
-from untilgreen.flows import best_of, compare, every, graph, local, planning, tickets, worktree_run
-from untilgreen.flows.cluster import executor
-from untilgreen.flows.flow import Flow
+from untilgreen.flows import compare, every, graph, planning, tickets, worktree_run
 from untilgreen.flows.planning import FLAGS, Blueprint
-from untilgreen.system import adopt_orphans
+from untilgreen.system import Journal, adopt_orphans
 from untilgreen.views import flows as view
-from untilgreen.views.terminal import Terminal, say
-
-
-def start_flow(blueprint: Blueprint) -> Flow:
-    return planning.start(blueprint, view.FlowTerminal(blueprint.plan.verbose))
-
-
-def drive_flow(flow: Flow, as_json: bool) -> int:
-    found = flow_result(executor.drive(flow) if flow.state.settings.cluster else local.drive(flow))
-    say("\n".join(["", *view.report(found)]))
-    if problem := notify(flow.state.settings.on_stop, found, common.here()):
-        say(problem)
-    return common.exit_with(found, as_json)
-
-
-def run_best_of(plan: Plan) -> int:
-    return drive_flow(start_flow(best_of.blueprint(plan)), plan.json)
+from untilgreen.views.flow_terminal import FlowTerminal
+from untilgreen.views.terminal import Terminal
 
 
 def _show_plan(blueprint: Blueprint, shown: Sequence[str], **more: object) -> int:
-    about = {"kind": blueprint.kind, "jobs": blueprint.jobs, "settings": blueprint.plan.settings.to_json()}
-    record = {"format": 1, "dry_run": True, **about, "parts": blueprint.nodes, **blueprint.experiment, **more}
+    record: dict[str, object] = {"format": 1, "dry_run": True, "kind": blueprint.kind, "jobs": blueprint.jobs}
+    record["settings"] = blueprint.plan.settings.to_json()
+    record["parts"] = blueprint.nodes
+    record.update(blueprint.experiment, **more)
     common.show("\n".join(shown), record, blueprint.plan.json)
     return 0
 
@@ -58,15 +42,27 @@ def tasks_command(arguments: Arguments) -> int:
     runs test-first under the project's check, unless it has a line `until: CMD` or
     you pass --no-test-first, and is ticked in the commit that holds its work.
     """
-    given, file, cwd = arguments.values, common.only_word(arguments, "file"), common.here()
-    blueprint = tickets.of_the_rubric(cwd, given) if file is None else tickets.of_a_backlog(file, cwd, given)
+    file = common.only_word(arguments, "file")
+    if file is None:
+        blueprint = tickets.of_the_rubric(common.here(), arguments.values)
+    else:
+        blueprint = tickets.of_a_backlog(file, common.here(), arguments.values)
     if not blueprint.plan.dry_run:
-        return drive_flow(start_flow(blueprint), blueprint.plan.json)
-    shown = [f"Would take {'these' if file else 'the red ones of these'}, {blueprint.jobs} at a time:"]
-    for node in blueprint.nodes[1:-1]:
-        how = " [test first]" if node.settings.get("test_first") else ""
-        shown.append(f"  {node.text}{how}" + (f" (after {text.listed(node.needs[1:])})" if node.needs[1:] else ""))
+        return run_flow(blueprint)
+    which = "these" if file else "the red ones of these"
+    shown = [f"Would take {which}, {blueprint.jobs} at a time:"]
+    shown += [_ticket_line(node) for node in blueprint.nodes if node.kind == "ticket"]
     return _show_plan(blueprint, shown)
+
+
+def _ticket_line(node: Node) -> str:
+    line = f"  {node.text}"
+    if node.settings.get("test_first"):
+        line += " [test first]"
+    prerequisites = node.needs[1:]  # every ticket first needs the first check
+    if prerequisites:
+        line += f" (after {text.listed(prerequisites)})"
+    return line
 
 
 @common.command(*FLAGS)
@@ -77,11 +73,12 @@ def graph_command(arguments: Arguments) -> int:
     its own. The final check runs on the merged result, which is left on a new branch.
     --dry-run checks the file, prints it as Mermaid, and says whether a graph pays.
     """
-    if not (name := common.only_word(arguments, "file")):
+    name = common.only_word(arguments, "file")
+    if not name:
         raise UsageError("Name the graph's file: loop graph FILE")
     blueprint = graph.load(Path(name), common.here(), arguments.values)
     if not blueprint.plan.dry_run:
-        return drive_flow(start_flow(blueprint), blueprint.plan.json)
+        return run_flow(blueprint)
     answers = comparison.rate_graph(blueprint.nodes)
     questions = comparison.questions([*answers, (None, "`loop compare` measures it")])
     mermaid = view.mermaid(blueprint.nodes)
@@ -103,7 +100,8 @@ def compare_command(arguments: Arguments) -> int:
     the same commit, and judged from outside. Exit 0 means that every trial was
     measured, not that it passed.
     """
-    given, name = arguments.values, common.only_word(arguments, "file")
+    given = arguments.values
+    name = common.only_word(arguments, "file")
     cure = "Name a new file, in a folder of yours."
     if given.get("init"):
         name = name or "compare.toml"
@@ -115,9 +113,10 @@ def compare_command(arguments: Arguments) -> int:
     blueprint = compare.load(Path(name), common.here(), given)
     if blueprint.plan.dry_run:
         heading = f"Would run these trials from commit {blueprint.base[:10]}, {blueprint.jobs} at a time:"
-        return _show_plan(blueprint, [heading, *(f"  {node.name}" for node in blueprint.nodes)])
+        trials = [f"  {node.name}" for node in blueprint.nodes]
+        return _show_plan(blueprint, [heading, *trials])
     if "save" not in given:
-        return drive_flow(start_flow(blueprint), blueprint.plan.json)
+        return run_flow(blueprint)
     common.write_new(given["save"], b"", cure, "create")  # a bad path fails now, not after the trials
     os.unlink(given["save"])
     flow = start_flow(blueprint)
@@ -141,13 +140,19 @@ def resume_command(arguments: Arguments) -> int:
     already spent stay spent, so caps are totals: after --max 3, --max 6 adds three.
     Of a graph, tickets, a comparison or a best of N, no part that was finished is repeated.
     """
-    journal, given = common.chosen_run(arguments), sandbox_options.anchored(arguments.values, common.here())
+    journal = common.chosen_run(arguments)
+    given = sandbox_options.anchored(arguments.values, common.here())
     sandbox_options.require_on_resume(journal.started.settings, given)
-    parent, verbose, as_json = journal.started.parent, given.get("verbose", False), given.get("json", False)
+    parent = journal.started.parent
     if parent:
         raise UsageError(f"Run {journal.run} is a part of another. Resume that one: loop resume {parent}")
     if journal.is_flow:
-        return drive_flow(planning.resume(journal, given, view.FlowTerminal(verbose)), as_json)
+        flow = planning.resume(journal, given, FlowTerminal(given.get("verbose", False)))
+        return drive_flow(flow, given.get("json", False))
+    return _resume_run(journal, given)
+
+
+def _resume_run(journal: Journal, given: Options) -> int:
     if {"approve", "jobs"} & set(given):
         raise UsageError(f"Run {journal.run} is a single loop, so --approve and -j do not apply. Drop them.")
     if given.get("cluster"):
@@ -155,7 +160,9 @@ def resume_command(arguments: Arguments) -> int:
     if not journal.is_live():
         every.require_time_to_resume(journal.state(), given)
     adopt_orphans()
-    terminal, tree = Terminal(verbose), worktree_run.worktree_of(journal)
-    if tree:
-        return drive(worktree_run.reopen(journal, tree, given, terminal), terminal, as_json)
-    return drive(driver.reopen(journal, given, Context(terminal)), terminal, as_json)
+    terminal = Terminal(given.get("verbose", False))
+    if tree := worktree_run.worktree_of(journal):
+        run = worktree_run.reopen(journal, tree, given, terminal)
+    else:
+        run = driver.reopen(journal, given, Context(terminal))
+    return drive(run, terminal, given.get("json", False))

@@ -1,14 +1,11 @@
-"""The way in for the hosts' hooks."""
-
-import importlib
+"""`loop hook`: the command that the hosts' extensions and hooks call."""
 
 from untilgreen.cli.common import command
 from untilgreen.core import Arguments, UsageError
-from untilgreen.hooks import arming
+from untilgreen.hooks import arming, relay, stop
 from untilgreen.system import adopt_orphans
 
-# The module that serves each host. Only that one is imported: a Stop hook is a new process at every event.
-_SERVERS = {"pi": "relay", "omp": "relay", "claude": "stop", "codex": "stop"}
+_SERVERS = {"pi": relay.serve, "omp": relay.serve, "claude": stop.serve, "codex": stop.serve}
 
 
 @command(*arming.OPTIONS, parsed=False)
@@ -23,4 +20,4 @@ def hook_command(arguments: Arguments) -> int:
     if host not in _SERVERS:
         raise UsageError("Name the host: loop hook pi|omp|claude|codex.")
     adopt_orphans()
-    return int(importlib.import_module(f"untilgreen.hooks.{_SERVERS[host]}").serve(host, argv[1:]))
+    return _SERVERS[host](host, argv[1:])

@@ -1,14 +1,25 @@
 """Find the command, run it or show its help, and turn whatever it raises into an exit code."""
 
-import importlib
 import inspect
 import os
 import sys
 from contextlib import suppress
-from typing import NoReturn, cast
+from typing import NoReturn
 
 from untilgreen import __version__
-from untilgreen.cli import common
+from untilgreen.cli import (  # noqa: F401  # importing a module registers its commands
+    common,
+    doctor,
+    flowing,
+    hook,
+    recorded,
+    running,
+    setting_up,
+    shell_loop,
+    steering,
+    tickets,
+    trees,
+)
 from untilgreen.cli.common import COMMANDS
 from untilgreen.core import Interrupted, UsageError, did_you_mean, one_line
 from untilgreen.core.options import parser
@@ -41,15 +52,20 @@ Exit     0 verified, accepted, completed   1 capped   2 usage_error
          128+n interrupted"""
 
 
-def _load(name: str) -> common.Command:
-    return cast(common.Command, getattr(importlib.import_module(COMMANDS[name]), f"{name}_command"))
-
-
 def _help(name: str) -> str:
-    command = _load(name)
+    command = COMMANDS[name]
     rows = [(f"--{option.name} {option.value_name}", option.help) for option in command.options]
     rows.append(("-C DIR", "start in DIR"))
-    return "\n".join([inspect.getdoc(command.act) or "", "", *(f"  {flag:<26} {help}" for flag, help in rows)])
+    lines = [f"  {flag:<26} {help}" for flag, help in rows]
+    return "\n".join([inspect.getdoc(command.act) or "", "", *lines])
+
+
+def _help_for(words: list[str]) -> str:
+    """Choose the help for `loop NAME --help` or `loop help NAME`, or else the overview."""
+    for word in words[:2]:
+        if word in COMMANDS:
+            return _help(word)
+    return OVERVIEW
 
 
 def _before_agent_args(argv: list[str]) -> list[str]:
@@ -64,8 +80,9 @@ def _enter_directory(argv: list[str]) -> list[str]:
     at = own.index("-C")
     if at + 1 == len(own):
         raise UsageError("-C needs a value: -C DIR.")
-    with places.trying_to(f"start in {own[at + 1]}", "Check the path after -C."):
-        os.chdir(own[at + 1])
+    directory = own[at + 1]
+    with places.trying_to(f"start in {directory}", "Check the path after -C."):
+        os.chdir(directory)
     os.environ["PWD"] = os.getcwd()
     return _enter_directory(argv[:at] + argv[at + 2 :])
 
@@ -75,13 +92,14 @@ def _dispatch(argv: list[str]) -> int:
         os.environ["LOOP_STATE_DIR"] = str(places.state_dir())
     if argv[:1] != ["hook"]:
         argv = _enter_directory(argv)
-    if argv[:1] == ["--json"] and set(argv[1:2]).intersection(COMMANDS):
-        argv = [argv[1], argv[0], *argv[2:]]
+    match argv:
+        case ["--json", name, *rest] if name in COMMANDS:
+            argv = [name, "--json", *rest]
     own = _before_agent_args(argv)
     if own == ["--version"]:
         print(f"untilgreen {__version__}")
     elif {"--help", "-h"}.intersection(own) or own[:1] == ["help"]:
-        print(next((_help(word) for word in own[:2] if word in COMMANDS), OVERVIEW))
+        print(_help_for(own))
     else:
         return _act(argv) or 0
     return 0
@@ -89,31 +107,48 @@ def _dispatch(argv: list[str]) -> int:
 
 def _act(argv: list[str]) -> int | None:
     if argv and argv[0] in COMMANDS:
-        command = _load(argv[0])
-        arguments = parser.parse(argv[1:], command.options) if command.parsed else parser.Arguments({}, argv[1:])
+        name, *rest = argv
+        command = COMMANDS[name]
+        arguments = parser.parse(rest, command.options) if command.parsed else parser.Arguments({}, rest)
         return command.act(arguments)
     arguments = parser.parse(argv)
-    if arguments.words and len(arguments.words[0].split()) == 1 and arguments.words[0] != "-":
-        word = one_line(arguments.words[0], 40)
-        cure = f"If it is the task, write: loop run {word}" if len(arguments.words) == 1 else "Put a task in quotes."
-        raise UsageError(f"Unknown command '{word}'.{did_you_mean(word, COMMANDS, 0.6)} {cure}")
-    return _load("run").act(arguments)
+    _refuse_unknown_command(arguments.words)
+    return running.run_command(arguments)
+
+
+def _refuse_unknown_command(words: list[str]) -> None:
+    """Refuse a task of a single word, which is more likely a mistyped command."""
+    if not words or words[0] == "-" or len(words[0].split()) != 1:
+        return
+    word = one_line(words[0], 40)
+    cure = f"If it is the task, write: loop run {word}" if len(words) == 1 else "Put a task in quotes."
+    raise UsageError(f"Unknown command '{word}'.{did_you_mean(word, COMMANDS, 0.6)} {cure}")
+
+
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # the stream is closed, and its descriptor would go to the next opened file
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+def _refuse(error: BaseException, argv: list[str]) -> int:
+    if argv[:1] == ["verify"]:  # `loop verify` exits only 0 or 1, even for a bad -C
+        common.refuse(error, as_json=False)
+        return 1
+    return common.refuse(error, as_json="--json" in _before_agent_args(argv))
 
 
 def main() -> NoReturn:
     argv = sys.argv[1:]
     signals.install()
     textfiles.tell_guesses_to(say)
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:  # closed; left so, its descriptor would go to the next file that we open
-            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    _prepare_streams()
     try:
         code = _dispatch(argv)
     except (Exception, Interrupted) as error:
-        code = common.refuse(error, as_json="--json" in _before_agent_args(argv) and argv[:1] != ["verify"])
-        code = 1 if argv[:1] == ["verify"] else code  # it exits only 0 or 1, even for a bad -C
+        code = _refuse(error, argv)
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()

@@ -10,7 +10,7 @@ from untilgreen.engine import as_stop
 from untilgreen.flows.cluster import part
 from untilgreen.system import adopt_orphans, mask_text
 from untilgreen.system.process import signals
-from untilgreen.views.flows import FlowTerminal
+from untilgreen.views.flow_terminal import FlowTerminal
 
 
 def main(folder: Path) -> None:
@@ -18,6 +18,7 @@ def main(folder: Path) -> None:
     assignment = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=part.Assignment)
     signals.install()
     adopt_orphans()
+    # Progress lines go to a file that the worker relays. Only a fatal error goes to the original stderr.
     with open(os.dup(2), "w") as for_the_worker, open(folder / part.LINES, "ab") as lines:
         os.dup2(lines.fileno(), 2)
         try:
@@ -29,4 +30,3 @@ def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
-    os._exit(0)  # the worker is waiting, and all is written

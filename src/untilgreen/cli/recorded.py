@@ -18,6 +18,8 @@ from untilgreen.system import Journal, Workspace, mask_text
 from untilgreen.views import flows, lines
 from untilgreen.views.closing import closing_lines
 from untilgreen.views.document import as_junit, as_markdown, as_text
+from untilgreen.views.flow_report import report_on
+from untilgreen.views.flow_terminal import FlowTerminal
 from untilgreen.views.page import as_html
 from untilgreen.views.run_report import Detail
 from untilgreen.views.terminal import Terminal, say
@@ -43,9 +45,11 @@ def status_command(arguments: Arguments) -> None:
         common.print_json(_result(journal))
     elif journal.is_flow:
         found = flow_result(journal.flow_state(), live)
-        common.show("\n".join([f"run {journal.run}: {found['kind']}", *flows.report(found)]))
+        heading = f"run {journal.run}: {found['kind']}"
+        common.show("\n".join([heading, *flows.report(found)]))
     else:
-        state, terminal = journal.state(), Terminal(stream=sys.stdout)
+        state = journal.state()
+        terminal = Terminal(stream=sys.stdout)
         terminal.say(f"run {state.run}: {lines.opening(state.settings)}")
         if live and not state.stop:
             terminal.say(lines.progress(state, lines.phase(state)))
@@ -59,16 +63,21 @@ def _result(journal: Journal) -> dict[str, object]:
 
 
 def _list_all(as_json: bool) -> None:
-    workspace, found = common.workspace(), []
-    for journal in (journal for journal in map(Journal, workspace.runs()) if journal.path.exists()):
+    workspace = common.workspace()
+    results = []
+    for journal in map(Journal, workspace.runs()):
+        if not journal.path.exists():
+            continue
         try:
-            found.append(_result(journal))
-        except UsageError as error:  # one damaged journal does not hide the others
+            results.append(_result(journal))
+        except UsageError as error:  # one damaged journal must not keep the others from being listed
             say(f"warning: {error}")
-    rows = [(run["run"], run["kind"], run["outcome"] or run["status"], run["reason"]) for run in found]
-    cells = [[text.one_line(str(cell), 70) for cell in row] for row in (("run", "kind", "outcome", "reason"), *rows)]
-    table = "\n".join(text.aligned(cells)) if rows else f"No run has been recorded in {workspace.root}."
-    common.show(table, {"format": 1, "runs": found}, as_json)
+    rows = [["run", "kind", "outcome", "reason"]]
+    for result in results:
+        cells = (result["run"], result["kind"], result["outcome"] or result["status"], result["reason"])
+        rows.append([text.one_line(str(cell), 70) for cell in cells])
+    table = "\n".join(text.aligned(rows)) if results else f"No run has been recorded in {workspace.root}."
+    common.show(table, {"format": 1, "runs": results}, as_json)
 
 
 @common.command(parser.JSON)
@@ -79,18 +88,27 @@ def stop_command(arguments: Arguments) -> None:
     `loop resume` goes on from there.
     """
     journal = common.chosen_run(arguments)
-    found: Result
     if journal.is_flow:
-        over = journal.flow_state().stop
-        found = of_the_flow = flow_result(job.request_stop(journal, lambda: Flow(journal, flows.FlowTerminal())))
-        closing = flows.closing(of_the_flow)
+        earlier_end = journal.flow_state().stop
+        result, closing = _stop_flow(journal)
     else:
-        over, state = journal.state().stop, request_stop(journal)
-        if tree := worktree_run.worktree_of(journal):
-            state = worktree_run.put_away(journal, tree)
-        found, closing = run_result(state), closing_lines(state)
-    shown = [f"Run {journal.run} had already ended.", closing[0]] if over else closing
-    common.show("\n".join(shown), found, arguments.values.get("json", False))
+        earlier_end = journal.state().stop
+        result, closing = _stop_run(journal)
+    shown = [f"Run {journal.run} had already ended.", closing[0]] if earlier_end else closing
+    common.show("\n".join(shown), result, arguments.values.get("json", False))
+
+
+def _stop_flow(journal: Journal) -> tuple[Result, list[str]]:
+    state = job.request_stop(journal, lambda: Flow(journal, FlowTerminal()))
+    result = flow_result(state)
+    return result, flows.closing(result)
+
+
+def _stop_run(journal: Journal) -> tuple[Result, list[str]]:
+    state = request_stop(journal)
+    if tree := worktree_run.worktree_of(journal):
+        state = worktree_run.put_away(journal, tree)
+    return run_result(state), closing_lines(state)
 
 
 @common.command(
@@ -112,23 +130,30 @@ def report_command(arguments: Arguments) -> None:
     """
     given, words = arguments
     output = given.get("output")
-    implied = "json" if given.get("json") else _FORMATS.get(Path(output or "").suffix.lower(), "text")
-    chosen = given.get("format", implied)
-    if given.get("json") and chosen != "json":
-        raise UsageError("--json and --format name different formats. Keep one.")
+    chosen = _chosen_format(given)
     journals = [_journal(word) for word in words] or [Journal.find(common.workspace())]
     detail = Detail(given.get("with_streams", False), given.get("with_holdout", False))
     content = _rendered(journals, detail, chosen)
     if output:
         _write(output, content)
-    elif chosen == "json":  # it has no control characters, and must stay as it is
+    elif chosen == "json":  # JSON has no control characters to strip, and must not be altered
         common.print_json(json.loads(content))
     else:
         common.show(content)
 
 
+def _chosen_format(given: Options) -> str:
+    if given.get("json"):
+        if given.get("format", "json") != "json":
+            raise UsageError("--json and --format name different formats. Keep one.")
+        return "json"
+    suffix = Path(given.get("output", "")).suffix.lower()
+    return str(given.get("format") or _FORMATS.get(suffix, "text"))
+
+
 def _journal(word: str) -> Journal:
-    if not (os.path.isfile(word) or "/" in word or word.endswith(".jsonl")):
+    is_path = os.path.isfile(word) or "/" in word or word.endswith(".jsonl")
+    if not is_path:
         return Journal.find(common.workspace(), word)
     if not os.access(word, os.R_OK) or not os.path.isfile(word):
         raise UsageError(f"Cannot read the journal {word}. Check the path: it names a journal.jsonl, not its folder.")
@@ -136,12 +161,13 @@ def _journal(word: str) -> Journal:
 
 
 def _rendered(journals: list[Journal], detail: Detail, format: str) -> str:
-    report = flows.report_on(journals, detail)
+    report = report_on(journals, detail)
     if format == "json":
         return mask_text(json.dumps(report.to_json()))
     if format == "junit":
         return as_junit(report.cases())
-    return {"text": as_text, "md": as_markdown, "html": as_html}[format](report.document())
+    renderers = {"text": as_text, "md": as_markdown, "html": as_html}
+    return renderers[format](report.document())
 
 
 def _write(name: str, content: str) -> None:
@@ -175,24 +201,36 @@ def clean_command(arguments: Arguments) -> int:
 
 
 def _remove(named: list[str], workspace: Workspace, given: Options) -> tuple[list[str], dict[str, str]]:
-    """Remove the named runs, or else the old ones. Returns those that went, and why each of the others stays."""
+    """Remove the named runs, or else the old runs. Return the removed runs, and why each other run stays."""
     runs, unreadable = cleaning.recorded_runs()
-    parts = {part: f"it is a part of {run}, and goes with that" for run in runs for part in runs[run].parts}
-    whole = {*runs, *unreadable}.difference(parts)
-    in_scope = whole if given.get("all") else whole.intersection(workspace.runs())
-    old = [run for run in sorted(in_scope) if Journal(run).path.stat().st_mtime <= time.time() - given["older_than"]]
-    removed, kept = cleaning.remove_all(named or old, runs, parts | unreadable, given["dry_run"])
+    parts = {}
+    for name, run in runs.items():
+        parts.update(dict.fromkeys(run.parts, f"it is a part of {name}, and goes with that"))
+    candidates = {*runs, *unreadable}.difference(parts)
+    if not given.get("all"):
+        candidates.intersection_update(workspace.runs())
+    chosen = named or [run for run in sorted(candidates) if _idle_seconds(run) >= given["older_than"]]
+    removed, kept = cleaning.remove_all(chosen, runs, parts | unreadable, given["dry_run"])
     if not given["dry_run"]:
-        for root in {workspace.root, *(runs[run].root for run in removed)}:
+        roots = {runs[run].root for run in removed}
+        for root in {workspace.root, *roots}:
             cleaning.prune_snapshots(root)
     return removed, kept
 
 
+def _idle_seconds(run: str) -> float:
+    return time.time() - Journal(run).path.stat().st_mtime
+
+
 def _tell(removed: list[str], kept: dict[str, str], given: Options) -> None:
     verb = "Would remove" if given["dry_run"] else "Removed"
-    lines = [*(f"{verb} {run}" for run in removed), *(f"Kept {run}: {reason}" for run, reason in kept.items())]
-    nothing = f"No run has been idle for {duration(given['older_than'])}. --older-than TIME and --all reach further."
-    lines.append(f"{verb} {plural(len(removed), 'run')}, with logs and snapshots." if lines else nothing)
-    say("\n".join(lines), sys.stderr if given.get("json") else sys.stdout)
+    shown = [f"{verb} {run}" for run in removed]
+    shown += [f"Kept {run}: {reason}" for run, reason in kept.items()]
+    if shown:
+        shown.append(f"{verb} {plural(len(removed), 'run')}, with logs and snapshots.")
+    else:
+        age = duration(given["older_than"])
+        shown.append(f"No run has been idle for {age}. --older-than TIME and --all reach further.")
+    say("\n".join(shown), sys.stderr if given.get("json") else sys.stdout)
     if given.get("json"):
         common.print_json({"format": FORMAT, "dry_run": given["dry_run"], "removed": removed, "kept": kept})

@@ -1,26 +1,17 @@
 """The commands that start a single run."""
 
-import importlib
-import os
-from pathlib import Path
-
-from untilgreen import agents
-from untilgreen.cli import common
-from untilgreen.core import Arguments, Phase, State, UsageError, run_result, text
+from untilgreen.cli import common, driving
+from untilgreen.core import Arguments, State, UsageError, text
 from untilgreen.core.options import parser, values
 from untilgreen.core.options.settings import Option, Options, Scope, Settings
 from untilgreen.core.run import messages
-from untilgreen.engine import Context, Plan, Run, config, loop
-from untilgreen.engine.ending.closing import notify
+from untilgreen.engine import Context, Plan, config
 from untilgreen.engine.entries import driver
-from untilgreen.engine.run import request_stop, start, take_over
-from untilgreen.flows import worktree_run
-from untilgreen.flows.every import AUTO_DELAY, EXPIRY, Timer
-from untilgreen.system import Identity, Journal, adopt_orphans
+from untilgreen.flows import best_of, worktree_run
+from untilgreen.flows.every import AUTO_DELAY, EXPIRY
+from untilgreen.system import adopt_orphans
 from untilgreen.views import lines
 from untilgreen.views.terminal import Terminal
-
-ANOTHER_ROUND = 75
 
 
 @common.command(*parser.RUN_OPTIONS)
@@ -30,14 +21,15 @@ def run_command(arguments: Arguments) -> int:
     Run the agent, then the check, until the check is green or a cap is reached.
     Each option is also a key of loop.toml, except holdout, judge and repeat.
     """
-    return _execute(_planned(arguments))
+    return _execute(plan_run(arguments))
 
 
-def _planned(arguments: Arguments, defaults: Options | None = None, **fixed: object) -> Plan:
-    """Plan a command whose one word is the prompt."""
-    common.workspace()
+def plan_run(arguments: Arguments, defaults: Options | None = None, **fixed: object) -> Plan:
+    """Plan a run from a command line whose only word is the prompt. `fixed` overrides the user's options."""
+    common.workspace()  # restores the files that a crashed run left swapped, before any is read
     given = {**arguments.values, **fixed}
-    if (prompt := common.only_word(arguments, "prompt")) is not None:
+    prompt = common.only_word(arguments, "prompt")
+    if prompt is not None:
         key = "prompt_file" if prompt == "-" else "prompt"
         if not prompt.strip() or key in given:
             raise UsageError("The prompt is empty, or given twice. Give the task once, or leave it out.")
@@ -57,42 +49,28 @@ def _planned(arguments: Arguments, defaults: Options | None = None, **fixed: obj
 
 def _execute(plan: Plan) -> int:
     if plan.dry_run:
-        return _show_plan(plan)
+        return show_plan(plan)
     if plan.settings.best_of:
-        # Like the commands of flows, it is loaded on use: a single run needs none of it.
-        return int(importlib.import_module(common.COMMANDS["graph"]).run_best_of(plan))
+        return driving.run_flow(best_of.blueprint(plan))
     adopt_orphans()
     terminal = Terminal(plan.verbose)
-    opened = worktree_run.start(plan, terminal) if plan.settings.worktree else driver.start(plan, Context(terminal))
-    return drive(opened, terminal, plan.json)
+    run = worktree_run.start(plan, terminal) if plan.settings.worktree else driver.start(plan, Context(terminal))
+    return driving.drive(run, terminal, plan.json)
 
 
-def drive(run: Run, terminal: Terminal, as_json: bool) -> int:
-    state = driver.drive(run, Timer().opening if run.settings.every else loop.opening)
-    if run.context.worktree:
-        put_away = worktree_run.put_away(run.journal, run.context.worktree)
-        state = put_away if put_away.stop else state  # else the journal could not take the run's end
-    return _report(state, terminal, as_json)
-
-
-def _report(state: State, terminal: Terminal, as_json: bool) -> int:
-    terminal.finish(state)
-    if problem := notify(state.settings.on_stop, run_result(state), Path(state.cwd)):
-        terminal.say(problem)
-    return common.exit_with(run_result(state), as_json)
-
-
-def _show_plan(plan: Plan) -> int:
+def show_plan(plan: Plan) -> int:
+    settings = plan.settings.to_json()
     message = messages.fresh(State(settings=plan.settings), "")
-    record = {"format": 1, "dry_run": True, "settings": plan.settings.to_json(), "message": message}
-    defaults = Settings(prompt=plan.settings.prompt).to_json()
-    differing = {key: value for key, value in plan.settings.to_json().items() if value != defaults[key]}
-    chosen = [f"  {key.replace('_', '-')} = {value!r}" for key, value in differing.items()]
-    heading = "The first message, which will end with the check's output:"
-    would = f"Would run in {plan.cwd}: {lines.opening(plan.settings)}"
+    shown = [f"Would run in {plan.cwd}: {lines.opening(plan.settings)}"]
     if plan.settings.best_of:
-        would += f"\n{plan.settings.best_of} tries, {plan.tries_at_a_time} at a time, each in a worktree"
-    common.show("\n".join([would, *chosen, "", heading, message]), record, plan.json)
+        shown.append(f"{plan.settings.best_of} tries, {plan.tries_at_a_time} at a time, each in a worktree")
+    defaults = Settings(prompt=plan.settings.prompt).to_json()
+    for key, value in settings.items():
+        if value != defaults[key]:
+            shown.append(f"  {key.replace('_', '-')} = {value!r}")
+    shown += ["", "The first message, which will end with the check's output:", message]
+    record = {"format": 1, "dry_run": True, "settings": settings, "message": message}
+    common.show("\n".join(shown), record, plan.json)
     return 0
 
 
@@ -104,7 +82,7 @@ def goal_command(arguments: Arguments) -> int:
     script can judge, --judge model or --judge self asks for an opinion instead.
     """
     config.require_objective(arguments)
-    return _execute(_planned(arguments, goal=True))
+    return _execute(plan_run(arguments, goal=True))
 
 
 @common.command(
@@ -120,8 +98,8 @@ def every_command(arguments: Arguments) -> int:
     """
     given, words = arguments
     interval = words[0] if words else ""
+    auto = interval.lower() == "auto"
     try:
-        auto = interval.lower() == "auto"
         seconds = AUTO_DELAY if auto else values.duration(interval)
     except ValueError as expected:
         raise UsageError(f"`loop every` takes auto or {expected} first, not '{text.one_line(interval, 40)}'.") from None
@@ -130,71 +108,4 @@ def every_command(arguments: Arguments) -> int:
     # The project's check, count and stuck rule are for work that ends; a timer takes them only from its flags.
     timer = {"max": None, "for": EXPIRY, "stuck": 0, "check": "before", "every": seconds, "every_auto": auto}
     timer["repeat"] = not ({"until", "while"} & set(given))
-    return _execute(_planned(Arguments({**timer, **given}, words[1:])))
-
-
-@common.command(parser.switch("stop", "end the run"), *parser.all_but(Scope.DRIVER), *parser.named("best-of"))
-def next_command(arguments: Arguments) -> int:
-    """loop next STEP_FILE [PROMPT] [options]
-
-    Plumbing for shell loops such as loop.sh. With an empty STEP_FILE it starts a run;
-    after that it reads the agent's output from stdin. Then it checks and decides.
-    Exit 75 asks for a round, which sourcing STEP_FILE sets up; any other code is final.
-    """
-    given, words = arguments
-    if not words or not os.path.isfile(words[0]):
-        raise UsageError("`loop next` needs its step file first: an empty file, as mktemp makes. See loop.sh.")
-    step = Path(words[0])
-    heading = step.read_text(errors="replace").partition("\n")[0]
-    if heading and not heading.startswith("# run "):
-        raise UsageError(f"{step} is not a step file, and is left as it is. Give an empty file.")
-    journal = Journal.find(common.workspace(), heading.split()[-1]) if heading else None
-    if given.get("stop"):
-        if journal:
-            request_stop(journal)
-        return 0
-    adopt_orphans()
-    if journal is None:
-        return _start(step, Arguments(given, words[1:]))
-    terminal = Terminal(" --verbose" in heading)
-    return _step(
-        take_over(journal, Context(terminal, given.get("holdout"), given.get("holdout_metric")), patience=10),
-        terminal,
-        step,
-        heading,
-    )
-
-
-def _start(step: Path, arguments: Arguments) -> int:
-    if arguments.values.get("agent", "pi") != "pi":
-        cure = "Change agent() in a copy of it, or use `loop --agent`."
-        raise UsageError(f"The shell loop calls its agent itself. {cure}")
-    if arguments.values.get("best_of"):
-        raise UsageError(f"--best-of does not work in the shell loop: {config.ONLY_THE_DRIVER_TRIES} Use that.")
-    if arguments.words[:1] and arguments.words[0] in common.COMMANDS:
-        raise UsageError(f"The shell loop only starts runs. Use: loop {arguments.words[0]}")
-    plan = _planned(arguments, {"check": "before"}, agent="pi", fallback=()).in_place()
-    if plan.dry_run:
-        return _show_plan(plan)
-    config.vet(plan.settings, plan.cwd, plan.holdout, plan.holdout_metric)
-    if agents.installed("pi"):
-        driver.preflight(plan.settings, plan.cwd)
-    terminal = Terminal(plan.verbose)
-    current = start(plan, Context(terminal, entry="shell", owner=lambda: Identity.of(os.getppid())))
-    flags = [flag for flag, is_given in (("--json", plan.json), ("--verbose", plan.verbose)) if is_given]
-    heading = " ".join(["# run", *flags, current.state.run])
-    step.write_text(heading + "\n")
-    return _step(current, terminal, step, heading)
-
-
-def _step(current: Run, terminal: Terminal, step: Path, heading: str) -> int:
-    with current.stopping_on_failure():
-        if current.state.stop:
-            current.supervisor.end_orphans()
-        elif current.state.phase is Phase.WORKING:
-            driver.follow(current)
-        if opening := loop.next_round(current):
-            step.write_bytes(os.fsencode(f"{heading}\n{driver.shell_step(current, opening)}"))
-            terminal.pause()
-            return ANOTHER_ROUND
-    return _report(current.state, terminal, " --json" in heading)
+    return _execute(plan_run(Arguments({**timer, **given}, words[1:])))

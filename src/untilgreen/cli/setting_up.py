@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from untilgreen import agents
@@ -48,6 +49,7 @@ _USE = {
     "codex": "One step is left to you: Codex silently skips hooks until you trust them. Start it and run /hooks.",
 }
 _PROJECT_TRUST = {"pi": "Trust the project in pi, or pass --approve.", "codex": "The project must be trusted too."}
+_CHECK_PERMISSIONS = "Check the folder's permissions."
 DEMOS = {"feature": feature, "goodhart": goodhart, "compare": compare}
 
 
@@ -61,31 +63,44 @@ def init_command(arguments: Arguments) -> None:
     """
     if arguments.words:
         raise UsageError('`loop init` takes no argument. Name a folder with -C DIR, or a command with --until "CMD".')
-    root, folder = common.workspace().root, common.here()
+    root = common.workspace().root
+    folder = common.here()
     script = folder / "verificar.sh"
-    cure, settings = "Check the folder's permissions.", SETTINGS
+    settings = SETTINGS
     if os.path.lexists(script):
-        common.show(f"Kept {script}, which was there{'; --until was not used' if arguments.values else ''}.")
+        unused = "; --until was not used" if arguments.values else ""
+        common.show(f"Kept {script}, which was there{unused}.")
     else:
-        # In a shell of its own, whatever the command does, the script exits 0 or 1.
-        in_a_shell = "bash -c" if shutil.which("bash") else "sh -c"
-        commands = [f"{in_a_shell} {shlex.quote(line)}" for line in arguments.values.get("until", ())]
-        commands = commands or test_commands(folder)
-        if not commands:
-            above = f", or start at the root with -C {shlex.quote(str(root))}" if folder != root else ""
-            raise UsageError(f'No test command was found in {folder}. Name it: loop init --until "CMD"{above}')
+        commands = _commands_for_script(arguments.values.get("until", ()), folder, root)
         if reports := junit_reports(commands):
             settings = SETTINGS.replace("max = 8", f'junit = "{reports}"\nmax = 8')
         content = SCRIPT + "".join(f"{command} || exit 1\n" for command in commands)
-        common.write_new(script, os.fsencode(content), cure, mode=0o777)
+        common.write_new(script, os.fsencode(content), _CHECK_PERMISSIONS, mode=0o777)
         common.show(f"Wrote {script}, which runs: {'; '.join(commands)}")
-    # A new one here would hide one further up.
-    if existing := next(filter(os.path.lexists, project.places(root, folder)), None):
-        common.show(f"Kept {existing}, which was there.")
-    else:
-        common.write_new(folder / project.NAME, settings.encode(), cure)
-        common.show(f"Wrote {folder / project.NAME}")
+    _write_settings(settings, folder, root)
     common.show('Next: `loop doctor` tries the set-up, and `loop "YOUR TASK"` starts a run.')
+
+
+def _commands_for_script(given: tuple[str, ...], folder: Path, root: Path) -> list[str]:
+    if given:
+        # Each command gets a shell of its own, so that the script exits 0 or 1 whatever the command does.
+        shell = "bash" if shutil.which("bash") else "sh"
+        return [f"{shell} -c {shlex.quote(command)}" for command in given]
+    commands = test_commands(folder)
+    if not commands:
+        or_at_root = f", or start at the root with -C {shlex.quote(str(root))}" if folder != root else ""
+        raise UsageError(f'No test command was found in {folder}. Name it: loop init --until "CMD"{or_at_root}')
+    return commands
+
+
+def _write_settings(settings: str, folder: Path, root: Path) -> None:
+    # A new loop.toml here would override a loop.toml further up.
+    for path in project.places(root, folder):
+        if os.path.lexists(path):
+            common.show(f"Kept {path}, which was there.")
+            return
+    common.write_new(folder / project.NAME, settings.encode(), _CHECK_PERMISSIONS)
+    common.show(f"Wrote {folder / project.NAME}")
 
 
 @common.command(
@@ -101,9 +116,11 @@ def install_command(arguments: Arguments) -> None:
     """
     host = (common.only_word(arguments, "agent") or "").lower()
     if host not in install.HOSTS:
-        raise UsageError(f"Name the agent: {', '.join(install.HOSTS)}.{did_you_mean(host, install.HOSTS, 0.5)}")
+        suggestion = did_you_mean(host, install.HOSTS, 0.5)
+        raise UsageError(f"Name the agent: {', '.join(install.HOSTS)}.{suggestion}")
     given = dict(arguments.values)
-    remove, for_project = given.pop("remove", False), given.pop("project", False)
+    remove = given.pop("remove", False)
+    for_project = given.pop("project", False)
     if given and host in install.EXTENDED:
         raise UsageError(f"{host} takes its check when it is used, as in `{host} --until CMD`. Drop the options.")
     if any(map(given.get, sandbox_options.KEYS)):
@@ -119,9 +136,11 @@ def install_command(arguments: Arguments) -> None:
         _add_gate(host, for_project, given)
 
 
-def _remove_gate(host: str, only_the_projects: bool) -> None:
-    projects = install.target(host, install.project_folder(host, common.here()))
-    for path in dict.fromkeys([projects] if only_the_projects else [projects, install.target(host, None)]):
+def _remove_gate(host: str, only_in_project: bool) -> None:
+    paths = [install.target(host, install.project_folder(host, common.here()))]
+    if not only_in_project:
+        paths.append(install.target(host, None))
+    for path in dict.fromkeys(paths):
         install.set_gate(host, path, None)
         common.show(f"The gate is not in {path}")
 
@@ -153,9 +172,12 @@ def _as_flags(given: dict[str, object]) -> list[str]:
     flags = []
     for key, value in given.items():
         name = key.replace("_", "-")
-        for item in value if isinstance(value, tuple) else [value]:
-            switch = f"--{name}" if item else f"--no-{name}"
-            flags.append(switch if isinstance(item, bool) else f"--{name}={item}")
+        if isinstance(value, bool):
+            flags.append(f"--{name}" if value else f"--no-{name}")
+        elif isinstance(value, tuple):
+            flags += [f"--{name}={item}" for item in value]
+        else:
+            flags.append(f"--{name}={value}")
     return flags
 
 
@@ -174,17 +196,20 @@ def demo_command(arguments: Arguments) -> int:
       goodhart   a weak check is bought, and a hold-out catches it
       compare    one agent against several
     """
-    given, name = arguments.values, common.only_word(arguments, "demo")
+    given = arguments.values
+    name = common.only_word(arguments, "demo")
     if name and name not in DEMOS:
         raise UsageError(f"There is no demo '{one_line(name, 40)}'.{did_you_mean(name, DEMOS)}")
     if "model" in given and not given.get("live"):
         raise UsageError("The replay has one model. To use your own, add --live.")
     if "trials" in given and name != "compare":
         raise UsageError("--trials goes with `loop demo compare`. Add compare, or drop it.")
-    demo, agent = DEMOS.get(name or "", basic), "omp" if name == "compare" else "pi"
+    demo = DEMOS[name] if name else basic
+    preferred_agent = "omp" if name == "compare" else "pi"
     passed_on = [f"--{key}={given[key]}" for key in ("model", "mode", "trials") if key in given]
-    passed_on += ["--json"] if given.get("json") else []
+    if given.get("json"):
+        passed_on.append("--json")
     try:
-        return demo(Stage(given.get("agent"), given.get("live", False), passed_on, agent))
+        return demo(Stage(given.get("agent"), given.get("live", False), passed_on, preferred_agent))
     except SystemExit as interrupted:  # the run has already said so
         return int(interrupted.code or 0)

@@ -16,7 +16,8 @@ def say_command(arguments: Arguments) -> None:
     Add to the task of a run that is going on or stopped, from its next round on.
     Said to a flow, it goes to each of its parts.
     """
-    if (remark := common.only_word(arguments, "remark")) is None:
+    remark = common.only_word(arguments, "remark")
+    if remark is None:
         raise UsageError('Say what, in quotes: loop say "use the csv module"')
     journal = Journal.find(common.workspace(), arguments.values.get("run"))
     state = journal.flow_state() if journal.is_flow else journal.state()

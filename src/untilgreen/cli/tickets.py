@@ -1,4 +1,4 @@
-"""The commands of the rubric."""
+"""`loop verify` and `loop freeze`: the commands that act on the rubric in loop.toml."""
 
 import os
 from pathlib import Path
@@ -25,11 +25,14 @@ def verify_command(arguments: Arguments) -> int:
     of all, then whether the verification is unchanged since the latest rubric tag.
     Exits only 0 or 1.
     """
-    root, name, base = common.workspace().root, common.only_word(arguments, "ticket"), arguments.values.get("base")
+    root = common.workspace().root
+    name = common.only_word(arguments, "ticket")
+    base = arguments.values.get("base")
     commit = _commit_to_judge_by(root, base)
-    # The frozen rubric says what counts as verification, so an edited one cannot talk its way out.
+    # The frozen rubric says which files count as verification, so an edit to loop.toml cannot exempt a file.
     frozen = _rubric_at(commit, root) if commit else None
-    found = (frozen if base and frozen else project.load(root, common.here())).with_a_rubric()
+    found = frozen if base and frozen else project.load(root, common.here())
+    found = found.with_a_rubric()
     passed = True
     for ticket in found.with_criteria(name):
         evidence = check(found, ticket)
@@ -37,7 +40,8 @@ def verify_command(arguments: Arguments) -> int:
         for criterion, ran in zip(ticket.criteria, evidence.commands, strict=True):
             _show(f"{ticket.name} {criterion}", ran)
             loop_verify.hand_on(Reading(ran.tally, ran.results))
-    return 0 if _is_unchanged(commit, root, frozen or found, base) and passed else 1
+    is_unchanged = _report_changes(commit, root, frozen or found, base)
+    return 0 if passed and is_unchanged else 1
 
 
 def _commit_to_judge_by(root: Path, base: str | None) -> str:
@@ -45,23 +49,27 @@ def _commit_to_judge_by(root: Path, base: str | None) -> str:
     return rubric.latest_commit(root) if pinned is None else pinned
 
 
-def _is_unchanged(commit: str, root: Path, found: project.Project, base: str | None) -> bool:
+def _report_changes(commit: str, root: Path, found: project.Project, base: str | None) -> bool:
+    """Print whether the verification has changed since the commit. Return True if it is unchanged."""
     if not commit:
         common.show("verification not frozen yet: `loop freeze` tags it")
         return True
     changed = rubric.changed_since(commit, root, found)
     since = base or "the latest rubric tag"
+    if not changed:
+        common.show(f"verification unchanged since {since}")
+        return True
     cure = "" if base else ". If that is meant, commit it and run `loop freeze`"
-    verdict = f"CHANGED since {since}: {listed(changed)}{cure}" if changed else f"unchanged since {since}"
-    common.show(f"verification {verdict}")
-    return not changed
+    common.show(f"verification CHANGED since {since}: {listed(changed)}{cure}")
+    return False
 
 
 def _rubric_at(commit: str, root: Path) -> project.Project | None:
     for path in project.places(root, common.here()):
         stored = f"{commit}:{path.relative_to(root)}"
         if git_try(root, "cat-file", "-e", stored) is not None:
-            return project.parse(parse_toml(decode(git(root, "cat-file", "blob", stored), stored), stored), path)
+            content = decode(git(root, "cat-file", "blob", stored), stored)
+            return project.parse(parse_toml(content, stored), path)
     return None
 
 
@@ -70,14 +78,16 @@ def check(found: project.Project, ticket: project.Ticket) -> Evidence:
     settings = Settings(hide_keys=in_ci() and "LOOP_RUN_ID" not in os.environ)  # a run has made its own choice
     criteria = {"until": tuple(ticket.criteria.values()), "while": ()}
     checkout = Checkout(found.folder, supervisor=Supervisor(f"verify{os.getpid()}"))
-    return Verifier(Checker(checkout, settings.updated({**found.options, **ticket.options, **criteria}))).check()
+    settings = settings.updated({**found.options, **ticket.options, **criteria})
+    return Verifier(Checker(checkout, settings)).check()
 
 
 def _show(name: str, ran: Ran) -> None:
     verdict = "pass" if ran.passed else f"FAIL ({ran.status})"
     heading = f"{name} {verdict}: {one_line(ran.command, 100)} {loop_verify.stated(ran.tally)}".strip()
     output = "" if ran.passed else ran.digest.text(2500)
-    common.show("\n".join([heading, *(loop_verify.QUOTED + line for line in output.splitlines())]))
+    quoted = [loop_verify.QUOTED + line for line in output.splitlines()]
+    common.show("\n".join([heading, *quoted]))
 
 
 @common.command(parser.switch("all", "freeze every ticket"))
@@ -87,7 +97,8 @@ def freeze_command(arguments: Arguments) -> None:
     Tag the current commit rubric/TICKET. From then on `loop verify` is red if the
     verification differs from it. Freeze before the work, while the ticket is red.
     """
-    root, name = common.workspace().root, common.only_word(arguments, "ticket")
+    root = common.workspace().root
+    name = common.only_word(arguments, "ticket")
     found = project.load(root, common.here()).with_a_rubric()
     if bool(name) == bool(arguments.values.get("all")):
         raise UsageError(f"Name one ticket ({listed(list(found.tickets))}), or pass --all.")

@@ -27,7 +27,7 @@ class Code(NamedTuple):
 
 
 class Table(NamedTuple):
-    columns: Sequence[str]  # none for a list of facts, whose first cells are their names
+    columns: Sequence[str]  # empty for a list of facts, where each row is a name and a value
     rows: Sequence[Sequence[str]]
     tones: Sequence[Tone] = ()  # of the rows
 
@@ -49,7 +49,7 @@ class Chart(NamedTuple):
 
 class Point(NamedTuple):
     x: int
-    y: float | None  # None has no figure, and is drawn on the axis
+    y: float | None  # None if the round has no measurement; the point is then drawn on the axis
     label: str
     is_kept: bool
 
@@ -100,20 +100,23 @@ def as_text(document: Section) -> str:
 def _text(block: Block, depth: int) -> Iterator[str]:
     match block:
         case Section(title, blocks):
-            yield f"{('===', '==', '--')[min(depth, 2)]} {safe_line(title)}"
+            marker = ("===", "==", "--")[min(depth, 2)]
+            yield f"{marker} {safe_line(title)}"
             for inner in blocks:
                 yield from _text(inner, depth + 1)
         case Paragraph(text):
             yield safe_line(text)
         case Code(text):  # behind a bar, so that it cannot pass for a line of the report
-            yield "\n".join(f"  | {line}".rstrip() for line in safe(text).rstrip().split("\n"))
+            lines = safe(text).rstrip().split("\n")
+            yield "\n".join(f"  | {line}".rstrip() for line in lines)
         case Table(columns, rows):
             cells = [[safe_line(cell) for cell in row] for row in (columns, *rows) if row]
             yield "\n".join(aligned(cells))
 
 
 def as_markdown(document: Section) -> str:
-    pieces, size = list[str](), 0
+    pieces: list[str] = []
+    size = 0
     for piece in _markdown(document, 1):
         size += len(piece.encode()) + 2
         if size > LARGEST_MARKDOWN_BYTES:
@@ -136,8 +139,10 @@ def _row(cells: Sequence[str]) -> str:
 def _markdown(block: Block, depth: int) -> Iterator[str]:
     match block:
         case Section(title, blocks, folded=folded):
-            summary = f"<details><summary>{html.escape(safe_line(title))}</summary>"
-            yield summary if folded else f"{'#' * min(depth, 6)} {_escaped(title)}"
+            if folded:
+                yield f"<details><summary>{html.escape(safe_line(title))}</summary>"
+            else:
+                yield f"{'#' * min(depth, 6)} {_escaped(title)}"
             for inner in blocks:
                 yield from _markdown(inner, depth + 1)
             if folded:
@@ -146,39 +151,58 @@ def _markdown(block: Block, depth: int) -> Iterator[str]:
             yield f"**{_escaped(text)}**" if tone else _escaped(text)
         case Code(text, language):
             text = safe(text).rstrip()
-            fence = "`" + max(re.findall("``+", text), key=len, default="``")
+            longest_backticks = max(re.findall("``+", text), key=len, default="``")
+            fence = longest_backticks + "`"
             yield f"{fence}{language}\n{text}\n{fence}"
         case Table(columns, rows) if columns:
-            yield "\n".join([_row(columns), "|" + "---|" * len(columns), *map(_row, rows)])
+            rule = "|" + "---|" * len(columns)
+            yield "\n".join([_row(columns), rule, *map(_row, rows)])
         case Table(_, rows):
             yield "\n".join(f"- **{_escaped(name)}**: {_escaped(value)}" for name, value in rows)
 
 
+def _xml_safe(text: str) -> str:
+    return safe(text).translate(_NOT_XML)
+
+
 def _element(parent: ElementTree.Element, tag: str, text: str = "", **attributes: object) -> ElementTree.Element:
-    cleaned = {name: safe(str(value)).translate(_NOT_XML) for name, value in attributes.items()}
+    cleaned = {name: _xml_safe(str(value)) for name, value in attributes.items()}
     element = ElementTree.SubElement(parent, tag, cleaned)
-    element.text = safe(text).translate(_NOT_XML)
+    element.text = _xml_safe(text)
     return element
 
 
-def _mark(result: Mapping[str, Any]) -> str | None:
+def _junit_status(result: Mapping[str, Any]) -> str | None:
+    """Return the tag that marks a test case as not passed, or None if it passed."""
     if result["status"] == "dead" or result["outcome"] in (*FAULTS, "agent_error"):
         return "error"
-    return {None: "skipped", 0: None}.get(result["exit_code"], "failure")
+    if result["exit_code"] is None:
+        return "skipped"
+    return "failure" if result["exit_code"] else None
+
+
+def _add_case(suite: ElementTree.Element, kind: str, name: str, result: Mapping[str, Any]) -> None:
+    case = _element(suite, "testcase", classname=f"untilgreen.{kind}", name=name, time=result["seconds"] or 0)
+    outcome = result["outcome"] or result["status"]
+    lines = [f"{outcome}: {result['reason']}", result.get("failure"), result.get("next")]
+    details = "\n".join(line for line in lines if line)
+    status = _junit_status(result)
+    if status == "skipped":
+        _element(case, status, details, message=result["reason"])
+    elif status:
+        _element(case, status, details, message=result["reason"], type=outcome)
+    _element(case, "system-out", details)
 
 
 def as_junit(cases: Sequence[tuple[str, Mapping[str, Any]]]) -> str:
     """Write result objects as tests, the whole run's first. GitLab shows only one test of each name."""
-    marks, root = [_mark(result) for _, result in cases], ElementTree.Element("testsuites")
-    counts = {"failures": marks.count("failure"), "errors": marks.count("error"), "skipped": marks.count("skipped")}
-    suite = _element(root, "testsuite", "", name="untilgreen", tests=len(cases), time=cases[0][1]["seconds"], **counts)
-    kind = cases[0][1].get("kind", "loop")
-    for (name, result), mark in zip(cases, marks, strict=True):
-        case = _element(suite, "testcase", classname=f"untilgreen.{kind}", name=name, time=result["seconds"] or 0)
-        outcome = result["outcome"] or result["status"]
-        said = "\n".join(filter(None, (f"{outcome}: {result['reason']}", result.get("failure"), result.get("next"))))
-        if mark:
-            _element(case, mark, said, message=result["reason"], **({} if mark == "skipped" else {"type": outcome}))
-        _element(case, "system-out", said)
+    _, whole_run = cases[0]
+    statuses = [_junit_status(result) for _, result in cases]
+    root = ElementTree.Element("testsuites")
+    suite = _element(root, "testsuite", name="untilgreen", tests=len(cases), time=whole_run["seconds"])
+    for attribute, status in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(attribute, str(statuses.count(status)))
+    for name, result in cases:
+        _add_case(suite, whole_run.get("kind", "loop"), name, result)
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode")

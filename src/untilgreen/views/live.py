@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import TextIO
 
 from rich.console import Console
@@ -28,8 +27,13 @@ class Screen:
 
     def resume(self) -> None:
         if self._live is None:
-            live = partial(Live, transient=True, redirect_stdout=False, redirect_stderr=False)
-            self._live = live(console=self._console, get_renderable=self._line)
+            self._live = Live(
+                console=self._console,
+                get_renderable=self._line,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
             with suppress(OSError):
                 self._live.start(refresh=True)
 
@@ -49,6 +53,7 @@ def _coloured(line: str) -> Text:
     styled.highlight_regex(r"(?:(?<=  )|(?<=: check ))green\b", "green")
     styled.highlight_regex(r"(?:(?<=  )|(?<=: check ))red\b", "red")
     styled.highlight_regex(r"^warning:", "yellow")
-    if (outcome := line.partition(":")[0]) in EXIT_CODES:
+    outcome = line.partition(":")[0]
+    if outcome in EXIT_CODES:
         styled.stylize("bold red" if EXIT_CODES[outcome] else "bold green", 0, len(outcome))
     return styled
