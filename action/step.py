@@ -22,48 +22,65 @@ from untilgreen.views.document import Code, Section, as_markdown, safe
 from untilgreen.views.terminal import say
 
 COMMANDS = ("run", "verify", "tasks", "graph", "compare", "report")
-# Taken out of the environment: the agent must not read the hold-out, and a check must not write outputs or summary.
-INPUTS = {
-    name.removeprefix("LOOP_INPUT_").lower().replace("_", "-"): os.environ.pop(name).strip()
-    for name in list(os.environ)
-    if name.startswith("LOOP_INPUT_")
-}
-RUNNER_FILES = {
-    name: os.environ.pop(f"GITHUB_{name}", "") for name in ("OUTPUT", "STEP_SUMMARY", "ENV", "PATH", "STATE")
-}
+NO_DETAILS = "The log says why."
+
+
+def take_inputs() -> dict[str, str]:
+    """Move the action's inputs out of the environment, where the agent could read the hold-out."""
+    inputs = {}
+    for variable in list(os.environ):
+        if variable.startswith("LOOP_INPUT_"):
+            name = variable.removeprefix("LOOP_INPUT_").lower().replace("_", "-")
+            inputs[name] = os.environ.pop(variable).strip()
+    return inputs
+
+
+def take_github_files() -> dict[str, str]:
+    """Move the paths of GitHub's command files out of the environment: a check must not write outputs or a summary."""
+    names = ("OUTPUT", "STEP_SUMMARY", "ENV", "PATH", "STATE")
+    return {name: os.environ.pop(f"GITHUB_{name}", "") for name in names}
+
+
+INPUTS = take_inputs()
+GITHUB_FILES = take_github_files()
 
 
 def loop(*args: str) -> tuple[int, str]:
-    """Its exit code and stdout. A cancelled job's signal is passed on, so that the run ends in order."""
+    """Run `loop`, and return its exit code and stdout. A cancelled job's signal is passed on, for a clean stop."""
     process = subprocess.Popen([places.launcher(), *args], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _frame: process.send_signal(received))
     output = process.communicate()[0].decode(errors="replace")
-    return process.returncode if process.returncode >= 0 else 128 - process.returncode, output
+    if process.returncode < 0:  # killed by that signal
+        return 128 - process.returncode, output
+    return process.returncode, output
 
 
 def chosen(name: str, *choices: str) -> str:
+    value = INPUTS.get(name, "")
     try:
-        return values.choice(*choices)(INPUTS.get(name, ""))
+        return values.choice(*choices)(value)
     except ValueError as expected:
-        raise UsageError(f"The input {name} takes {expected}, not '{one_line(INPUTS.get(name, ''), 60)}'.") from None
+        raise UsageError(f"The input {name} takes {expected}, not '{one_line(value, 60)}'.") from None
 
 
 def arguments() -> tuple[list[str], list[str]]:
-    """Those for the command, and those from `--` on, which are the agent's."""
+    """Return the command's own arguments, and the agent's arguments, which start with `--`."""
     try:
         words = shlex.split(INPUTS.get("args", ""))
     except ValueError as error:
         raise UsageError(f"The input args cannot be split into words: {error}. Check its quotes.") from None
-    own = [f"--until={line}" for line in INPUTS.get("until", "").splitlines() if line.strip()]
-    named = ("prompt", "agent", "model", "max", "max-cost", "holdout")
-    own += [f"--{name}={INPUTS[name]}" for name in named if INPUTS.get(name)]
+    checks = INPUTS.get("until", "").splitlines()
+    own = [f"--until={check}" for check in checks if check.strip()]
+    for name in ("prompt", "agent", "model", "max", "max-cost", "holdout"):
+        if INPUTS.get(name):
+            own.append(f"--{name}={INPUTS[name]}")
     end = words.index("--") if "--" in words else len(words)
     return [*own, *words[:end]], words[end:]
 
 
 def notice(folder: Path, outcome: str, said: str) -> dict[str, Any]:
-    """The report of a command that recorded no run."""
+    """Write the report of a command that recorded no run, and return its result object."""
     document = Section(f"untilgreen: {outcome}", [Code(clip(safe(said), 100_000))])
     (folder / "report.md").write_text(as_markdown(document) + "\n", encoding="utf-8")
     return {"outcome": outcome}
@@ -71,34 +88,59 @@ def notice(folder: Path, outcome: str, said: str) -> dict[str, Any]:
 
 def write_reports(folder: Path, sources: list[str]) -> None:
     for ending in ("html", "md", "json", "xml"):
-        if loop("report", *sources, f"--output={folder}/report.{ending}")[0]:
+        code, _ = loop("report", *sources, f"--output={folder}/report.{ending}")
+        if code:
             raise UsageError("No report could be made. The log says why.")
 
 
 def perform(folder: Path) -> tuple[int, dict[str, Any]]:
-    """The exit code and the result object."""
-    command, (own, for_agent) = chosen("command", *COMMANDS), arguments()
-    detail = [f"--{name}" for name in ("with-streams", "with-holdout") if chosen(name, "true", "false") == "true"]
+    """Run the chosen command, and write its reports into the folder. Return the exit code and the result object."""
+    command = chosen("command", *COMMANDS)
+    own, for_agent = arguments()
+    report_flags = []
+    for name in ("with-streams", "with-holdout"):
+        if chosen(name, "true", "false") == "true":
+            report_flags.append(f"--{name}")
     if command == "verify":
-        for name in list(filter(is_model_key, os.environ)):
-            del os.environ[name]
-        code, said = loop("verify", *own)
-        say(said)
-        return code, notice(folder, "failed" if code else "verified", said or "The log says why.")
+        return verify(folder, own)
     if command == "report":
-        write_reports(
-            folder, [*(path for word in own for path in sorted(glob.glob(word, recursive=True)) or [word]), *detail]
-        )
-        result = json.loads((folder / "report.json").read_bytes())
-        return 1 if result["exit_code"] is None else result["exit_code"], result
-    code, said = loop(command, *own, "--hide-keys", "--json", *for_agent)  # last, so that nothing takes them back
+        return report(folder, own, report_flags)
+    # Our flags come last, so that no argument of the user's can override them.
+    code, said = loop(command, *own, "--hide-keys", "--json", *for_agent)
     result = json.loads(said) if said.startswith("{") else {}
     if not result.get("run"):
         outcome = result.get("outcome") or ("internal_error" if code else "not_run")
-        return code, notice(folder, outcome, result.get("reason") or said or "The log says why.")
+        return code, notice(folder, outcome, result.get("reason") or said or NO_DETAILS)
     shutil.copyfile(Journal(result["run"]).path, folder / "journal.jsonl")
-    write_reports(folder, [result["run"], *detail])
+    write_reports(folder, [result["run"], *report_flags])
     return code, result
+
+
+def verify(folder: Path, own: list[str]) -> tuple[int, dict[str, Any]]:
+    for name in list(os.environ):
+        if is_model_key(name):
+            del os.environ[name]
+    code, said = loop("verify", *own)
+    say(said)
+    return code, notice(folder, "failed" if code else "verified", said or NO_DETAILS)
+
+
+def report(folder: Path, patterns: list[str], report_flags: list[str]) -> tuple[int, dict[str, Any]]:
+    sources = []
+    for pattern in patterns:  # as in a shell, a pattern that matches nothing is passed on as it is
+        sources += sorted(glob.glob(pattern, recursive=True)) or [pattern]
+    write_reports(folder, [*sources, *report_flags])
+    result = json.loads((folder / "report.json").read_bytes())
+    code = 1 if result["exit_code"] is None else result["exit_code"]
+    return code, result
+
+
+def as_output(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.6f}"
+    return one_line(str(value), 4096)
 
 
 def main() -> int:
@@ -107,14 +149,14 @@ def main() -> int:
         code, result = perform(folder)
     except UsageError as error:
         say(f"loop: {error}")
-        code, result = 2, notice(folder, error.outcome, str(error))
+        code = 2
+        result = notice(folder, error.outcome, str(error))
     outputs = {"outcome": result["outcome"], "rounds": result.get("rounds"), "exit-code": code, "report": folder}
     outputs["cost"] = result.get("usage", {}).get("cost")
-    with open(RUNNER_FILES["OUTPUT"], "a", encoding="utf-8") as file:
+    with open(GITHUB_FILES["OUTPUT"], "a", encoding="utf-8") as file:
         for name, value in outputs.items():
-            shown = f"{value:.6f}" if isinstance(value, float) else "" if value is None else str(value)
-            file.write(f"{name}={one_line(shown, 4096)}\n")
-    with open(RUNNER_FILES["STEP_SUMMARY"], "ab") as summary:
+            file.write(f"{name}={as_output(value)}\n")
+    with open(GITHUB_FILES["STEP_SUMMARY"], "ab") as summary:
         summary.write((folder / "report.md").read_bytes())
     return code
 

@@ -1,8 +1,9 @@
-"""What starts a run inside a host, and with which options: a typed command, the hook's own, or variables."""
+"""What starts a run inside a host, and with which options: a typed command, the hook's arguments, or variables."""
 
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from untilgreen.core import Option, Options, Scope, UsageError, did_you_mean, one_line
@@ -13,7 +14,7 @@ from untilgreen.hooks import install, unquoted
 
 ROUNDS_IN_A_DURATION = 1000  # `/loop 20m` is capped by its time, but there is always a count too
 VERBS = ("status", "pause", "resume", "stop", "clear", "drop")
-RUN_OPTIONS = parser.all_but(Scope.OUTSIDE, "holdout", "holdout-metric")  # the agent can read these
+RUN_OPTIONS = parser.all_but(Scope.OUTSIDE, "holdout", "holdout-metric")  # the agent could read a hold-out here
 OPTIONS = (
     Option("deadline", values.duration, "TIME", "for all of one hook's work; keep it below the hook's timeout"),
     parser.switch("project", "tells a project's entry from the user's"),
@@ -27,33 +28,41 @@ NO_FRESH_CONTEXT = (
 
 
 def lone_verb(line: str) -> str:
-    """Name the one of VERBS that is the whole line, if one is. `drop` is omp's word for `clear`."""
+    """Return the verb if the line consists of one of VERBS, or else an empty string. An empty line means status."""
     word = line.strip().lower() or "status"
-    return {"drop": "clear"}.get(word, word) if word in VERBS else ""
+    if word == "drop":  # omp's word for it
+        return "clear"
+    return word if word in VERBS else ""
 
 
 def _nearest_verb(line: str) -> str:
-    """Suggest the verb that the line's lone word is, or nearly is. Only `resume` takes options."""
+    """Return a "Did you mean" if the line looks like a verb instead of a task. Only `resume` takes options."""
     word, _, rest = " ".join(line.split()).partition(" ")
-    return did_you_mean(word, ["resume"] if rest else VERBS, 0.75) if not rest or rest.startswith("-") else ""
+    if not rest:
+        return did_you_mean(word, VERBS, 0.75)
+    if rest.startswith("-"):
+        return did_you_mean(word, ["resume"], 0.75)
+    return ""
 
 
 def read_command(command: str, line: str, cwd: Path = Path()) -> tuple[str, Options]:
-    """Read what follows the command, which is loop or goal: a verb or `start`, and the options."""
+    """Read the line after `/loop` or `/goal`. Return a verb, or `start` for a new run, and the options."""
     if verb := lone_verb(line):
         return verb, {}
     if nearest := _nearest_verb(line):
         word, *rest = line.split(None, 1)
         if word.lower() != "resume":
             raise UsageError(f"Unknown command '{one_line(word, 40)}'.{nearest} If it is the task, add a word.")
-        the_drivers = ("agent", "fallback", "cluster")
-        changeable = [option for option in parser.within(Scope.RESUME) if option.name not in the_drivers]
+        driver_only = ("agent", "fallback", "cluster")
+        changeable = [option for option in parser.within(Scope.RESUME) if option.name not in driver_only]
         return "resume", parser.parse_line(rest[0], changeable).values
     return "start", _start_options(command, line, unquoted.Reader(line, cwd))
 
 
 def _start_options(command: str, line: str, reader: unquoted.Reader) -> Options:
-    limit, line = _leading_limit(line) if command == "loop" else ({}, line)
+    limit: Options = {}
+    if command == "loop":
+        limit, line = _leading_limit(line)
     arguments = parser.parse_line(line, whole_check=reader.whole_check)
     given = dict(arguments.values)
     for option in parser.within(Scope.OUTSIDE):
@@ -74,15 +83,14 @@ def _leading_limit(line: str) -> tuple[Options, str]:
     found = re.match(r"\s*([-+]?\d\S*(?: (?:seconds?|minutes?|hours?)(?!\S))?)(.*)", line, re.S)
     if not found:
         return {}, line
-    try:
-        if found[1].isdigit():
-            return {"max": values.count(found[1]), "or_repeat": True}, found[2]
-        if re.search(r"[a-z]$", found[1]):
-            return {"for": values.duration(found[1]), "max": ROUNDS_IN_A_DURATION, "or_repeat": True}, found[2]
-    except ValueError:
-        pass
+    limit, rest = found.groups()
+    with suppress(ValueError):
+        if limit.isdigit():
+            return {"max": values.count(limit), "or_repeat": True}, rest
+        if re.search(r"[a-z]$", limit):
+            return {"for": values.duration(limit), "max": ROUNDS_IN_A_DURATION, "or_repeat": True}, rest
     cure = "If the task starts with it, put a count first."
-    raise UsageError(f"'{one_line(found[1], 40)}' is neither a count of 1 or more nor a duration such as 20m. {cure}")
+    raise UsageError(f"'{one_line(limit, 40)}' is neither a count of 1 or more nor a duration such as 20m. {cure}")
 
 
 def typed(prompt: str) -> str | None:
@@ -90,28 +98,39 @@ def typed(prompt: str) -> str | None:
     found = re.match(r"\s*(/untilgreen:until|/until|untilgreen)(?!\S)(.*)", prompt, re.S)
     if not found:
         return None
-    is_prose = found[1] == "untilgreen" and not (re.match(r"\s+(--|\d)", found[2]) or _nearest_verb(found[2]))
-    return None if is_prose else found[2]
+    command, rest = found.groups()
+    if command == "untilgreen":  # without a slash, the word may just begin a sentence
+        is_command = re.match(r"\s+(--|\d)", rest) or _nearest_verb(rest)
+        return rest if is_command else None
+    return rest
 
 
 def for_the_run(given: Options) -> Options:
+    """Drop the options that are for the hook itself."""
     return {key: value for key, value in given.items() if key not in ("deadline", "project")}
 
 
 def for_every_prompt(given: Options) -> Options | None:
-    """Find the options of the hook's own command, or of LOOP_UNTIL. A loop.toml alone never arms it."""
-    variables = [f"--{name}={value}" for name in ("until", "max") if (value := os.environ.get(f"LOOP_{name.upper()}"))]
-    given = {**given, **parser.parse(variables).values}
+    """Return the options that gate every prompt, if the hook's arguments or LOOP_UNTIL give a check.
+
+    A loop.toml alone never turns the gate on.
+    """
+    flags = []
+    for name, variable in (("until", "LOOP_UNTIL"), ("max", "LOOP_MAX")):
+        if value := os.environ.get(variable):
+            flags.append(f"--{name}={value}")
+    given = {**given, **parser.parse(flags).values}
     return given if {"until", "while"} & set(given) else None
 
 
 def plan(gate: Gate, given: Options, warn: Callable[[str], None]) -> Plan:
-    """Plan a run. Whichever installation has the prompt, the project's options hold, and its check runs there."""
+    """Plan a run. The options of the project's hook apply even if the user's hook received the prompt."""
     folder, flags = install.project_entry(gate.host.name, gate.host.cwd)
-    projects = for_the_run(parser.parse(flags, OPTIONS).values)
-    if any(key in projects and given.get(key, projects[key]) == projects[key] for key in ("until", "while")):
+    project_options = for_the_run(parser.parse(flags, OPTIONS).values)
+    if _uses_project_check(given, project_options):  # that check runs in the project's folder
         gate.host = gate.host._replace(cwd=folder)
-    planned = gate.plan({key: value for key, value in projects.items() if key not in given}, given)
+    defaults = {key: value for key, value in project_options.items() if key not in given}
+    planned = gate.plan(defaults, given)
     if planned.settings.test_first:
         raise UsageError(NO_FRESH_CONTEXT.format(gate.host.name))
     if planned.settings.mode != "keep":
@@ -120,3 +139,12 @@ def plan(gate: Gate, given: Options, warn: Callable[[str], None]) -> Plan:
             raise UsageError(only_keep)
         warn(only_keep)
     return planned._replace(settings=planned.settings.updated({"mode": "keep"}))
+
+
+def _uses_project_check(given: Options, project_options: Options) -> bool:
+    for key in ("until", "while"):
+        if key in project_options:
+            check = project_options[key]
+            if given.get(key, check) == check:
+                return True
+    return False

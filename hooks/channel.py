@@ -1,4 +1,4 @@
-"""The line between the relay and an extension of pi or omp, and what the host's user is shown through it.
+"""The connection between the relay and an extension of pi or omp, and what the host's user is shown through it.
 
 They exchange JSON lines over our stdin and stdout. The protocol is internal, and may change in any release.
 The extension sends:
@@ -51,11 +51,13 @@ class Channel(Watcher):
         self.private = ""  # for the closing notice, which the model never sees
         self._pending = b""
         self._open = True
-        self._state, self._phase, self._status = State(), "", ""
+        self._state = State()
+        self._phase = ""
+        self._status = ""
 
     def send(self, **message: object) -> None:
         data = json.dumps(message).encode() + b"\n"
-        with suppress(OSError):  # the host is gone, and stdin is about to say so
+        with suppress(OSError):  # the host is gone, and `receive` will see the end of stdin
             while data:
                 data = data[os.write(1, data) :]
 
@@ -63,8 +65,8 @@ class Channel(Watcher):
         """Add to the inbox what arrives within that time. The end of input becomes a `closed` message."""
         if self._open and select.select([0], [], [], seconds)[0]:
             data = os.read(0, 2**20)
-            *whole, self._pending = (self._pending + data).split(b"\n")
-            self.inbox.extend(json.loads(line) for line in whole)
+            *complete_lines, self._pending = (self._pending + data).split(b"\n")
+            self.inbox.extend(json.loads(line) for line in complete_lines)
             if not data:
                 self._open = False
                 self.inbox.append({"type": "closed"})
@@ -73,21 +75,30 @@ class Channel(Watcher):
         self.send(notice=text.plain(mask_text(notice)), level=level)
 
     def show_status(self, status: str | None = None) -> None:
-        state = self._state
-        if status is None and state.run and not state.stop:
-            is_waiting = state.is_idle or state.streaks.waiting_until > time.time()
-            status = f"{noun(state)} {lines.progress(state, lines.phase(state) if is_waiting else self._phase)}"
+        """Set the host's status line to this text, or by default to the progress of the current run."""
+        if status is None:
+            status = self._progress()
         if status is not None and status != self._status:
             self._status = status
             self.send(status=status)
 
+    def _progress(self) -> str | None:
+        state = self._state
+        if not state.run or state.stop:
+            return None
+        is_waiting = state.is_idle or state.streaks.waiting_until > time.time()
+        phase = lines.phase(state) if is_waiting else self._phase
+        return f"{noun(state)} {lines.progress(state, phase)}"
+
     # As a run's watcher
 
     def recorded(self, event: Event, state: State) -> None:
-        self._state, line = state, describe(event, state)
+        self._state = state
+        line = describe(event, state)
         is_on_the_status_line = self.interactive and isinstance(event, RoundStarted | Worked)
         if line and not is_on_the_status_line:
-            warns = isinstance(event, Undone) or (isinstance(event, Guarded) and event.adopted) or "warning:" in line
+            has_adopted_edits = isinstance(event, Guarded) and event.adopted
+            warns = isinstance(event, Undone) or has_adopted_edits or "warning:" in line
             self.tell(line, "warning" if warns else "info")
 
     def show(self, kind: str, text: str) -> None:
@@ -98,15 +109,17 @@ class Channel(Watcher):
             self.private += text + "\n"
 
     def _ask(self, question: str, choices: Iterable[str] = (), seconds: float = ANSWER_SECONDS) -> str:
-        """Ask the host's user to choose, or with no choices to type. Empty if nobody answers."""
-        if self.interactive:
-            self.send(ask=question, choices=list(choices), seconds=seconds)
-            deadline = time.monotonic() + seconds + 5
-            while self._open and time.monotonic() < deadline:
-                if answer := next((message for message in self.inbox if message["type"] == "answer"), None):
-                    self.inbox.remove(answer)
-                    return str(answer.get("choice") or "")
-                self.receive(0.1)
+        """Ask the host's user to choose, or to type if there are no choices. Return "" if nobody answers."""
+        if not self.interactive:
+            return ""
+        self.send(ask=question, choices=list(choices), seconds=seconds)
+        deadline = time.monotonic() + seconds + 5
+        while self._open and time.monotonic() < deadline:
+            for message in self.inbox:
+                if message["type"] == "answer":
+                    self.inbox.remove(message)
+                    return str(message.get("choice") or "")
+            self.receive(0.1)
         return ""
 
     def whose_edit(self, question: str) -> Author:
@@ -118,7 +131,7 @@ class Channel(Watcher):
     def look_at_tests(self, diff: str) -> Look:
         self.tell(diff)
         choice = self._ask("These are the new tests. They will be frozen.", ("Go on", "Revise them", "Stop"))
-        remark = (
-            self._ask("What should their writer change?", seconds=TYPING_SECONDS) if choice == "Revise them" else ""
-        )
-        return Look(remark.strip(), stops=choice == "Stop")
+        if choice == "Revise them":
+            remark = self._ask("What should their writer change?", seconds=TYPING_SECONDS)
+            return Look(remark.strip())
+        return Look(stops=choice == "Stop")

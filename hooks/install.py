@@ -12,7 +12,7 @@ from typing import Any
 from untilgreen.core import UsageError
 from untilgreen.system import Workspace, places, read_text
 
-EXTENDED = ("pi", "omp")  # the others take hooks
+EXTENDED = ("pi", "omp")  # hosts that load an extension; the other hosts run hooks
 HOSTS = (*EXTENDED, "claude", "codex")
 # The oldest versions known to have the events that the gate needs.
 OLDEST = {"pi": "0.87.0", "omp": "17.3.7", "claude": "1.0.85", "codex": "0.117.0"}
@@ -24,15 +24,19 @@ _USER_FOLDERS = {
 }
 _MARK = "Written by `loop install`"
 _PLUGIN_COMMAND = '/bin/sh "${CLAUDE_PLUGIN_ROOT}/bin/loop" hook claude'
-Settings = dict[str, Any]
+HostSettings = dict[str, Any]
 
 
 def is_older(version: str, other: str) -> bool:
-    return [*map(int, version.split("."))] < [*map(int, other.split("."))]
+    return _version_numbers(version) < _version_numbers(other)
+
+
+def _version_numbers(version: str) -> list[int]:
+    return [int(number) for number in version.split(".")]
 
 
 def require_version(host: str, said: str) -> None:
-    """Refuse a host whose version, in `said`, is too old. One that cannot be read gets the benefit of the doubt."""
+    """Refuse a host that is too old. `said` is its version text; if that has no version, the host is accepted."""
     found = re.search(r"\d+\.\d+\.\d+", said)
     if found and is_older(found[0], OLDEST[host]):
         cure = f"Upgrade it to {OLDEST[host]} or newer, or drive it from outside: loop --agent {host}"
@@ -40,9 +44,8 @@ def require_version(host: str, said: str) -> None:
 
 
 def target(host: str, project: Path | None) -> Path:
-    """The file to write: the user's own, or that of one project."""
-    variable, default = _USER_FOLDERS[host]
-    folder = project / f".{host}" if project else Path(os.path.expanduser(os.environ.get(variable) or default))
+    """Return the file that holds the gate: in the project's folder, or with no project in the user's settings."""
+    folder = project / f".{host}" if project else _user_folder(host)
     if host in EXTENDED:
         return folder / "extensions" / f"untilgreen-{host}.ts"
     if host == "codex":
@@ -50,46 +53,76 @@ def target(host: str, project: Path | None) -> Path:
     return folder / ("settings.local.json" if project else "settings.json")
 
 
+def _user_folder(host: str) -> Path:
+    variable, default = _USER_FOLDERS[host]
+    return Path(os.path.expanduser(os.environ.get(variable) or default))
+
+
 def project_folder(host: str, cwd: Path) -> Path:
     """The nearest folder, up to the workspace's root, that has the gate installed; or else `cwd`."""
     root = Workspace.around(cwd).root
-    folders = (folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(root))
-    return next((folder for folder in folders if "untilgreen" in _content(target(host, folder))), cwd)
+    for folder in (cwd, *cwd.parents):
+        if folder.is_relative_to(root) and _mentions_us(target(host, folder)):
+            return folder
+    return cwd
 
 
 def project_entry(host: str, cwd: Path) -> tuple[Path, list[str]]:
     """The project's folder, and the arguments of its Stop hook."""
     folder = project_folder(host, cwd)
     with suppress(ValueError, LookupError, TypeError):
-        for group in json.loads(_content(target(host, folder)))["hooks"]["Stop"]:
-            for words in (shlex.split(hook["command"]) for hook in group["hooks"] if _is_ours(hook)):
-                return folder, words[words.index("hook") + 2 : words.index("||")]
+        settings = json.loads(_content(target(host, folder)))
+        for group in settings["hooks"]["Stop"]:
+            for hook in group["hooks"]:
+                if _is_ours(hook):
+                    return folder, _arguments_in(hook["command"])
     return folder, []
+
+
+def _arguments_in(command: str) -> list[str]:
+    """Cut the arguments out of `... hook HOST ARGUMENTS || FALLBACK`."""
+    words = shlex.split(command)
+    start = words.index("hook") + 2
+    return words[start : words.index("||")]
+
+
+def _mentions_us(path: Path) -> bool:
+    return "untilgreen" in _content(path)
 
 
 def _content(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace") if os.path.isfile(path) else ""
 
 
-def _is_ours(hook: Settings) -> bool:
+def _is_ours(hook: HostSettings) -> bool:
+    """Recognise our hook by the message of its fallback command."""
     return "untilgreen could not" in hook.get("command", "")
 
 
 def installations(host: str, cwd: Path) -> list[Path]:
     """The files that install the gate: from `loop install`, or as a package or plugin of the host's."""
-    own = target(host, None)
-    listings = {
-        "pi": own.parent.parent / "settings.json",
-        "omp": own.parent.parent.parent / "plugins" / "omp-plugins.lock.json",
-        "claude": cwd / ".claude" / "settings.json",
-    }
-    paths = dict.fromkeys([own, target(host, project_folder(host, cwd)), listings.get(host, own)])
-    return [path for path in paths if "untilgreen" in _content(path) or (host == "pi" and _lists_a_checkout(path))]
+    paths = [target(host, None), target(host, project_folder(host, cwd))]
+    # Where the host lists its packages or plugins
+    if host == "pi":
+        paths.append(_user_folder(host) / "settings.json")
+    elif host == "omp":
+        paths.append(_user_folder(host).parent / "plugins" / "omp-plugins.lock.json")
+    elif host == "claude":
+        paths.append(cwd / ".claude" / "settings.json")
+    found = []
+    for path in dict.fromkeys(paths):
+        if _mentions_us(path) or (host == "pi" and _lists_a_checkout(path)):
+            found.append(path)
+    return found
 
 
 def _lists_a_checkout(settings: Path) -> bool:
-    paths = re.findall(r'"([./~][^"]{0,250})"', _content(settings))
-    return any(os.path.exists(settings.parent / os.path.expanduser(path) / "src" / "untilgreen") for path in paths)
+    """Tell whether the settings name the path of a checkout of untilgreen, whatever its folder is called."""
+    for path in re.findall(r'"([./~][^"]{0,250})"', _content(settings)):
+        folder = settings.parent / os.path.expanduser(path)
+        if os.path.exists(folder / "src" / "untilgreen"):
+            return True
+    return False
 
 
 def _replace(path: Path, content: str) -> None:
@@ -114,12 +147,11 @@ def _set_extension(host: str, path: Path, wanted: bool) -> None:
     if not wanted:
         path.unlink(missing_ok=True)
         return
-    source, launcher = (
-        json.dumps(str(places.PACKAGE / "extensions" / f"{host}.ts")),
-        json.dumps(places.checkouts_launcher() or places.launcher()),
-    )
-    # With PI_CODING_AGENT_DIR the two hosts share a folder, and each loads the other's file. Only omp has these.
-    is_host = f"{'' if host == 'omp' else '!'}(api.pi || api.zod)"
+    source = json.dumps(str(places.PACKAGE / "extensions" / f"{host}.ts"))
+    launcher = json.dumps(places.checkouts_launcher() or places.launcher())
+    # With PI_CODING_AGENT_DIR the two hosts share a folder, and each loads the other's file.
+    is_omp = "(api.pi || api.zod)"
+    is_host = is_omp if host == "omp" else f"!{is_omp}"
     loader = f"import gate from {source};\n\nexport default (api: any) => void ({is_host} && gate(api, {launcher}));\n"
     _replace(path, f"// {_MARK} for untilgreen. `loop install {host} --remove` takes it out.\n{loader}")
 
@@ -127,7 +159,8 @@ def _set_extension(host: str, path: Path, wanted: bool) -> None:
 def _set_hooks(host: str, path: Path, arguments: Sequence[str] | None) -> None:
     """Replace our entries, keeping everything else. None only removes them."""
     try:
-        settings: Settings = json.loads((read_text(path).strip() if path.exists() else "") or "{}")
+        content = read_text(path).strip() if path.exists() else ""
+        settings: HostSettings = json.loads(content or "{}")
         before = json.dumps(settings)
         hooks = settings.setdefault("hooks", {})
         _remove_ours(hooks)
@@ -142,25 +175,27 @@ def _set_hooks(host: str, path: Path, arguments: Sequence[str] | None) -> None:
         _replace(path, json.dumps(settings, indent=2, ensure_ascii=False) + "\n")
 
 
-def _remove_ours(hooks: Settings) -> None:
+def _remove_ours(hooks: HostSettings) -> None:
+    """Remove our hooks, and any group or event that is left empty by that."""
     for event, groups in list(hooks.items()):
         for group in list(groups):
-            others = [hook for hook in group.get("hooks", []) if not _is_ours(hook)]
-            if others != group.get("hooks", []):
-                group["hooks"] = others
-                if not others:
-                    groups.remove(group)
-                if not groups:
-                    del hooks[event]
+            if not any(_is_ours(hook) for hook in group.get("hooks", [])):
+                continue
+            group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
+            if not group["hooks"]:
+                groups.remove(group)
+            if not groups:
+                del hooks[event]
 
 
-def _entries(host: str, arguments: Sequence[str]) -> Settings:
+def _entries(host: str, arguments: Sequence[str]) -> HostSettings:
     """The plugin's hooks.json, with this installation's command."""
-    entries: Settings = json.loads((places.PACKAGE / "hooks" / "hooks.json").read_bytes())["hooks"]
+    entries: HostSettings = json.loads((places.PACKAGE / "hooks" / "hooks.json").read_bytes())["hooks"]
     if host == "codex":
         del entries["SessionEnd"]
     # A checkout's launcher is given to the shell, because a sync or an archive may drop its run bit.
-    program = ["/bin/sh", script] if (script := places.checkouts_launcher()) else [places.launcher()]
+    script = places.checkouts_launcher()
+    program = ["/bin/sh", script] if script else [places.launcher()]
     command = shlex.join([*program, "hook", host, *arguments])
     for groups in entries.values():
         for hook in groups[0]["hooks"]:

@@ -7,9 +7,11 @@ from untilgreen.views import lines
 
 
 def describe(event: Event, state: State) -> str:
-    """Write the notice for one event. The first shows check and task apart, since they were typed as one line."""
-    line, settings = lines.describe(event, state), state.settings
+    """Write the notice for one event. The first notice repeats the check and the task, as they were parsed."""
+    line = lines.describe(event, state)
     if not isinstance(event, Started):
         return line
-    parts = [*(f"Check: {check}" for check in settings.checks), f"Task: {settings.task}"]
-    return "\n".join([line, *(one_line(mask_text(part)) for part in parts)])
+    details = [f"Check: {check}" for check in state.settings.checks]
+    details.append(f"Task: {state.settings.task}")
+    shown = [one_line(mask_text(detail)) for detail in details]
+    return "\n".join([line, *shown])

@@ -43,8 +43,10 @@ class Turn:
             self.call.spent(self._subagents.subagents())
         if time.monotonic() > self._deadline:
             self.call.cut = self.call.cut or "timeout"
-        has_answered = (self.events.last_message or {}).get("stopReason") == "stop" and self.call.cut == "budget"
-        return bool(self.call.cut or self.call.enough()) and not has_answered
+        last_message = self.events.last_message or {}
+        if self.call.cut == "budget" and last_message.get("stopReason") == "stop":
+            return False  # the agent has given its final answer, so there is nothing left to abort
+        return bool(self.call.cut or self.call.enough())
 
     def reply(self) -> Reply:
         return self.call.overruling(self.events.reply(None))
@@ -57,14 +59,16 @@ class Turn:
 
 class Relay:
     def __init__(self, name: str) -> None:
-        self._name, self._channel, host = name, Channel(), Identity.of(os.getppid())
+        self._name = name
+        self._channel = Channel()
+        host = Identity.of(os.getppid())
         context = Context(self._channel, owner=lambda: host, pulse=self._while_busy)
         self._gate = Gate(Host(name, "", Path(), False), context)
         textfiles.tell_guesses_to(partial(self._channel.tell, level="warning"))
         self._turn: Turn | None = None
         self._about: Message = {}  # what the host last said of itself
-        self._flags_off = False
-        self._exit = 0  # of the last run, which a later command must not hide
+        self._flags_off = False  # after a pause or a stop, the host's --until flag starts no new run
+        self._exit = 0  # the exit code of the last run, which a later command must not reset
 
     def serve(self) -> int:
         while True:
@@ -77,17 +81,20 @@ class Relay:
     def _handle(self, message: Message) -> None:
         answer: Message = {}
         try:
-            self._learn(message)
-            answer = getattr(self, f"_on_{message['type']}")(message) or {}
+            self._update_host(message)
+            handler = getattr(self, f"_on_{message['type']}")
+            answer = handler(message) or {}
         except (Exception, Interrupted) as error:
             answer = self._failed(error, message)
-        if (state := self._gate.collect()) and state.stop:
+        state = self._gate.collect()
+        if state and state.stop:
             self._announce_the_end(state, state.stop)
             answer["exit"] = self._exit = state.stop.exit_code
         self._channel.show_status()
         if answer or "id" in message:
             run = self._gate.run
-            self._channel.send(id=message.get("id"), task=messages.task(run.state) if run else "", **answer)
+            task = messages.task(run.state) if run else ""
+            self._channel.send(id=message.get("id"), task=task, **answer)
 
     def _announce_the_end(self, state: State, stop: Stop) -> None:
         self._end_turn()
@@ -95,7 +102,9 @@ class Relay:
         closing = closing_lines(state)
         if stop.interrupted_by == "escape" and self._channel.interactive:
             closing = [stop.reason, run_result(state)["next"]]
-        self._channel.tell("\n".join(filter(None, (self._channel.private, for_review(state), *closing))).strip(), level)
+        parts = [self._channel.private, for_review(state), *closing]
+        notice = "\n".join(part for part in parts if part)
+        self._channel.tell(notice.strip(), level)
         word = "paused" if stop.outcome == "interrupted" else stop.outcome
         self._channel.show_status(self._awaiting() or f"{noun(state)} {word}")
         self._channel.private = ""
@@ -103,7 +112,8 @@ class Relay:
     def _failed(self, error: BaseException, message: Message) -> Message:
         """Answer an error. A refused command leaves a running loop alone. Anything else ends it: nothing fails open."""
         stop = as_stop(error)
-        if self._gate.run and not (isinstance(error, UsageError) and message["type"] == "command"):
+        is_refused_command = isinstance(error, UsageError) and message["type"] == "command"
+        if self._gate.run and not is_refused_command:
             self._end_turn()
             self._gate.stop(stop)
             return {"abort": message["type"] != "stop"}
@@ -111,14 +121,19 @@ class Relay:
         self._exit = stop.exit_code
         return {"exit": stop.exit_code, "refused": True}
 
-    def _learn(self, message: Message) -> None:
-        if about := message.get("host"):
-            self._about, self._channel.interactive = about, about["interactive"]
-            if about["conversation"] != self._gate.host.conversation:  # a loop stays with the one that started it
-                self._on_closed(message)
-            cwd = Path(os.path.realpath(about["cwd"]))
-            known = {key: about.get(key) for key in ("conversation", "interactive", "model")}
-            self._gate.host = self._gate.host._replace(cwd=cwd, **known)
+    def _update_host(self, message: Message) -> None:
+        """Take over what the message says about the host, if it says anything."""
+        about = message.get("host")
+        if not about:
+            return
+        self._about = about
+        self._channel.interactive = about["interactive"]
+        # A loop stays with the conversation that started it.
+        if about["conversation"] != self._gate.host.conversation:
+            self._on_closed(message)
+        cwd = Path(os.path.realpath(about["cwd"]))
+        known = {key: about.get(key) for key in ("conversation", "interactive", "model")}
+        self._gate.host = self._gate.host._replace(cwd=cwd, **known)
 
     def _while_busy(self) -> None:
         """Deal with what cannot wait for the end of a check or a wait."""
@@ -153,7 +168,9 @@ class Relay:
     # Planning
 
     def _flags(self) -> Message:
-        given = {_FLAGS[name]: value for name, value in self._about.get("flags", {}).items()}
+        """Read the flags that the host was started with, such as `pi --until CMD`."""
+        flags = self._about.get("flags", {})
+        given = {_FLAGS[name]: value for name, value in flags.items()}
         if given and "until" not in given and not self._about.get("commanded"):
             raise UsageError("--loop-max and --loop-mode go with --until CMD. Add it.")
         unquoted.require_more_than_a_launcher(given.get("until", ""))
@@ -171,19 +188,23 @@ class Relay:
         if not (opening and run):
             return {}
         self._turn = Turn(run, opening.message, self._about.get("file"))
-        is_apart = run.settings.test_first and opening.context != "kept"
-        fresh = is_apart or (run.settings.mode != "keep" and run.state.work is not None)
-        return {"message": opening.message, "fresh": fresh}
+        # Under --test-first, the writer of the tests and the worker must not share a context.
+        starts_a_stage = run.settings.test_first and opening.context != "kept"
+        drops_last_round = run.settings.mode != "keep" and run.state.work is not None
+        return {"message": opening.message, "fresh": starts_a_stage or drops_last_round}
 
     def _end_turn(self) -> Turn | None:
-        turn, self._turn = self._turn, None
+        turn = self._turn
+        self._turn = None
         if turn:
             turn.close()
         return turn
 
     def _awaiting(self) -> str:
         state = self._gate.state()
-        if not (state and self._gate.awaits_a_message(state)) or (self._gate.run and not state.settings.goal):
+        if state is None or not self._gate.awaits_a_message(state):
+            return ""
+        if self._gate.run and not state.settings.goal:
             return ""
         return f"{noun(state)} stands until your next message"
 
@@ -199,12 +220,14 @@ class Relay:
 
     def _on_open(self, message: Message) -> None:
         state = self._gate.state()
-        if state and not self._awaiting() and state.ending.outcome == "interrupted" and not self._gate.run:
+        awaiting = self._awaiting()
+        if state and state.ending.outcome == "interrupted" and not (awaiting or self._gate.run):
             # On the status line: a notice would scroll away above the conversation's earlier messages.
-            task, advice = text.one_line(mask_text(state.settings.task), 40), run_result(state)["next"]
+            task = text.one_line(mask_text(state.settings.task), 40)
+            advice = run_result(state)["next"]
             self._channel.show_status(f"{noun(state)} is paused: {task} \u00b7 {advice}")
         else:
-            self._channel.show_status(self._awaiting())
+            self._channel.show_status(awaiting)
 
     def _on_command(self, message: Message) -> Message:
         self._about["commanded"] = True
@@ -235,7 +258,7 @@ class Relay:
         return {"exit": self._exit, **answer}
 
     def _interrupt(self, why: Interrupted) -> Message:
-        """Pause the run, but stop the agent first: nothing that it does afterwards may pass for the person's."""
+        """Pause the run, but stop the agent first: a later edit of the agent's must not count as the person's."""
         if self._turn:
             self._turn.ends_as = why
             return {"abort": True}
@@ -264,7 +287,8 @@ class Relay:
         self._gate.chat(message["goes_on"])
 
     def _on_tick(self, message: Message) -> Message:
-        run, turn = self._gate.run, self._turn
+        run = self._gate.run
+        turn = self._turn
         try:
             signals.raise_if_requested()
             if run:
@@ -287,7 +311,9 @@ class Relay:
             return self._stopped_again(message)
         if message.get("error"):
             self._turn.call.errors.write(message["error"].encode())
-        ending = self._turn.ends_as or (self._interruption(message) if message.get("aborted") else self._turn.reply())
+        ending = self._turn.ends_as
+        if ending is None:
+            ending = self._interruption(message) if message.get("aborted") else self._turn.reply()
         self._end_turn()
         if isinstance(ending, Interrupted):
             self._gate.pause(ending)
@@ -295,7 +321,7 @@ class Relay:
         return self._opened(self._gate.turn_ended(ending))
 
     def _stopped_again(self, message: Message) -> Message:
-        """Take a stop in a turn that was judged already, and that another extension made go on."""
+        """Handle a second stop: the turn was judged already, but another extension made the agent go on."""
         self._gate.reopen()
         if not self._gate.in_round:
             return {}
