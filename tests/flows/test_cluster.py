@@ -106,7 +106,7 @@ def test_a_worker_with_another_version_is_refused(cluster):
     assert access.objection({"scheduler": same, "workers": {"a": same}}) == ""
     assert "Worker b has untilgreen 0.0.1" in access.objection({"scheduler": same, "workers": {"a": same, "b": other}})
     with Client(cluster.address) as client:  # one that joins later refuses for itself
-        lines = access.Lines(client, "late")
+        lines = access.Queues(client, "late")
         lines.permit.put("start")
         client.submit(task.run, "0.0.1", "late", b"").result(60)
         assert f"has untilgreen {__version__}, and this run has 0.0.1" in lines.news.take()[0]["refusal"]

@@ -1,11 +1,13 @@
 """The backlogs that people already keep, a Markdown checklist or a prd.json: read their items, and tick one."""
 
 import json
+import math
 import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from hashlib import sha256
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import msgspec
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 _BOX = r"\[( ?|[xX])\]\s+(?=\S)"
 _ID = r"T\d+[a-z]?"  # spec-kit's
+_UNTIL_LINE = r"(?im)^[ \t]*until:[ \t]*(\S.*?)[ \t]*$"
 _LONGEST_RANGE = 1000
 
 
@@ -30,10 +33,10 @@ class Mark(NamedTuple):
 
 
 class Item(NamedTuple):
-    id: str  # its own, if it has one
+    id: str  # the id that the file gives the item, or empty
     title: str
     task: str
-    ticks: tuple[Mark, ...]  # none if it is done
+    ticks: tuple[Mark, ...]  # the changes that mark the item as done; empty if it is done
     until: Texts = ()
     needs: Texts = ()
     parallel: bool = False  # spec-kit's [P]
@@ -41,12 +44,17 @@ class Item(NamedTuple):
 
 def read(data: bytes, name: str) -> dict[str, Item]:
     """Read all items, in the order to do them. Each has a key that outlasts edits to the rest of the file."""
-    content, seen, items = decode(data, name), Counter[str](), {}
+    content = decode(data, name)
     is_json = name.lower().endswith(".json") or content.lstrip().startswith("{")
-    for item in _stories(content, name) if is_json else _checklist(content):
+    found = _stories(content, name) if is_json else _checklist(content)
+    occurrences: Counter[str] = Counter()
+    items = {}
+    for item in found:
         label = f"{item.id} {item.title}"
-        seen[label] += 1
-        items[sha256(f"{seen[label]} {label}".encode(errors="replace")).hexdigest()[:16]] = item
+        occurrences[label] += 1
+        identity = f"{occurrences[label]} {label}".encode(errors="replace")
+        key = sha256(identity).hexdigest()[:16]
+        items[key] = item
     return items
 
 
@@ -54,10 +62,13 @@ def ticked(data: bytes, name: str, item: Item) -> bytes:
     """Mark the item as done. Every other byte stays, whatever the encoding and the line ends."""
     content = decode(data, name)
     for offset, old, new in sorted(item.ticks, reverse=True):
-        # In UTF-16, zero bytes stand between the letters.
-        spelled = b"(\0*)".join(re.escape(letter.encode()) for letter in old)
-        found = list(re.finditer(spelled, data))[content.count(old, 0, offset)]
-        data = data[: found.start()] + found[1].join(letter.encode() for letter in new) + data[found.end() :]
+        # The offset counts characters, not bytes, so the place is found as the nth occurrence of `old`.
+        occurrence = content.count(old, 0, offset)
+        pattern = b"(\0*)".join(re.escape(letter.encode()) for letter in old)  # UTF-16 has zero bytes between letters
+        found = list(re.finditer(pattern, data))[occurrence]
+        padding = found[1]
+        replacement = padding.join(letter.encode() for letter in new)
+        data = data[: found.start()] + replacement + data[found.end() :]
     return data
 
 
@@ -68,9 +79,10 @@ def _checklist(content: str) -> Iterator[Item]:
     from markdown_it import MarkdownIt
     from markdown_it.tree import SyntaxTreeNode
 
-    headings: dict[str, str] = {}
+    headings: dict[str, str] = {}  # the enclosing headings, by tag: h1, h2, ...
     lines = content.split("\n")
-    for block in SyntaxTreeNode(MarkdownIt("commonmark", {"maxNesting": 100}).parse(content)).children:
+    tokens = MarkdownIt("commonmark", {"maxNesting": 100}).parse(content)
+    for block in SyntaxTreeNode(tokens).children:
         if block.type == "heading":
             headings = {tag: title for tag, title in headings.items() if tag < block.tag}
             headings[block.tag] = block.children[0].content
@@ -79,69 +91,94 @@ def _checklist(content: str) -> Iterator[Item]:
 
 def _own_text(node: "SyntaxTreeNode") -> str:
     """Give the first paragraph of a list's item, and nothing for any other node."""
-    has_text = node.type == "list_item" and node.children and node.children[0].type == "paragraph"
-    return node.children[0].children[0].content if has_text else ""
+    if node.type != "list_item" or not node.children:
+        return ""
+    first = node.children[0]
+    return first.children[0].content if first.type == "paragraph" else ""
 
 
 def _ticks(node: "SyntaxTreeNode", lines: list[str]) -> tuple[Mark, ...]:
+    """Return the change that ticks the node's own box, or nothing if the node has no open box."""
     box = re.match(_BOX, _own_text(node))
-    if not (box and not box[1].strip() and (place := node.children[0].map)):
+    if not box or box[1].strip():
         return ()
+    line_range = node.children[0].map
+    if not line_range:
+        return ()
+    line_number = line_range[0]
+    line_start = sum(len(line) + 1 for line in lines[:line_number])
     old = f"[{box[1]}]"
-    return (Mark(sum(map(len, lines[: place[0]])) + place[0] + lines[place[0]].index(old), old, "[x]"),)
+    return (Mark(line_start + lines[line_number].index(old), old, "[x]"),)
 
 
 def _items_in(node: "SyntaxTreeNode", lines: list[str], context: Texts) -> Iterator[Item]:
     own = _own_text(node)
-    box = re.match(_BOX, own)
-    if box:
-        yield _item(node, own[box.end() :].partition("\n")[0].strip(), lines, context)
+    if box := re.match(_BOX, own):
+        title = own[box.end() :].partition("\n")[0].strip()
+        yield _item(node, title, lines, context)
+    inner_context = (*context, one_line(own)) if own else context
+    is_open = bool(_ticks(node, lines))
     for child in node.children:
-        for item in _items_in(child, lines, (*context, one_line(own)) if own else context):
-            # The boxes under an open one are its steps, and are ticked with it.
-            yield item._replace(ticks=()) if _ticks(node, lines) else item
+        for item in _items_in(child, lines, inner_context):
+            # The boxes under an open box are its steps, and are ticked with it.
+            yield item._replace(ticks=()) if is_open else item
 
 
 def _item(node: "SyntaxTreeNode", title: str, lines: list[str], context: Texts) -> Item:
     assert node.map and node.children[0].map
-    details = textwrap.dedent("\n".join(lines[node.children[0].map[0] + 1 : node.map[1]])).strip()
-    needs = _ids_in(" ".join(re.findall(r"(?i)\(depends on:? ([^)]*)\)", _own_text(node))))
-    name = re.match(rf"\**({_ID})\b", title)
+    title_line = node.children[0].map[0]
+    detail_lines = lines[title_line + 1 : node.map[1]]
+    details = textwrap.dedent("\n".join(detail_lines)).strip()
     where = f"It is listed under: {' > '.join(context)}" if context else ""
-    steps = tuple(mark for inner in node.walk() for mark in _ticks(inner, lines))
-    return Item(
-        name[1] if name else "",
-        title,
-        "\n\n".join(filter(None, (title, details, where))),
-        steps if _ticks(node, lines) else (),
-        _criteria(node, lines) if _ticks(node, lines) else (),
-        tuple(needs),
-        "[P]" in title,
-    )
+    task = "\n\n".join(part for part in (title, details, where) if part)
+    dependencies = re.findall(r"(?i)\(depends on:? ([^)]*)\)", _own_text(node))
+    needs = tuple(_ids_in(" ".join(dependencies)))
+    leading_id = re.match(rf"\**({_ID})\b", title)
+    item_id = leading_id[1] if leading_id else ""
+    ticks: tuple[Mark, ...] = ()
+    until: Texts = ()
+    if _ticks(node, lines):
+        ticks = tuple(mark for inner in node.walk() for mark in _ticks(inner, lines))
+        until = _criteria(node, lines)
+    return Item(item_id, title, task, ticks, until, needs, parallel="[P]" in title)
 
 
 def _ids_in(listed: str) -> Iterator[str]:
-    """Yield each of `T001, T003-T005`."""
+    """Yield each id in a list such as `T001, T003-T005`, with the ranges spelled out."""
     for first, last in re.findall(rf"({_ID})(?:\s*(?:[-\u2013]|\.\.|to|through)\s*({_ID}))?", listed):
         yield first
         if first[1:].isdigit() and last[1:].isdigit():
             between = range(int(first[1:]) + 1, int(last[1:]))[:_LONGEST_RANGE]
-            yield from (f"T{number:0{len(first) - 1}}" for number in between)
-        yield from [last] if last else []
+            digits = len(first) - 1
+            yield from (f"T{number:0{digits}}" for number in between)
+        if last:
+            yield last
 
 
 def _criteria(node: "SyntaxTreeNode", lines: list[str]) -> Texts:
-    """List an item's `until:` commands. Those of its steps show it done only if every open step has one."""
-    own, steps, inside = list[str](), list[Texts](), list(node.children)
-    while inside:
-        inner = inside.pop(0)
-        if re.match(_BOX, _own_text(inner)):
-            steps += [_criteria(inner, lines)] if _ticks(inner, lines) else []
-        elif inner.type == "inline":
-            own += map(_command, re.findall(r"(?im)^[ \t]*until:[ \t]*(\S.*?)[ \t]*$", inner.content))
+    """List the `until:` commands of an item and of its open steps.
+
+    An item with no command of its own has criteria only if every open step has a command.
+    """
+    own: list[str] = []
+    steps: list[Texts] = []
+    for inner in _text_and_steps(node):
+        if inner.type == "inline":
+            own += map(_command, re.findall(_UNTIL_LINE, inner.content))
+        elif _ticks(inner, lines):
+            steps.append(_criteria(inner, lines))
+    if not own and not all(steps):
+        return ()
+    return tuple(chain(own, *steps))
+
+
+def _text_and_steps(node: "SyntaxTreeNode") -> Iterator["SyntaxTreeNode"]:
+    """Yield the runs of text and the checkbox items inside the node, without looking into those items."""
+    for child in node.children:
+        if child.type == "inline" or re.match(_BOX, _own_text(child)):
+            yield child
         else:
-            inside[:0] = inner.children
-    return (*own, *(command for step in steps for command in step)) if own or all(steps) else ()
+            yield from _text_and_steps(child)
 
 
 def _command(written: str) -> str:
@@ -174,22 +211,38 @@ class _Prd(msgspec.Struct, rename="camel"):
 def _stories(content: str, name: str) -> Iterator[Item]:
     try:
         stories = msgspec.convert(json.loads(content), _Prd).user_stories
-        # With each `false` replaced by its offset, a story's `passes` says where in the text it stands.
-        located = re.sub(r'"(?:\\.|[^"\\])*"|(false)', lambda at: str(at.start()) if at[1] else at[0], content)
-        offsets = [story["passes"] for story in json.loads(located)["userStories"]]
+        offsets = _offsets_of_passes(content)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         cure = 'It takes {"userStories": [{"id": "US-1", "title": "...", "passes": false}]}.'
         raise UsageError(f"{name} cannot be read as a prd.json: {one_line(str(error))}. {cure}") from None
-    ranked = sorted(
-        zip(stories, offsets, strict=True), key=lambda pair: (pair[0].priority is None, pair[0].priority or 0)
-    )
-    for story, offset in ranked:
-        criteria = "".join(f"\n- {line}" for line in story.acceptance_criteria or ())
-        task = (story.title, story.description, criteria and f"Acceptance criteria:{criteria}")
-        yield Item(
-            str(story.id).strip(),
-            f"{story.id}: {story.title}" if story.id else story.title,
-            "\n\n".join(filter(None, task)),
-            () if story.passes else (Mark(offset, "false", "true"),),
-            needs=tuple(str(needed).strip() for needed in story.depends_on or ()),
-        )
+    located = zip(stories, offsets, strict=True)
+    for story, offset in sorted(located, key=lambda pair: _rank(pair[0])):
+        yield _story_item(story, offset)
+
+
+def _offsets_of_passes(content: str) -> list[int]:
+    """Find where each open story's `passes` stands, by parsing the JSON with every `false` replaced by its offset."""
+
+    def offset_for_false(token: re.Match[str]) -> str:
+        return str(token.start()) if token[0] == "false" else token[0]
+
+    string_or_false = r'"(?:\\.|[^"\\])*"|false'
+    with_offsets = json.loads(re.sub(string_or_false, offset_for_false, content))
+    return [story["passes"] for story in with_offsets["userStories"]]
+
+
+def _rank(story: _Story) -> float:
+    return math.inf if story.priority is None else story.priority
+
+
+def _story_item(story: _Story, offset: int) -> Item:
+    paragraphs = [story.title]
+    if story.description:
+        paragraphs.append(story.description)
+    if story.acceptance_criteria:
+        bullets = "".join(f"\n- {line}" for line in story.acceptance_criteria)
+        paragraphs.append(f"Acceptance criteria:{bullets}")
+    title = f"{story.id}: {story.title}" if story.id else story.title
+    ticks = () if story.passes else (Mark(offset, "false", "true"),)
+    needs = tuple(str(needed).strip() for needed in story.depends_on or ())
+    return Item(str(story.id).strip(), title, "\n\n".join(paragraphs), ticks, needs=needs)

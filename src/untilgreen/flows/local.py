@@ -1,7 +1,7 @@
 """Run a flow's parts on this machine, each in a fork.
 
-The forks share the journal's descriptor. So each appends its own events and reads the others', and the journal
-stays locked until the last of them has ended.
+The forks share the journal's descriptor. So each fork appends its own events and reads the events of the others, and
+the journal stays locked until the last fork has ended.
 """
 
 import os
@@ -22,22 +22,35 @@ from untilgreen.system import adopt_orphans
 from untilgreen.system.process import children
 
 KINDS = {
-    **{"prompt": graph.prompt, "run": graph.script, "review": graph.review, "final": graph.final},
-    **{"survey": tasks.survey, "ticket": tasks.ticket, "trial": compare.trial},
-    **{"tests": best_of.tests, "try": best_of.one_try, "winner": best_of.winner},
+    "prompt": graph.prompt,
+    "run": graph.script,
+    "review": graph.review,
+    "final": graph.final,
+    "survey": tasks.survey,
+    "ticket": tasks.ticket,
+    "trial": compare.trial,
+    "tests": best_of.tests,
+    "try": best_of.one_try,
+    "winner": best_of.winner,
 }
 
 
 def run_part(spec: PartSpec, link: Link) -> PartEnded:
-    """Do one attempt, in whatever process. It stops itself, saving its work, if the flow is stopped or killed."""
-    began, attempt = time.monotonic(), Attempt(spec, link)
+    """Run one attempt at a part. If the flow is stopped or killed, the attempt saves its work and stops."""
+    began = time.monotonic()
+    attempt = Attempt(spec, link)
     try:
         ending = KINDS[spec.node.kind](attempt)
     except (Exception, Interrupted) as error:
         ending = as_stop(error)
-    found, status = attempt.found, "failed" if ending.exit_code else "passed"
-    found.status = "pending" if ending.outcome == "interrupted" else status
-    found.outcome, found.reason, found.decided_by = ending.outcome, ending.reason, ending.decided_by
+    found = attempt.found
+    if ending.outcome == "interrupted":
+        found.status = "pending"
+    else:
+        found.status = "failed" if ending.exit_code else "passed"
+    found.outcome = ending.outcome
+    found.reason = ending.reason
+    found.decided_by = ending.decided_by
     found.halts = found.halts or ending.outcome in FAULTS
     found.seconds = round(time.monotonic() - began - found.setup_seconds, 3)
     return convert({"part": spec.node.name, **asdict(found)}, PartEnded)
@@ -48,7 +61,7 @@ def drive(flow: Flow, users_root: str | None = None) -> FlowState:
 
 
 def run_inside(link: Link, started: FlowStarted, display: Display, holdout: str | None, users_root: str) -> FlowState:
-    """Run a part's own flow. `holdout` is the outer flow's, for a sandbox to hide."""
+    """Run a part's own flow. `holdout` is the outer flow's hold-out, which a sandbox must hide."""
     inner = Flow(job.create(started), display.of_flow(link.part), outer=link)
     inner.unseen_holdout = holdout
     return drive(inner, users_root)
@@ -56,13 +69,15 @@ def run_inside(link: Link, started: FlowStarted, display: Display, holdout: str 
 
 class Forks:
     def __init__(self, flow: Flow) -> None:
-        self._flow, self._pids, self._done_here = flow, dict[int, str](), list[str]()
+        self._flow = flow
+        self._pids: dict[int, str] = {}  # the part of each running fork
+        self._done_here: list[str] = []  # parts that ran without a fork
 
     def submit(self, spec: PartSpec) -> None:
         if spec.node.kind == "tests" and self._flow.display.alone().has_a_person():
-            # A fork has no keyboard to ask with, and nothing runs beside the writer.
+            # A fork cannot ask the person to review the tests, and no other part runs beside their writer.
             adopt_orphans()
-            self._flow.record(run_part(spec, _WithThePerson(self._flow, spec.node.name)))
+            self._flow.record(run_part(spec, _InteractiveLink(self._flow, spec.node.name)))
             self._done_here.append(spec.node.name)
             return
         link = _Link(self._flow, spec.node.name)
@@ -78,13 +93,20 @@ class Forks:
         return run_part(spec, link)
 
     def ended(self) -> list[str]:
-        done, self._done_here = self._done_here, []
-        return done + [self._pids.pop(pid) for pid in list(self._pids) if os.waitpid(pid, os.WNOHANG)[0]]
+        parts = self._done_here
+        self._done_here = []
+        for pid in list(self._pids):
+            has_exited, _ = os.waitpid(pid, os.WNOHANG)
+            if has_exited:
+                parts.append(self._pids.pop(pid))
+        return parts
 
 
 class _Link:
     def __init__(self, flow: Flow, part: str) -> None:
-        self._flow, self.part, self._scheduler = flow, part, os.getpid()
+        self._flow = flow
+        self.part = part
+        self._scheduler = os.getpid()
         self.record: Callable[[Event], None] = flow.record
         self.budget: Callable[[], Budget] = flow.budget
 
@@ -103,11 +125,11 @@ class _Link:
         return run_inside(self, started, self._flow.display, self._flow.unseen_holdout, self._flow.state.root)
 
 
-class _WithThePerson(_Link):
+class _InteractiveLink(_Link):
     """For a part that runs in the scheduler's own process."""
 
     def heed_stop(self) -> None:
-        Job.heed_stop(self._flow)  # without the flow's own lines: the run has the screen
+        Job.heed_stop(self._flow)  # skips the flow's progress lines, since the run has the screen
 
     def watcher(self) -> Watcher:
         return self._flow.display.alone()

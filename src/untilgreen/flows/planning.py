@@ -21,7 +21,7 @@ from untilgreen.system import Identity, Journal, Repository, Workspace, branch_n
 
 FLAGS = parser.all_but(Scope.SINGLE)
 NO_TRIES = "the parts of a graph, tickets or a comparison are each tried once."
-# How an agent is to work. At the top of a file these are for its parts: the final check only judges.
+# Turns off --test-first and the ratchet. At the top of a file those are for the parts, not for the final check.
 NO_METHOD: Options = {"test_first": False, "hidden_tests": False}
 NO_METHOD |= dict.fromkeys(("minimize", "maximize", "metric", "target"))
 BACKLOG_COPY = "backlog"  # in the flow's folder
@@ -33,7 +33,7 @@ class Blueprint(NamedTuple):
     plan: Plan  # the caps of the whole, its final check, and the parts' defaults
     nodes: Sequence[Node]
     jobs: int
-    agents: Sequence[Settings]  # of each part that calls one
+    agents: Sequence[Settings]  # the settings of each part that calls an agent
     base: str = "HEAD"
     experiment: Mapping[str, Any] = {}  # the fields of FlowStarted that only a comparison has
     backlog: Backlog | None = None
@@ -61,7 +61,7 @@ def _plan(cwd: Path, where: str, *layers: Mapping[str, Any]) -> Plan:
     if any(layer.get("best_of") for layer in layers):
         raise UsageError(f'{where}: best-of does not work here: {NO_TRIES} Drop it, or use: loop "TASK" --best-of N')
     try:
-        planned = config.plan(cwd, *layers, {"worktree": False, "commit": False})  # the flow sees to both
+        planned = config.plan(cwd, *layers, {"worktree": False, "commit": False})  # the flow makes both itself
         return planned.tried_once(NO_TRIES)
     except UsageError as error:
         raise UsageError(f"{where}: {error}") from None
@@ -81,24 +81,31 @@ class Planner:
     def part(self, own: Mapping[str, Any], where: str, has_agent: bool = True) -> Options:
         """Find the settings in which the part differs from the flow."""
         whole = self.plan.settings
-        for key in own.keys() & {"jobs", "cluster"}:
-            raise UsageError(f"{where}: {key} holds for all parts together. Move it to the top of the file.")
-        # With a check of its own, it does not write the final check's report, and must not touch its scripts.
-        apart = {"junit": None, "protect": self._scripts} if {"until", "while"} & set(own) else {}
-        settings = _plan(self.plan.cwd, where, *self.layers, OF_THE_WHOLE, apart, own).settings
+        for key in ("jobs", "cluster"):
+            if key in own:
+                raise UsageError(f"{where}: {key} holds for all parts together. Move it to the top of the file.")
+        # A part with its own check writes no report for the final check, and must not edit that check's scripts.
+        for_own_check = {"junit": None, "protect": self._scripts} if {"until", "while"} & set(own) else {}
+        settings = _plan(self.plan.cwd, where, *self.layers, OF_THE_WHOLE, for_own_check, own).settings
         sandbox_options.require_the_same(whole, settings, where)
-        self.add_agents([settings] if has_agent else [])
-        usual = {**whole.to_json(), **OF_THE_WHOLE}
-        return {name: value for name, value in settings.to_json().items() if value != usual[name]}
+        if has_agent:
+            self.add_agents([settings])
+        inherited = {**whole.to_json(), **OF_THE_WHOLE}
+        return {name: value for name, value in settings.to_json().items() if value != inherited[name]}
 
     def add_agents(self, agents: Iterable[Settings]) -> None:
-        """Note these for the preflight. Each must be able to keep to the caps of the whole."""
+        """Remember these agents for the preflight, which checks that each can keep to the flow's caps."""
         caps = {"max_tokens": self.plan.settings.max_tokens, "max_cost": self.plan.settings.max_cost}
-        self.agents += [settings.updated({name: cap for name, cap in caps.items() if cap}) for settings in agents]
+        given_caps = {name: cap for name, cap in caps.items() if cap}
+        self.agents += [settings.updated(given_caps) for settings in agents]
 
 
 def _preflight(agents: Iterable[Settings], cwd: Path) -> None:
-    for settings in {tuple(getattr(found, name) for name in _OF_THE_AGENT): found for found in agents}.values():
+    distinct = {}  # parts that use the same agent in the same way need only one preflight
+    for settings in agents:
+        key = tuple(getattr(settings, name) for name in _OF_THE_AGENT)
+        distinct[key] = settings
+    for settings in distinct.values():
         driver.preflight(settings, cwd)
 
 
@@ -107,15 +114,15 @@ def start(blueprint: Blueprint, display: Display) -> Flow:
     repository = Repository(Workspace.around(plan.cwd).root)
     base = repository.commit(blueprint.base)
     warnings = worktree_run.vet(plan, repository, base)
-    hidden = worktree_run.portable_holdout(plan.holdout, repository.root, plan.cwd)
-    measure = worktree_run.portable_holdout(plan.holdout_metric, repository.root, plan.cwd)
-    confinement.require(plan.settings, plan.cwd, hidden)
-    if plan.settings.cluster:  # whose workers have agents of their own
+    holdout = worktree_run.portable_holdout(plan.holdout, repository.root, plan.cwd)
+    holdout_metric = worktree_run.portable_holdout(plan.holdout_metric, repository.root, plan.cwd)
+    confinement.require(plan.settings, plan.cwd, holdout)
+    if plan.settings.cluster:  # the workers use their own agents, so ours need no preflight
         access.require(plan.settings.cluster)
     else:
         _preflight(blueprint.agents, plan.cwd)
     started = blueprint._replace(base=base).started(new_run_id())
-    flow = Flow(job.create(started), display, hidden, holdout_metric=measure)
+    flow = Flow(job.create(started), display, holdout, holdout_metric=holdout_metric)
     if blueprint.backlog:
         (flow.journal.folder / BACKLOG_COPY).write_bytes(blueprint.backlog_content)
     display.recorded(started, flow.state)
@@ -126,22 +133,28 @@ def start(blueprint: Blueprint, display: Display) -> Flow:
 def resume(journal: Journal, given: Options, display: Display) -> Flow:
     """Make a stopped or dead flow ready to go on. No part that has passed is repeated."""
     state = journal.flow_state()
-    root, approved = Path(state.root), given.get("approve", ())
+    root = Path(state.root)
+    approved = given.get("approve", ())
     patience = 0 if journal.is_live() and not state.stop else job.PATIENCE_SECONDS  # a dead flow's parts end soon
     with job.taking_over(journal, patience):
-        hidden = None if state.is_final else job.find_holdout(state, given.get("holdout"), root)
-        measure = None if state.is_final else _holdout_metric(state, given)
-        hidden, measure = (worktree_run.portable_holdout(line, root, Path(state.cwd)) for line in (hidden, measure))
-        flow = Flow(journal, display, hidden, holdout_metric=measure)
+        holdout = holdout_metric = None
+        if not state.is_final:
+            holdout = job.find_holdout(state, given.get("holdout"), root)
+            holdout_metric = _holdout_metric(state, given)
+        holdout = worktree_run.portable_holdout(holdout, root, Path(state.cwd))
+        holdout_metric = worktree_run.portable_holdout(holdout_metric, root, Path(state.cwd))
+        flow = Flow(journal, display, holdout, holdout_metric=holdout_metric)
         flow.require_resumable()
         if not flow.state.stop:
             flow.bury()
         journal.stop_request.unlink(missing_ok=True)
-        changes, again = _vetted_changes(flow.state, given), _to_do_again(flow, approved)
+        changes = _vetted_changes(flow.state, given)
+        again = _to_do_again(flow, approved)
         if state.kind == "tasks" and changes.keys() & {"known_failures", "fix"}:  # more of the check can be kept green
             again = tuple(dict.fromkeys((FIRST_CHECK, *again)))
         places.remove_tree(journal.folder / CHECKED)  # the person may have mended what the checks run on
-        flow.record(FlowResumed(changes, again, given.get("jobs", state.jobs), Identity.of(os.getpid())))
+        jobs = given.get("jobs", state.jobs)
+        flow.record(FlowResumed(changes, again, jobs, Identity.of(os.getpid())))
     for name in approved:
         flow.approve(name)
     return flow
@@ -163,32 +176,43 @@ def _vetted_changes(state: FlowState, given: Options) -> Options:
         raise UsageError("--target needs a number, and no part of this run measures one. Drop it.")
     # Where parts have agents of their own, --agent replaces those too, even if it names the flow's.
     is_mixed = any(settings.agent != state.settings.agent for settings in agents)
-    changes = state.settings.updated({"agent": None} if is_mixed else {}).changes_on_resume(given)
+    recorded = state.settings.updated({"agent": None}) if is_mixed else state.settings
+    changes = recorded.changes_on_resume(given)
     if changes.get("fix"):
         changes["known_failures"] = True
     confinement.require(state.settings.updated(changes), Path(state.cwd))
-    if state.kind == "compare" and (other := sorted(changes.keys() - (OF_THE_WHOLE.keys() - {"fix"}))):
-        flag = other[0].replace("_", "-")
-        raise UsageError(f"--{flag} would make later trials unlike the earlier ones. Start a new comparison.")
+    if state.kind == "compare":
+        _require_same_trials(changes)
     if changes.get("cluster") and state.kind not in ("compare", "best-of"):
         raise UsageError(config.NO_CLUSTER)
     if cluster := state.settings.updated(changes).cluster:
-        if not schedule.has_chosen(state):  # else nothing more goes there
+        if not schedule.has_chosen(state):  # once a winner is chosen, nothing more runs on the cluster
             access.require(cluster)
     elif any(map(changes.get, _OF_THE_AGENT)):
         _preflight((settings.updated(changes) for settings in agents), Path(state.cwd))
     return changes
 
 
+def _require_same_trials(changes: Options) -> None:
+    harmless = OF_THE_WHOLE.keys() - {"fix"}
+    if others := sorted(changes.keys() - harmless):
+        flag = others[0].replace("_", "-")
+        raise UsageError(f"--{flag} would make later trials unlike the earlier ones. Start a new comparison.")
+
+
 def _to_do_again(flow: Flow, approved: Sequence[str]) -> tuple[str, ...]:
-    state, waiting = flow.state, flow.state.having("waiting")
-    for name in set(approved).difference(waiting):
-        cure = f"Waiting: {text.listed(waiting)}." if waiting else "No node is; drop --approve."
-        raise UsageError(f"Node {text.one_line(name, 60)} is not waiting for an approval. {cure}")
+    state = flow.state
+    waiting = state.having("waiting")
+    for name in approved:
+        if name not in waiting:
+            cure = f"Waiting: {text.listed(waiting)}." if waiting else "No node is; drop --approve."
+            raise UsageError(f"Node {text.one_line(name, 60)} is not waiting for an approval. {cure}")
     finals = [name for name, node in state.nodes.items() if node.kind == "final"]
     again = dict.fromkeys([*schedule.unfinished(state), *state.having("not_taken"), *finals])
     if schedule.has_chosen(state):  # no other try may take the winner's place
         again = {FINAL_CHECK: None}
-    for branch in {branch_name(state.run), *filter(None, (state.parts[name].branch for name in again))}:
-        flow.repository.require_unused(branch)
+    flow.repository.require_unused(branch_name(state.run))
+    for name in again:
+        if branch := state.parts[name].branch:
+            flow.repository.require_unused(branch)
     return tuple(name for name in again if name not in approved)

@@ -1,4 +1,4 @@
-"""Connect to a scheduler, and refuse one that is unsafe, out of reach, or whose workers are not like us."""
+"""Connect to a scheduler, and refuse a cluster that is unsafe, unreachable, or runs another version of untilgreen."""
 
 import ipaddress
 import json
@@ -10,7 +10,7 @@ import warnings
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from untilgreen import __version__
 from untilgreen.core import UsageError, one_line
@@ -18,7 +18,7 @@ from untilgreen.system import places
 from untilgreen.system.process import children, signals
 
 KINDS = ("try", "trial")  # the parts that go to the cluster
-MOST_JOBS = 64  # without -j; those that find no free worker wait on the scheduler
+MOST_JOBS = 64  # the default for -j; parts that find no free worker wait on the scheduler
 ANSWER_SECONDS = 30
 CONNECT_SECONDS = 10
 
@@ -26,17 +26,26 @@ CONNECT_SECONDS = 10
 def vetted_address(given: str) -> str:
     """Spell the address out, or refuse it. No name is looked up, so nothing is connected to."""
     address = given if "://" in given else f"tcp://{given}"
-    try:
-        found = urlsplit(address)
-        scheme, host, port = found.scheme, found.hostname, found.port
-    except ValueError:
-        scheme, host, port = "", None, None
-    if scheme not in ("tcp", "tls") or not (host and port) or found.path.strip("/") or "@" in address:
+    found = _split_address(address)
+    if not found:
         raise UsageError(f"--cluster takes tcp://HOST:PORT or tls://HOST:PORT, not '{one_line(given, 60)}'.")
-    if scheme == "tcp" and not _is_loopback(host):
+    if found.scheme == "tcp" and not _is_loopback(found.hostname or ""):
         cause = f"{address} is not on loopback, and without TLS anyone who can reach it can run commands as you."
         raise UsageError(f"{cause} Use a tls:// address, or a tunnel to 127.0.0.1.")
-    return f"{scheme}://{found.netloc}"
+    return f"{found.scheme}://{found.netloc}"
+
+
+def _split_address(address: str) -> SplitResult | None:
+    """Split an address of the form tcp://HOST:PORT or tls://HOST:PORT. Return None for anything else."""
+    try:
+        found = urlsplit(address)
+        has_host_and_port = found.hostname and found.port
+    except ValueError:
+        return None
+    has_path_or_user = found.path.strip("/") or "@" in address
+    if found.scheme in ("tcp", "tls") and has_host_and_port and not has_path_or_user:
+        return found
+    return None
 
 
 def _is_loopback(host: str) -> bool:
@@ -46,7 +55,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def connect(given: str) -> Any:
-    """Open a client. Only in a fork: its threads would not survive the forks that a flow makes later."""
+    """Open a client. Call this only in a fork: the client's threads would not survive a flow's later forks."""
     from distributed import Client, Security
 
     logging.disable()  # Dask would write its own account of each fault among the run's lines
@@ -68,23 +77,31 @@ def require(address: str) -> None:
     """Refuse, before any work, a cluster that the parts could not run on."""
     vetted_address(address)
     if not find_spec("distributed"):
-        project = places.PACKAGE.parent.parent if places.checkouts_launcher() else "untilgreen"
-        install = shlex.join(["pip", "--python", sys.executable, "install", *["-e"] * (project != "untilgreen")])
-        cure = f"Install the extra `cluster`: {install} {shlex.quote(f'{project}[cluster]')}"
+        cure = f"Install the extra `cluster`: {_install_command()}"
         raise UsageError(f"--cluster needs Dask's `distributed`, which is not installed. {cure}")
     import distributed  # noqa: F401  # once, for all the forks
 
-    ours, theirs = os.pipe()
-    pid = children.fork(lambda: _tell(theirs, address))
-    os.close(theirs)
-    with open(ours, "rb") as pipe, signals.interruptible():
+    read_end, write_end = os.pipe()
+    pid = children.fork(lambda: _probe(write_end, address))
+    os.close(write_end)
+    with open(read_end, "rb") as pipe, signals.interruptible():
         answer = pipe.read()
     os.waitpid(pid, 0)
-    if problem := json.loads(answer) if answer else f"The scheduler at {address} could not be asked. Try again.":
+    if not answer:
+        raise UsageError(f"The scheduler at {address} could not be asked. Try again.")
+    if problem := json.loads(answer):
         raise UsageError(problem)
 
 
-def _tell(pipe: int, address: str) -> None:
+def _install_command() -> str:
+    pip = ["pip", "--python", sys.executable, "install"]
+    if places.checkouts_launcher():
+        return shlex.join([*pip, "-e", f"{places.PACKAGE.parent.parent}[cluster]"])
+    return shlex.join([*pip, "untilgreen[cluster]"])
+
+
+def _probe(pipe: int, address: str) -> None:
+    """Write to the pipe what is wrong with the cluster, as a JSON string that is empty if nothing is."""
     try:
         with connect(address) as client:
             problem = objection(client.get_versions(packages=["untilgreen"]))
@@ -99,19 +116,22 @@ def objection(versions: dict[str, Any]) -> str:
     """Say what is wrong with a cluster that reports these versions, if anything is."""
     if not versions["workers"]:
         return "The scheduler has no worker. Start one: dask worker ADDRESS"
-    workers = {f"Worker {address}": has for address, has in versions["workers"].items()}
-    for who, has in {"The scheduler": versions["scheduler"], **workers}.items():
-        if (version := has["packages"].get("untilgreen")) != __version__:
+    members = {"The scheduler": versions["scheduler"]}
+    for address, report in versions["workers"].items():
+        members[f"Worker {address}"] = report
+    for who, report in members.items():
+        version = report["packages"].get("untilgreen")
+        if version != __version__:
             return other_version(who, version, __version__)
     return ""
 
 
-def other_version(who: str, its: str | None, wanted: str) -> str:
-    has = f"untilgreen {its}" if its else "no untilgreen"
+def other_version(who: str, version: str | None, wanted: str) -> str:
+    has = f"untilgreen {version}" if version else "no untilgreen"
     return f"{who} has {has}, and this run has {wanted}. Install untilgreen[cluster]=={wanted} there."
 
 
-class Line:
+class SchedulerQueue:
     """A queue on the scheduler. No call on it waits for ever."""
 
     def __init__(self, client: Any, name: str) -> None:
@@ -131,13 +151,14 @@ class Line:
             self._queue.close()
 
 
-class Lines:
+class Queues:
     """The queues of one attempt at a part."""
 
     def __init__(self, client: Any, name: str) -> None:
-        self.permit = Line(client, f"{name}-permit")  # it has one item, and only its taker may start the part
-        self.orders, self.news = Line(client, f"{name}-orders"), Line(client, f"{name}-news")
+        self.permit = SchedulerQueue(client, f"{name}-permit")  # one item; only the task that takes it starts the part
+        self.orders = SchedulerQueue(client, f"{name}-orders")  # from the flow to the part
+        self.news = SchedulerQueue(client, f"{name}-news")  # from the part to the flow
 
     def close(self) -> None:
-        for line in (self.permit, self.orders, self.news):
-            line.close()
+        for queue in (self.permit, self.orders, self.news):
+            queue.close()

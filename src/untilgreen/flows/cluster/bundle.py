@@ -20,11 +20,11 @@ _STAY_BEHIND = ("sessions", "remarks", "process", "stop")  # in a run's folder
 
 
 class Parcel(Struct, frozen=True):
-    refs: dict[str, str]  # each one's object
+    refs: dict[str, str]  # the object id of each ref
     bundle: bytes  # empty if the receiver has every commit
-    shallow: bytes  # where the history is cut off
+    shallow: bytes  # git's `shallow` file, which says where the history is cut off
     runs: bytes  # a zip archive
-    folders: tuple[str, ...]  # the sender's, which its journals name
+    folders: tuple[str, ...]  # the sender's worktree and state folders, which its journals name
 
 
 def refs_in(repository: Repository, *which: str) -> dict[str, str]:
@@ -33,16 +33,17 @@ def refs_in(repository: Repository, *which: str) -> dict[str, str]:
 
 
 def pack(repository: Repository, refs: dict[str, str], runs: Iterable[str], known: str | None = None) -> Parcel:
-    """`known` is a commit that the receiver has."""
-    cut = repository.git_dir / "shallow"
-    shallow = cut.read_bytes() if cut.exists() else b""
+    """Pack the refs and the runs. `known` is a commit that the receiver has, whose history is left out."""
+    shallow_file = repository.git_dir / "shallow"
+    shallow = shallow_file.read_bytes() if shallow_file.exists() else b""
     return Parcel(refs, _bundle(repository, refs, shallow, known), shallow, _archive(runs), _our_folders())
 
 
 def new_repository(root: Path, like: str, shallow: bytes) -> Repository:
-    """Make an empty repository, for commits that are named `like` this one."""
+    """Make an empty repository that uses the same hash function as the object id `like`."""
     root.mkdir(parents=True, exist_ok=True)
-    git(root, "init", "-q", "--template=", *(["--object-format=sha256"] if len(like) == 64 else []))
+    object_format = ["--object-format=sha256"] if len(like) == 64 else []
+    git(root, "init", "-q", "--template=", *object_format)
     if shallow:
         (root / ".git" / "shallow").write_bytes(shallow)
     return Repository(root)
@@ -56,13 +57,16 @@ def set_refs(repository: Repository, refs: Mapping[str, str]) -> None:
 def _bundle(repository: Repository, refs: dict[str, str], shallow: bytes, known: str | None) -> bytes:
     if not refs:
         return b""
-    with tempfile.TemporaryDirectory() as folder:  # a bundle is made of refs, and the user's are only read
-        lender = new_repository(Path(folder), next(iter(refs.values())), shallow)
-        (lender.git_dir / "objects/info/alternates").write_bytes(os.fsencode(f"{repository.git_dir}/objects\n"))
-        set_refs(lender, refs)
-        wanted = ["--all", *([f"^{known}"] if known else [])]
-        has_news = git_try(lender.root, "rev-list", "-1", *wanted)
-        return git(lender.root, "bundle", "create", "-q", "-", *wanted) if has_news else b""
+    # A bundle is made from refs. The user's refs must not change, so a scratch repository borrows the objects.
+    with tempfile.TemporaryDirectory() as folder:
+        any_object = next(iter(refs.values()))
+        scratch = new_repository(Path(folder), any_object, shallow)
+        alternates = scratch.git_dir / "objects/info/alternates"
+        alternates.write_bytes(os.fsencode(f"{repository.git_dir}/objects\n"))
+        set_refs(scratch, refs)
+        wanted = ["--all", f"^{known}"] if known else ["--all"]
+        has_new_commits = git_try(scratch.root, "rev-list", "-1", *wanted)
+        return git(scratch.root, "bundle", "create", "-q", "-", *wanted) if has_new_commits else b""
 
 
 def take_commits(parcel: Parcel, repository: Repository) -> None:
@@ -84,40 +88,62 @@ def _folders_of(journal: Journal, root: str) -> dict[str, Path]:
 def _archive(runs: Iterable[str]) -> bytes:
     packed = io.BytesIO()
     with ZipFile(packed, "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for journal in (journal for journal in map(Journal, runs) if journal.path.exists()):
-            for kind, folder in _folders_of(journal, journal.started.root).items():
-                for path in folder.rglob("*"):
-                    if _travels(path, inner := path.relative_to(folder), kind):
-                        archive.write(path, f"{journal.run}/{kind}/{inner}")
+        for journal in map(Journal, runs):
+            if journal.path.exists():
+                _add_run(archive, journal)
     return packed.getvalue()
 
 
-def _travels(path: Path, inner: Path, kind: str) -> bool:
-    is_plain = (path.is_file() or path.is_dir()) and not path.is_symlink() and str(inner).isprintable()
-    return is_plain and not (kind == "run" and inner.parts[0] in _STAY_BEHIND)
+def _add_run(archive: ZipFile, journal: Journal) -> None:
+    for kind, folder in _folders_of(journal, journal.started.root).items():
+        for path in folder.rglob("*"):
+            inner = path.relative_to(folder)
+            stays_behind = kind == "run" and inner.parts[0] in _STAY_BEHIND
+            if _is_ordinary(path) and str(inner).isprintable() and not stays_behind:
+                archive.write(path, f"{journal.run}/{kind}/{inner}")
+
+
+def _is_ordinary(path: Path) -> bool:
+    return (path.is_file() or path.is_dir()) and not path.is_symlink()
 
 
 def take_runs(parcel: Parcel, attempt: str) -> None:
     """Put the attempt's runs in our state folder, as if they had been made here."""
     with tempfile.TemporaryDirectory(dir=places.private_folder("cluster")) as folder:
-        with ZipFile(io.BytesIO(parcel.runs)) as archive:  # which writes no link, and nothing outside the folder
+        with ZipFile(io.BytesIO(parcel.runs)) as archive:  # ZipFile writes no link, and nothing outside the folder
             for member in archive.infolist():
-                os.chmod(archive.extract(member, folder), member.external_attr >> 16 & 0o777 | 0o600)
-        for run in (run for run in Path(folder).iterdir() if f"{run.name}-".startswith(f"{attempt}-")):
-            root = _settle(run / "run" / "journal.jsonl", parcel.folders)
-            for kind, target in _folders_of(Journal(run.name), root).items():
-                if (run / kind).is_dir():
-                    places.private_folder(target.parent.name)
-                    places.remove_tree(target)
-                    shutil.move(run / kind, target)
-                    target.chmod(0o700)
+                permissions = (member.external_attr >> 16) & 0o777  # ZipFile stores them, but does not restore them
+                os.chmod(archive.extract(member, folder), permissions | 0o600)
+        for run in Path(folder).iterdir():
+            if run.name == attempt or run.name.startswith(f"{attempt}-"):
+                _install_run(run, parcel.folders)
 
 
-def _settle(journal: Path, theirs: tuple[str, ...]) -> str:
-    """Make a journal name our folders, and no conversation, since that stays with its agent. Returns its root."""
-    ours = {json.dumps(old)[1:-1]: json.dumps(new)[1:-1] for old, new in zip(theirs, _our_folders(), strict=True)}
-    moved = re.sub("|".join(map(re.escape, ours)), lambda found: ours[found[0]], journal.read_text())
-    records = [json.loads(line) for line in moved.split("\n")[:-1]]
-    records = [record | {"session": None} if record["type"] == "worked" else record for record in records]
+def _install_run(unpacked: Path, senders_folders: tuple[str, ...]) -> None:
+    root = _localise_journal(unpacked / "run" / "journal.jsonl", senders_folders)
+    for kind, target in _folders_of(Journal(unpacked.name), root).items():
+        if (unpacked / kind).is_dir():
+            places.private_folder(target.parent.name)
+            places.remove_tree(target)
+            shutil.move(unpacked / kind, target)
+            target.chmod(0o700)
+
+
+def _localise_journal(journal: Path, senders_folders: tuple[str, ...]) -> str:
+    """Replace the sender's folders in a journal with ours, and return the root of the run's workspace."""
+    replacements = {}
+    for theirs, ours in zip(senders_folders, _our_folders(), strict=True):
+        replacements[_as_in_json(theirs)] = _as_in_json(ours)
+    pattern = "|".join(map(re.escape, replacements))
+    content = re.sub(pattern, lambda found: replacements[found[0]], journal.read_text())
+    records = [json.loads(line) for line in content.split("\n")[:-1]]
+    for record in records:
+        if record["type"] == "worked":
+            record["session"] = None  # the conversation stays on the agent's machine
     journal.write_text("".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records))
     return str(records[0]["root"])
+
+
+def _as_in_json(text: str) -> str:
+    """Escape the text as it appears between the quotes of a JSON string."""
+    return json.dumps(text)[1:-1]

@@ -27,7 +27,13 @@ from untilgreen.system import Journal, Repository, branch_name, mask_text, place
 from untilgreen.system.git.commands import git
 from untilgreen.system.secrets import unmask
 
-ORDERS, NEWS, LINES, RESULT, STATE = "orders.json", "news.jsonl", "lines.txt", "result", "state"
+# The contents of the part's folder
+ORDERS = "orders.json"  # the flow's latest Orders
+NEWS = "news.jsonl"  # events for the flow's journal
+LINES = "lines.txt"  # progress lines for the user's terminal
+RESULT = "result"  # the Parcel that goes back
+STATE = "state"  # the part's own state folder
+
 SILENCE_SECONDS = 60  # with no orders for that long, the flow is taken for dead
 
 
@@ -43,8 +49,8 @@ class Orders(TypedDict):
     stop: bool
     caps: dict[str, float | None]
     seconds: float
-    usage: UsageJson  # all that the flow has spent, but for this attempt
-    remarks: dict[str, str]  # by the name of each one's file
+    usage: UsageJson  # what the flow has spent, except in this attempt
+    remarks: dict[str, str]  # by file name
 
 
 def do(assignment: Assignment, folder: Path, display: Display, worker: int) -> None:
@@ -54,9 +60,15 @@ def do(assignment: Assignment, folder: Path, display: Display, worker: int) -> N
     link.record(local.run_part(spec, link))
     branches = bundle.refs_in(repository, f"refs/heads/{branch_name(spec.flow)}*")
     runs = [path.parent.name for path in (places.state_dir() / "runs").glob("*/journal.jsonl")]
-    places.write_whole(folder / RESULT, msgspec.msgpack.encode(bundle.pack(repository, branches, runs, spec.base)))
-    if link.is_orphaned and not any((folder / STATE / "worktrees").glob("[!.]*")):  # no task is left to clear up
+    parcel = bundle.pack(repository, branches, runs, spec.base)
+    places.write_whole(folder / RESULT, msgspec.msgpack.encode(parcel))
+    if link.is_orphaned and not has_worktrees(folder):  # the worker's task is gone, and cannot remove the folder
         places.remove_tree(folder)
+
+
+def has_worktrees(folder: Path) -> bool:
+    """Tell whether the part's folder still has a worktree, which may hold work that is on no branch."""
+    return any((folder / STATE / "worktrees").glob("[!.]*"))
 
 
 def _each_text(value: Any, change: Callable[[str], str]) -> Any:
@@ -70,32 +82,44 @@ def _each_text(value: Any, change: Callable[[str], str]) -> Any:
 def _settle_in(assignment: Assignment, folder: Path) -> tuple[PartSpec, Repository]:
     """Make a clone and the attempt's earlier run from the parcel. A masked key becomes this machine's own."""
     spec = msgspec.convert(_each_text(json.loads(assignment.spec), unmask), PartSpec, strict=False)
-    sent, root = assignment.parcel, folder / "clone" / (Path(spec.root).name or "root")
+    sent = assignment.parcel
+    root = folder / "clone" / (Path(spec.root).name or "root")
     repository = bundle.new_repository(root, spec.base, sent.shallow)
     bundle.take_commits(sent, repository)
     bundle.set_refs(repository, sent.refs)
-    if spec.settings.setup or spec.judged_by.setup or (spec.arm and spec.arm.nodes):  # it may use $LOOP_CHECKOUT
+    is_graph = spec.arm and spec.arm.nodes
+    if spec.settings.setup or spec.judged_by.setup or is_graph:  # their commands may read $LOOP_CHECKOUT
         git(root, "checkout", "-q", "--detach", spec.base)
     bundle.take_runs(sent, spec.before.attempt)
     places.private_folder("logs", spec.flow, Journal(spec.flow).outputs.name)
+    return _localised(spec, root, sent.folders), repository
+
+
+def _localised(spec: PartSpec, root: Path, senders_folders: tuple[str, ...]) -> PartSpec:
+    """Point the spec's paths at the clone in `root`."""
 
     def here(path: str) -> str:
-        return str(root / Path(path).relative_to(spec.root)) if Path(path).is_relative_to(spec.root) else path
+        if not Path(path).is_relative_to(spec.root):
+            return path
+        return str(root / Path(path).relative_to(spec.root))
 
-    # The sender may be this very machine, and its state folder has the hidden tests.
-    senders = [os.path.realpath(path) for path in sent.folders if os.path.isdir(path) and spec.settings.sandbox]
+    senders = []
+    if spec.settings.sandbox:  # the sender may be this very machine, and its state folder has the hidden tests
+        senders = [os.path.realpath(path) for path in senders_folders if os.path.isdir(path)]
 
     def hiding(settings: Settings) -> Settings:
         return settings.updated({"hide": (*settings.hide, *map(here, settings.hide), *senders)})
 
-    places_here = {"root": str(root), "users_root": str(root), "cwd": here(spec.cwd)}
-    settings = {"settings": hiding(spec.settings), "judged_by": hiding(spec.judged_by)}
-    return replace(spec, **places_here, **settings), repository
+    moved = replace(spec, root=str(root), users_root=str(root), cwd=here(spec.cwd))
+    return replace(moved, settings=hiding(spec.settings), judged_by=hiding(spec.judged_by))
 
 
 class _Link:
     def __init__(self, spec: PartSpec, folder: Path, display: Display, worker: int) -> None:
-        self._spec, self._folder, self._display, self.part = spec, folder, display, spec.node.name
+        self._spec = spec
+        self._folder = folder
+        self._display = display
+        self.part = spec.node.name
         self._worker = worker
         self.record: Callable[[Event], None] = self._record
         self.budget: Callable[[], Budget] = self._budget
@@ -107,7 +131,9 @@ class _Link:
     def _orders(self) -> tuple[Orders, float]:
         """Read the latest orders, and their age."""
         path = self._folder / ORDERS
-        return json.loads(path.read_bytes()), max(0, time.time() - path.stat().st_mtime)
+        orders = json.loads(path.read_bytes())
+        age = max(0, time.time() - path.stat().st_mtime)
+        return orders, age
 
     def _record(self, event: Event) -> None:
         with open(self._folder / NEWS, "ab", buffering=0) as news:
@@ -116,7 +142,8 @@ class _Link:
     def _budget(self) -> Budget:
         orders, age = self._orders()
         usage = Usage(**orders["usage"])
-        for record in map(json.loads, (self._folder / NEWS).read_bytes().split(b"\n")[:-1]):
+        complete_lines = (self._folder / NEWS).read_bytes().split(b"\n")[:-1]
+        for record in map(json.loads, complete_lines):
             if record["type"] == PartSpent.__struct_config__.tag:
                 usage = usage.plus(Usage(**record["usage"]))
         return Budget(Settings().updated(orders["caps"]), orders["seconds"] + age, usage)
