@@ -30,7 +30,9 @@ class Checkout:
         worktree: Worktree | None = None,
     ) -> None:
         """Commands run in `cwd`, with `env` unless they bring their own. Snapshots cover the whole workspace."""
-        self.cwd, self.env, self.worktree = cwd, env, worktree
+        self.cwd = cwd
+        self.env = env
+        self.worktree = worktree
         self.workspace = workspace or Workspace.around(cwd)
         self.root = self.workspace.root
         self.supervisor = supervisor or Supervisor()
@@ -46,24 +48,25 @@ class Checkout:
         return self.snapshots.take()
 
     def restore(self, files: Entries, patch: Path) -> list[str]:
-        """Put these versions in place for good, having saved what was there as a patch.
+        """Put these versions in place permanently, after saving the current versions as a patch.
 
         Returns the files that are left as they are, because one version or the other cannot be stored.
         """
-        snapshots, found = self.snapshots, self.snapshots.store_files(files)
-        movable = [path for path in files if are_stored(files[path], found[path])]
-        trees = (snapshots.tree_with(EMPTY_TREE, {path: side[path] for path in movable}) for side in (files, found))
+        current = self.snapshots.store_files(files)
+        restorable = {path: entry for path, entry in files.items() if are_stored(entry, current[path])}
+        restored_tree = self.snapshots.tree_with(EMPTY_TREE, restorable)
+        current_tree = self.snapshots.tree_with(EMPTY_TREE, {path: current[path] for path in restorable})
         with open(patch, "ab") as file:
-            file.write(snapshots.diff(next(trees), next(trees), binary=True))
-        overlay.put_all(snapshots, {path: files[path] for path in movable})
-        return [path for path in files if path not in movable]
+            file.write(self.snapshots.diff(restored_tree, current_tree, binary=True))
+        overlay.put_all(self.snapshots, restorable)
+        return [path for path in files if path not in restorable]
 
     def overlay(self, files: Entries) -> AbstractContextManager[dict[str, str]]:
         """Put these versions in place for a while. See system.git.overlay."""
         return overlay.applied(self.workspace, self.snapshots, files)
 
     def spawn(self, command: Command, *sinks: Sink) -> Exit:
-        """Run an agent, a check or any other command of the user's, and leave nothing of it alive.
+        """Run an agent, a check or any other command of the user's, and end the processes that it leaves behind.
 
         One sink takes all output; two take stdout and stderr.
         """
@@ -72,14 +75,14 @@ class Checkout:
             raise Blocked(f"The folder where commands run, {self.cwd}, is gone. Put it back, or start further up.")
         command = command._replace(env=command.env or self.env)
         if policy := self.policy_for(command):
-            return sandbox.run(
-                command, policy, self.cwd, sinks, partial(self._run, confined=True), self.supervisor.tick
-            )
+            start = partial(self._run, confined=True)
+            return sandbox.run(command, policy, self.cwd, sinks, start, self.supervisor.tick)
         return self._run(command, sinks)
 
     def _run(self, command: Command, sinks: Sequence[Sink], confined: bool = False) -> Exit:
         with signals.deferred():
-            name, value = marker = self.supervisor.new_marker()
-            family, env = Family(marker, folder=self.cwd, confined=confined), {**(command.env or {}), name: value}
+            name, value = self.supervisor.new_marker()
+            family = Family((name, value), folder=self.cwd, confined=confined)
+            env = {**(command.env or {}), name: value}
             child = Process(command, self.cwd, env, len(sinks))
             return self.supervisor.follow(child, family, command, sinks)

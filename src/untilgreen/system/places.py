@@ -7,16 +7,19 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from untilgreen.core import UsageError
 
-PACKAGE = Path(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+PACKAGE = Path(os.path.abspath(__file__)).parent.parent
 
 
 def user_folder(variable: str, default: str) -> Path:
     base = os.environ.get(variable, "")
-    return Path(base if os.path.isabs(base) else os.path.expanduser(default)) / "untilgreen"
+    if not os.path.isabs(base):
+        base = os.path.expanduser(default)
+    return Path(base, "untilgreen")
 
 
 def state_dir() -> Path:
@@ -53,8 +56,9 @@ def private_folder(*parts: str) -> Path:
 def write_whole(path: Path, data: bytes, mode: int = 0o644) -> None:
     """Write a file so that readers see the old content or the new, never a part."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
+    open_with_mode = partial(os.open, mode=mode & 0o777)
     try:
-        with open(temporary, "wb", opener=lambda name, flags: os.open(name, flags, mode & 0o777)) as file:
+        with open(temporary, "wb", opener=open_with_mode) as file:
             file.write(data)
         os.replace(temporary, path)
     except OSError:
@@ -68,13 +72,13 @@ def remove_tree(folder: Path) -> None:
 
 
 def checkouts_launcher() -> str | None:
-    """Find bin/loop, if we run from a checkout. A sync or an archive may have dropped its run bit."""
+    """Find bin/loop, if we run from a checkout. A sync or an archive may have dropped its executable bit."""
     path = PACKAGE.parent.parent / "bin" / "loop"
     return str(path) if PACKAGE.parent.name == "src" and path.exists() else None
 
 
-def _through_the_shell(script: str) -> str:
-    """Make a program that runs a script with no run bit."""
+def _wrapper_for(script: str) -> str:
+    """Create a wrapper program for a script that is not executable."""
     program = private_folder("launchers", f"{zlib.crc32(os.fsencode(script)):08x}") / "loop"
     if not os.access(program, os.X_OK):
         write_whole(program, os.fsencode(f'#!/bin/sh\nexec /bin/sh {shlex.quote(script)} "$@"\n'), 0o700)
@@ -82,9 +86,9 @@ def _through_the_shell(script: str) -> str:
 
 
 def launcher() -> str:
-    """Name a program that starts this very untilgreen."""
+    """Name a program that starts this installation of untilgreen."""
     if script := checkouts_launcher():
-        return script if os.access(script, os.X_OK) else _through_the_shell(script)
+        return script if os.access(script, os.X_OK) else _wrapper_for(script)
     if os.path.basename(sys.argv[0]) in ("loop", "untilgreen"):
         return os.path.abspath(sys.argv[0])
     return os.path.join(os.path.dirname(sys.executable), "untilgreen")

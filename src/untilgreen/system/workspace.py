@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,27 +21,36 @@ class Claim(NamedTuple):
 
 
 def is_repository(folder: Path) -> bool:
-    return os.path.isfile(folder / ".git" / "HEAD") or os.path.isfile(folder / ".git")
+    dot_git = folder / ".git"  # a file, in a submodule or a linked worktree
+    return os.path.isfile(dot_git / "HEAD") or os.path.isfile(dot_git)
 
 
 def key_for(name: str) -> str:
-    """Make a file name that stands for any text."""
+    """Make a file name that stands for any text: a readable part, and two checksums."""
+    start = os.path.basename(name)[:40]
+    readable = re.sub(r"[^A-Za-z0-9]", "", start)
     data = os.fsencode(name)
-    readable = "".join(char for char in os.path.basename(name)[:40] if char.isascii() and char.isalnum())
-    return f"{readable}-{zlib.crc32(data):08x}{zlib.crc32(data[::-1]):08x}"
+    forwards = zlib.crc32(data)
+    backwards = zlib.crc32(data[::-1])
+    return f"{readable}-{forwards:08x}{backwards:08x}"
 
 
 class Workspace:
     def __init__(self, root: Path, scratch: Path | None = None) -> None:
-        """With a `scratch` folder for its snapshots, it leaves no trace in the state directory."""
+        """With a `scratch` folder for its snapshots, the workspace leaves no trace in the state directory."""
         self.root = root
         self.folder = scratch or places.state_dir() / "workspaces" / key_for(str(root))
 
     @classmethod
     def around(cls, cwd: Path) -> "Workspace":
-        return cls(next((folder for folder in (cwd, *cwd.parents) if is_repository(folder)), cwd))
+        """Find the nearest repository that holds `cwd`. Outside a repository, `cwd` itself is the workspace."""
+        for folder in (cwd, *cwd.parents):
+            if is_repository(folder):
+                return cls(folder)
+        return cls(cwd)
 
     def prepared(self) -> Path:
+        """Return the folder of the workspace's state, creating it if need be."""
         return self.folder if self.folder.is_dir() else places.private_folder("workspaces", self.folder.name)
 
     def runs(self) -> list[str]:
@@ -79,12 +89,13 @@ class Workspace:
 
     def release(self, run: str) -> None:
         with self.locked():
-            if (claim := self.recorded_claim()) and claim.run == run:
+            claim = self.recorded_claim()
+            if claim and claim.run == run:
                 (self.folder / "claim").unlink()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep every run from taking the workspace or letting go of it."""
+        """Keep other processes from claiming or releasing the workspace."""
         with open(self.prepared() / "claim.lock", "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield

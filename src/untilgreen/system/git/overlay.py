@@ -1,7 +1,7 @@
-"""Put stored versions of files in place: for good, or for one check, with the agent's back afterwards.
+"""Write stored versions of files to the working tree: permanently, or as a swap that is undone after one check.
 
-For a swap, both versions are stored and noted before anything moves. The note's lock tells a swap in progress
-from one whose process died; any later command finishes the second kind.
+Before a swap changes any file, both versions are stored and listed in a note. The swap holds a lock, so a note with no
+lock means that the process died. Any later command then undoes the swap.
 """
 
 import fcntl
@@ -21,21 +21,29 @@ from untilgreen.system.git.snapshots import USUAL_PERMISSIONS, Snapshots
 from untilgreen.system.workspace import Workspace
 
 NOTE = "swap.json"
-_Plan = dict[str, tuple[Entry | None, Entry | None]]  # for each path: our version, and the one that was there
+_Plan = dict[str, tuple[Entry | None, Entry | None]]  # for each path: the swapped-in version and the agent's
 
 
 def put_all(snapshots: Snapshots, files: Entries) -> None:
+    """Write each file, or delete it if its entry is None."""
     permissions = snapshots.permissions()
-    for path in sorted(files, key=lambda path: files[path] is not None):  # removals first: they may be in the way
-        if entry := files[path]:
+    for path, entry in files.items():  # deletions first: those files may be in the way
+        if entry is None:
+            _delete(snapshots, path)
+    for path, entry in files.items():
+        if entry is not None:
             put(snapshots, path, entry, permissions.get(path, USUAL_PERMISSIONS))
-        elif not _in_place_of_a_folder(snapshots, path) and as_spelled(snapshots.root, [path]):
-            _clear_the_way(snapshots, path)
-            snapshots.sight.place_of(path).unlink(missing_ok=True)
+
+
+def _delete(snapshots: Snapshots, path: str) -> None:
+    if _blocking_parent(snapshots, path) or not as_spelled(snapshots.root, [path]):
+        return  # the path leads to some other file
+    _clear_the_way(snapshots, path)
+    snapshots.sight.place_of(path).unlink(missing_ok=True)
 
 
 def put(snapshots: Snapshots, path: str, entry: Entry, permissions: int) -> None:
-    """Write the entry at `path`. Its fresh mtime is what makes cargo and make rebuild."""
+    """Write the entry at `path`. The file gets a fresh mtime, which makes cargo and make rebuild."""
     content = snapshots.read(entry)
     _clear_the_way(snapshots, path)
     target = snapshots.sight.place_of(path)
@@ -47,26 +55,40 @@ def put(snapshots: Snapshots, path: str, entry: Entry, permissions: int) -> None
     else:
         temporary.touch(0o600)
         temporary.write_bytes(content)
-        temporary.chmod(permissions | (permissions >> 2 & 0o111 if entry.mode == EXECUTABLE else 0))
+        if entry.mode == EXECUTABLE:
+            permissions |= (permissions & 0o444) >> 2  # whoever may read the file may run it
+        temporary.chmod(permissions)
     os.replace(temporary, target)
 
 
 def _clear_the_way(snapshots: Snapshots, path: str) -> None:
-    """Make the path fit for a file of that very spelling. What stands there and was not stored is moved aside."""
-    root, target = snapshots.root, snapshots.root / path
-    if obstacle := _in_place_of_a_folder(snapshots, path):  # never write through a link
+    """Make room for a file at `path`, in exactly that case. Obstacles were not stored, so they are moved aside."""
+    root = snapshots.root
+    target = root / path
+    if obstacle := _blocking_parent(snapshots, path):  # never write through a link
         _move_aside(obstacle)
-    for folder in reversed(Path(path).parents[:-1]):
-        if not as_spelled(root, [str(folder)]):
-            os.rename(root / str(folder).swapcase(), root / folder)
+    for folder in _parents_from_the_top(path):
+        if not as_spelled(root, [folder]):  # the disk ignores case, and has the folder in another case
+            os.rename(root / folder.swapcase(), root / folder)
     drop_bytecode(target)
     is_a_folder = os.path.isdir(target) and not os.path.islink(target)
     if is_a_folder:
-        for inner, _, _ in os.walk(target, topdown=False):
-            with suppress(OSError):  # only if it is empty
-                os.rmdir(inner)
-    if os.path.lexists(target) and (is_a_folder or not as_spelled(root, [path])):
+        _remove_empty_folders(target)
+    if not os.path.lexists(target):
+        return
+    if is_a_folder or not as_spelled(root, [path]):
         _move_aside(target)
+
+
+def _parents_from_the_top(path: str) -> list[str]:
+    parents = Path(path).parents[:-1]  # the last is "." or "/"
+    return [str(parent) for parent in reversed(parents)]
+
+
+def _remove_empty_folders(top: Path) -> None:
+    for folder, _, _ in os.walk(top, topdown=False):
+        with suppress(OSError):  # it is not empty
+            os.rmdir(folder)
 
 
 def _move_aside(path: Path) -> None:
@@ -74,15 +96,22 @@ def _move_aside(path: Path) -> None:
 
 
 def current(snapshots: Snapshots, paths: Collection[str]) -> Entries:
-    """Store what `put` would replace: like git, it does not look behind a link to a folder."""
-    reachable = [path for path in paths if not _in_place_of_a_folder(snapshots, path)]
+    """Store what `put` would replace: like git, do not look behind a link to a folder."""
+    reachable = [path for path in paths if not _blocking_parent(snapshots, path)]
     return {**dict.fromkeys(paths), **snapshots.store_files(reachable)}
 
 
-def _in_place_of_a_folder(snapshots: Snapshots, path: str) -> Path | None:
-    parents = [] if os.path.isabs(path) else reversed(Path(path).parents[:-1])
-    folders = (snapshots.root / parent for parent in parents if str(parent) != snapshots.sight.link_above(str(parent)))
-    return next((folder for folder in folders if os.path.islink(folder) or os.path.isfile(folder)), None)
+def _blocking_parent(snapshots: Snapshots, path: str) -> Path | None:
+    """Find a file or link that stands where `path` needs a folder. A link that snapshots follow does not count."""
+    if os.path.isabs(path):
+        return None
+    for parent in _parents_from_the_top(path):
+        if snapshots.sight.link_above(parent) == parent:
+            continue
+        place = snapshots.root / parent
+        if os.path.islink(place) or os.path.isfile(place):
+            return place
+    return None
 
 
 def temporary_for(target: Path) -> Path:
@@ -93,8 +122,10 @@ def drop_bytecode(source: Path) -> None:
     """Delete a module's cache, which Python trusts for a file of the same size that was written in the same second."""
     if source.suffix != ".py":
         return
-    prefix = os.environ.get("PYTHONPYCACHEPREFIX")
-    for cache in (source.parent / "__pycache__", *([Path(f"{prefix}/{source.parent}")] if prefix else [])):
+    caches = [source.parent / "__pycache__"]
+    if prefix := os.environ.get("PYTHONPYCACHEPREFIX"):
+        caches.append(Path(f"{prefix}/{source.parent}"))
+    for cache in caches:
         with suppress(OSError):
             for name in os.listdir(cache):
                 if name.startswith(f"{source.stem}.") and name.endswith(".pyc"):
@@ -102,28 +133,38 @@ def drop_bytecode(source: Path) -> None:
 
 
 @contextmanager
-def applied(workspace: Workspace, snapshots: Snapshots, ours: Entries) -> Iterator[dict[str, str]]:
-    """Swap in the files, but for those that cannot be stored.
+def applied(workspace: Workspace, snapshots: Snapshots, files: Entries) -> Iterator[dict[str, str]]:
+    """Swap in the files, except those that cannot be stored, and swap back at the end.
 
-    What it yields gains, afterwards, a notice for each one that someone wrote meanwhile.
+    Yields a dict that, after the swap back, holds a notice for each file that someone wrote meanwhile.
     """
     notices: dict[str, str] = {}
     with open(workspace.folder / "swap.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        ours = {**dict.fromkeys(other_spellings(snapshots.root, [path for path in ours if ours[path]])), **ours}
-        theirs = current(snapshots, ours)
-        plan = {path: (ours[path], theirs[path]) for path in ours if are_stored(ours[path], theirs[path])}
+        plan = _plan_swap(snapshots, files)
         snapshots.note_permissions(plan)
         places.write_whole(workspace.folder / NOTE, json.dumps(plan).encode())
         try:
-            put_all(snapshots, {path: ours[path] for path in plan})
+            put_all(snapshots, {path: swapped_in for path, (swapped_in, _) in plan.items()})
             yield notices
         finally:
             notices.update(_swap_back(workspace, snapshots))
 
 
+def _plan_swap(snapshots: Snapshots, files: Entries) -> _Plan:
+    to_write = [path for path, entry in files.items() if entry]
+    wanted: Entries = dict.fromkeys(other_spellings(snapshots.root, to_write))  # to be deleted
+    wanted.update(files)
+    existing = current(snapshots, wanted)
+    plan = {}
+    for path, entry in wanted.items():
+        if are_stored(entry, existing[path]):
+            plan[path] = (entry, existing[path])
+    return plan
+
+
 def recover(workspace: Workspace) -> list[str]:
-    """Finish a swap whose process died. Returns what to tell the user."""
+    """Undo a swap whose process died. Returns what to tell the user."""
     if not (workspace.folder / NOTE).exists():
         return []
     with suppress(BlockingIOError), open(workspace.folder / "swap.lock", "a") as lock:
@@ -135,19 +176,23 @@ def recover(workspace: Workspace) -> list[str]:
 
 
 def _swap_back(workspace: Workspace, snapshots: Snapshots) -> dict[str, str]:
-    plan = msgspec.convert(json.loads((workspace.folder / NOTE).read_bytes()), _Plan)
-    found, untouched, notices = current(snapshots, plan), {}, {}
-    for path, (ours, theirs) in plan.items():
+    """Restore the agent's versions, except of files that were written during the swap. Returns a notice for those."""
+    note = workspace.folder / NOTE
+    plan = msgspec.convert(json.loads(note.read_bytes()), _Plan)
+    on_disk = current(snapshots, plan)
+    to_restore = {}
+    notices = {}
+    for path, (swapped_in, agents_version) in plan.items():
         with suppress(OSError):
             temporary_for(snapshots.sight.place_of(path)).unlink()
-        if found[path] == ours:
-            untouched[path] = theirs
-        elif found[path] != theirs:
+        if on_disk[path] == swapped_in:
+            to_restore[path] = agents_version
+        elif on_disk[path] != agents_version:
             notices[path] = f"{path} was written during the swap and is left as it is"
-            if theirs:
-                saved = workspace.folder / "set-aside" / theirs.blob[:12] / path.lstrip("/")
-                put(snapshots, str(saved), theirs, 0o600)
+            if agents_version:
+                saved = workspace.folder / "set-aside" / agents_version.blob[:12] / path.lstrip("/")
+                put(snapshots, str(saved), agents_version, 0o600)
                 notices[path] += f"; the agent's version is {saved}"
-    put_all(snapshots, untouched)
-    (workspace.folder / NOTE).unlink()
+    put_all(snapshots, to_restore)
+    note.unlink()
     return notices

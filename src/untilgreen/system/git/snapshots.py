@@ -22,19 +22,47 @@ from untilgreen.system.workspace import Workspace
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 CACHES = (
-    *("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/"),
-    *("node_modules/", ".venv/", ".DS_Store"),
+    "__pycache__/",
+    ".pytest_cache/",
+    ".mypy_cache/",
+    ".ruff_cache/",
+    ".hypothesis/",
+    "node_modules/",
+    ".venv/",
+    ".DS_Store",
 )
 USUAL_PERMISSIONS = 0o644
 _PATHS_IN_A_COMMAND = 200
-_ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !diff\n"
+_MOST_LOOSE_OBJECTS = 500  # more new files than this go into one pack
+_NO_ENTRY = Entry("0", "0" * 40)  # tells `update-index --index-info` to remove a path
+_STORE_CONFIG = f"""\
+[core]
+repositoryformatversion = 0
+filemode = true
+symlinks = true
+autocrlf = false
+ignorecase = false
+ignorestat = false
+trustctime = true
+checkstat = default
+fsmonitor = false
+splitindex = false
+sparsecheckout = false
+untrackedcache = false
+quotepath = false
+compression = 1
+precomposeunicode = true
+hookspath = {os.devnull}
+[index]
+skiphash = true
+[gc]
+auto = 0
+"""
 _STORE_FILES = {
-    "config": "[core]\nrepositoryformatversion = 0\nfilemode = true\nsymlinks = true\nautocrlf = false\n"
-    "ignorecase = false\nignorestat = false\ntrustctime = true\ncheckstat = default\nfsmonitor = false\n"
-    "splitindex = false\nsparsecheckout = false\nuntrackedcache = false\nquotepath = false\ncompression = 1\n"
-    f"precomposeunicode = true\nhookspath = {os.devnull}\n[index]\nskiphash = true\n[gc]\nauto = 0\n",
+    "info/attributes": "* -text -filter -ident -working-tree-encoding !diff\n",
+    "config": _STORE_CONFIG,
     "info/exclude": "".join(f"{pattern}\n" for pattern in CACHES),
-    "HEAD": "ref: refs/heads/none\n",  # last: its presence says that the store is whole
+    "HEAD": "ref: refs/heads/none\n",  # written last, so its presence shows that the store is complete
 }
 
 
@@ -43,10 +71,10 @@ class Snapshots:
         self.root = workspace.root
         self.store = workspace.folder / "snapshots.git"
         self.stored_bytes = Counter[str]()  # of each file that this object's snapshots have stored
-        self.unstored: set[str] = set()  # those that they could not
+        self.unstored: set[str] = set()  # the files that they could only fingerprint
         self._workspace = workspace
         self._env = {**environment(), "GIT_DIR": str(self.store), "GIT_WORK_TREE": str(self.root)}
-        self._latest = self.store / "latest"  # the tree that the store's index holds
+        self._latest = self.store / "latest"  # names the tree that the store's index holds
 
     @cached_property
     def sight(self) -> Sight:
@@ -56,12 +84,12 @@ class Snapshots:
         return git(self.root, *args, stdin=stdin, env=self._env)
 
     def prepare(self) -> None:
-        """Make the store ready for writing. Only for whoever has the workspace to itself."""
+        """Make the store ready for writing. The caller must be the only process that uses the workspace."""
         if not (self.store / "sight.json").exists() or not (self.store / "HEAD").exists():
             self._workspace.prepared()
             for folder in ("objects", "refs", "info"):
                 (self.store / folder).mkdir(parents=True, exist_ok=True)
-            for name, content in {"info/attributes": _ATTRIBUTES, **_STORE_FILES}.items():
+            for name, content in _STORE_FILES.items():
                 (self.store / name).write_text(content)
             self.sight.save()
         (self.store / "index.lock").unlink(missing_ok=True)
@@ -69,12 +97,16 @@ class Snapshots:
     # Taking
 
     def take(self, also: Iterable[str] = (), hidden: Iterable[str] = ()) -> str:
-        """Snapshot the files in sight. Those in `also`, and the `hidden` ones, stay in sight from now on."""
+        """Take a snapshot, and return its tree. From now on snapshots also hold `also` and `hidden`.
+
+        `hidden` names more unlisted files (see snapshot_scope).
+        """
         self.sight.reload()
-        if hidden := list(hidden):
-            self.sight.hide(hidden)
+        unlisted = list(hidden)
+        if unlisted:
+            self.sight.add_unlisted(unlisted)
             self.sight.save()
-        also = [*also, *hidden]
+        also = [*also, *unlisted]
         for _ in range(2):  # a file that changes while git reads it makes git fail
             with suppress(GitError):
                 return self._take(also)
@@ -82,14 +114,20 @@ class Snapshots:
 
     def _take(self, also: list[str]) -> str:
         modes = self.sight.modes(sorted({*self.sight.candidates(), *also}))
-        links = tuple(f"{path}/" for path, mode in modes.items() if mode == LINK)
-        kept = {path: mode for path, mode in modes.items() if mode and not path.startswith(links)}
-        dropped = [path for path, mode in modes.items() if not mode]
-        if not (kept or dropped) and (latest := self._latest_tree()):
+        link_prefixes = tuple(f"{path}/" for path, mode in modes.items() if mode == LINK)
+        present = {}
+        deleted = []
+        for path, mode in modes.items():
+            if not mode:
+                deleted.append(path)
+            elif not path.startswith(link_prefixes):
+                present[path] = mode
+        latest = self._latest_tree()
+        if latest and not present and not deleted:
             return latest
         self._latest.unlink(missing_ok=True)
-        self._drop(dropped, kept)
-        self._add(kept)
+        self._drop(deleted, present)
+        self._add(present)
         tree = self._git("write-tree", "--missing-ok").decode().strip()
         places.write_whole(self._latest, tree.encode())
         return tree
@@ -102,32 +140,46 @@ class Snapshots:
         if paths:
             self._git("update-index", "-z", "--force-remove", "--stdin", stdin=joined(paths))
         notes = self.sight.notes
-        if (gone := notes.gone.union(paths).difference(present)) != notes.gone:
+        gone = notes.gone.union(paths).difference(present)
+        if gone != notes.gone:
             notes.gone = gone
             self.sight.save()
 
     def _add(self, modes: dict[str, str]) -> None:
-        """Put the paths in the index. Git adds the plain ones by itself."""
-        self.unstored.update(path for path, mode in modes.items() if mode == UNSTORED)
-        if plain := [path for path, mode in modes.items() if mode != UNSTORED and not self.sight.link_above(path)]:
-            one_pack = ["-c", "core.bigFileThreshold=0"] if len(plain) > 500 else []
-            self._git(*one_pack, "update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=joined(plain))
-            self.stored_bytes |= Counter({path: size_of(self.root / path) for path in plain})
-        if others := set(modes).difference(plain):
-            self._git("update-index", "-z", "--index-info", stdin=_index_info(self.store_files(others)))
+        """Put the paths in the index. Git cannot add fingerprints or files behind a link, so we build those entries."""
+        ordinary = []
+        special = []
+        for path, mode in modes.items():
+            if mode == UNSTORED:
+                self.unstored.add(path)
+            if mode == UNSTORED or self.sight.link_above(path):
+                special.append(path)
+            else:
+                ordinary.append(path)
+        if ordinary:
+            one_pack = ["-c", "core.bigFileThreshold=0"] if len(ordinary) > _MOST_LOOSE_OBJECTS else []
+            update = ["update-index", "-z", "--add", "--remove", "--replace", "--stdin"]
+            self._git(*one_pack, *update, stdin=joined(ordinary))
+            self.stored_bytes |= Counter({path: size_of(self.root / path) for path in ordinary})
+        if special:
+            self._git("update-index", "-z", "--index-info", stdin=_index_info(self.store_files(special)))
 
     def work(self, before: str, after: str) -> tuple[str, ...]:
-        """List the changes that are somebody's work. Hidden files are only there for the guards."""
+        """List the changes that are somebody's work. Unlisted files are held only for the guards."""
         found = {*self.sight.unhide(), *self.changes(before, after)}
         return tuple(sorted(found - self.sight.notes.hidden))
 
     def keep_private(self, paths: Iterable[str]) -> None:
         """Keep the content of these files out of every diff that people and models read."""
         attributes = self.store / "info" / "attributes"
-        lines = (f"/{re.sub(r'[^A-Za-z0-9/._-]', '*', path)} -diff" for path in paths)
-        attributes.write_text("\n".join(dict.fromkeys([*attributes.read_text().splitlines(), *lines, ""])))
+        lines = attributes.read_text().splitlines()
+        for path in paths:
+            pattern = re.sub(r"[^A-Za-z0-9/._-]", "*", path)  # a wildcard needs no quoting
+            lines.append(f"/{pattern} -diff")
+        unique_lines = dict.fromkeys(lines)
+        attributes.write_text("".join(f"{line}\n" for line in unique_lines))
 
-    # Git keeps only the run bit
+    # Permissions, of which git keeps only the executable bit
 
     def permissions(self) -> dict[str, int]:
         with suppress(FileNotFoundError):
@@ -146,22 +198,26 @@ class Snapshots:
     # Comparing
 
     def changes(self, before: str, after: str) -> dict[str, tuple[Entry | None, Entry | None]]:
-        fields = names(self._compared("-z", "--no-renames", before, after)) if before != after else []
+        """Map each changed path to its old and its new entry."""
+        if before == after:
+            return {}
+        fields = names(self._diff_tree("-z", "--no-renames", before, after))
         found = {}
         for header, path in zip(fields[::2], fields[1::2], strict=True):
-            old_mode, new_mode, old, new, _ = header[1:].split()
-            was = Entry(old_mode, old) if int(old_mode) else None
-            found[path] = was, Entry(new_mode, new) if int(new_mode) else None
+            old_mode, new_mode, old_blob, new_blob, _ = header.removeprefix(":").split()
+            found[path] = (_entry(old_mode, old_blob), _entry(new_mode, new_blob))
         return found
 
     def files(self, tree: str) -> Entries:
         return {path: entry for path, (_, entry) in self.changes(EMPTY_TREE, tree).items()}
 
     def diff(self, before: str, after: str, paths: Sequence[str] = (), binary: bool = False) -> bytes:
-        options = ["--no-ext-diff", "--no-textconv", *(["--binary"] if binary else [])]
-        return self._compared("-p", *options, before, after, "--", *paths)
+        options = ["--no-ext-diff", "--no-textconv"]
+        if binary:
+            options.append("--binary")
+        return self._diff_tree("-p", *options, before, after, "--", *paths)
 
-    def _compared(self, *args: str) -> bytes:
+    def _diff_tree(self, *args: str) -> bytes:
         env = {**environment(), "GIT_DIR": str(self.store)}  # the workspace may be gone by the time that someone asks
         return git(self.store, "diff-tree", "-r", "--ignore-submodules=none", *args, env=env)
 
@@ -177,20 +233,29 @@ class Snapshots:
         return Entry(mode, self._git("hash-object", "-w", "--stdin", stdin=content).decode().strip())
 
     def store_files(self, paths: Iterable[str]) -> Entries:
-        """Store files as they are now. Each path is absolute, or starts at the root."""
+        """Store files as they are now. Each path is absolute, or relative to the root."""
         modes = self.sight.modes(paths)
-        stored: Entries = dict.fromkeys(modes)
         regular = [path for path, mode in modes.items() if mode in (REGULAR, EXECUTABLE)]
-        for at in range(0, len(regular), _PATHS_IN_A_COMMAND):
-            some = regular[at : at + _PATHS_IN_A_COMMAND]
-            blobs = self._git("hash-object", "-w", "--no-filters", "--", *some).decode().split()
-            stored |= {path: Entry(modes[path] or REGULAR, blob) for path, blob in zip(some, blobs, strict=True)}
+        blobs = self._store_regular_files(regular)
+        stored: Entries = {}
         for path, mode in modes.items():
-            if mode == LINK:
-                stored[path] = self.store_bytes(LINK, os.fsencode(os.readlink(self.root / path)))
+            if mode is None:
+                stored[path] = None
+            elif mode == LINK:
+                target = os.readlink(self.root / path)
+                stored[path] = self.store_bytes(LINK, os.fsencode(target))
             elif mode == UNSTORED:
                 stored[path] = Entry(UNSTORED, self.sight.fingerprint(path))
+            else:
+                stored[path] = Entry(mode, blobs[path])
         return stored
+
+    def _store_regular_files(self, paths: list[str]) -> dict[str, str]:
+        blobs = []
+        for start in range(0, len(paths), _PATHS_IN_A_COMMAND):
+            batch = paths[start : start + _PATHS_IN_A_COMMAND]
+            blobs += self._git("hash-object", "-w", "--no-filters", "--", *batch).decode().split()
+        return dict(zip(paths, blobs, strict=True))
 
     # Other trees
 
@@ -210,12 +275,21 @@ class Snapshots:
             return git(self.store, "write-tree", env=env).decode().strip()
 
     def export(self, tree: str, folder: Path) -> list[str]:
-        """Write the tree into the folder. Returns the files that it holds only as fingerprints."""
+        """Write the tree into the folder. Returns the files that the tree holds only as fingerprints."""
         unstored = [path for path, entry in self.files(tree).items() if not are_stored(entry)]
         with self._scratch_index(self.tree_with(tree, dict.fromkeys(unstored))) as env:
             git(self.store, "checkout-index", "--all", f"--prefix={folder}/", env=env)
         return unstored
 
 
+def _entry(mode: str, blob: str) -> Entry | None:
+    """Read one side of a diff, where an absent file has the mode 000000."""
+    return Entry(mode, blob) if int(mode) else None
+
+
 def _index_info(entries: Entries) -> bytes:
-    return joined(f"{' '.join(entry or ('0', '0' * 40))}\t{path.lstrip('/')}" for path, entry in entries.items())
+    lines = []
+    for path, entry in entries.items():
+        mode, blob = entry or _NO_ENTRY
+        lines.append(f"{mode} {blob}\t{path.lstrip('/')}")
+    return joined(lines)

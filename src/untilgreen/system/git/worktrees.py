@@ -1,35 +1,35 @@
 """Worktrees: temporary checkouts that borrow a repository's objects and settings, but have refs of their own.
 
-Those of `git worktree` share refs and the stash, so parallel agents could see each other's commits, or move the
-user's branches and tags. From these nothing reaches the repository but the branches that we publish.
+The checkouts of `git worktree` share refs and the stash, so parallel agents could see each other's commits, or move the
+user's branches and tags. From our worktrees, nothing reaches the repository but the branches that we publish.
 """
 
 import os
-import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
 from untilgreen.core import Blocked, UsageError, listed, one_line
+from untilgreen.core.records import REGULAR
 from untilgreen.system import places
 from untilgreen.system.git.commands import GitError, environment, git, git_text, git_try, joined, names, stored_in
+from untilgreen.system.git.git_dir import create_git_dir
 from untilgreen.system.git.snapshot_scope import MOST_BYTES, as_spelled
 from untilgreen.system.git.snapshots import CACHES
 from untilgreen.system.secrets import mask_text
 from untilgreen.system.workspace import is_repository
 
 BRANCHES = "loop/"
-_START = "start"
-_OF_THE_SETUP = "setup"
+# Our notes on a worktree, in the folder around it
+_START_NOTE = "start"  # the commit that the work builds on
+_SETUP_NOTE = "setup"  # the files that --setup made or changed
+# Caches and build folders, which are nobody's work
 TOOLS_OWN = (*CACHES, "*venv/", ".tox/", ".nox/", ".gradle/", ".next/", "*.egg-info/", "build/", "dist/", "target/")
 MOST_TO_SET_ASIDE = 500  # ignored files, for one check; more than that are a tool's output
-_GITS_OWN = (
-    r"[A-Z_]+(\..*)?|objects|refs|reftable|packed-refs|logs|info|shallow|config.*|.*index.*|worktrees|modules"
-    r"|rebase-.*|sequencer|rr-cache|gc\..*|fsmonitor.*|commondir|gitdir|.*\.lock"
-)
+_SUBMODULE_MODE = "160000"
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
-_STAND_IN = ("-c", "user.name=untilgreen", "-c", "user.email=untilgreen@localhost")
+_FALLBACK_IDENTITY = ("-c", "user.name=untilgreen", "-c", "user.email=untilgreen@localhost")
 
 
 class Repository:
@@ -50,40 +50,58 @@ class Repository:
         raise UsageError(f"git does not know {one_line(name, 80)}. Check the name, or fetch it.")
 
     def read(self, commit: str, path: str) -> bytes | None:
-        """Read a file of a commit, if there are both."""
+        """Read a file of a commit. Returns None if the commit or the file does not exist."""
         with suppress(GitError):
             return git(self.root, "cat-file", "blob", f"{commit}:{path}")
         return None
 
     def changed_lines(self, before: str, after: str) -> dict[str, int]:
-        """Count the lines that are added and removed in each file. A binary or an empty one counts as one."""
-        rows = names(git(self.root, "diff-tree", "-r", "-z", "--numstat", "--no-renames", before, after))
-        counts = (row.split("\t", 2) for row in rows)
-        return {path: 1 if added == "-" else int(added) + int(removed) or 1 for added, removed, path in counts}
+        """Count the lines that are added and removed in each file. A binary or empty file counts as one line."""
+        counts = {}
+        for row in names(git(self.root, "diff-tree", "-r", "-z", "--numstat", "--no-renames", before, after)):
+            added, removed, path = row.split("\t", 2)
+            is_binary = added == "-"
+            counts[path] = 1 if is_binary else max(1, int(added) + int(removed))
+        return counts
 
     def dirty_files(self) -> list[str]:
         """List whatever differs from HEAD: staged, unstaged or untracked."""
-        return [line[3:] for line in names(git(self.root, "status", "--porcelain", "-z", "-uall", "--no-renames"))]
+        lines = names(git(self.root, "status", "--porcelain", "-z", "-uall", "--no-renames"))
+        return [line[len("XY ") :] for line in lines]
 
     def move(self, branch: str, commit: str) -> None:
-        """Put a commit that it has on one of our branches. Work that the branch would lose goes to one beside it."""
-        tip = self.find(f"refs/heads/{branch}")
-        if tip and git_try(self.root, "merge-base", "--is-ancestor", tip, commit) is None:
-            git(self.root, *_NO_HOOKS, "update-ref", f"refs/heads/{branch}.aside-{tip[:7]}", tip)
+        """Point one of our branches at a commit that the repository has. Commits that it would lose are kept aside."""
+        self.keep_lost_commits(branch, commit, self.root)
         git(self.root, *_NO_HOOKS, "update-ref", f"refs/heads/{branch}", commit)
+
+    def keep_lost_commits(self, branch: str, new_tip: str, checkout: Path) -> None:
+        """If the branch's tip is no ancestor of `new_tip`, save it as another branch. `checkout` has both commits."""
+        tip = self.find(f"refs/heads/{branch}")
+        if tip and not _is_ancestor(checkout, tip, new_tip):
+            git(self.root, *_NO_HOOKS, "update-ref", f"refs/heads/{_aside_branch(branch, tip)}", tip)
 
     def require_unused(self, branch: str) -> None:
         """Refuse a branch that is checked out: publishing would move it under the user's feet."""
-        if folder := git_text(self.root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}").strip():
+        folder = git_text(self.root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}").strip()
+        if folder:
             raise UsageError(f"A branch of this run is checked out in {folder}. Switch to another one there first.")
 
     @cached_property
     def identity(self) -> tuple[str, ...]:
-        return () if git_try(self.root, "var", "GIT_COMMITTER_IDENT") else _STAND_IN
+        """The options that let git commit even if the user has set no name."""
+        return () if git_try(self.root, "var", "GIT_COMMITTER_IDENT") else _FALLBACK_IDENTITY
 
 
 def branch_name(run: str, part: str = "") -> str:
     return f"{BRANCHES}{run}.{part}" if part else BRANCHES + run
+
+
+def _aside_branch(branch: str, commit: str) -> str:
+    return f"{branch}.aside-{commit[:7]}"
+
+
+def _is_ancestor(checkout: Path, ancestor: str, commit: str) -> bool:
+    return git_try(checkout, "merge-base", "--is-ancestor", ancestor, commit) is not None
 
 
 def all_names() -> list[str]:
@@ -91,21 +109,36 @@ def all_names() -> list[str]:
 
 
 def holder(name: str) -> Path:
-    """Find the folder around a worktree, which also holds our notes on it."""
+    """Find the folder around a worktree, which also holds our notes on the worktree."""
     return Path(os.path.realpath(places.private_folder("worktrees"))) / name
 
 
 def remove(name: str) -> None:
-    (holder(name) / _START).unlink(missing_ok=True)  # so that what a kill leaves of it is never saved as work
-    for parent, folders, _ in os.walk(holder(name)):  # Go, for one, makes its folders read-only
-        for path in (Path(parent, folder) for folder in folders):
-            if not (path.is_symlink() or os.access(path, os.W_OK | os.X_OK | os.R_OK)):
+    folder = holder(name)
+    (folder / _START_NOTE).unlink(missing_ok=True)  # first, so that a half-deleted worktree is never saved as work
+    for parent, subfolders, _ in os.walk(folder):  # Go, for one, makes its folders read-only
+        for subfolder in subfolders:
+            path = Path(parent, subfolder)
+            if not path.is_symlink() and not os.access(path, os.W_OK | os.X_OK | os.R_OK):
                 path.chmod(0o700)
-    places.remove_tree(holder(name))
+    places.remove_tree(folder)
 
 
 def in_nested_repositories(root: Path, paths: Iterable[str]) -> list[str]:
-    return [path for path in paths if any(is_repository(root / folder) for folder in Path(path).parents[:-1])]
+    nested = []
+    for path in paths:
+        folders_below_root = Path(path).parents[:-1]
+        if any(is_repository(root / folder) for folder in folders_below_root):
+            nested.append(path)
+    return nested
+
+
+def _is_file_or_link(path: Path) -> bool:
+    return os.path.islink(path) or os.path.isfile(path)
+
+
+def _has_no_links(path: Path) -> bool:
+    return os.path.realpath(path) == str(path)
 
 
 def _move(path: str, source: Path, target: Path) -> None:
@@ -113,128 +146,151 @@ def _move(path: str, source: Path, target: Path) -> None:
     os.replace(source / path, target / path)
 
 
-def _fill_submodules(root: Path, users: Path) -> None:
-    """Check out the submodules that the user has, from their copies, so that no network is needed."""
+def _submodules(root: Path) -> Iterator[tuple[str, str]]:
+    """Yield the path and the commit of each submodule."""
     if not (root / ".gitmodules").exists():
         return
-    for header, _, path in (line.partition("\t") for line in names(git(root, "ls-files", "-zs"))):
+    for line in names(git(root, "ls-files", "-zs")):
+        header, _, path = line.partition("\t")
         mode, commit, _ = header.split()
-        if mode == "160000" and is_repository(users / path) and Repository(users / path).find(commit):
-            if not is_repository(root / path):
-                git(root, "clone", "-q", "--shared", "--no-checkout", "--", str(users / path), path)
-            git(root / path, *_NO_HOOKS, "checkout", "-q", "--force", "--detach", commit)
-            _fill_submodules(root / path, users / path)
+        if mode == _SUBMODULE_MODE:
+            yield path, commit
+
+
+def _fill_submodules(root: Path, users_root: Path) -> None:
+    """Check out the submodules that the user has, from the user's copies, so that no network is needed."""
+    for path, commit in _submodules(root):
+        source = users_root / path
+        if not is_repository(source) or not Repository(source).find(commit):
+            continue
+        if not is_repository(root / path):
+            git(root, "clone", "-q", "--shared", "--no-checkout", "--", str(source), path)
+        git(root / path, *_NO_HOOKS, "checkout", "-q", "--force", "--detach", commit)
+        _fill_submodules(root / path, source)
 
 
 class Worktree:
     def __init__(self, repository: Repository, name: str) -> None:
-        self.repository, self.name = repository, name
+        self.repository = repository
+        self.name = name
         self.root = holder(name) / (repository.root.name or "root")
         self._unsaved = False
 
     @property
     def start(self) -> str:
-        """The commit that its work builds on. Empty unless the worktree is there, and whole."""
+        """The commit that the work builds on. Empty if the worktree is missing or incomplete."""
         with suppress(FileNotFoundError):
-            return (holder(self.name) / _START).read_text()
+            return (holder(self.name) / _START_NOTE).read_text()
         return ""
 
     def _git(self, *args: str, stdin: bytes = b"", **variables: str) -> str:
-        settings = (*_NO_HOOKS, *self.repository.identity) if args[0] in ("commit-tree", "merge") else _NO_HOOKS
-        return os.fsdecode(git(self.root, *settings, *args, stdin=stdin, env=self._env(**variables))).strip()
+        options = list(_NO_HOOKS)
+        if args[0] in ("commit-tree", "merge"):
+            options += self.repository.identity
+        output = git(self.root, *options, *args, stdin=stdin, env=self._env(**variables))
+        return os.fsdecode(output).strip()
+
+    def _git_with_own_index(self, *args: str, stdin: bytes = b"") -> str:
+        """Run git with an index that is not the agent's."""
+        return self._git(*args, stdin=stdin, GIT_INDEX_FILE=str(holder(self.name) / "index"))
 
     def _env(self, **variables: str) -> dict[str, str]:
-        # Named, because git would look for a repository further up if an agent had deleted this one.
+        # Without GIT_DIR, git would use a repository further up if an agent had deleted .git.
         return {**environment(), "GIT_DIR": str(self.root / ".git"), **variables}
 
     def create(self, commit: str, branch: str, sealed: bool = False) -> None:
-        """Check the commit out. A `sealed` worktree is told of no branch or tag that is ahead of the commit."""
-        source, own = self.repository.git_dir, self.root / ".git"
+        """Check the commit out. A `sealed` worktree gets no branch or tag that is ahead of the commit."""
         places.remove_tree(self.root)
-        which = ["--merged", commit] if sealed else []
-        listing = git_text(self.repository.root, "for-each-ref", "--format=%(objectname) %(refname)", *which)
-        hidden = (f" refs/heads/{BRANCHES}", " refs/stash")
-        refs = [line for line in listing.splitlines() if not any(name in line for name in hidden)]
-        included = str(source / "config").replace("\\", "\\\\").replace('"', '\\"')
-        sha256 = "repositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n" if len(commit) == 64 else ""
-        files = {
-            "config": f'[include]\npath = "{included}"\n[core]\nbare = false\nsparsecheckout = false\n'
-            f"fsmonitor = false\n{sha256 or 'repositoryformatversion = 0'}\n[gc]\nauto = 0\n",
-            "objects/info/alternates": f"{source / 'objects'}\n",
-            "packed-refs": "".join(f"{line}\n" for line in refs),
-            f"refs/heads/{branch}": f"{commit}\n",
-            "HEAD": f"ref: refs/heads/{branch}\n",
-        }
-        for name in ("shallow", "info/exclude", "info/attributes"):
-            with suppress(OSError):
-                files[name] = os.fsdecode((source / name).read_bytes())
-        for name, content in files.items():
-            (own / name).parent.mkdir(parents=True, exist_ok=True)
-            (own / name).write_bytes(os.fsencode(content))
-        for name in os.listdir(source):  # hooks, and what filters keep there, such as lfs or git-crypt's keys
-            if not re.fullmatch(_GITS_OWN, name):
-                (own / name).symlink_to(source / name)
+        refs = self._refs_to_copy(merged_into=commit if sealed else None)
+        create_git_dir(self.root / ".git", self.repository.git_dir, refs, branch, commit)
         try:
             self.reset(commit)
         except GitError as error:
             cure = "Work in your own checkout instead, without --worktree."
             raise UsageError(f"Commit {commit[:10]} cannot be checked out in a worktree. {error} {cure}") from None
-        places.write_whole(holder(self.name) / _START, commit.encode())
+        self._note_start(commit)
+
+    def _refs_to_copy(self, merged_into: str | None) -> list[str]:
+        """List the repository's refs as lines of packed-refs, without the stash and our own branches."""
+        options = ["--merged", merged_into] if merged_into else []
+        listing = git_text(self.repository.root, "for-each-ref", "--format=%(objectname) %(refname)", *options)
+        lines = []
+        for line in listing.splitlines():
+            _, _, ref = line.partition(" ")
+            if not ref.startswith((f"refs/heads/{BRANCHES}", "refs/stash")):
+                lines.append(line)
+        return lines
+
+    def _note_start(self, commit: str) -> None:
+        places.write_whole(holder(self.name) / _START_NOTE, commit.encode())
 
     def reset(self, commit: str) -> None:
         self._git("reset", "-q", "--hard", "--no-recurse-submodules", commit)
         _fill_submodules(self.root, self.repository.root)
 
     def set_head(self, commit: str) -> None:
-        """Have the next commit build on this one. No file changes."""
+        """Make this commit the parent of the next commit, without changing any file."""
         self._git("update-ref", "--no-deref", "HEAD", commit)
 
     def bring(self, commit: str, paths: Collection[str]) -> None:
-        """Make these files what they are in the commit, which may lack some of them."""
-        index = str(holder(self.name) / "index")
-        for file in (self.root / path for path in paths):
-            is_inside = os.path.realpath(file.parent) == str(file.parent)  # no link leads out of the worktree
-            if is_inside and (file.is_symlink() or file.is_file()):
+        """Check these files out from the commit, and delete those that the commit lacks."""
+        for path in paths:
+            file = self.root / path
+            if _has_no_links(file.parent) and _is_file_or_link(file):  # a link could lead out of the worktree
                 file.unlink()
-        self._git("read-tree", commit, GIT_INDEX_FILE=index)
+        self._git_with_own_index("read-tree", commit)
         wanted = stored_in(self.root, commit).keys() & paths
-        self._git("checkout-index", "-f", "-z", "--stdin", stdin=joined(wanted), GIT_INDEX_FILE=index)
+        self._git_with_own_index("checkout-index", "-f", "-z", "--stdin", stdin=joined(wanted))
 
     def merge(self, branches: Sequence[str]) -> None:
-        for at, branch in enumerate(branches):
-            plainly = ("--ff", "--no-edit", "--no-gpg-sign", "--no-verify-signatures")
-            try:
-                self._git("merge", "-q", *plainly, "-m", f"Merge {branch}", self.repository.commit(branch))
-            except GitError:
-                if not (files := names(git(self.root, "diff", "-z", "--name-only", "--diff-filter=U"))):
-                    raise
-                cause = f"Branch {branch} conflicts with {listed(branches[:at]) or 'the start'} in {listed(files)}."
-                raise Blocked(f"{cause} The branches are kept: merge one into the other, then resume.") from None
-        if branches:
-            _fill_submodules(self.root, self.repository.root)
-            places.write_whole(holder(self.name) / _START, self._git("rev-parse", "HEAD").encode())
+        """Merge the branches in turn, and make the result the starting commit."""
+        if not branches:
+            return
+        for index, branch in enumerate(branches):
+            self._merge_one(branch, already_merged=branches[:index])
+        _fill_submodules(self.root, self.repository.root)
+        self._note_start(self._git("rev-parse", "HEAD"))
 
-    def _listed(self, command: str, *args: str) -> set[str]:
-        """List the files that git names, less the set-up's."""
-        note = holder(self.name) / _OF_THE_SETUP
-        paths = {path for path in names(git(self.root, command, "-z", *args, env=self._env())) if path[-1] != "/"}
-        return paths.difference(names(note.read_bytes())) if note.exists() else paths
+    def _merge_one(self, branch: str, already_merged: Sequence[str]) -> None:
+        options = ("-q", "--ff", "--no-edit", "--no-gpg-sign", "--no-verify-signatures")
+        try:
+            self._git("merge", *options, "-m", f"Merge {branch}", self.repository.commit(branch))
+        except GitError:
+            conflicts = names(git(self.root, "diff", "-z", "--name-only", "--diff-filter=U"))
+            if not conflicts:
+                raise
+            cause = f"Branch {branch} conflicts with {listed(already_merged) or 'the start'} in {listed(conflicts)}."
+            raise Blocked(f"{cause} The branches are kept: merge one into the other, then resume.") from None
+
+    def _list_files(self, command: str, *args: str) -> set[str]:
+        """List the files that a git command names, without nested repositories and the set-up's files."""
+        output = git(self.root, command, "-z", *args, env=self._env())
+        paths = {path for path in names(output) if not path.endswith("/")}
+        setup_note = holder(self.name) / _SETUP_NOTE
+        if setup_note.exists():
+            paths.difference_update(names(setup_note.read_bytes()))
+        return paths
 
     def note_the_setup(self) -> None:
-        """Note that what is here now is nobody's work, unless work was begun before."""
-        if not (note := holder(self.name) / _OF_THE_SETUP).exists():
+        """Note the changes so far as the set-up's, so that they are nobody's work. Only the first call counts."""
+        note = holder(self.name) / _SETUP_NOTE
+        if not note.exists():
             places.write_whole(note, joined(self.differing() | self.ignored()))
 
     def differing(self) -> set[str]:
-        """List the files that are not as in the starting commit, less ignored ones, caches and the set-up's."""
-        edited = self._listed("diff", "--name-only", "--no-renames", "--ignore-submodules", self.start, "--")
-        new = self._listed("ls-files", "-o", "--exclude-standard", *(f"--exclude={cache}" for cache in CACHES))
+        """List the files that differ from the starting commit, except ignored files, caches and the set-up's."""
+        edited = self._list_files("diff", "--name-only", "--no-renames", "--ignore-submodules", self.start, "--")
+        new = self._list_files("ls-files", "-o", "--exclude-standard", *(f"--exclude={cache}" for cache in CACHES))
         return edited | new
 
     def ignored(self) -> set[str]:
-        """List the new files that git ignores, less caches, build folders and the set-up's."""
-        found = self._listed("ls-files", "-o", *(f"--exclude={folder}" for folder in TOOLS_OWN))
-        return found and found - self._listed("ls-files", "-o", "--exclude-standard")
+        """List the new files that git ignores, except caches, build folders and the set-up's."""
+        excludes = [f"--exclude={folder}" for folder in TOOLS_OWN]
+        untracked = self._list_files("ls-files", "-o", *excludes)
+        if not untracked:
+            return set()
+        not_ignored = self._list_files("ls-files", "-o", "--exclude-standard")
+        return untracked - not_ignored
 
     def set_ignored_aside(self, work: Collection[str], folder: Path) -> list[str]:
         """Move the new files that no branch will hold into that folder, and list them."""
@@ -244,83 +300,102 @@ class Worktree:
         return ignored
 
     def bring_ignored_back(self, folder: Path) -> None:
-        """Move them back, unless their place is taken or git no longer ignores them."""
-        kept = [str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_symlink() or path.is_file()]
-        # The set-up may have made a folder on the way a link to somewhere else.
-        direct = [path for path in kept if os.path.realpath(self.root / path) == str(self.root / path)]
-        asked = joined(f"./{path}" for path in direct if not os.path.lexists(self.root / path))
+        """Undo `set_ignored_aside`, except for files whose place is taken or that git no longer ignores."""
+        movable = []
+        for file in folder.rglob("*"):
+            path = file.relative_to(folder)
+            target = self.root / path
+            # The set-up may have turned a folder above the target into a link to somewhere else.
+            if _is_file_or_link(file) and _has_no_links(target) and not os.path.lexists(target):
+                movable.append(f"./{path}")
+        for ignored_path in self._check_ignore(movable):
+            with suppress(OSError):
+                _move(ignored_path, folder, self.root)
+
+    def _check_ignore(self, paths: Iterable[str]) -> list[str]:
         env = self._env(GIT_LITERAL_PATHSPECS="0")
-        with suppress(GitError):  # its way to say none
-            for path in names(git(self.root, "check-ignore", "-z", "--stdin", stdin=asked, env=env)):
-                with suppress(OSError):
-                    _move(path, folder, self.root)
+        with suppress(GitError):  # git fails if it ignores none of the paths
+            return names(git(self.root, "check-ignore", "-z", "--stdin", stdin=joined(paths), env=env))
+        return []
 
     def unsnapshotted(self, known: Collection[str]) -> set[str]:
         """List work that no round's changes show: tracked files that the check rewrote, forced adds, large files."""
-        found = self.differing().difference(known)
-        tracked = self._listed("ls-files") if found else set()
-        there = (path for path in found if os.path.lexists(self.root / path))
-        return {path for path in there if path in tracked or os.lstat(self.root / path).st_size > MOST_BYTES}
+        unknown = self.differing().difference(known)
+        if not unknown:
+            return set()
+        tracked = self._list_files("ls-files")
+        work = set()
+        for path in unknown:
+            file = self.root / path
+            if os.path.lexists(file) and (path in tracked or file.lstat().st_size > MOST_BYTES):
+                work.add(path)
+        return work
 
     def own_commits(self) -> int:
         return int(git_try(self.root, "rev-list", "--count", f"{self.start}..HEAD") or 0)
 
     def commit(self, paths: Iterable[str], message: str) -> str:
-        """Commit these files as they are now, over the starting commit's, on top of the commits that were made here.
+        """Commit the starting commit's tree with these files as they are now, on top of the agent's own commits.
 
-        It has an index of its own: what the agent staged, or told git to overlook, makes no difference.
+        What the agent staged, or told git to overlook, makes no difference. If nothing changes, no commit is made.
         """
-        paths, index = sorted(paths), str(holder(self.name) / "index")
+        paths = sorted(paths)
         if nested := in_nested_repositories(self.root, paths):
             raise GitError(f"a nested repository holds {listed(nested)}")
-        there = as_spelled(self.root, paths)
-        present = [path for path in there if os.path.islink(self.root / path) or os.path.isfile(self.root / path)]
-        self._git("read-tree", self.start, GIT_INDEX_FILE=index)
-        self._git("update-index", "-z", "--force-remove", "--stdin", stdin=joined(paths), GIT_INDEX_FILE=index)
-        self._git("update-index", "-z", "--add", "--stdin", stdin=joined(present), GIT_INDEX_FILE=index)
-        tree = self._git("write-tree", GIT_INDEX_FILE=index)
-        went_on = git_try(self.root, "merge-base", "--is-ancestor", self.start, "HEAD") is not None
-        tip = "HEAD" if went_on else self.start
+        present = [path for path in as_spelled(self.root, paths) if _is_file_or_link(self.root / path)]
+        self._git_with_own_index("read-tree", self.start)
+        self._git_with_own_index("update-index", "-z", "--force-remove", "--stdin", stdin=joined(paths))
+        self._git_with_own_index("update-index", "-z", "--add", "--stdin", stdin=joined(present))
+        tree = self._git_with_own_index("write-tree")
+        tip = "HEAD" if _is_ancestor(self.root, self.start, "HEAD") else self.start
         parent, parents_tree = self._git("rev-parse", tip, f"{tip}^{{tree}}").split()
-        text = mask_text(message).encode(errors="replace")
-        return parent if tree == parents_tree else self._git("commit-tree", "-p", parent, tree, stdin=text)
+        if tree == parents_tree:
+            return parent
+        return self._commit_tree(tree, parent, message)
 
     def commit_with(self, path: str, content: bytes | None, parent: str, message: str) -> str:
-        """Make one commit on `parent` of the starting commit's files, with this one replaced or removed."""
-        index = str(holder(self.name) / "index")
-        self._git("read-tree", self.start, GIT_INDEX_FILE=index)
+        """Commit the starting commit's tree on `parent`, with one file replaced, or removed if `content` is None."""
+        self._git_with_own_index("read-tree", self.start)
         if content is None:
-            self._git("update-index", "--force-remove", "--", path, GIT_INDEX_FILE=index)
+            self._git_with_own_index("update-index", "--force-remove", "--", path)
         else:
             blob = self._git("hash-object", "-w", "--stdin", stdin=content)
-            mode = self._git("ls-tree", parent, "--", path)[:6] or "100644"
-            self._git("update-index", "--add", "--replace", "--cacheinfo", mode, blob, path, GIT_INDEX_FILE=index)
-        tree = self._git("write-tree", GIT_INDEX_FILE=index)
-        return self._git("commit-tree", "-p", parent, tree, stdin=mask_text(message).encode(errors="replace"))
+            mode, _, _ = self._git("ls-tree", parent, "--", path).partition(" ")
+            self._git_with_own_index("update-index", "--add", "--replace", "--cacheinfo", mode or REGULAR, blob, path)
+        return self._commit_tree(self._git_with_own_index("write-tree"), parent, message)
+
+    def _commit_tree(self, tree: str, parent: str, message: str) -> str:
+        masked_message = mask_text(message).encode(errors="replace")
+        return self._git("commit-tree", "-p", parent, tree, stdin=masked_message)
 
     def publish(self, commit: str, branch: str) -> None:
-        """Put the commit on a branch of the repository. Work that the branch would lose goes to one beside it."""
-        tip = self.repository.find(f"refs/heads/{branch}")
-        if tip and git_try(self.root, "merge-base", "--is-ancestor", tip, commit) is None:
-            git(self.repository.root, *_NO_HOOKS, "update-ref", f"refs/heads/{branch}.aside-{tip[:7]}", tip)
+        """Put the commit on a branch of the repository. Commits that the branch would lose are kept aside."""
+        self.repository.keep_lost_commits(branch, commit, self.root)
         self._git("update-ref", "refs/published", commit)
-        quietly = ("-q", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--no-prune")
-        source = (str(self.root), f"+refs/published:refs/heads/{branch}")
-        git(self.repository.root, *_NO_HOOKS, "-c", "protocol.file.allow=always", "fetch", *quietly, *source)
+        options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--no-prune")
+        refspec = f"+refs/published:refs/heads/{branch}"
+        settings = (*_NO_HOOKS, "-c", "protocol.file.allow=always")
+        git(self.repository.root, *settings, "fetch", *options, str(self.root), refspec)
 
     def publish_strays(self, branch: str) -> list[str]:
         """Publish the commits that only another branch of this worktree holds, or its stash. Returns the branches."""
-        refs, published = self.root / ".git" / "refs", []
-        for path in filter(Path.is_file, [*sorted((refs / "heads").rglob("*")), refs / "stash"]):  # others are packed
-            commit = path.read_text().strip()
-            if path.suffix != ".lock" and not self.repository.find(commit):
-                published.append(f"{branch}.aside-{commit[:7]}")
-                self.publish(commit, published[-1])
+        # Refs that were made here are files. The refs that came from the repository are packed.
+        refs = self.root / ".git" / "refs"
+        branch_files = sorted((refs / "heads").rglob("*"))
+        published = []
+        for ref_file in [*branch_files, refs / "stash"]:
+            if not ref_file.is_file() or ref_file.suffix == ".lock":
+                continue
+            commit = ref_file.read_text().strip()
+            if not self.repository.find(commit):
+                aside = _aside_branch(branch, commit)
+                self.publish(commit, aside)
+                published.append(aside)
         return published
 
     @contextmanager
     def saving(self, branch: str) -> Iterator[None]:
-        """Spare the folder if what is done inside fails."""
+        """Wrap the saving of the work. If that fails, `remove` keeps the worktree."""
         self._unsaved = True
         try:
             yield

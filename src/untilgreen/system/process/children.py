@@ -6,6 +6,7 @@ import re
 import shutil
 import struct
 import termios
+import tty
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -13,6 +14,10 @@ from io import FileIO
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT, Popen, TimeoutExpired
 from typing import IO, Any, Literal, NamedTuple, Protocol, TextIO
+
+_QUOTE_NEXT = b"\x16"  # ^V
+_FLUSH = b"\x04"  # ^D, which at the start of a line means the end of input
+_FLUSH_MARK = b"\xff"  # never part of UTF-8
 
 # What a command is for. All but "other" run the agent or its code, so a sandbox confines them.
 Role = Literal["agent", "check", "holdout", "other"]
@@ -24,19 +29,23 @@ class Command(NamedTuple):
     env: Mapping[str, str] | None = None
     stdin: bytes = b""
     pty: bool = False
-    spare: bool = False  # leave its children alive once it has finished
-    enough: Callable[[], bool] = lambda: False  # ends it early
+    spare: bool = False  # leave the command's children alive once it has finished
+    enough: Callable[[], bool] = lambda: False  # returns True to end the command early
     role: Role = "other"
-    reaches: tuple[Path, ...] = ()  # folders of ours that it reads and writes, also in a sandbox
-    descriptors: tuple[int, ...] = ()  # open files that it inherits
+    reaches: tuple[Path, ...] = ()  # folders of ours that the command reads and writes, also in a sandbox
+    descriptors: tuple[int, ...] = ()  # open files that the command inherits
 
 
 def shell(line: str, *options: str) -> list[str]:
-    """Make the command that runs a line of the user's. People type bash, so that is used where there is one."""
-    if not (bash := shutil.which("bash", path=f"{os.environ.get('PATH', '')}:{os.defpath}")):
+    """Make the argv that runs a line of the user's. People type bash syntax, so bash is used if it is installed."""
+    search_path = f"{os.environ.get('PATH', '')}:{os.defpath}"
+    bash = shutil.which("bash", path=search_path)
+    if not bash:
         return ["/bin/sh", *options, "-c", line]
-    as_sh_echoes = [] if os.path.realpath("/bin/sh").endswith("bash") else ["-O", "xpg_echo"]
-    return [bash, "--norc", *as_sh_echoes, *options, "-c", line]
+    argv = [bash, "--norc"]
+    if not os.path.realpath("/bin/sh").endswith("bash"):
+        argv += ["-O", "xpg_echo"]  # `echo` expands backslashes, as it does in this machine's sh
+    return [*argv, *options, "-c", line]
 
 
 class Child(Protocol):
@@ -56,19 +65,19 @@ class Child(Protocol):
 
 class Process:
     def __init__(self, command: Command, cwd: Path, env: Mapping[str, str], outputs: int) -> None:
-        # In a session of its own, Ctrl-C reaches only us, and we end it with a signal that it cleans up on.
+        # The command gets its own session, so Ctrl-C reaches only us. We then send SIGTERM, on which it cleans up.
         start = partial(Popen, command.argv, bufsize=0, cwd=cwd, env=env, start_new_session=True)
         start = partial(start, pass_fds=command.descriptors)
-        ends: list[IO[Any] | None]  # its stdin, then its outputs
+        streams: list[IO[Any] | None]  # our ends of the command's stdin, and then of its outputs
         if command.pty:
-            ours, theirs = os.openpty()
-            ends = [FileIO(os.dup(ours), "w"), FileIO(ours)]
-            with FileIO(theirs) as terminal:
+            our_end, commands_end = os.openpty()
+            streams = [FileIO(os.dup(our_end), "w"), FileIO(our_end)]
+            with FileIO(commands_end) as terminal:
                 self._process = start(stdin=terminal, stdout=terminal, stderr=terminal, preexec_fn=_take_terminal)
         else:
             self._process = start(stdin=PIPE, stdout=PIPE, stderr=PIPE if outputs > 1 else STDOUT)
-            ends = [self._process.stdin, self._process.stdout, self._process.stderr]
-        self._stdin, *self._pipes = filter(None, ends)
+            streams = [self._process.stdin, self._process.stdout, self._process.stderr]
+        self._stdin, *self._pipes = [stream for stream in streams if stream]
         self._unwritten = bytearray(_as_typed(command.stdin) if command.pty else command.stdin)
         self.pid: int | None = self._process.pid
         self.outputs = [pipe.fileno() for pipe in self._pipes]
@@ -78,7 +87,7 @@ class Process:
         if self._unwritten:
             try:
                 written = self._stdin.write(self._unwritten) or 0  # None when nothing fits
-            except OSError:  # it does not read its input
+            except OSError:  # the command has closed its input
                 written = len(self._unwritten)
             del self._unwritten[:written]
         if self._unwritten:
@@ -101,16 +110,18 @@ def _take_terminal() -> None:
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", 50, 200, 0, 0))
     modes = termios.tcgetattr(0)
-    modes[3] &= ~termios.ECHO
+    modes[tty.LFLAG] &= ~termios.ECHO
     termios.tcsetattr(0, termios.TCSANOW, modes)
 
 
 def _as_typed(text: bytes) -> bytes:
-    """Quote control characters and flush long lines with ^D: a terminal would obey those, and cut these."""
+    """Prepare text as input for a terminal, which would obey control characters and truncate long lines."""
     if not text:
         return text
-    flushed = re.sub(rb"([^\n]{400})(?=[^\n])", b"\\1\xff", text.rstrip(b"\n"))  # 0xff is never part of UTF-8
-    return re.sub(rb"[\x00-\x08\x0b-\x1f\x7f]", b"\x16\\g<0>", flushed).replace(b"\xff", b"\x04") + b"\n\x04"
+    # Mark where to flush first: the ^D itself must not be quoted.
+    marked = re.sub(rb"([^\n]{400})(?=[^\n])", rb"\1" + _FLUSH_MARK, text.rstrip(b"\n"))
+    quoted = re.sub(rb"[\x00-\x08\x0b-\x1f\x7f]", _QUOTE_NEXT + rb"\g<0>", marked)
+    return quoted.replace(_FLUSH_MARK, _FLUSH) + b"\n" + _FLUSH
 
 
 @contextmanager
@@ -120,7 +131,7 @@ def tool(argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None) -
         try:
             yield child
         finally:
-            child.kill()  # nothing, once it has been waited for
+            child.kill()  # does nothing if the child has been waited for
 
 
 def keyboard() -> str | None:
@@ -136,7 +147,7 @@ def on_our_terminal(argv: Sequence[str], cwd: Path, env: Mapping[str, str], out:
 
 
 def keep_draining(descriptor: int) -> None:
-    """Read a spared server's output for as long as it lives, or it would die of SIGPIPE once we close it."""
+    """Read a spared server's output for as long as it lives, or it would die of SIGPIPE once we close the pipe."""
     os.set_blocking(descriptor, True)
     Popen(["cat"], stdin=descriptor, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
 

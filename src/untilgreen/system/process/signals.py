@@ -7,18 +7,19 @@ from contextlib import AbstractContextManager, contextmanager
 from untilgreen.core import Interrupted
 
 _pending: list[Interrupted] = []
-_at_once = False
+_raise_at_once = False
 
 
 def install() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup means what it says
-            signal.signal(number, lambda received, _frame: _on_signal(received))
+        if number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN:
+            continue  # started with nohup
+        signal.signal(number, lambda received, _frame: _on_signal(received))
 
 
 def _on_signal(number: int) -> None:
     _pending.append(Interrupted(number))
-    if _at_once:
+    if _raise_at_once:
         raise_if_requested()
 
 
@@ -34,22 +35,23 @@ def raise_if_requested() -> None:
 
 
 @contextmanager
-def _acting(at_once: bool) -> Iterator[None]:
-    global _at_once
-    before, _at_once = _at_once, at_once
+def _handling(at_once: bool) -> Iterator[None]:
+    global _raise_at_once
+    before = _raise_at_once
+    _raise_at_once = at_once
     try:
         if at_once:
             raise_if_requested()
         yield
     finally:
-        _at_once = before
+        _raise_at_once = before
 
 
 def interruptible() -> AbstractContextManager[None]:
     """Mark work that blocks and can be dropped anywhere: a signal raises Interrupted at once."""
-    return _acting(at_once=True)
+    return _handling(at_once=True)
 
 
 def deferred() -> AbstractContextManager[None]:
     """Mark work that must stay whole: a signal waits for the next raise_if_requested()."""
-    return _acting(at_once=False)
+    return _handling(at_once=False)

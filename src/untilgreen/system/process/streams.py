@@ -1,4 +1,4 @@
-"""Take output of any size in flat memory."""
+"""Sinks that take output of any size in bounded memory."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +11,8 @@ LONGEST_LINE_BYTES = 4 * 2**20
 
 
 class Tail:
+    """Keeps the last `limit` bytes of a stream."""
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self.data = bytearray()
@@ -27,11 +29,14 @@ class BothEnds:
     """Passes on a stream's first `head` bytes as they come and, at `close`, its last `tail` bytes."""
 
     def __init__(self, sink: Callable[[bytes], object], head: int, tail: int) -> None:
-        self._sink, self._room, self._tail = sink, head, Tail(tail)
+        self._sink = sink
+        self._room = head
+        self._tail = Tail(tail)
         self._left_out = -tail  # above zero once the tail has overflowed
 
     def write(self, data: bytes) -> None:
-        head, rest = data[: self._room], data[self._room :]
+        head = data[: self._room]
+        rest = data[self._room :]
         if head:
             self._sink(head)
             self._room -= len(head)
@@ -49,7 +54,8 @@ class CappedLog:
 
     def __init__(self, path: Path) -> None:
         self._file = open(path, "ab", buffering=0)  # noqa: SIM115
-        self._ends = BothEnds(self._file.write, max(0, LOG_HEAD_BYTES - self._file.tell()), LOG_TAIL_BYTES)
+        room = max(0, LOG_HEAD_BYTES - self._file.tell())
+        self._ends = BothEnds(self._file.write, room, LOG_TAIL_BYTES)
         self._mask = StreamMask()
 
     def write(self, data: bytes) -> None:
@@ -70,17 +76,18 @@ class Lines:
         self._overlong = False
 
     def write(self, data: bytes) -> None:
-        *ends, start = data.split(b"\n")
-        for end in ends:
+        *line_ends, unfinished = data.split(b"\n")
+        for line_end in line_ends:
             if not self._overlong:
-                self._on_line(bytes(self._pending) + end if self._pending else end)
+                self._on_line(bytes(self._pending) + line_end if self._pending else line_end)
             self._pending.clear()
             self._overlong = False
-        self._overlong = self._overlong or len(self._pending) + len(start) > LONGEST_LINE_BYTES
+        if len(self._pending) + len(unfinished) > LONGEST_LINE_BYTES:
+            self._overlong = True
         if self._overlong:
             self._pending.clear()
         else:
-            self._pending += start
+            self._pending += unfinished
 
     def close(self) -> None:
         if self._pending:

@@ -1,4 +1,4 @@
-"""Follow one command at a time: stream its output, hold it to a deadline, and leave nothing of it alive."""
+"""Follow one command at a time: stream its output, hold it to a deadline, and end what it leaves behind."""
 
 import json
 import math
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from untilgreen.system.process import signals
 from untilgreen.system.process.children import Child, Command, keep_draining
-from untilgreen.system.process.tracking import Family, Identity, bury_adopted
+from untilgreen.system.process.tracking import Family, Identity, reap_adopted
 
 TICK_SECONDS = 0.05
 _GATHERING_SECONDS = 0.02
@@ -25,14 +25,17 @@ class Exit(NamedTuple):
     code: int | None  # None if we ended it; minus the signal if something else did
     timed_out: bool
     seconds: float
-    leftovers: list[str]  # the processes that outlived it and were ended
+    leftovers: list[str]  # the processes that outlived the command and were ended
 
 
 class Supervisor:
     def __init__(
         self, name: str = "RUN", pulse: Pulse = lambda: None, note: Path | None = None, deadline: float = math.inf
     ) -> None:
-        """`note` keeps the live launch, for a successor. `deadline`, on the monotonic clock, is for all commands."""
+        """`note` is a file that identifies the running command, so that another process can end it if we die.
+
+        `deadline`, on the monotonic clock, holds for all commands.
+        """
         self._deadline = deadline
         # The name differs from run to run, so that a loop inside a loop carries both markers.
         self._variable = "LOOP_TOKEN_" + name.replace("-", "_").upper()
@@ -50,43 +53,49 @@ class Supervisor:
             time.sleep(min(left, TICK_SECONDS))
 
     def new_marker(self) -> tuple[str, str]:
+        """Make the name and value of an environment variable that identifies the next command's processes."""
         marker = (self._variable, os.urandom(8).hex())
         self._write_note(marker, None)
         return marker
 
     def follow(self, child: Child, family: Family, command: Command, sinks: Sequence[Sink]) -> Exit:
-        started, streams = time.monotonic(), dict(zip(child.outputs, sinks, strict=False))
-        code, timed_out, spared = None, False, False
+        started = time.monotonic()
+        streams = dict(zip(child.outputs, sinks, strict=False))
+        spared = False
         try:
             code, timed_out = self._wait(child, family, streams, command)
-            spared = command.spare and not timed_out and (code is not None or child.pid is not None)
+            # If the child is still running and its pid is unknown, only ending the whole family will end it.
+            can_spare = code is not None or child.pid is not None
+            spared = command.spare and not timed_out and can_spare
         finally:
             seconds = time.monotonic() - started
             leftovers = family.end(only_leader=spared)
-            self._clear_up(child, streams, spared)
+            self._clean_up(child, streams, spared)
         return Exit(code, timed_out, seconds, leftovers)
 
     def _wait(self, child: Child, family: Family, streams: _Streams, command: Command) -> tuple[int | None, bool]:
-        """Pass its output on until it exits. Returns its status, and whether it ran out of time instead."""
+        """Pass the child's output on until the child exits. Returns its status, and whether it timed out instead."""
         deadline = min(time.monotonic() + command.timeout, self._deadline)
         if child.pid:
             family.leader = Identity.of(child.pid)
             self._write_note(family.marker, family.leader)
         for descriptor in streams:
             os.set_blocking(descriptor, False)
-        # The command's exit ends this, not the end of its output: a child may hold the pipe for ever.
-        while (code := child.wait(0 if streams else TICK_SECONDS)) is None and not command.enough():
+        # Wait for the command's exit, not for the end of its output: a descendant may hold the pipe for ever.
+        while True:
+            code = child.wait(0 if streams else TICK_SECONDS)
+            if code is not None or command.enough():
+                return code, False
             if time.monotonic() >= deadline:
                 return None, True
             _pump(streams, child.feed(), TICK_SECONDS)
             self.tick()
-            bury_adopted(but=child.pid)
+            reap_adopted(except_pid=child.pid)
             family.watch()
-        return code, False
 
-    def _clear_up(self, child: Child, streams: _Streams, spared: bool) -> None:
+    def _clean_up(self, child: Child, streams: _Streams, spared: bool) -> None:
         child.wait(1)
-        bury_adopted()
+        reap_adopted()
         try:
             for _ in range(64):  # bounded, because a spared child may never stop writing
                 if not _pump(streams, None, 0):
@@ -100,19 +109,24 @@ class Supervisor:
                 self._note.unlink(missing_ok=True)
 
     def noted_family(self) -> Family | None:
-        """Find the launch that another process of this run noted and did not see to its end."""
-        if self._note:
-            with suppress(OSError, ValueError, IndexError):
-                name, value, leader = json.loads(self._note.read_bytes().splitlines()[-1])
-                return Family((name, value), Identity(*leader) if leader else None, earlier=True)
+        """Find the processes of a command that another process of this run started and did not see to its end."""
+        if not self._note:
+            return None
+        with suppress(OSError, ValueError, IndexError):
+            last_line = self._note.read_bytes().splitlines()[-1]
+            name, value, leader = json.loads(last_line)
+            return Family((name, value), Identity(*leader) if leader else None, earlier=True)
         return None
 
     def end_orphans(self) -> list[str]:
+        """End the processes of the noted command, and describe each of them."""
         family = self.noted_family()
         if not (family and self._note):
             return []
-        leader = [f"{family.leader.pid} (the agent or check)"] if family.leader and family.leader.alive() else []
-        ended = leader + family.end()
+        ended = []
+        if family.leader and family.leader.alive():
+            ended.append(f"{family.leader.pid} (the agent or check)")
+        ended += family.end()
         self._note.unlink(missing_ok=True)
         return ended
 
@@ -123,10 +137,11 @@ class Supervisor:
 
 
 def _pump(streams: _Streams, writable: int | None, seconds: float) -> bool:
-    """Hand on what can be read within `seconds`, and drop the streams that have ended."""
+    """Pass on what can be read within `seconds`, and drop ended streams. Returns whether any stream was ready."""
     if not streams:
         return False
-    ready, _, _ = select.select(list(streams), [] if writable is None else [writable], [], seconds)
+    writables = [] if writable is None else [writable]
+    ready, _, _ = select.select(list(streams), writables, [], seconds)
     for descriptor in ready:
         try:
             data = os.read(descriptor, 65536)
@@ -138,6 +153,6 @@ def _pump(streams: _Streams, writable: int | None, seconds: float) -> bool:
             streams[descriptor](data)
         else:
             del streams[descriptor]
-        if len(data) == 1:  # a runner prints a dot for each test; let some gather
+        if len(data) == 1:  # a test runner prints a dot for each test; wait, to read several at once
             time.sleep(_GATHERING_SECONDS)
     return bool(ready)

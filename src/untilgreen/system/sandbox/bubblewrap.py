@@ -25,25 +25,29 @@ _NAMESPACES = (
 
 
 def arguments(policy: Policy, cwd: Path, copies: Mapping[Path, Path]) -> list[str]:
-    """Turn the policy into mounts. Later ones cover earlier ones."""
-    # Without --die-with-parent and --new-session: the supervisor gives it a session, and ends it like any command.
-    words = ["--unshare-pid", "--unshare-ipc", *_privileges(cwd)]
-    changes, pinned = policy.changes(), policy.pinned()
-    words += _mount(Path("/"), changes.pop(Path("/")), copies)
-    # A folder with a mount on it cannot be renamed, even once that is covered. Covered, files can be moved into it.
+    """Turn the policy into bubblewrap's arguments. A later mount covers an earlier mount."""
+    # No --die-with-parent or --new-session: the supervisor gives the sandbox a session, and ends it like any command.
+    args = ["--unshare-pid", "--unshare-ipc", *_privileges(cwd)]
+    rules = policy.changes()
+    pinned = policy.pinned()
+    args += _mount(Path("/"), rules.pop(Path("/")), copies)
+    # A mount point cannot be renamed, even if a later mount covers it. These mounts are covered below, since moving
+    # a file across a mount point fails.
     for folder in pinned:
-        words += ["--ro-bind", str(folder), str(folder)]
-    words += ["--dev", "/dev", "--proc", "/proc"]
+        args += ["--ro-bind", str(folder), str(folder)]
+    args += ["--dev", "/dev", "--proc", "/proc"]
     if os.geteuid() == 0:
-        words += ["--ro-bind", "/proc/sys", "/proc/sys"]
-    # A nested sandbox gets past a covered mount, so the one on .git stays on top.
-    on_top = {folder: Access.WRITE for folder in pinned if folder.name == ".git"}
-    for path, access in sorted((changes | on_top).items(), key=lambda rule: len(rule[0].parts)):
-        words += _mount(path, access, copies)
-    for path, access in changes.items():
+        args += ["--ro-bind", "/proc/sys", "/proc/sys"]
+    # A nested sandbox gets past a covered mount, so .git is mounted again, uncovered.
+    for folder in pinned:
+        if folder.name == ".git":
+            rules[folder] = Access.WRITE
+    for path in sorted(rules, key=lambda path: len(path.parts)):
+        args += _mount(path, rules[path], copies)
+    for path, access in rules.items():
         if access is Access.HIDDEN and path.is_dir():
-            words += ["--remount-ro", str(path)]
-    return [*words, "--dir", str(_temporary(policy)), "--chdir", str(real(cwd))]
+            args += ["--remount-ro", str(path)]
+    return [*args, "--dir", str(_temporary(policy)), "--chdir", str(real(cwd))]
 
 
 def _temporary(policy: Policy) -> Path:
@@ -53,23 +57,28 @@ def _temporary(policy: Policy) -> Path:
 
 
 def _privileges(cwd: Path) -> list[str]:
-    if os.geteuid():
+    if os.geteuid() != 0:
         return ["--unshare-user", "--cap-drop", "ALL"]
     # Root could unmount. It keeps only what it needs to write any file of the workspace, and to nest Codex's sandbox.
-    kept = ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_SETFCAP"]
-    is_anothers = cwd.stat().st_uid != 0  # and in a user namespace, root has no power over another user's files
-    return kept if is_anothers else ["--unshare-user", *kept]
+    capabilities = ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_SETFCAP"]
+    if cwd.stat().st_uid != 0:  # in a user namespace, root would have no power over that user's files
+        return capabilities
+    return ["--unshare-user", *capabilities]
 
 
 def _mount(path: Path, access: Access, copies: Mapping[Path, Path]) -> list[str]:
     if access in (Access.HIDDEN, Access.TEMPORARY):
-        return ["--tmpfs", str(path)] if path.is_dir() else ["--dev-bind", os.devnull, str(path)]
-    return ["--ro-bind" if access is Access.READ else "--bind", str(copies.get(path, path)), str(path)]
+        if path.is_dir():
+            return ["--tmpfs", str(path)]
+        return ["--dev-bind", os.devnull, str(path)]
+    option = "--ro-bind" if access is Access.READ else "--bind"
+    source = copies.get(path, path)
+    return [option, str(source), str(path)]
 
 
 @contextmanager
 def _copied(policy: Policy, tick: Callable[[], None]) -> Iterator[dict[Path, Path]]:
-    """Copy what the command may change but not keep. An overlay would need a newer bubblewrap than most have."""
+    """Copy the folders whose changes are thrown away. An overlay would need a newer bubblewrap than most have."""
     originals = [path for path, access in policy.rules.items() if access is Access.COPIED]
     copies = {path: policy.copies / str(number) for number, path in enumerate(originals)}
 
@@ -79,11 +88,13 @@ def _copied(policy: Policy, tick: Callable[[], None]) -> Iterator[dict[Path, Pat
 
     try:
         for path, copy in copies.items():
-            _remove(copy)  # a kill may have left one
+            _remove(copy)  # a killed run may have left a copy
             shutil.copytree(path, copy, symlinks=True, ignore=left_out)
     except shutil.Error as error:
         _remove(policy.copies)
-        cause = f"the workspace could not be copied to {policy.copies} ({error.args[0][0][2]})"
+        failures = error.args[0]
+        _source, _target, reason = failures[0]
+        cause = f"the workspace could not be copied to {policy.copies} ({reason})"
         raise CannotConfine(cause, "Mend that, then resume.") from None
     try:
         yield copies
@@ -93,13 +104,17 @@ def _copied(policy: Policy, tick: Callable[[], None]) -> Iterator[dict[Path, Pat
 
 
 def _is_worth_copying(path: Path, policy: Policy) -> bool:
-    is_readable = (path.is_file() or path.is_dir()) and os.access(path, os.R_OK)
-    return path.is_symlink() or (is_readable and path not in policy.rules and path != policy.copies)
+    if path.is_symlink():
+        return True
+    if path in policy.rules or path == policy.copies:  # a path with a rule gets a mount of its own
+        return False
+    return (path.is_file() or path.is_dir()) and os.access(path, os.R_OK)
 
 
 def _remove(copy: Path) -> None:
     for parent, folders, _ in os.walk(copy):  # a read-only folder cannot be emptied
-        for folder in (Path(parent, name) for name in folders):
+        for name in folders:
+            folder = Path(parent, name)
             with suppress(OSError):
                 if not folder.is_symlink():
                     folder.chmod(0o700)
@@ -107,22 +122,33 @@ def _remove(copy: Path) -> None:
 
 
 def run(command: Command, policy: Policy, cwd: Path, start: Start, tick: Callable[[], None]) -> Exit:
-    if not (program := _program(policy)):
+    program = _program(policy)
+    if not program:
         raise CannotConfine("bwrap is not on PATH", _INSTALL)
-    # In a file, because bubblewrap's own command line can be read from inside.
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as status, _copied(policy, tick) as copies:
-        given.write(joined(arguments(policy, cwd, copies)))
-        given.seek(0)
-        argv = [program, "--args", str(given.fileno()), "--json-status-fd", str(status.fileno()), "--", *command.argv]
+    with (
+        tempfile.TemporaryFile() as args_file,  # bubblewrap's own command line can be read from inside
+        tempfile.TemporaryFile() as status_file,
+        _copied(policy, tick) as copies,
+    ):
+        args_file.write(joined(arguments(policy, cwd, copies)))
+        args_file.seek(0)
+        args_fd = args_file.fileno()
+        status_fd = status_file.fileno()
+        argv = [program, "--args", str(args_fd), "--json-status-fd", str(status_fd), "--", *command.argv]
         env = {**(command.env or {}), **policy.environment(_temporary(policy))}
-        ended, errors = start(command._replace(argv=argv, env=env, descriptors=(given.fileno(), status.fileno())))
-        status.seek(0)
-        # Its own failure is an exit 1, which must not pass for the command's: to --while, that is green.
-        if ended.code == 1 and b"exit-code" not in status.read():
-            said = one_line(errors, 300).rstrip(".")
-            is_forbidden = re.search("namespace|uid map|not permitted|Permission denied|make / slave", said)
-            raise CannotConfine(said, _NAMESPACES if is_forbidden else "Mend that, or drop --sandbox.")
+        ended, errors = start(command._replace(argv=argv, env=env, descriptors=(args_fd, status_fd)))
+        status_file.seek(0)
+        # Bubblewrap exits 1 when it fails. That must not pass for the command's status: to --while, it is green.
+        if ended.code == 1 and b"exit-code" not in status_file.read():
+            raise _failure(errors)
     return ended
+
+
+def _failure(errors: str) -> CannotConfine:
+    cause = one_line(errors, 300).rstrip(".")
+    if re.search("namespace|uid map|not permitted|Permission denied|make / slave", cause):
+        return CannotConfine(cause, _NAMESPACES)
+    return CannotConfine(cause, "Mend that, or drop --sandbox.")
 
 
 def _program(policy: Policy) -> str | None:

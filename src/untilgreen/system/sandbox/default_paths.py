@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-# Caches without which their tools do not start, by the variable that moves each.
+# Caches that their tools must be able to write, by the variable that relocates each cache.
 _WORKING_CACHES = {
     "UV_CACHE_DIR": "{xdg}/uv",
     "PIP_CACHE_DIR": "{cache}/pip",
@@ -14,7 +14,7 @@ _WORKING_CACHES = {
     "npm_config_cache": "{home}/.npm",
     "CCACHE_DIR": "{cache}/ccache",
 }
-# Downloads, which are of use even where they can only be read.
+# Caches of downloads, which are useful even when read-only.
 _STORES = {
     "GOMODCACHE": "{go}/pkg/mod",
     "POETRY_CACHE_DIR": "{cache}/pypoetry",
@@ -43,16 +43,14 @@ def home(env: Mapping[str, str]) -> Path:
 
 
 def _path(template: str, env: Mapping[str, str]) -> Path:
-    own = home(env)
-    xdg = env.get("XDG_CACHE_HOME") or own / ".cache"
-    folders = {
-        "cache": own / "Library" / "Caches" if sys.platform == "darwin" else xdg,
-        "config": env.get("XDG_CONFIG_HOME") or own / ".config",
-        "data": env.get("XDG_DATA_HOME") or own / ".local" / "share",
-        "cargo": env.get("CARGO_HOME") or own / ".cargo",
-        "go": env.get("GOPATH", "").partition(":")[0] or own / "go",
-    }
-    return Path(template.format(home=own, xdg=xdg, **folders))
+    users_home = home(env)
+    xdg = env.get("XDG_CACHE_HOME") or users_home / ".cache"
+    cache = users_home / "Library" / "Caches" if sys.platform == "darwin" else xdg
+    config = env.get("XDG_CONFIG_HOME") or users_home / ".config"
+    data = env.get("XDG_DATA_HOME") or users_home / ".local" / "share"
+    cargo = env.get("CARGO_HOME") or users_home / ".cargo"
+    go = env.get("GOPATH", "").partition(":")[0] or users_home / "go"
+    return Path(template.format(home=users_home, xdg=xdg, cache=cache, config=config, data=data, cargo=cargo, go=go))
 
 
 def _by_variable(table: Mapping[str, str], env: Mapping[str, str]) -> dict[str, Path]:
@@ -82,7 +80,9 @@ def runtime_folders(env: Mapping[str, str]) -> list[Path]:
 
 
 def sockets(env: Mapping[str, str]) -> list[Path]:
-    addresses = (env.get(name, "") for name in ("DOCKER_HOST", "DBUS_SESSION_BUS_ADDRESS", "TMUX", "SSH_AUTH_SOCK"))
-    named = [found[1] for address in addresses if (found := re.match(r"(?:unix://|unix:path=)?(/[^,;]+)", address))]
+    paths = [_path(template, env) for template in _SOCKETS]
+    for variable in ("DOCKER_HOST", "DBUS_SESSION_BUS_ADDRESS", "TMUX", "SSH_AUTH_SOCK"):
+        if found := re.match(r"(?:unix://|unix:path=)?(/[^,;]+)", env.get(variable, "")):
+            paths.append(Path(found[1]))
     tmux = Path(env.get("TMUX_TMPDIR") or "/tmp", f"tmux-{os.getuid()}")
-    return [*(_path(template, env) for template in _SOCKETS), *map(Path, named), tmux, *runtime_folders(env)]
+    return [*paths, tmux, *runtime_folders(env)]

@@ -9,7 +9,7 @@ from untilgreen.core import UsageError
 from untilgreen.system.process.children import Command
 from untilgreen.system.process.supervisor import Exit
 
-Start = Callable[[Command], tuple[Exit, str]]  # runs it, and gives the end of its stderr too
+Start = Callable[[Command], tuple[Exit, str]]  # runs the command; also returns the end of its stderr
 
 
 class Access(Enum):
@@ -30,15 +30,15 @@ def real(path: Path | str) -> Path:
 
 
 class Policy:
-    """The rule for the nearest folder above a path holds. Of two rules for one path, the later holds."""
+    """A path with no rule of its own inherits its parent's. A later rule for a path replaces the earlier rule."""
 
     def __init__(self, copies: Path) -> None:
-        """`copies` is a folder to make, out of every agent's sight, for what is COPIED."""
+        """`copies` is where to put the copies of COPIED folders. It must be out of every agent's sight."""
         self.copies = copies
         self.rules = {Path("/"): Access.READ}
         self.variables: dict[str, str] = {}
         self.moved_caches: list[str] = []  # variables to point into the command's temporary folder
-        self.never_made: list[Path] = []  # files that must go on being absent
+        self.never_made: list[Path] = []  # files that the command must not create
         self.on_refusal: Callable[[str], None] = lambda advice: None
 
     def access(self, path: Path) -> Access:
@@ -49,9 +49,10 @@ class Policy:
         self.rules.update({real(path): access for path in paths if os.path.exists(path)})
 
     def freeze(self, paths: Iterable[Path]) -> None:
-        """Take writing away, without showing anything that is hidden."""
-        found = map(real, filter(os.path.exists, paths))
-        self.rules.update({path: Access.READ for path in found if self.access(path) is Access.WRITE})
+        """Make the writable paths read-only. A hidden path stays hidden."""
+        existing = [real(path) for path in paths if os.path.exists(path)]
+        writable = [path for path in existing if self.access(path) is Access.WRITE]
+        self.rules.update(dict.fromkeys(writable, Access.READ))
 
     def environment(self, temporary: Path) -> dict[str, str]:
         caches = {name: str(temporary / name.lower()) for name in self.moved_caches}
@@ -59,15 +60,21 @@ class Policy:
 
     def changes(self) -> dict[Path, Access]:
         """List the rules that make a difference, the outermost first."""
-        ordered = sorted(self.rules.items(), key=lambda rule: (len(rule[0].parts), rule[0]))
-        return {path: access for path, access in ordered if path == path.parent or self._matters(path, access)}
+        ordered = sorted(self.rules, key=lambda path: (len(path.parts), path))
+        return {path: self.rules[path] for path in ordered if self._makes_a_difference(path)}
 
-    def _matters(self, path: Path, access: Access) -> bool:
-        around = self.access(path.parent)
-        return access is not around and (access, around) != (Access.HIDDEN, Access.TEMPORARY)
+    def _makes_a_difference(self, path: Path) -> bool:
+        if path == Path("/"):
+            return True
+        access = self.rules[path]
+        inherited = self.access(path.parent)
+        if access is Access.HIDDEN and inherited is Access.TEMPORARY:  # an empty folder has nothing to hide
+            return False
+        return access is not inherited
 
     def pinned(self) -> list[Path]:
         """List the writable folders that must not be renamed, because a guarded path would move with them."""
         changes = self.changes()
-        above = {folder for path in changes for folder in path.parents}
-        return sorted(folder for folder in above if folder not in changes and self.access(folder) is Access.WRITE)
+        parents = {folder for path in changes for folder in path.parents}
+        without_a_rule = parents.difference(changes)
+        return sorted(folder for folder in without_a_rule if self.access(folder) is Access.WRITE)

@@ -10,29 +10,37 @@ from untilgreen.system.sandbox.policy import real
 
 
 def _named_in(file: Path, prefix: str = "") -> Path | None:
-    """Follow one of git's files that hold a path."""
+    """Read the path in one of git's pointer files, such as a .git file or `alternates`."""
     with suppress(OSError, ValueError):
         if file.is_file():
-            return real(file.parent / os.fsdecode(file.read_bytes()).removeprefix(prefix).strip())
+            content = os.fsdecode(file.read_bytes())
+            return real(file.parent / content.removeprefix(prefix).strip())
     return None
+
+
+def _hooks_and_config(git_dir: Path) -> list[Path]:
+    with suppress(OSError):
+        (git_dir / "hooks").mkdir(exist_ok=True)  # only what exists can be made read-only
+    return [git_dir / "hooks", git_dir / "config", git_dir / "config.worktree"]
 
 
 class GitFiles:
     def __init__(self, root: Path, source: Path | None = None) -> None:
         """`source` is the repository whose objects a worktree of ours borrows."""
-        self._root, self._source = root, source
-        self._own = root / ".git"
+        self._root = root
+        self._source = source
+        self._dot_git = root / ".git"
 
     @cached_property
     def outside(self) -> list[Path]:
-        """The folder that a linked worktree or a submodule commits to. It counts only if it names the workspace too."""
-        folder = _named_in(self._own, "gitdir:")
+        """The folder that a linked worktree or a submodule commits to. It counts only if it points back to here."""
+        folder = _named_in(self._dot_git, "gitdir:")
         if not folder or folder.is_relative_to(self._root):
             return []
-        if folder.parent.name == "worktrees" and _named_in(folder / "gitdir") == self._own:
+        if folder.parent.name == "worktrees" and _named_in(folder / "gitdir") == self._dot_git:
             return [folder.parent.parent]
-        tree = git_try(Path("/"), "config", "-f", str(folder / "config"), "core.worktree")
-        return [folder] if tree and real(folder / tree) == self._root else []
+        work_tree = git_try(Path("/"), "config", "-f", str(folder / "config"), "core.worktree")
+        return [folder] if work_tree and real(folder / work_tree) == self._root else []
 
     @property
     def borrowed(self) -> list[Path]:
@@ -40,30 +48,37 @@ class GitFiles:
 
     @property
     def sources(self) -> list[Path]:
-        """The repositories that git reads for this one: a worktree can be made from a worktree."""
-        linked = (_named_in(folder, "gitdir:") for folder in self.borrowed)
-        further = (_named_in(folder / "objects" / "info" / "alternates") for folder in self.borrowed)
-        return [*self.borrowed, *filter(None, (*linked, *further))]
+        """The repositories that git reads for this workspace: a worktree can be made from a worktree."""
+        found = list(self.borrowed)
+        for dot_git in self.borrowed:
+            if linked := _named_in(dot_git, "gitdir:"):
+                found.append(linked)
+            if alternate := _named_in(dot_git / "objects" / "info" / "alternates"):
+                found.append(alternate)
+        return found
 
     @cached_property
-    def _folders(self) -> list[Path]:
-        return [self._own] if self._own.is_dir() else self.outside
+    def _git_dirs(self) -> list[Path]:
+        return [self._dot_git] if self._dot_git.is_dir() else self.outside
 
     @cached_property
     def settings(self) -> list[Path]:
         """The hooks and the configuration, those of submodules and linked worktrees too, and what points to them."""
-        found = [self._own] if self._own.is_file() else []
-        for folder in self._folders:
-            modules = [file.parent for stars in ("*", "*/*") for file in folder.glob(f"modules/{stars}/config")]
-            for each in (folder, *modules):
-                with suppress(OSError):
-                    (each / "hooks").mkdir(exist_ok=True)  # only what exists can be made read-only
-                found += [each / "hooks", each / "config", each / "config.worktree"]
-            found += [file for name in ("commondir", "config.worktree") for file in folder.glob(f"worktrees/*/{name}")]
-        hooks = git_try(self._root, "config", "--type=path", "core.hooksPath") if self._folders else None
-        return [*found, self._root / hooks] if hooks else found
+        found = [self._dot_git] if self._dot_git.is_file() else []
+        if not self._git_dirs:
+            return found
+        for git_dir in self._git_dirs:
+            found += _hooks_and_config(git_dir)
+            for pattern in ("modules/*/config", "modules/*/*/config"):
+                for submodule_config in git_dir.glob(pattern):
+                    found += _hooks_and_config(submodule_config.parent)
+            found += git_dir.glob("worktrees/*/commondir")
+            found += git_dir.glob("worktrees/*/config.worktree")
+        if hooks := git_try(self._root, "config", "--type=path", "core.hooksPath"):
+            found.append(self._root / hooks)
+        return found
 
     @property
     def redirections(self) -> list[Path]:
-        """The files that, once made, would lead git to hooks and a configuration of the agent's."""
-        return [folder / "commondir" for folder in self._folders]
+        """The files that the agent could create to lead git to other hooks and another configuration."""
+        return [folder / "commondir" for folder in self._git_dirs]

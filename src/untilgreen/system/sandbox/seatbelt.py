@@ -24,14 +24,17 @@ _DEVICES = '(allow file-write* (regex #"^/dev/(null|zero|tty|ptmx|dtracehelper|f
 def profile(policy: Policy, temporary: Path) -> str:
     """Write the policy in Seatbelt's language, where the last match wins.
 
-    It has no mounts: /tmp and what would be copied can only be read, and `temporary` is the command's own folder.
+    Seatbelt has no mounts, so /tmp and COPIED folders are read-only, and `temporary` is the command's own.
     """
     lines = [_START]
-    for path, access in {**policy.changes(), temporary: Access.WRITE}.items():
+    rules = {**policy.changes(), temporary: Access.WRITE}
+    for path, access in rules.items():
         below = f"(subpath {_quoted(path)})"
-        reading, writing = "deny" if access is Access.HIDDEN else "allow", "allow" if access is Access.WRITE else "deny"
-        # The names of hidden files stay, since a path to a worktree leads through the state folder.
-        lines += [f"({reading} file-read-data {below})", f"({writing} file-write* {below})"]
+        reading = "deny" if access is Access.HIDDEN else "allow"
+        writing = "allow" if access is Access.WRITE else "deny"
+        # The names of hidden files stay visible, since a path to a worktree leads through the state folder.
+        lines.append(f"({reading} file-read-data {below})")
+        lines.append(f"({writing} file-write* {below})")
         lines.append(f"({reading} network-outbound (remote unix-socket {below}))")
     lines += [f"(deny file-write-unlink (literal {_quoted(folder)}))" for folder in policy.pinned()]
     lines += [f"(deny file-write* (literal {_quoted(path)}))" for path in policy.never_made]
