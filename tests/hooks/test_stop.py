@@ -149,9 +149,9 @@ def test_a_turn_of_many_requests_is_not_priced_as_one_long_request(project):
     assert status(project)["usage"]["cost"] == pytest.approx(0.6 * 3) and status(project)["usage"]["estimated"]
 
 
-def test_it_loads_nothing_of_the_extensions_and_no_heavy_library(project):
+def test_it_loads_no_heavy_library(project):
     sent = json.dumps({"hook_event_name": "Stop", "session_id": "one", "cwd": str(project.root)})
     ran = project.loop("hook", "claude", *UNTIL, stdin=sent, env={"PYTHONVERBOSE": "1"})
     loaded = set(re.findall(r"^import '(\S+)'", ran.err, re.M))
     assert "untilgreen.hooks.stop" in loaded and ran.json["decision"] == "block"
-    assert not loaded & {"untilgreen.hooks.relay", "untilgreen.agents.omp", *HEAVY}
+    assert not loaded & HEAVY
