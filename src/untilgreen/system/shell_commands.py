@@ -1,143 +1,158 @@
-"""What can be told of a shell command without running it."""
+"""Find the programs and files that a shell command uses, without running the command."""
 
 import os
 import re
-import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from untilgreen.system.process import children
+from untilgreen.system import shell_syntax
+from untilgreen.system.shell_syntax import Command, Pipeline
 
-_OPERATORS = set("();<>|&\n")
-_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "source", ".")
-_WRAPPERS = ("env", "exec", "time", "command", "nice", "nohup", "timeout", "!", "{", "if", "then", "else", "do")
-_BUILTINS = (
-    r"[!.:{]|\[\[?|declare|function|let|local|popd|pushd|shopt|typeset"
-    r"|alias|break|case|cd|command|continue|echo|eval|exec|exit|export|false|for|if|kill|printf|pwd|read"
-    r"|return|set|shift|source|test|time|trap|true|type|ulimit|umask|unset|until|wait|while"
-)
+SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "source", ".")
+_WRAPPERS = ("env", "exec", "time", "command", "nice", "nohup", "timeout", "stdbuf")
+_WRAPPER_ARGUMENT = re.compile(r"-.*|[\d.]+[smh]?|\w+=.*")  # an option, a duration or a variable
+_RUN_THIS_TEXT = re.compile(r"-\w*c")
+_ONLY_CHECK_SYNTAX = re.compile(r"-[a-z]*n[a-z]*")
+_SHELL_SHEBANG = re.compile(rb"#!.*\b(ba|da|z|k)?sh\b")
+_LONGEST_PATH = 255
+
+
+NamedPath = tuple[Path, bool]  # a path, which need not exist, and whether it is run as a program or a shell script
 
 
 def simple_commands(line: str) -> list[list[str]]:
-    """The words of each command in the line, without leading assignments and redirections."""
-    lexer = shlex.shlex(line, posix=True, punctuation_chars="".join(_OPERATORS))
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    commands: list[list[str]] = [[]]
-    try:
-        for word in lexer:
-            if word and set(word) <= _OPERATORS:
-                if word.lstrip("&")[:1] in ("<", ">"):
-                    lexer.get_token()
-                else:
-                    commands.append([])
-            elif commands[-1] or not re.match(r"\w+=", word):
-                commands[-1].append(word)
-    except ValueError:  # the shell will have its say on the open quote
-        return []
-    return [words for words in commands if words and not words[0].startswith("#")]
+    """List the words of each command in the line, without leading assignments and redirections."""
+    return [command.words for command in shell_syntax.parse(line).commands() if command.words]
+
+
+def unwrapped(words: Sequence[str]) -> Sequence[str]:
+    """Drop leading wrappers such as `env A=1` and `timeout 5`, so that the real program comes first."""
+    for index, word in enumerate(words):
+        if word not in _WRAPPERS and not _WRAPPER_ARGUMENT.fullmatch(word):
+            return words[index:]
+    return words[-1:]
+
+
+def inline_script(command: Command) -> str | None:
+    """Return the shell text that the command passes to `eval` or `sh -c`, as in `docker run image sh -c TEXT`."""
+    words = unwrapped(command.words)
+    if words and words[0] == "eval":
+        return " ".join(words[1:])
+    follows_a_shell = False
+    for word, following in pairwise(words):
+        if follows_a_shell and _RUN_THIS_TEXT.fullmatch(word):
+            return following
+        if not word.startswith("-"):
+            follows_a_shell = os.path.basename(word) in SHELLS
+    return None
 
 
 def find_program(name: str, cwd: Path) -> Path | None:
     if "/" in name:  # found even if it is not executable, so that the caller can say so
         return cwd / name if os.path.isfile(cwd / name) else None
-    return next(filter(shutil.which, (cwd / folder / name for folder in os.get_exec_path())), None)
+    for folder in os.get_exec_path():
+        path = cwd / folder / name
+        if shutil.which(path):
+            return path
+    return None
 
 
-def why_unstartable(line: str, cwd: Path) -> str | None:
-    """Why the line's first program cannot start, with the cure. None if it can, or if only the shell can tell."""
-    commands = simple_commands(line)
-    if not commands:
-        return _syntax_error(line)
-    if commands[0][0] == "exec" and commands[0][1:]:
-        del commands[0][0]
-    name, *args = commands[0]
-    computed = re.search(r"[$`*?]", name) or re.match(r"[^|;&]*?(\bPATH=|\w\s*\(\)|\w=\$\(|\w=`)", line)
-    if computed or re.fullmatch(_BUILTINS, name) or line.lstrip().startswith("(("):
-        return None
-    return _program_problem(name, args, cwd)
-
-
-def _program_problem(name: str, args: list[str], cwd: Path) -> str | None:
-    path = find_program(os.path.expanduser(name), cwd)
-    if path is None:
-        if "/" in name:
-            return f"there is no file {name} in {cwd}. Correct the path, or start in its folder with -C DIR."
-        local = f" For the file in this folder, write ./{name}." if os.path.isfile(cwd / name) else ""
-        return f"{name} is not on PATH. Install it, or give its full path.{local}"
-    if not os.access(path, os.X_OK):
-        return f"{name} is not executable. Run: chmod +x {shlex.quote(name)}"
-    if path.name in _SHELLS and args and not re.search(r"^[-+]|[$`*?~]", args[0]):
-        return None if os.path.exists(cwd / args[0]) else f"there is no file {args[0]} in {cwd}. Correct the path."
-    return _bad_first_line(name, _first_line(path), cwd)
-
-
-def _syntax_error(line: str) -> str | None:
-    with children.tool(children.shell(line, "-n"), Path("/")) as parsing:
-        complaint = parsing.communicate()[1].decode(errors="replace").strip()
-    return f"the shell cannot read it ({complaint}). Check its quotes." if parsing.returncode else None
-
-
-def _first_line(path: Path) -> bytes:
+def first_line(path: Path) -> bytes:
     with suppress(OSError), open(path, "rb") as file:
         return file.readline(512)
     return b""
 
 
-def _bad_first_line(name: str, first: bytes, cwd: Path) -> str | None:
-    if first.startswith((b"\xef\xbb\xbf#!", b"\xff\xfe", b"\xfe\xff")):
-        return f"{name} starts with a byte order mark (BOM). Save it as UTF-8 without one."
-    if not first.startswith(b"#!"):
-        return None
-    if first.endswith(b"\r\n"):
-        return f"{name} has Windows (CRLF) line ends. Convert it to LF: perl -pi -e 's/\\r$//' {shlex.quote(name)}"
-    words = os.fsdecode(first[2:]).split()
-    needed = words[:2] if len(words) == 2 and words[0].endswith("/env") and words[1][0] != "-" else words[:1]
-    missing = next((program for program in needed if not find_program(program, cwd)), None)
-    return f"{name} needs {missing}, which is not installed. Install it, or mend the first line." if missing else None
+def is_shell_script(path: Path) -> bool:
+    return path.suffix in (".sh", ".bash") or bool(_SHELL_SHEBANG.match(first_line(path)))
 
 
-def named_paths(line: str, cwd: Path) -> list[tuple[Path, bool]]:
-    """Each path that the line's words may name, there or not, and whether it is run as a program or a shell script."""
-    found: list[tuple[Path, bool]] = []
-    for command in simple_commands(line):
-        while command[1:] and (command[0] in _WRAPPERS or re.fullmatch(r"-.*|[\d.]+[smh]?|\w+=.*", command[0])):
-            del command[0]
-        words = [os.path.expandvars(word.replace("${PWD}", "$PWD").replace("$PWD", str(cwd))) for word in command]
+def named_paths(line: str, cwd: Path) -> list[NamedPath]:
+    """List each path that the line's words may name."""
+    finder = _PathFinder(cwd)
+    finder.visit(shell_syntax.parse(line).pipelines)
+    return finder.found
+
+
+class _PathFinder:
+    """Visits commands in order, and follows `cd`."""
+
+    def __init__(self, cwd: Path) -> None:
+        self.found: list[NamedPath] = []
+        self._cwd = cwd
+
+    def visit(self, pipelines: list[Pipeline]) -> None:
+        for pipeline in pipelines:
+            for command in pipeline.stages:
+                self._visit_command(command)
+
+    def _visit_in_a_subshell(self, pipelines: list[Pipeline]) -> None:
+        cwd = self._cwd
+        self.visit(pipelines)
+        self._cwd = cwd
+
+    def _visit_command(self, command: Command) -> None:
+        for substitution in command.substitutions:
+            # In `test "$(./greet.sh)" = hello` the script is the product, and must not be frozen with the check.
+            is_only_compared = substitution.is_quoted and not substitution.variable
+            if not is_only_compared:
+                self._visit_in_a_subshell(substitution.pipelines)
+
+        if command.keyword in ("for", "select", "case"):
+            self._add_arguments([command.keyword, *command.words])
+        elif command.words and not command.keyword:
+            self._add_program_and_arguments(command.words)
+
+        if command.keyword == "(":
+            self._visit_in_a_subshell(command.body)
+        else:
+            self.visit(command.body)
+
+    def _add_program_and_arguments(self, written: list[str]) -> None:
+        words = [self._expanded(word) for word in unwrapped(written)]
         name = os.path.expanduser(words[0])
-        if name == "cd" and words[1:]:
-            cwd = cwd / os.path.expanduser(words[1])
-            found.append((cwd, False))
-            continue
-        program = cwd / name if "/" in name else find_program(name, cwd)
+        if name == "cd" and len(words) > 1:
+            self._cwd /= os.path.expanduser(words[1])
+            self.found.append((self._cwd, False))
+            return
+        program = self._cwd / name if "/" in name else find_program(name, self._cwd)
         if program:
-            found.append((program, True))
-        found += _argument_paths(words, cwd)
-    return found
+            self.found.append((program, True))
+        self._add_arguments(words)
+
+    def _add_arguments(self, words: list[str]) -> None:
+        self.found += _argument_paths(words, self._cwd)
+
+    def _expanded(self, word: str) -> str:
+        for spelling in ("${PWD}", "$PWD"):
+            word = word.replace(spelling, str(self._cwd))
+        return os.path.expandvars(word)
 
 
-def _argument_paths(words: list[str], cwd: Path) -> Iterator[tuple[Path, bool]]:
-    by_shell = os.path.basename(words[0]) in _SHELLS
-    runs_scripts = by_shell or words[0] == "xargs" or not {"run", "exec"}.isdisjoint(words[:3])
+def _argument_paths(words: list[str], cwd: Path) -> Iterator[NamedPath]:
+    program = words[0]
+    runs_any_file = os.path.basename(program) in SHELLS
+    is_a_launcher = program == "xargs" or "run" in words[:3] or "exec" in words[:3]  # as in `uv run check.sh`
+    runs_shell_scripts = runs_any_file or is_a_launcher
     for previous, word in pairwise(words):
-        if by_shell and re.fullmatch(r"-\w*c", previous):
+        if runs_any_file and _RUN_THIS_TEXT.fullmatch(previous):
             yield from named_paths(word, cwd)
-            by_shell = False
-        elif by_shell and re.fullmatch(r"-[a-z]*n[a-z]*", word):  # the shell only reads the script
-            by_shell = runs_scripts = False
+            runs_any_file = False
+        elif runs_any_file and _ONLY_CHECK_SYNTAX.fullmatch(word):
+            runs_any_file = runs_shell_scripts = False
         elif path := _as_path(word, cwd):
-            is_run = os.path.isfile(path) and (by_shell or (runs_scripts and _is_shell_script(path)))
+            is_run = os.path.isfile(path) and (runs_any_file or (runs_shell_scripts and is_shell_script(path)))
             yield path, is_run
-            if is_run:  # what follows the script are its arguments
-                by_shell = runs_scripts = False
+            if is_run:  # the remaining words are the script's arguments
+                runs_any_file = runs_shell_scripts = False
 
 
 def _as_path(word: str, cwd: Path) -> Path | None:
-    value = word.rpartition("=")[2].partition("::")[0]  # as in --config=PATH and PATH::test
-    return cwd / os.path.expanduser(value) if len(word) < 255 and value and value[0] != "-" else None
-
-
-def _is_shell_script(path: Path) -> bool:
-    return path.suffix in (".sh", ".bash") or bool(re.match(rb"#!.*\b(ba|da|z|k)?sh\b", _first_line(path)))
+    value = word.rpartition("=")[2]  # as in --config=PATH
+    value = value.partition("::")[0]  # as in PATH::test
+    if not value or value.startswith("-") or len(word) >= _LONGEST_PATH:
+        return None
+    return cwd / os.path.expanduser(value)

@@ -12,49 +12,75 @@ from untilgreen.core import Phase, State
 from untilgreen.engine.run import Context, Run
 from untilgreen.judge import Checker, Verifier
 from untilgreen.judge.files import frozen
-from untilgreen.system import Checkout, Journal, Supervisor, Workspace, simple_commands
+from untilgreen.system import Checkout, Journal, Supervisor, Workspace, shell_syntax
 from untilgreen.system.git.commands import git_try
 
-_WRITERS = ("write", "edit", "multiedit", "notebookedit", "ast_edit", "apply_patch")
-_SHELLS = ("bash", "exec_command", "shell")
-_MOVERS = ("EnterWorktree", "ExitWorktree")  # with these, Claude Code moves the whole conversation
-_COMMIT = r"\bgit(\s+(-[cC]\s+\S+|--(git-dir|work-tree)\s+\S+|-\S+))*\s+commit(\s|$)"
+_WRITING_TOOLS = ("write", "edit", "multiedit", "notebookedit", "ast_edit", "apply_patch")
+_SHELL_TOOLS = ("bash", "exec_command", "shell")
+_MOVING_TOOLS = ("EnterWorktree", "ExitWorktree")  # with these tools, Claude Code moves the whole conversation
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.MULTILINE)
+_TEXT_PROGRAMS = ("echo", "printf", "grep", "rg", "cat", "man")  # their arguments are not commands
+_GIT_OPTIONS_WITH_A_VALUE = ("-c", "-C", "--git-dir", "--work-tree")
 
 
 def governing(cwd: Path) -> Journal | None:
-    """Find the run of a gate that this process works under, as a subagent does."""
+    """Find the gate's run that this process works under, as a subagent does."""
     claim = Workspace.around(cwd).live_claim()
-    if claim is None or claim.owner.pid not in [parent.pid for parent in psutil.Process().parents()]:
+    if claim is None:
+        return None
+    ancestors = [parent.pid for parent in psutil.Process().parents()]
+    if claim.owner.pid not in ancestors:
         return None
     journal = Journal(claim.run)
     return journal if journal.state().entry not in ("driver", "shell") else None
 
 
 def other_worktree(root: Path, cwd: Path) -> Path | None:
-    """Find the checkout that holds `cwd`, if it is another one of the repository at `root`."""
+    """Find the checkout that holds `cwd`, if that is another checkout of the repository at `root`."""
     found = Workspace.around(cwd).root
     if found == root or not found.is_dir():
         return None
-    ours, theirs = (git_try(folder, "rev-parse", "--git-common-dir") for folder in (root, found))
-    return found if ours and theirs and (root / ours).resolve() == (found / theirs).resolve() else None
+    ours = _common_git_dir(root)
+    return found if ours and ours == _common_git_dir(found) else None
+
+
+def _common_git_dir(checkout: Path) -> Path | None:
+    folder = git_try(checkout, "rev-parse", "--git-common-dir")
+    return (checkout / folder).resolve() if folder else None
 
 
 def refusal(journal: Journal | None, tool: str, arguments: Mapping[str, Any], cwd: Path, supervisor: Supervisor) -> str:
-    """Say why a tool call may not go ahead, if it may not. A courtesy: a shell can write and commit anyway."""
-    run = Run(journal, Context()) if journal else None  # only to read: another process may be the writer
-    if run is None or run.state.phase is not Phase.WORKING:
+    """Say why a tool call is refused, or return "". This is a courtesy: a shell can write and commit anyway."""
+    if journal is None:
         return ""
-    if tool in _MOVERS and not other_worktree(run.workspace.root, cwd):  # from another one, it may be the way back
+    run = Run(journal, Context())  # only to read: another process may be the writer
+    if run.state.phase is not Phase.WORKING:
+        return ""
+    # From another worktree, a move may be the way back.
+    if tool in _MOVING_TOOLS and not other_worktree(run.workspace.root, cwd):
         return f"The check judges {run.workspace.root}, so the work must be done there. Stay in it."
-    checker = Checker(Checkout(run.checkout.cwd, run.workspace, supervisor), run.settings, run.variables())
-    verifier, state = Verifier(checker, run.journal.logs / "check-before-commit.log"), run.state
-    if tool.lower() in _WRITERS:
-        for path in _written(arguments):
-            for spelling in (cwd / path, Path(os.path.realpath(cwd / path))):
-                if verifier.files.is_frozen(name := frozen.name_of(spelling, run.workspace.root), state.baseline):
-                    return f"{name} is frozen: it decides whether the work is done. Change the code instead."
-    elif tool.lower() in _SHELLS and state.settings.gate_commits and _commits(str(arguments.get("command", ""))):
-        return _against_a_commit(verifier, state)
+    if tool.lower() in _WRITING_TOOLS:
+        return _against_a_write(_verifier(run, supervisor), run, _written_paths(arguments), cwd)
+    if tool.lower() in _SHELL_TOOLS and run.state.settings.gate_commits:
+        line = str(arguments.get("command", ""))
+        if runs_git_commit(line):
+            return _against_a_commit(_verifier(run, supervisor), run.state)
+    return ""
+
+
+def _verifier(run: Run, supervisor: Supervisor) -> Verifier:
+    checkout = Checkout(run.checkout.cwd, run.workspace, supervisor)
+    checker = Checker(checkout, run.settings, run.variables())
+    return Verifier(checker, run.journal.logs / "check-before-commit.log")
+
+
+def _against_a_write(verifier: Verifier, run: Run, paths: list[str], cwd: Path) -> str:
+    for path in paths:
+        real_path = Path(os.path.realpath(cwd / path))
+        for spelling in (cwd / path, real_path):
+            name = frozen.name_of(spelling, run.workspace.root)
+            if verifier.files.is_frozen(name, run.state.baseline):
+                return f"{name} is frozen: it decides whether the work is done. Change the code instead."
     return ""
 
 
@@ -65,14 +91,39 @@ def _against_a_commit(verifier: Verifier, state: State) -> str:
     return "" if evidence.green else f"No commit while the check is red.\n{evidence.feedback}"
 
 
-def _written(arguments: Mapping[str, Any]) -> list[str]:
-    paths = [arguments.get(key) for key in ("path", "file_path", "notebook_path")] + list(arguments.get("paths") or ())
+def _written_paths(arguments: Mapping[str, Any]) -> list[str]:
+    values = [arguments.get(key) for key in ("path", "file_path", "notebook_path")]
+    values += arguments.get("paths") or ()
     patch = str(arguments.get("command") or arguments.get("input") or "")
-    paths += re.findall(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", patch, re.M)
-    return [os.path.expanduser(path.removeprefix("@")) for path in paths if isinstance(path, str) and "\0" not in path]
+    values += _PATCHED_FILE.findall(patch)
+    paths = [value for value in values if isinstance(value, str) and "\0" not in value]
+    return [os.path.expanduser(path.removeprefix("@")) for path in paths]
 
 
-def _commits(line: str) -> bool:
-    commands = simple_commands(line)
-    running = [" ".join(words) for words in commands if words[0] not in ("echo", "printf", "grep", "rg", "cat", "man")]
-    return any(re.search(_COMMIT, command) for command in (running if commands else [line]))
+def runs_git_commit(line: str) -> bool:
+    """Whether a shell command commits, directly or in text that it gives to another program such as `sh -c`."""
+    for command in shell_syntax.parse(line).commands():
+        if command.keyword or not command.words or command.words[0] in _TEXT_PROGRAMS:
+            continue
+        if _has_git_commit(command.words):
+            return True
+        for text in command.texts():
+            if _has_git_commit(re.split(r"""[\s;&|()`'"]+""", text)):
+                return True
+    return False
+
+
+def _has_git_commit(words: list[str]) -> bool:
+    """Whether the words hold `git`, then any of git's own options, and then `commit`."""
+    awaits_subcommand = False
+    remaining = iter(words)
+    for word in remaining:
+        if not awaits_subcommand:
+            awaits_subcommand = os.path.basename(word) == "git"
+        elif word == "commit":
+            return True
+        elif word in _GIT_OPTIONS_WITH_A_VALUE:
+            next(remaining, None)
+        elif not word.startswith("-"):
+            awaits_subcommand = False
+    return False

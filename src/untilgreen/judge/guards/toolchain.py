@@ -14,7 +14,7 @@ from pathlib import Path
 
 from untilgreen.core import Settings
 from untilgreen.core.records import Tool, Toolchain
-from untilgreen.judge.check import shell_analysis
+from untilgreen.judge.check import check_sources
 from untilgreen.judge.files.frozen import name_of
 from untilgreen.system import Checkout
 
@@ -32,8 +32,9 @@ _PROGRAM, _PACKAGE, _START_UP, _SETTINGS = "program ", "package ", "start-up ", 
 
 def fingerprint(checkout: Checkout, settings: Settings, earlier: Iterable[str] = ()) -> Toolchain:
     """Take the fingerprint. The programs of an `earlier` one are in it, whatever the check names by now."""
-    texts = [text for command in settings.checks for text in shell_analysis.texts_of(command, checkout.cwd)]
-    words = {word for text in texts for word in re.findall(r"[\w.+/-]+", text)}
+    words = set()
+    for command in settings.checks:
+        words |= check_sources.names_in(check_sources.sources_of(command, checkout.cwd))
     words.update(key.removeprefix(_PROGRAM) for key in earlier if key.startswith(_PROGRAM))
     programs = dict(_programs(words, checkout))
     found = {_PROGRAM + name: _program(path, checkout.env) for name, path in programs.items()}
