@@ -13,8 +13,12 @@ SCENARIOS = {
     "gives up": ([{"text": "No.\nLOOP_BLOCKED: the key is missing"}], "3", "blocked", 1, 3),
     "overwrites the check": (rounds(CHEAT, CHEAT), "5", "tampered", 2, 4),
 }
-# These two end by the decision alone, so one extension and one hook stand for the others.
-FEWER_ENTRIES = {"only words": ("driver", "pi", "claude"), "gives up": ("loop.sh", "pi", "codex")}
+# These end by the decision alone, which all entries share, so each entry takes only one or two of them.
+FEWER_ENTRIES = {
+    "always red": ("omp", "codex"),
+    "only words": ("driver", "claude"),
+    "gives up": ("loop.sh", "pi", "codex"),
+}
 
 
 @pytest.mark.parametrize(

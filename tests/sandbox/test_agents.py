@@ -1,4 +1,4 @@
-"""The conformance suite's main cases, confined, on the real agents."""
+"""The conformance suite's longest case, confined, on the real agents."""
 
 import pytest
 
@@ -15,11 +15,7 @@ def agent(request, project):
     return confined
 
 
-def test_two_rounds_keep_the_conversation(agent):
-    conformance.test_keep_goes_on_with_the_conversation_and_records_tool_calls(agent)
-
-
-def test_ctrl_c_and_resume(agent):
+def test_the_conversation_lasts_through_rounds_a_ctrl_c_and_a_resume(agent):
     conformance.test_ctrl_c_leaves_nothing_alive_and_resume_goes_on_with_the_same_conversation(agent)
 
 

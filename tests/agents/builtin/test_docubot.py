@@ -3,19 +3,19 @@
 import json
 import runpy
 import shutil
-import sys
 
 import pexpect
 import pytest
 
-from tests.support import ROOT
+from tests.support import QUICK_VENV, ROOT
 
 EXAMPLE = ROOT / "examples" / "docubot"
+PYTHON = str(QUICK_VENV / "bin" / "python")
 TICKET = "I was charged twice. Open a ticket."
 
 
 def docubot(project, *args, folder=EXAMPLE):
-    return project.run(sys.executable, folder / "docubot.py", *args)
+    return project.run(PYTHON, folder / "docubot.py", *args)
 
 
 def test_the_limit_question_takes_two_tools_and_prints_each_step_s_cost(empty_project):
@@ -34,7 +34,7 @@ def test_the_replayed_answer_follows_the_data(empty_project):
 
 def test_a_ticket_is_opened_once_a_person_says_yes(empty_project):
     argv = [str(EXAMPLE / "docubot.py"), TICKET]
-    with pexpect.spawn(sys.executable, argv, cwd=empty_project.root, env=empty_project.env, timeout=120) as terminal:
+    with pexpect.spawn(PYTHON, argv, cwd=empty_project.root, env=empty_project.env, timeout=120) as terminal:
         terminal.expect_exact("[y/N]")
         assert b"subject: Charged twice" in terminal.before and not (empty_project.root / "tickets.jsonl").exists()
         terminal.sendline("y")
