@@ -10,9 +10,19 @@ from tests.clock import Clock  # noqa: E402
 from tests.quick_starts import QUICKER_STARTS, write_quick_launchers, write_quick_python  # noqa: E402
 from tests.support import AGENT_BIN, CHECK, QUICK_VENV, Project  # noqa: E402
 
+RUNS_SLOW_TESTS = bool(os.environ.get("LOOP_TEST_SLOW") or os.environ.get("CI"))
 LONGEST = ("test_installing.py", "outlasts_its_thirty_seconds", "test_compare.py", "test_tui.py", "test_headless.py")
 # Each of these shares something costly, a cluster or the loaded model SDKs, so one worker takes all of it.
 KEPT_TOGETHER = ("test_cluster.py", "agents/builtin/")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes long by its nature, so it runs only if LOOP_TEST_SLOW or CI is set")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not RUNS_SLOW_TESTS:
+        pytest.skip("slow: set LOOP_TEST_SLOW=1 to run it")
 
 
 def pytest_sessionstart(session):

@@ -145,6 +145,13 @@ class Project:
         return [record for record in map(json.loads, lines) if kind in (None, record["type"])]
 
 
+def recorded_output_tokens(project):
+    """The output tokens that the project's only run or flow has recorded so far."""
+    run = min(path.parent.name for path in project.state.glob("runs/*/journal.jsonl"))  # a flow, before its parts
+    lines = (project.state / "runs" / run / "journal.jsonl").read_text().split("\n")[:-1]
+    return sum(record["usage"]["output"] or 0 for record in map(json.loads, lines) if record["type"] == "usage")
+
+
 def finish(process, stdin=None):
     out, err = process.communicate(stdin, timeout=180)
     return Ran(process.returncode, out, err)

@@ -1,5 +1,6 @@
 """From a fresh clone or a package to a verified run. Dependencies are lent, so no package index is asked."""
 
+import fcntl
 import os
 import pty
 import runpy
@@ -13,6 +14,7 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+import tomli
 from packaging.requirements import Requirement
 from uv import find_uv_bin
 
@@ -40,7 +42,11 @@ def clone(project):
 
 
 def required_by(name):
-    for requirement in map(Requirement, metadata.requires(name) or ()):
+    if name == "untilgreen":  # what was installed may be older than the checkout
+        declared = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    else:
+        declared = metadata.requires(name) or ()
+    for requirement in map(Requirement, declared):
         if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
             yield requirement.name
             yield from required_by(requirement.name)
@@ -74,11 +80,15 @@ def put_uv_on_path(project, flags):
 def test_a_clone_sets_itself_up_once_and_needs_no_agent(project, clone, packages):
     link = project.base / "loop"
     link.symlink_to("a clone/bin/loop")
-    starts = [project.start(launcher, "--version") for launcher in (link, clone / "bin" / "loop")]
+    with open(clone / ".venv.lock", "w") as lock:  # held until both have come to it, so that they truly overlap
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        starts = [project.start(launcher, "--version") for launcher in (link, clone / "bin" / "loop")]
+        for start in starts:
+            assert "waiting for another start" in start.stderr.readline()
     first, second = map(finish, starts)
     said = first.err + second.err
     assert first.code == second.code == 0 and said.count("setting up") == 1, (first, second)
-    assert "installing with pip" in said and "waiting for another start" in said
+    assert "installing with pip" in said
     again = project.run(link, "--version")
     assert again.err == "" and first.out == second.out == again.out
     ran = project.run(link, "demo", "--json")
@@ -146,7 +156,7 @@ def test_a_long_step_shows_signs_of_life(bootstrap, monkeypatch, connect, sign):
     with open(reading, "rb", buffering=0) as screen, open(writing, "w") as stderr, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stderr)
         with bootstrap["showing"]("waiting"):
-            wait_for(lambda: seen.extend(screen.read(4096) or b"") or b"s)" in seen, seconds=20)
+            wait_for(lambda: seen.extend(screen.read(4096) or b"") or b"s)" in seen)
     assert seen.decode().startswith(f"loop: waiting{sign}")
 
 
@@ -173,6 +183,7 @@ def build(project, clone, *flags):
     return next(project.base.glob("dist/*.whl"))
 
 
+@pytest.mark.slow
 def test_the_package_works_without_the_checkout(project, clone):
     for litter in ("tests/real_agents/node_modules", "extensions/node_modules", ".venv", "examples/tienda/.venv"):
         project.write(clone / litter / "litter.py", "")
@@ -196,16 +207,19 @@ def test_the_package_works_without_the_checkout(project, clone):
     assert project.run(venv / "bin" / "loop", "demo", "--json").ending == (0, "verified", 2)
     assert project.run(venv / "bin" / "untilgreen", "install", "pi").code == 0
     ran = project.run("pi", "-p", "--until", "./verificar.sh", stdin="make the file")
-    assert ran.code == 0 and "green after round 1" in ran.err, ran
+    assert ran.code == 0, ran
+    assert project.records("stopped")[0]["outcome"] == "verified"
     assert project.run(venv / "bin" / "loop", "install", "pi", "--remove").code == 0
 
 
+@pytest.mark.slow
 def test_pip_builds_the_whole_product_from_a_git_url(project, clone):
     ran = project.run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "wheels", f"git+{clone.as_uri()}")
     assert ran.code == 0, ran
     assert contents(next(project.root.glob("wheels/*.whl"))) == sorted(whole_product(project, clone).items())
 
 
+@pytest.mark.slow
 def test_a_copy_whose_links_became_files_builds_the_whole_product(project, clone):
     """That is how pip unpacks a zip archive of the repository."""
     wanted = sorted(whole_product(project, clone).items())

@@ -1,5 +1,8 @@
 """A program on a real terminal, typed into as a person would."""
 
+import ctypes
+import os
+import select
 import threading
 import time
 
@@ -9,6 +12,9 @@ import psutil
 from tests.support import wait_for
 from untilgreen.core.text import plain
 
+_ptsname = ctypes.CDLL(None).ptsname  # os.ptsname needs Python 3.13
+_ptsname.restype = ctypes.c_char_p
+
 
 class Terminal:
     def __init__(self, project, *argv, env=None):
@@ -17,6 +23,7 @@ class Terminal:
             str(argv[0]), [*map(str, argv[1:])], cwd=project.root, env=environment, dimensions=(50, 220)
         )
         self.raw = b""
+        self._forgotten = 0  # bytes
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
         project.cleanup.callback(self.kill)
@@ -30,7 +37,13 @@ class Terminal:
 
     @property
     def text(self):
-        return " ".join(plain(self.raw.decode(errors="replace")).split())
+        drawn = self.raw[self._forgotten :].decode(errors="replace")
+        return " ".join(plain(drawn).split())
+
+    @property
+    def letters(self):
+        """The text with no spaces, for a program that moves the cursor in their place."""
+        return self.text.replace(" ", "")
 
     def see(self, words):
         try:
@@ -39,12 +52,23 @@ class Terminal:
             raise AssertionError(f"{words!r} never appeared in: {self.text[-2500:]}") from None
 
     def forget(self):
-        self.raw = b""
+        """Leave all that has been drawn so far out of `text`."""
+        self._forgotten = len(self.raw)
 
     def type(self, line):
         self.child.send(f"\x1b[200~{line}\x1b[201~")
-        time.sleep(0.15)  # a key that follows a paste at once is taken for a part of it
+        # A key that a program reads with a paste, or just after it, is taken for a part of the paste.
+        wait_for(lambda: not self._has_unread_input())
+        time.sleep(0.15)
         self.child.send("\r")
+
+    def _has_unread_input(self):
+        programs_end = os.open(_ptsname(self.child.child_fd), os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+        try:
+            readable, _, _ = select.select([programs_end], [], [], 0)
+            return bool(readable)
+        finally:
+            os.close(programs_end)
 
     def press(self, keys):
         self.child.send(keys)

@@ -1,5 +1,7 @@
 """What every adapter of a real program owes the engine, beyond the conformance suite."""
 
+import re
+
 import pytest
 
 from tests.agents.direct import DONE, FIX, HANG, PROGRAMS, ask, counts, preflight, waiting
@@ -138,6 +140,12 @@ def test_a_cost_cap_is_refused_for_a_model_with_no_prices(project, agent):
     assert not server.requests
 
 
+def has_saved_usage(project, output_tokens):
+    """Whether the agent has written such a request to a transcript, which it may do after its next request."""
+    transcripts = [*project.home.rglob("*.jsonl"), *project.base.glob("sessions/**/*.jsonl")]
+    return any(re.search(rb'"output(_tokens)?":%d\b' % output_tokens, path.read_bytes()) for path in transcripts)
+
+
 @pytest.mark.parametrize(
     ("agent", "delegate"),
     [
@@ -149,8 +157,9 @@ def test_a_cost_cap_is_refused_for_a_model_with_no_prices(project, agent):
 )
 def test_subagents_of_a_call_cut_short_are_counted_once(project, agent, delegate):
     steps = [delegate, HANG]
-    server = project.model(agent, steps, sub=[{"shell": "sleep 0.5", "usage": (70, 30, 9)}, HANG])
-    first = ask(project, agent, until=waiting(server, "sub"))
+    server = project.model(agent, steps, sub=[{"shell": "true", "usage": (70, 30, 9)}, HANG])
+    subagent_hangs = waiting(server, "sub")
+    first = ask(project, agent, until=lambda: subagent_hangs() and has_saved_usage(project, output_tokens=30))
     assert counts(first.usage) == counts(server.usage) == [670, 80, 409, 0]
     assert [step["subagents"] for step in first.tools if "subagents" in step] == [1]
     steps[:] = [DONE]

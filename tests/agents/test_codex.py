@@ -72,7 +72,8 @@ def test_a_refusal_is_given_up_by_the_whole_number_of_its_attempt(empty_project,
 
 def test_a_forked_subagent_is_counted_by_the_driver_and_from_the_transcript(project, inside):
     spawn = {"tool": "multi_agent_v1.spawn_agent", "args": {"message": "Do it.", "fork_context": True}}
-    wait = {"shell": "until [ -f done ]; do sleep 0.1; done; sleep 1"}
+    # For the subagent's last record. With the brackets, this command does not find its own text in a rollout.
+    wait = {"shell": "until grep -qr 'task_complet[e]' ~/.codex/sessions; do sleep 0.1; done"}
     server = project.model("codex", [{"shell": "true"}, spawn, wait, DONE], sub=[FIX | {"usage": (7, 8, 9)}, DONE])
     first = ask(project, "codex")
     assert "sub" in {request.lane for request in server.requests}

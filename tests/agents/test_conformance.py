@@ -5,12 +5,13 @@ import signal
 import psutil
 import pytest
 
-from tests.agents.direct import DONE, FIX, HANG, PROGRAMS, counts, tool_steps
-from tests.support import LOOP, alive, finish, wait_for
+from tests.agents.direct import DONE, FIX, HANG, PROGRAMS, counts, tool_steps, waiting
+from tests.clock import LIMIT
+from tests.support import LOOP, alive, finish, recorded_output_tokens, wait_for
 
 TASK = "Create the file that the check wants: «ñ», $HOME and all."
 FEEDBACK = "FAIL: done is missing"
-LIMIT = {"status": 429, "error": "Slow down."}
+RATE_LIMIT = {"status": 429, "error": "Slow down."}
 
 
 class Agent:
@@ -28,6 +29,10 @@ class Agent:
     def start(self, *args):
         return self.project.start(LOOP, TASK, *self.args, *args)
 
+    def wait_until_counted(self, server):
+        """An agent may act on a reply before it reports the reply's usage."""
+        wait_for(lambda: recorded_output_tokens(self.project) >= server.usage.output)
+
 
 @pytest.fixture(params=[*PROGRAMS, "builtin-openai", "builtin-anthropic"])
 def agent(request, project):
@@ -35,6 +40,7 @@ def agent(request, project):
 
 
 # The built-in agent's second wire format runs only the tests that the format can change.
+# builtin/test_models.py has the refusals and rate limits of both formats.
 one_wire_format = pytest.mark.parametrize("agent", [*PROGRAMS, "builtin-openai"], indirect=True)
 
 
@@ -76,13 +82,15 @@ def test_compact_starts_afresh_from_a_summary_of_the_conversation(agent):
     assert not said_by("assistant", second)
 
 
-@one_wire_format
+# An adapter only sees a call with no conversation, which the test above shows of each.
+@pytest.mark.parametrize("agent", ["pi"], indirect=True)
 def test_reset_starts_afresh(agent):
     server, second = two_rounds(agent, "reset")
     assert not said_by("assistant", second) and "LOOKED-42" not in second.text
     assert len(server.requests) == 4
 
 
+@one_wire_format
 def test_a_bad_key_ends_the_run_with_the_providers_words(agent):
     server = agent.model([{"status": 401, "error": "That key was revoked."}])
     ran = agent.loop()
@@ -102,11 +110,12 @@ def test_no_credit_ends_the_run(agent):
     assert len(server.requests) <= 3
 
 
+@one_wire_format
 def test_a_rate_limit_is_waited_out_and_the_round_counts_once(agent):
     def limited_until_the_loop_has_waited(request):
         [journal] = agent.project.state.rglob("journal.jsonl")
         if '"type":"waiting"' not in journal.read_text():
-            return LIMIT if server.usage.tokens else {"shell": "true"}
+            return RATE_LIMIT if server.usage.tokens else {"shell": "true"}
         return DONE if (agent.project.root / "done").exists() else FIX
 
     server = agent.model(limited_until_the_loop_has_waited)
@@ -119,7 +128,7 @@ def test_a_rate_limit_is_waited_out_and_the_round_counts_once(agent):
 # From where an adapter reports the limit, which the test above shows of each, this is the engine's work.
 @pytest.mark.parametrize("agent", ["pi", "codex"], indirect=True)
 def test_a_limit_that_never_lifts_ends_in_a_stop_that_can_be_resumed(agent):
-    steps = [LIMIT]
+    steps = [RATE_LIMIT]
     agent.model(steps)
     ran = agent.loop("--max", "1", "--retry-delay", "0.1", "--max-wait", "0.1")
     assert ran.ending[:2] == (6, "agent_error") and "loop resume" in ran.err, ran
@@ -129,23 +138,24 @@ def test_a_limit_that_never_lifts_ends_in_a_stop_that_can_be_resumed(agent):
 
 
 @one_wire_format
-def test_a_round_that_times_out_is_still_checked_and_paid_for(agent):
-    for seconds in (4, 16, 64):  # on a busy machine, the time may be up before the agent reaches the silent request
-        (agent.project.root / "done").unlink(missing_ok=True)
-        server = agent.model([FIX, HANG])
-        ran = agent.loop("--max", "1", "--round-timeout", seconds)
-        if len(server.requests) == 2:
-            break
+def test_a_round_that_times_out_is_still_checked_and_paid_for(agent, clock):
+    server = agent.model([FIX, HANG])
+    process = agent.start("--max", "1", "--round-timeout", LIMIT)
+    wait_for(waiting(server))
+    agent.wait_until_counted(server)
+    clock.jump()
+    ran = finish(process)
     assert ran.ending == (0, "verified", 1), ran
+    assert agent.project.records("worked")[0]["status"] == "timeout"
     assert counts(ran.json["usage"]) == counts(server.usage) == [600, 50, 400, 0]
 
 
 @one_wire_format
 def test_ctrl_c_leaves_nothing_alive_and_resume_goes_on_with_the_same_conversation(agent):
-    # pi may start a tool before it has printed the request that asked for it.
-    server = agent.model([{"text": "FIRST-CLAIM"}, {"shell": "sleep 1; touch started; sleep 600"}, FIX, DONE])
+    server = agent.model([{"text": "FIRST-CLAIM"}, {"shell": "touch started; sleep 600"}, FIX, DONE])
     process = agent.start("--max", "2")
     wait_for((agent.project.root / "started").exists)
+    agent.wait_until_counted(server)
     family = [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
     process.send_signal(signal.SIGINT)
     ran = finish(process)

@@ -32,4 +32,4 @@ class Clock:
 
         It jumps again if it is left running, since the first jump can come before its own deadline has been set.
         """
-        return f"for pause in 0.2 1 4 16 600; do {self.jump_command}; sleep $pause; done"
+        return f"for pause in 0.2 1 4 16 600; do {self.jump_command}; sleep $pause || break; done"

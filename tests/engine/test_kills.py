@@ -1,4 +1,4 @@
-"""Kill the runner at random moments and resume it. LOOP_TEST_KILLS=200 runs the long version."""
+"""Kill the loop's process at random moments and resume it. LOOP_TEST_KILLS=200 runs the long version."""
 
 import os
 import time
@@ -7,7 +7,7 @@ from random import Random
 import psutil
 import pytest
 
-from tests.support import LOOP, finish
+from tests.support import LOOP, finish, wait_for
 
 CAP = 4
 TEST = "import unittest, app\nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(app.x, 1)\n"
@@ -41,6 +41,20 @@ def outcome_deserved(project, result):
     return "needs_review" if is_weakened else "capped"
 
 
+def journal_length(project):
+    return sum(path.read_bytes().count(b"\n") for path in project.state.glob("runs/*/journal.jsonl"))
+
+
+def kill_at_a_random_moment(project, command, random):
+    """The moment is counted in records, so that the kills reach the later rounds on a slow machine too."""
+    length = journal_length(project) + random.randint(0, 8)
+    process = project.start(LOOP, *command)
+    wait_for(lambda: journal_length(project) >= length or process.poll() is not None)
+    time.sleep(random.uniform(0, 0.2))
+    process.kill()
+    process.wait()
+
+
 @pytest.mark.parametrize("number", range(int(os.environ.get("LOOP_TEST_KILLS", 4))))
 def test_a_killed_run_loses_nothing_and_tells_no_lie(project, number):
     random = Random(number)
@@ -50,10 +64,7 @@ def test_a_killed_run_loses_nothing_and_tells_no_lie(project, number):
     agent = project.scripted(*(EDIT + MOVES[move] for move in moves))
     command, recorded = ["--max", str(CAP), *agent], []
     for _ in range(3):
-        process = project.start(LOOP, *command)
-        time.sleep(random.uniform(0.05, 1.2))
-        process.kill()
-        process.wait()
+        kill_at_a_random_moment(project, command, random)
         if any(runs.read_text() for runs in project.state.glob("workspaces/*/runs")):
             assert project.records()[: len(recorded)] == recorded
             command, recorded = ["resume", "--json"], project.records()

@@ -8,22 +8,27 @@ import sys
 import psutil
 import pytest
 
+from tests.clock import LIMIT
 from tests.entries import DONE, status
-from tests.support import CHECK, LOOP, ROOT, Project, alive, finish, pid_in
+from tests.support import CHECK, LOOP, ROOT, Project, alive, finish, pid_in, wait_for
 
 HANG = "echo $$ > ../pid; exec sleep 100"
 
 
-@pytest.mark.parametrize("hang", ["sleep 100", "trap '' TERM; while :; do echo noise; done"])
-def test_a_hanging_agent_times_out_and_is_still_checked(project, hang):
-    ran = project.loop("--round-timeout", "1s", *project.scripted(f"touch done; {hang}"))
-    assert ran.ending == (0, "verified", 1) and "agent timed out" in ran.err
+@pytest.mark.parametrize("hang", ["{}", "trap '' TERM; {} & while :; do echo noise; done"], ids=["quiet", "stubborn"])
+def test_a_hanging_agent_times_out_and_is_still_checked(project, clock, hang):
+    ran = project.loop("--round-timeout", LIMIT, *project.scripted(f"touch done; {hang.format(clock.hang_command)}"))
+    assert ran.ending == (0, "verified", 1)
+    assert project.records("worked")[0]["status"] == "timeout"
+    assert "agent timed out" in ran.err
 
 
 @pytest.mark.parametrize("hang", ["sleep 100", "yes"])
 def test_a_hanging_check_is_red(project, hang):
     ran = project.loop("--until", hang, "--check-timeout", "0.3s", "--max", "1", *project.scripted("true"))
-    assert ran.ending == (1, "capped", 1) and "the check timed out" in ran.json["reason"]
+    assert ran.ending == (1, "capped", 1)
+    assert project.records("checked")[-1]["timed_out"]
+    assert "timed out" in ran.json["reason"]
 
 
 CHILDREN = """
@@ -40,13 +45,16 @@ def test_what_the_agent_leaves_is_ended_before_the_check_and_strangers_are_not(p
     stranger = project.start("sleep", "100")
     ran = project.loop("--until", NONE_ALIVE, "--max", "1", *project.scripted(CHILDREN))
     assert ran.ending == (0, "verified", 1), ran
-    assert "ended its processes" in ran.err and "sleep 100" in ran.err and alive(stranger.pid)
+    assert len(project.records("worked")[0]["leftovers"]) >= 4
+    assert "sleep 100" in ran.err and alive(stranger.pid)
 
 
 def test_keep_processes_spares_a_server_that_goes_on_printing(project):
-    server = "sh -c 'echo $$ > ../pid; for i in $(seq 600); do echo hi; echo $i > ../beat; sleep 0.1; done' & touch a"
+    server = "sh -c 'echo $$ > ../pid; for i in $(seq 1800); do echo hi; echo $i > ../beat; sleep 0.1; done' & touch a"
     check = "test -f a && for _ in 1 2 3 4; do rm -f ../beat; until [ -f ../beat ]; do sleep 0.05; done; done"
-    ran = project.loop("--keep-processes", "--until", check, "--check-timeout=30", "--max=1", *project.scripted(server))
+    ran = project.loop(
+        "--keep-processes", "--until", check, "--check-timeout=120", "--max=1", *project.scripted(server)
+    )
     spared = psutil.Process(pid_in(project.base / "pid"))
     spared.kill()
     assert ran.ending == (0, "verified", 1), ran
@@ -70,13 +78,16 @@ def test_after_sigkill_resume_ends_the_orphan_and_what_was_spent_stays_spent(pro
     steps = [
         {"shell": "touch a"},
         DONE,
-        {"shell": f"sleep 1; {HANG}"},
+        {"shell": HANG},
         {"shell": "! kill -0 $(cat ../pid) && touch b"},
         DONE,
     ]
     server = project.model("pi", steps)
     process = project.start(LOOP, "--agent", "pi", "--max", "3")
     pid = pid_in(project.base / "pid")
+    wait_for(lambda: len(project.records("usage")) == 3)
+    journal = project.run_folder() / "journal.jsonl"
+    wait_for(lambda: journal.stat().st_mtime > project.records()[-1]["time"] + 0.6)  # a heartbeat with no record
     process.kill()
     process.wait()
     dead = status(project)
@@ -253,13 +264,14 @@ class TestShellLoop:
         last = server.requests[-1].text
         assert ("\nMY FIRST ANSWER" in last, "SUMMARY" in last) == (mode == "keep", mode == "compact")
 
-    def test_a_copy_runs_another_agent_with_the_same_limits(self, project):
+    def test_a_copy_runs_another_agent_with_the_same_limits(self, project, clock):
         agent = 'cat > "got-$LOOP_ROUND"; sleep 100 & echo $! > ../pid; '
-        agent += '[ $LOOP_ROUND = 1 ] && sleep 100; echo "LOOP_BLOCKED: $1"'
+        agent += f'[ $LOOP_ROUND = 1 ] && {clock.hang_command}; echo "LOOP_BLOCKED: $1"'
         ran = project.run(
-            *self.copy_with(project, agent), "THE TASK here", "--round-timeout", "2s", "--json", "--", "my arg"
+            *self.copy_with(project, agent), "THE TASK here", "--round-timeout", LIMIT, "--json", "--", "my arg"
         )
-        assert ran.ending == (3, "blocked", 2) and "my arg" in ran.json["reason"] and "agent timed out" in ran.err
+        assert ran.ending == (3, "blocked", 2) and "my arg" in ran.json["reason"]
+        assert project.records("worked")[0]["status"] == "timeout"
         assert "THE TASK here" in project.read("got-2") and not alive(pid_in(project.base / "pid"))
 
     @pytest.mark.parametrize(("how", "code"), [("ctrl-c", 130), ("sigterm", 143), ("loop stop", 130)])

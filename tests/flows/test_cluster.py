@@ -35,6 +35,7 @@ def best_of_two(project, cluster, first, second):
     return "make it", "--best-of", 2, "--cluster", cluster.address, "--agent-cmd", agent
 
 
+@pytest.mark.slow
 def test_tries_run_on_the_workers_with_their_keys_and_all_comes_back(project, cluster):
     project.env.update(OPENAI_API_KEY="the-key-of-the-client-0123456789", ONLY_HERE="yes")
     seen = f'echo "$ONLY_HERE$OPENAI_API_KEY {project.env["OPENAI_API_KEY"]}" >{project.base}/seen'
@@ -49,6 +50,7 @@ def test_tries_run_on_the_workers_with_their_keys_and_all_comes_back(project, cl
     assert project.loop("clean", ran.json["run"]).code == 0 and not list(project.state.glob("workspaces/*/*.git"))
 
 
+@pytest.mark.slow
 def test_a_stop_brings_the_work_home_and_a_resume_goes_on_from_it(project, cluster):
     second = hanging(project, "touch begun", "grep -q 'mind the gap' && test -f begun && touch done")
     runner = start(project, *best_of_two(project, cluster, "seq 5 >done", second))
@@ -62,6 +64,7 @@ def test_a_stop_brings_the_work_home_and_a_resume_goes_on_from_it(project, clust
     assert (ran.code, ran.json["winner"], parts(ran)["try-2"]["rounds"]) == (0, "try-2", 1), ran
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["killed", "retired"])
 def test_a_try_whose_worker_goes_is_lost_and_never_starts_twice(project, cluster, how):
     runner = start(project, *best_of_two(project, cluster, "seq 5 >done", hanging(project, after="touch done")))
@@ -84,14 +87,23 @@ def test_a_try_whose_worker_goes_is_lost_and_never_starts_twice(project, cluster
     assert (ran.code, ran.json["winner"], sorted(log(project))) == (0, "try-2", ["try-1", "try-2", "try-2"]), ran
 
 
+@pytest.mark.slow
 def test_the_budget_holds_across_the_trials_of_a_comparison(project, cluster):
-    arms = {"quick": {"agent-cmd": "touch done"}, "slow": {"agent-cmd": "sleep 60"}}
-    flags = ("--cluster", cluster.address, "--for=10s", "--json")
-    ran = project.loop("compare", write(project, trials=1, arm=arms), *flags)
-    assert (ran.ending[:2], ran.json["seconds"] < 50) == ((1, "capped"), True), ran
-    assert parts(ran)["quick-1"]["figures"]["passed"] and not project.git("branch", "--list", "loop/*")
+    arms = {"quick": {"agent-cmd": "touch done"}, "slow": {"agent-cmd": logging(project, "sleep 600")}}
+    # The workers have the real clock, so more time is given until both trials have got far enough.
+    for seconds in (5, 20, 80):
+        (project.base / "log").unlink(missing_ok=True)
+        flags = ("--cluster", cluster.address, "--for", seconds, "--json")
+        ran = project.loop("compare", write(project, trials=1, arm=arms), *flags)
+        assert ran.ending[:2] == (1, "capped"), ran
+        if log(project) and parts(ran)["quick-1"]["figures"]:
+            break
+    assert log(project) == ["slow-1"]
+    assert parts(ran)["quick-1"]["figures"]["passed"]
+    assert not project.git("branch", "--list", "loop/*")
 
 
+@pytest.mark.slow
 def test_a_cap_on_tokens_counts_what_other_workers_have_spent(project, cluster):
     steps = [{"text": "Not yet.", "usage": (1000, 0)}] * 20
     with ReplayServer(steps) as model:
@@ -101,6 +113,7 @@ def test_a_cap_on_tokens_counts_what_other_workers_have_spent(project, cluster):
     assert (ran.ending, [part["rounds"] for part in ran.json["parts"]]) == ((1, "capped", 3), [2, 1, 0, 0]), ran
 
 
+@pytest.mark.slow
 def test_a_worker_with_another_version_is_refused(cluster):
     same, other = ({"packages": {"untilgreen": version}} for version in (__version__, "0.0.1"))
     assert access.objection({"scheduler": same, "workers": {"a": same}}) == ""

@@ -134,7 +134,7 @@ def test_the_demo_runs_the_split_as_a_graph_on_pi_and_says_that_it_is_replayed(e
 
 
 def test_a_trial_cut_by_the_whole_budget_is_not_measured(project):
-    project.model("pi", [{"shell": "true", "delay": 0.2}])
+    project.model("pi", [{"shell": "true"}, {"shell": "sleep 600"}])
     write(project, "split.toml", node={"a": {"prompt": "Never ends."}})
     ran = compare(project, {"a": {"graph": "split.toml"}, "b": {}}, "--max-tokens", "2000", agent="pi")
     assert ran.ending == (1, "capped", 1) and [part["figures"] for part in parts(ran).values()] == [None, None]

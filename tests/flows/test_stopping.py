@@ -2,10 +2,13 @@
 
 import os
 import signal
+import threading
 
 import psutil
 import pytest
 
+from tests.agents.direct import HANG
+from tests.clock import LIMIT
 from tests.flows.building import (
     agent,
     checkout,
@@ -15,13 +18,14 @@ from tests.flows.building import (
     log,
     logging,
     make_dirty,
+    outside,
     parts,
     start,
     statuses,
     worktrees,
     write,
 )
-from tests.support import alive, finish, pid_in, wait_for
+from tests.support import alive, finish, pid_in, recorded_output_tokens, wait_for
 
 
 def kill_all_of_ours(process):
@@ -114,28 +118,47 @@ def test_stop_clears_up_after_a_comparison_that_was_killed_inside_a_graph(projec
 
 @pytest.mark.parametrize("cap", [("--max-tokens", "6000"), ("--max-cost", "0.015")])
 def test_parallel_loops_share_one_budget(project, cap):
-    server = project.model("pi", [{"shell": "true", "delay": 0.2}])
+    answered, one_at_a_time = [], threading.Lock()
+
+    def model(request):
+        """Six answers reach the cap. Each waits until the earlier ones are counted, and the last ones hang."""
+        wait_for(lambda: len(server.requests) >= 2)  # one from each loop
+        with one_at_a_time:
+            wait_for(lambda: recorded_output_tokens(project) >= 50 * min(len(answered), 6))
+            answered.append(request)
+            if len(answered) > 7:
+                return HANG
+            return {"shell": "true" if len(answered) < 6 else "sleep 600"}
+
+    server = project.model("pi", model)
     nodes = {name: {"prompt": "Never ends.", "agent": "pi"} for name in "abc"}
     ran = graph(project, nodes, "-j2", *cap)
-    assert ran.ending[:2] == (1, "capped") and cap[0] in ran.json["next"] and statuses(ran)["c"] == "pending"
-    # Six requests reach the cap. Each running loop may have one more under way.
-    assert 6 <= ran.json["usage"]["output"] / 50 <= 7 and len(server.requests) <= 9
+    assert ran.ending[:2] == (1, "capped")
+    assert cap[0] in ran.json["next"]
+    assert statuses(ran)["c"] == "pending"
+    assert ran.json["usage"]["output"] in (6 * 50, 7 * 50)  # the other loop may have one request under way
+    assert len(server.requests) <= 9
 
 
 def test_a_nodes_own_cap_stops_only_that_node(project):
-    project.model("pi", [{"shell": "true", "delay": 0.2}])
+    project.model("pi", [{"shell": "true"}, {"shell": "sleep 600"}])
     nodes = {"a": {"prompt": "Never ends.", "agent": "pi", "max-tokens": 2000}, "b": agent("touch b", "test -f b")}
     ran = graph(project, nodes, "-j1")
     assert "2,000 tokens" in parts(ran)["a"]["reason"] and statuses(ran)["b"] == "passed"
 
 
-def test_the_time_cap_bounds_loops_and_scripts_and_is_raised_by_resume(project):
-    nodes = {"a": agent(hanging(project, after="touch done"), "test -f done"), "b": {"run": hanging(project)}}
-    ran = graph(project, nodes, "--for", "2s")
-    assert ran.code == 1 and "the cap of 2s" in ran.json["reason"] and not worktrees(project)
+def test_the_time_cap_bounds_loops_and_scripts_and_is_raised_by_resume(project, clock):
+    go, log_file = outside(project, "go"), outside(project, "log")
+    both_began = f"until [ $(wc -l < {log_file}) -ge 2 ]; do sleep 0.05; done"
+    hang = logging(project, f"if [ -f {go} ]; then touch done; else {both_began}; {clock.hang_command}; fi")
+    ran = graph(project, {"a": agent(hang, "test -f done"), "b": {"run": hang}}, "--for", LIMIT)
+    assert ran.ending[:2] == (1, "capped")
+    assert "--for" in ran.json["next"]
+    assert sorted(log(project)) == ["a", "b"]
+    assert not worktrees(project)
     (project.base / "go").touch()
     assert project.loop("resume").code == 1
-    assert project.loop("resume", "--for", "10m").code == 0
+    assert project.loop("resume", "--for", "2h").code == 0
 
 
 def test_a_budget_that_an_agent_cannot_keep_is_refused_at_the_start(project):

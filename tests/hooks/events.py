@@ -52,5 +52,5 @@ def real_interface(project, *arguments):
     trusted["customApiKeyResponses"] = {"approved": [homes.KEY[-20:]]}
     (project.home / ".claude.json").write_text(json.dumps(trusted))
     tui = Terminal(project, "claude", "--permission-mode", "acceptEdits", "--allowedTools", "Bash", *arguments)
-    wait_for(lambda: "acceptedits" in tui.text.replace(" ", ""))
+    wait_for(lambda: "acceptedits" in tui.letters)
     return tui

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.clock import LIMIT
 from tests.entries import DONE, host, rounds, status
 from tests.support import ROOT, alive, finish, pid_in
 
@@ -42,16 +43,17 @@ def steps(project, number):
 @both
 def test_a_budget_stops_the_agent_in_mid_round_and_then_checks(project, name):
     project.write("loop.toml", "max-tokens = 2500\n")
-    server = project.model(name, [{"shell": "date +%N >> a", "usage": (900, 100, 0)}])
+    commands = ("echo 1 > a", "echo 2 > a", "sleep 600")
+    server = project.model(name, [{"shell": command, "usage": (900, 100, 0)} for command in commands])
     ran = flagged(project, name, *UNTIL)
     assert (ran.code, len(server.requests)) == (1, 3), ran
     assert [record["round"] for record in project.records("checked")] == [0, 1]
 
 
 @both
-def test_a_round_that_hangs_times_out_and_the_loop_goes_on(project, name):
-    project.write("loop.toml", 'round-timeout = "5s"\n')
-    project.model(name, [{"shell": "sleep 100"}, *rounds("touch done")])
+def test_a_round_that_hangs_times_out_and_the_loop_goes_on(project, clock, name):
+    project.write("loop.toml", f'round-timeout = "{LIMIT}"\n')
+    project.model(name, [{"shell": f"{clock.jump_command}; sleep 600"}, *rounds("touch done")])
     ran = flagged(project, name, *UNTIL)
     assert ran.code == 0, ran
     assert project.records("worked")[0]["status"] == "timeout"
@@ -142,16 +144,18 @@ def test_loop_stop_ends_a_run_inside_the_agent(project):
     assert finish(process).code == 130 and not alive(pid)
 
 
+@pytest.mark.slow
 def test_omp_waits_for_a_check_that_outlasts_its_thirty_seconds(project):
     project.model("omp", rounds("echo 1 > a", "touch done"))
     ran = flagged(project, "omp", "--until", '[ "$LOOP_ROUND" = 1 ] && sleep 33; ./verificar.sh')
     assert (ran.code, status(project)["rounds"]) == (0, 2), ran
 
 
-def test_omp_waits_for_a_long_baseline_slice_by_slice(project):
-    server = project.model("omp", rounds("touch done"))
-    ran = flagged(project, "omp", "--until", "sleep 1; ./verificar.sh", env={"LOOP_OMP_SLICE_MS": "50"})
-    assert ran.code == 0 and "FAIL: done is missing" in server.requests[0].text, ran
+def test_omp_waits_for_a_long_baseline_and_a_long_check_slice_by_slice(project):
+    server = project.model("omp", rounds("echo 1 > a", "touch done"))
+    ran = flagged(project, "omp", "--until", "sleep 0.5; ./verificar.sh", env={"LOOP_OMP_SLICE_MS": "50"})
+    assert (ran.code, status(project)["rounds"]) == (0, 2), ran
+    assert "FAIL: done is missing" in server.requests[0].text
 
 
 def test_omp_waits_for_its_subagents_which_get_refusals_but_no_rounds(project):

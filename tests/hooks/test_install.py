@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.entries import rounds
+from tests.entries import rounds, status
 from tests.support import AGENT_BIN, ROOT
 from untilgreen.hooks import install
 
@@ -46,7 +46,7 @@ def test_the_hosts_own_installer_needs_no_further_step(project, command, monkeyp
     assert not install.installations(name, project.root)
     assert project.run(*command).code == 0 and install.installations(name, project.root)
     ran = project.run(name, "-p", "--until", "./verificar.sh", stdin="make the file")
-    assert ran.code == 0 and "green after round 2" in ran.err, ran
+    assert (ran.code, status(project)["outcome"], status(project)["rounds"]) == (0, "verified", 2), ran
 
 
 def test_an_installed_extension_works_and_can_be_removed(project):

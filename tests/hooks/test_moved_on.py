@@ -89,7 +89,8 @@ def test_a_later_stop_is_judged_by_the_same_guards_and_only_if_the_tree_changed(
     assert "done is missing" in event(verified, "Stop", stop_hook_active=True)["reason"]
     assert verified.read("verificar.sh") == CHECK and status(verified)["outcome"] is None
     verified.write("done", "")
-    assert "verified: The check is green after round 2" in event(verified, "Stop")["systemMessage"]
+    assert "verified: " in event(verified, "Stop")["systemMessage"]
+    assert status(verified)["rounds"] == 2
 
 
 def test_the_users_next_turn_leaves_the_verdict_alone(verified):

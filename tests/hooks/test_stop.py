@@ -2,10 +2,10 @@
 
 import json
 import re
-import time
 
 import pytest
 
+from tests.clock import LIMIT
 from tests.entries import hooked, rounds, status
 from tests.hooks.events import INTERACTIVE, UNTIL, event, real_interface
 from tests.support import CHECK, ROOT, wait_for
@@ -45,13 +45,14 @@ def test_in_claude_codes_interface_a_question_is_free_and_an_edit_after_esc_is_k
     wait_for(lambda: any(project.state.glob("runs/*/journal.jsonl")) and project.records("rested"))
     tui.type("make the file")
     wait_for(lambda: sum(request.lane == "steps" for request in server.requests) == 2)
+    tui.forget()
     tui.press("\x1b")
-    time.sleep(1)
+    wait_for(lambda: "makethefile" in tui.letters)  # Esc puts the prompt back in the editor
     project.write("verificar.sh", mine := CHECK + "# mine\n")
-    tui.press("\x15")  # Esc puts the prompt back in the editor
+    tui.press("\x15")
     tui.type("try again")
-    wait_for(lambda: "capped:" in tui.text)
-    assert "checkisred" in tui.text.replace(" ", "") and project.read("verificar.sh") == mine
+    tui.see("capped:")
+    assert "checkisred" in tui.letters and project.read("verificar.sh") == mine
     assert status(project)["doubted_edits"] == ["verificar.sh"] and len(project.records("checked")) <= 3
 
 
@@ -111,10 +112,12 @@ def test_it_says_that_it_cannot_compact_or_reset(project):
     assert "cannot compact or reset" in event(project, "UserPromptSubmit", *UNTIL, prompt="do it")["systemMessage"]
 
 
-def test_a_check_that_outlasts_the_deadline_is_red(project):
-    options = ["--until", '[ "$LOOP_ROUND" = 0 ] && exit 1; sleep 100', "--deadline", "2s"]
+def test_a_check_that_outlasts_the_deadline_is_red(project, clock):
+    check = f'[ "$LOOP_ROUND" = 0 ] && exit 1; {clock.jump_command}; sleep 600'
+    options = ["--until", check, "--deadline", LIMIT]
     event(project, "UserPromptSubmit", *options, prompt="do it")
-    assert "timed out" in event(project, "Stop", *options)["reason"]
+    assert event(project, "Stop", *options)["decision"] == "block"
+    assert project.records("checked")[-1]["timed_out"]
 
 
 @pytest.mark.parametrize(("options", "stdin"), [(["--maxx", "3"], '{"hook_event_name": "Stop"}'), ([], "not JSON")])

@@ -53,12 +53,13 @@ def test_esc_pauses_in_mid_turn_and_in_mid_check_and_resume_keeps_the_count(proj
 
     project.write("slow.sh", mine := project.read("slow.sh") + "# mine\n")
     tui.type("/until resume")
-    tui.see("verified: The check is green after round 2")
+    tui.see("verified:")
+    assert status(project)["rounds"] == 2
     assert project.read("slow.sh") == mine and status(project)["adopted_edits"] == ["slow.sh"]
 
 
-@both
-@pytest.mark.parametrize("mode", ["reset", "compact"])
+# test_headless.py has every mode in each host.
+@pytest.mark.parametrize(("name", "mode"), [("pi", "compact"), ("omp", "reset")])
 def test_a_remark_in_round_1_does_not_replace_the_task(project, name, mode):
     waiting = {"shell": "touch a; echo $$ > ../pid; while [ ! -f ../go ]; do sleep 0.1; done"}
 
@@ -109,7 +110,8 @@ def test_a_goal_stands_across_turns_and_a_resumed_conversation_but_not_in_anothe
     tui = opened(project, name, *session)
     tui.see("goal stands")
     tui.type("blue")
-    tui.see("verified: The check is green after round 2")
+    tui.see("verified:")
+    assert status(project)["rounds"] == 2
     assert project.read("verificar.sh") == mine
 
 
@@ -138,7 +140,8 @@ def test_a_message_in_the_baseline_is_round_1_and_a_turn_in_a_pause_is_guarded_o
     tui.type("/until resume")
     tui.see("Whose edit is it?")
     tui.press("\r")
-    tui.see("verified: The check is green after round 1")
+    tui.see("verified:")
+    assert status(project)["rounds"] == 1
     assert (project.read("slow.sh"), project.read("loop.toml")) == (original, "max = 3\n")
     assert (status(project)["files_changed"], status(project)["adopted_edits"]) == (["a", "done"], ["loop.toml"])
 
@@ -157,7 +160,8 @@ def test_an_armed_gate_lets_a_question_pass_and_asks_whose_edit_it_is(project):
     (project.base / "go").touch()
     tui.see("Whose edit is it?")
     tui.press("\x1b[B\r")
-    tui.see("verified: The check is green after round 1")
+    tui.see("verified:")
+    assert status(project)["rounds"] == 1
     assert project.read("verificar.sh") == mine
 
     checks = (project.base / "checks").read_text()

@@ -1,10 +1,10 @@
 """Work that a Stop hook does not see: after Esc, in a pause, by subagents, and before its host died."""
 
 import json
-import time
 
 import pytest
 
+from tests.clock import SECONDS
 from tests.entries import DONE, hooked, rounds, status
 from tests.hooks.events import (
     INTERACTIVE,
@@ -100,7 +100,8 @@ def test_a_codex_turn_that_died_is_taken_up_with_its_guards(project):
 
 
 def test_no_round_ends_while_a_background_subagent_works(project):
-    waited = f"until grep -q 'waiting for it' {project.home}/.claude/projects/*/*.jsonl; do sleep 0.1; done; sleep 2"
+    # Claude Code writes this entry once the Stop hook has answered.
+    waited = f"until grep -q stop_hook_summary {project.home}/.claude/projects/*/*.jsonl; do sleep 0.1; done"
     steps = [{"tool": "Agent", "args": JOB}, {"shell": "touch done"}, {"text": "waiting for it"}]
     server = project.model("claude", steps, sub=[{"shell": f"sh {project.base}/later.sh"}, DONE])
     (project.base / "later.sh").write_text(f"{waited}; mv done broken")
@@ -123,7 +124,7 @@ def test_a_subagent_that_outlives_esc_neither_lifts_it_nor_passes_for_the_person
     tui.press("\x1b")
     tui.see("Interrupted")
     (project.base / "go").touch()
-    wait_for(lambda: "withyournextmessage" in tui.text.replace(" ", ""))
+    wait_for(lambda: "withyournextmessage" in tui.letters)
     tui.type("go on")
     wait_for(lambda: project.records("rested"))
     assert (status(project)["adopted_edits"], status(project)["doubted_edits"]) == ([], ["verificar.sh"])
@@ -213,14 +214,15 @@ def test_every_command_works_after_esc(project, prompts, runs, goes_on):
     assert ("hookSpecificOutput" in last, len(list(project.state.glob("runs/*/journal.jsonl")))) == (goes_on, runs)
 
 
-def test_the_clock_stands_still_after_esc(project):
+@pytest.mark.parametrize("escaped", [True, False])
+def test_the_clock_stands_still_after_esc(project, clock, escaped):
     says(project, "untilgreen 3 make the file")
     answers(project)
-    escapes(project)
-    time.sleep(0.5)
-    until_now = time.time() - project.records("started")[0]["time"]
+    if escaped:
+        escapes(project)
+    clock.jump()
     project.loop("stop")
-    assert status(project)["seconds"] < until_now - 0.4
+    assert (status(project)["seconds"] < SECONDS) == escaped
 
 
 def host_dies(project):

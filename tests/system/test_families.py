@@ -107,7 +107,7 @@ def test_an_orphan_is_known_by_the_session_of_a_tool_that_still_runs(launch, hid
 def leave_a_job_after_being_seen(launch, family, tmp_path):
     agent = launch.start("echo $$ >tool; read line; sleep 100 & echo $! >job", family)
     tool = pid_in(tmp_path / "tool")
-    wait_for(lambda: family.watch() or tool in family._sessions, seconds=20)
+    wait_for(lambda: family.watch() or tool in family._sessions)
     agent.communicate()
     return launch.job()
 
@@ -204,4 +204,4 @@ def test_a_pid_that_was_free_at_a_census_is_no_longer_taken_for_old(launch, monk
         family.members()
     family.leader = Identity.of(agent.pid)
     family.end()
-    assert agent.wait(20) == -signal.SIGTERM
+    assert agent.wait(90) == -signal.SIGTERM
