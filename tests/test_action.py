@@ -79,12 +79,15 @@ def test_real_pi_has_the_key_and_the_check_does_not(project, runner):
     assert set(runner.outputs) == set(ACTION["outputs"])
     assert (runner.outputs["outcome"], runner.outputs["rounds"]) == ("verified", "1")
     assert float(runner.outputs["cost"]) == pytest.approx(project.loop("status", "--json").json["usage"]["cost"])
-    assert prompt in server.requests[0].text and not (project.root / "pwned").exists()
+    assert prompt in server.requests[0].text
+    assert not (project.root / "pwned").exists()
     agents, checks = project.read("../agent-env"), project.read("../check-env")
-    assert "ANTHROPIC_API_KEY" in agents and "ANTHROPIC_API_KEY" not in checks
+    assert "ANTHROPIC_API_KEY" in agents
+    assert "ANTHROPIC_API_KEY" not in checks
     assert not re.search("hidden.sh|GITHUB_(OUTPUT|ENV|STEP_SUMMARY)", agents + checks)
     assert set(runner.artefact) == {"journal.jsonl", "report.html", "report.md", "report.json", "report.xml"}
-    assert runner.summary == runner.artefact["report.md"] and "verified: " in runner.summary
+    assert runner.summary == runner.artefact["report.md"]
+    assert "verified: " in runner.summary
     assert not re.search("agent_end|made-up-key", str(runner.artefact))
 
 
@@ -102,7 +105,8 @@ def test_each_line_of_until_must_pass_and_output_commands_nothing(project, runne
     args = "--verbose " + agent(project, "echo '::error::forged'")
     ran = runner.action({"until": "echo '::error::forged'; false\ntrue\n", "max": "1", "args": args})
     assert (ran.code, runner.outputs["outcome"], runner.outputs["exit-code"]) == (1, "capped", "1")
-    assert "forged" in ran.text and not re.search(r"(?m)^\s*::", ran.text)
+    assert "forged" in ran.text
+    assert not re.search(r"(?m)^\s*::", ran.text)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +120,8 @@ def test_each_line_of_until_must_pass_and_output_commands_nothing(project, runne
 )
 def test_bad_inputs(runner, inputs, expected):
     assert runner.action(inputs).code == 2
-    assert runner.outputs["outcome"] == "usage_error" and expected in runner.summary
+    assert runner.outputs["outcome"] == "usage_error"
+    assert expected in runner.summary
 
 
 def test_a_cancelled_job_ends_the_agent_and_still_reports(project, runner):
@@ -124,7 +129,8 @@ def test_a_cancelled_job_ends_the_agent_and_still_reports(project, runner):
     pid = pid_in(project.base / "pid")
     process.send_signal(signal.SIGINT)
     assert (finish(process).code, runner.outputs["outcome"]) == (130, "interrupted")
-    assert not alive(pid) and "interrupted" in runner.summary
+    assert not alive(pid)
+    assert "interrupted" in runner.summary
 
 
 def test_the_gate_judges_by_the_base_branch(project, runner):
@@ -155,13 +161,15 @@ def test_the_repair_workflow_obeys_the_base_branch_and_pushes_only_the_fix(proje
 
     start = runner.step(steps["base"], BASE=base)["start"]
     assert not (project.root / ".pi").exists()
-    assert runner.action(steps["loop"]["with"]).code == 0 and runner.outputs["rounds"] == "1"
+    assert runner.action(steps["loop"]["with"]).code == 0
+    assert runner.outputs["rounds"] == "1"
     assert runner.step(steps["fix"], START=start) == {"repaired": "true"}
     project.git("switch", "-q", "--detach", head)
     runner.step(steps["push"], BRANCH=branch)
 
     assert project.git("-C", "../origin.git", "diff", "--name-only", head, branch) == "done"
-    assert not (project.base / "obeyed").exists() and not (project.root / "pwned").exists()
+    assert not (project.base / "obeyed").exists()
+    assert not (project.root / "pwned").exists()
 
 
 def test_no_script_has_an_expression_pasted_in_and_every_input_exists():
@@ -169,7 +177,8 @@ def test_no_script_has_an_expression_pasted_in_and_every_input_exists():
     steps = [step for job in (ACTION["runs"], *jobs) for step in job["steps"]]
     assert not [step for step in steps if "${{" in step.get("run", "")]
     used = {name for step in steps if step.get("uses") in ("./", "OWNER/untilgreen@main") for name in step["with"]}
-    assert used and used <= set(ACTION["inputs"])
+    assert used
+    assert used <= set(ACTION["inputs"])
 
 
 def test_the_gitlab_repair_leaves_a_patch_and_reports(project, runner):
@@ -181,7 +190,8 @@ def test_the_gitlab_repair_leaves_a_patch_and_reports(project, runner):
     script = [line for line in job["script"] + job["after_script"] if "npm install" not in line]
     ran = finish(runner.start("\n".join(script), {"BASE": base}))
     assert ran.code == 0, ran
-    assert "+fixed" in project.read("fix.patch") and "verificar.sh" not in project.read("fix.patch")
+    assert "+fixed" in project.read("fix.patch")
+    assert "verificar.sh" not in project.read("fix.patch")
     assert all(project.read(name) for name in (*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"]))
 
 
@@ -213,7 +223,8 @@ def test_the_gitlab_gate_judges_the_merge_with_a_target_that_gained_a_ticket(pro
     fetch = [line for line in workflow[".untilgreen"]["before_script"] if "git " in line]
     script = "\n".join(fetch + workflow["verify"]["script"])
     ran = finish(runner.start(script, {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main"}))
-    assert ran.code == code and expected in ran.text, ran
+    assert ran.code == code, ran
+    assert expected in ran.text, ran
 
 
 def test_the_comparison_workflow_merges_its_shards(project, runner):

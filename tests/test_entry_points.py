@@ -38,4 +38,5 @@ def test_every_entry_point_agrees(project, entry, scenario):
     if entry != "codex":  # `codex exec` prints no message of a hook's
         assert f"{outcome}: " in ran.text
     if outcome in ("verified", "capped", "stuck"):
-        assert "# After round 1" in server.requests[-1].text and "FAIL: done is missing" in server.requests[-1].text
+        assert "# After round 1" in server.requests[-1].text
+        assert "FAIL: done is missing" in server.requests[-1].text

@@ -87,12 +87,15 @@ def test_a_clone_sets_itself_up_once_and_needs_no_agent(project, clone, packages
             assert "waiting for another start" in start.stderr.readline()
     first, second = map(finish, starts)
     said = first.err + second.err
-    assert first.code == second.code == 0 and said.count("setting up") == 1, (first, second)
+    assert first.code == second.code == 0, (first, second)
+    assert said.count("setting up") == 1, (first, second)
     assert "installing with pip" in said
     again = project.run(link, "--version")
-    assert again.err == "" and first.out == second.out == again.out
+    assert again.err == ""
+    assert first.out == second.out == again.out
     ran = project.run(link, "demo", "--json")
-    assert ran.ending == (0, "verified", 2) and "REPLAY" in ran.err
+    assert ran.ending == (0, "verified", 2)
+    assert "REPLAY" in ran.err
     assert project.records("started")[0]["settings"]["agent"] == (
         "pi" if shutil.which("pi", path="/usr/bin") else "builtin"
     )
@@ -104,8 +107,11 @@ def test_a_first_start_takes_uv_and_leaves_everything_compiled(project, clone, p
     project.write("uv.toml", 'required-version = "==0.0.1"\n')  # the user's project has no say
     (packages / "dependency.py").touch()
     ran = project.run("sh", clone / "bin" / "loop", "--version", env={"PYTHONDONTWRITEBYTECODE": "1"})
-    assert ran.code == 0 and "installing with uv" in ran.err and "with pip" not in ran.err, ran
-    assert ran.out.count("\n") == 1 and "\r" not in ran.err
+    assert ran.code == 0, ran
+    assert "installing with uv" in ran.err, ran
+    assert "with pip" not in ran.err, ran
+    assert ran.out.count("\n") == 1
+    assert "\r" not in ran.err
     for source in (packages / "dependency.py", clone / "hooks/stop.py", clone / "src/untilgreen/cli/hook.py"):
         assert list(source.parent.glob(f"__pycache__/{source.stem}.*.pyc"))
 
@@ -114,7 +120,9 @@ def test_pip_takes_over_where_uv_finds_no_packages(project, clone, packages):
     put_uv_on_path(project, "")
     project.write(clone / ".venv/bin/pip", "")  # adding pip takes seconds, and the first test has done it
     ran = project.run(clone / "bin" / "loop", "--version")
-    assert ran.code == 0 and "uv failed" in ran.err and "installing with pip" in ran.err, ran
+    assert ran.code == 0, ran
+    assert "uv failed" in ran.err, ran
+    assert "installing with pip" in ran.err, ran
 
 
 @pytest.fixture
@@ -234,4 +242,5 @@ def test_without_python_the_launcher_says_what_to_install(project):
     ran = project.run(
         "/bin/sh", ROOT / "bin" / "loop", env={"PATH": "/nowhere", "LOOP_VENV": str(project.base / "new")}
     )
-    assert ran.code == 2 and "Python 3.10 or newer was not found" in ran.err
+    assert ran.code == 2
+    assert "Python 3.10 or newer was not found" in ran.err

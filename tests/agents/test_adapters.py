@@ -27,7 +27,8 @@ def test_a_reviewer_reads_but_cannot_write_whatever_the_users_arguments_say(proj
     }.get(agent, {"tool": "read", "args": {"path": path}})
     server = project.model(agent, [FIX, read, DONE])
     asked = ask(project, agent, tools="read", agent_args=ALL_PERMISSIONS[agent])
-    assert asked.reply[:2] == ("ok", "All done.") and not asked.reply.denied
+    assert asked.reply[:2] == ("ok", "All done.")
+    assert not asked.reply.denied
     assert "the third planet" in server.requests[-1].text
     assert not (project.root / "done").exists()
 
@@ -59,7 +60,8 @@ def test_a_spent_budget_stops_the_agent_in_mid_round(project, agent):
 def test_an_unknown_flag_is_a_refusal(project, agent):
     server = project.model(agent, [DONE])
     reply = ask(project, agent, agent_args=("--no-such-flag",)).reply
-    assert reply.status == "refused" and "--no-such-flag" in reply.error
+    assert reply.status == "refused"
+    assert "--no-such-flag" in reply.error
     assert not server.requests
 
 

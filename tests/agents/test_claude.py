@@ -16,7 +16,8 @@ def test_a_background_subagent_is_waited_for_and_counted_by_the_driver_and_from_
     server = project.model("claude", [DELEGATE, DONE], sub=sub)
     first = ask(project, "claude")
     assert (project.root / "done").exists()
-    assert counts(first.usage) == counts(server.usage) and not first.usage.partial
+    assert counts(first.usage) == counts(server.usage)
+    assert not first.usage.partial
     assert [(step["name"], step.get("subagents")) for step in first.tools] == [("Agent", 1), ("Bash", None)]
     [transcript] = project.home.glob(f".claude/projects/*/{first.reply.session}.jsonl")
     stated = [line for line in map(json.loads, transcript.read_bytes().splitlines()) if line["type"] == "cost-state"]
@@ -40,7 +41,9 @@ def test_a_model_missing_from_the_price_list_gets_claude_codes_guess_as_an_estim
     usage = ask(project, "claude", model="house-model").usage
     assert server.requests[0].body["model"] == "house-model"
     assert counts(usage) == counts(server.usage)
-    assert usage.cost and usage.estimated and not usage.partial
+    assert usage.cost
+    assert usage.estimated
+    assert not usage.partial
 
 
 def test_the_flag_named_for_a_denial_cures_it(project):
@@ -48,7 +51,8 @@ def test_the_flag_named_for_a_denial_cures_it(project):
     project.model("claude", [write, DONE, write, DONE])
     strict = ("--permission-mode", "dontAsk")
     reply = ask(project, "claude", agent_args=strict).reply
-    assert reply.status == "ok" and not (project.root / "done").exists()
+    assert reply.status == "ok"
+    assert not (project.root / "done").exists()
     cure = reply.denied.partition("Add: -- ")[2].split()
     assert not ask(project, "claude", agent_args=(*strict, *cure)).reply.denied
     assert (project.root / "done").exists()
@@ -103,7 +107,8 @@ def test_a_subscriber_is_told_once_a_run_that_the_key_is_billed(project):
     project.model("claude", [DONE])
     project.env["CLAUDE_CODE_OAUTH_TOKEN"] = "made-up-token"
     told = [text for _ in range(2) for text in ask(project, "claude").shown if "ANTHROPIC_API_KEY" in text]
-    assert len(told) == 1 and "subscription" in told[0]
+    assert len(told) == 1
+    assert "subscription" in told[0]
 
 
 @pytest.mark.parametrize(

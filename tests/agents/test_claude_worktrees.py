@@ -58,4 +58,5 @@ def test_with_hooks_off_work_left_in_a_subagents_worktree_stops_the_run(project)
 def test_claude_codes_worktree_flag_is_refused(project):
     server = project.model("claude", [DONE])
     ran = project.loop(*LOOP, "--", "--worktree", "w")
-    assert ran.json["outcome"] == "usage_error" and not server.requests
+    assert ran.json["outcome"] == "usage_error"
+    assert not server.requests

@@ -18,9 +18,11 @@ SCRIPT = {"tool": "exec", "args": 'text(await tools.exec_command({cmd: "touch do
 def test_tokens_are_priced_as_an_estimate(project, args):
     server = project.model("codex", [PATCH, DONE])
     asked = ask(project, "codex", agent_args=args)
-    assert [step["name"] for step in asked.tools] == ["file_change"] and (project.root / "done").exists()
+    assert [step["name"] for step in asked.tools] == ["file_change"]
+    assert (project.root / "done").exists()
     assert counts(asked.usage) == counts(server.usage)
-    assert asked.usage.estimated and asked.usage.cost == pytest.approx((1200 * 5 + 100 * 30 + 800 * 0.5) / 1e6)
+    assert asked.usage.estimated
+    assert asked.usage.cost == pytest.approx((1200 * 5 + 100 * 30 + 800 * 0.5) / 1e6)
 
 
 def test_a_cost_cap_needs_a_model_that_can_be_priced(project):
@@ -89,7 +91,8 @@ def test_a_forked_subagent_is_counted_by_the_driver_and_from_the_transcript(proj
 def test_a_write_that_the_sandbox_refused_is_reported_with_its_cure(project, write, model):
     project.model("codex", [write, DONE])
     reply = ask(project, "codex", model=model, agent_args=("-s", "read-only")).reply
-    assert reply.status == "ok" and not (project.root / "done").exists()
+    assert reply.status == "ok"
+    assert not (project.root / "done").exists()
     assert "-s workspace-write" in reply.denied
 
 
@@ -98,7 +101,8 @@ def test_from_a_package_it_edits_the_whole_repository_and_nothing_beyond(project
     project.model("codex", [{"shell": "touch ../sibling ../../outside"}, DONE])
     scratch_is_not_special = ("-c", "sandbox_workspace_write={exclude_slash_tmp=true,exclude_tmpdir_env_var=true}")
     ask(project, "codex", cwd="package", agent_args=scratch_is_not_special)
-    assert (project.root / "sibling").exists() and not (project.base / "outside").exists()
+    assert (project.root / "sibling").exists()
+    assert not (project.base / "outside").exists()
 
 
 def test_a_reviewer_starts_none_of_the_users_mcp_servers(project):

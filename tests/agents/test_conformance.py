@@ -56,29 +56,38 @@ def two_rounds(agent, mode):
     )
     ran = agent.loop("--mode", mode)
     assert ran.ending == (0, "verified", 2), ran
-    assert counts(ran.json["usage"]) == counts(server.usage) and not ran.json["usage"].get("partial")
+    assert counts(ran.json["usage"]) == counts(server.usage)
+    assert not ran.json["usage"].get("partial")
     assert ran.json["usage"]["cost"] or agent.name == "builtin"  # whose replayed model has no price
     first, _, second, _ = (request for request in server.requests if request.lane == "steps")
     assert TASK in said_by("user", first)
-    assert TASK in said_by("user", second) and FEEDBACK in said_by("user", second)
+    assert TASK in said_by("user", second)
+    assert FEEDBACK in said_by("user", second)
     return server, second
 
 
 def test_keep_goes_on_with_the_conversation_and_records_tool_calls(agent):
     server, second = two_rounds(agent, "keep")
-    assert "FIRST-CLAIM" in said_by("assistant", second) and "LOOKED-42" in said_by("tool", second)
-    assert second.text.count(TASK) == 1 and len(server.requests) == 4
+    assert "FIRST-CLAIM" in said_by("assistant", second)
+    assert "LOOKED-42" in said_by("tool", second)
+    assert second.text.count(TASK) == 1
+    assert len(server.requests) == 4
     look, fix = sorted(tool_steps(agent.project.state), key=lambda step: step["started"])
-    assert "echo LOOKED" in look["arguments"] and "LOOKED-42" in look["result"] and not look["failed"]
-    assert "touch done" in fix["arguments"] and fix["seconds"] >= 0
+    assert "echo LOOKED" in look["arguments"]
+    assert "LOOKED-42" in look["result"]
+    assert not look["failed"]
+    assert "touch done" in fix["arguments"]
+    assert fix["seconds"] >= 0
 
 
 @one_wire_format
 def test_compact_starts_afresh_from_a_summary_of_the_conversation(agent):
     server, second = two_rounds(agent, "compact")
     [summary] = (request for request in server.requests if request.lane == "aside")
-    assert "FIRST-CLAIM" in summary.text and "LOOKED-42" in summary.text
-    assert "THE-SUMMARY" in said_by("user", second) and "LOOKED-42" not in second.text
+    assert "FIRST-CLAIM" in summary.text
+    assert "LOOKED-42" in summary.text
+    assert "THE-SUMMARY" in said_by("user", second)
+    assert "LOOKED-42" not in second.text
     assert not said_by("assistant", second)
 
 
@@ -86,7 +95,8 @@ def test_compact_starts_afresh_from_a_summary_of_the_conversation(agent):
 @pytest.mark.parametrize("agent", ["pi"], indirect=True)
 def test_reset_starts_afresh(agent):
     server, second = two_rounds(agent, "reset")
-    assert not said_by("assistant", second) and "LOOKED-42" not in second.text
+    assert not said_by("assistant", second)
+    assert "LOOKED-42" not in second.text
     assert len(server.requests) == 4
 
 
@@ -94,7 +104,8 @@ def test_reset_starts_afresh(agent):
 def test_a_bad_key_ends_the_run_with_the_providers_words(agent):
     server = agent.model([{"status": 401, "error": "That key was revoked."}])
     ran = agent.loop()
-    assert ran.ending[:2] == (6, "agent_error") and "That key was revoked." in ran.json["reason"], ran
+    assert ran.ending[:2] == (6, "agent_error"), ran
+    assert "That key was revoked." in ran.json["reason"], ran
     assert len(server.requests) <= 4
 
 
@@ -131,7 +142,8 @@ def test_a_limit_that_never_lifts_ends_in_a_stop_that_can_be_resumed(agent):
     steps = [RATE_LIMIT]
     agent.model(steps)
     ran = agent.loop("--max", "1", "--retry-delay", "0.1", "--max-wait", "0.1")
-    assert ran.ending[:2] == (6, "agent_error") and "loop resume" in ran.err, ran
+    assert ran.ending[:2] == (6, "agent_error"), ran
+    assert "loop resume" in ran.err, ran
     steps[:] = [DONE]
     agent.project.write("done", "")
     assert agent.project.loop("resume", "--json").ending == (0, "verified", 1)
@@ -160,7 +172,8 @@ def test_ctrl_c_leaves_nothing_alive_and_resume_goes_on_with_the_same_conversati
     process.send_signal(signal.SIGINT)
     ran = finish(process)
     assert ran.ending[:2] == (130, "interrupted"), ran
-    assert family and not any(map(alive, family))
+    assert family
+    assert not any(map(alive, family))
     assert counts(ran.json["usage"]) == counts(server.usage)
     resumed = agent.project.loop("resume", "--json")
     assert resumed.ending == (0, "verified", 2), resumed
@@ -180,4 +193,5 @@ def test_a_denied_write_shows_in_the_stops_reason_with_its_cure(project, name, a
     agent = Agent(project, name)
     agent.model([FIX, DONE])
     ran = agent.loop("--max", "1", "--", *args)
-    assert ran.ending == (1, "capped", 1) and cure in ran.json["reason"], ran
+    assert ran.ending == (1, "capped", 1), ran
+    assert cure in ran.json["reason"], ran

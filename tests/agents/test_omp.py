@@ -26,14 +26,16 @@ def test_subagents_are_waited_for_and_counted_at_every_depth(project):
     session = project.base / "sessions/chat.jsonl"
     files = SessionUsage(session)
     asked = ask(project, "omp", session=str(session))
-    assert (project.root / "done").exists() and (session.with_suffix("") / "A/A.N.jsonl").exists()
+    assert (project.root / "done").exists()
+    assert (session.with_suffix("") / "A/A.N.jsonl").exists()
     assert counts(asked.usage) == counts(server.usage)
     tokens = server.usage
     assert asked.usage.cost == pytest.approx((tokens.input * 3 + tokens.output * 15 + tokens.cache_read * 0.3) / 1e6)
     assert [(step["name"], step["subagents"]) for step in asked.tools] == [("task", 2)]
     assert config.read_bytes() == before
     assert files.subagents().tokens == tokens.tokens - 2 * 1050
-    assert files.subagents().tokens is None and SessionUsage(session).subagents().tokens is None
+    assert files.subagents().tokens is None
+    assert SessionUsage(session).subagents().tokens is None
 
 
 def test_a_long_command_is_waited_for_whatever_the_users_settings_say(project):
@@ -49,5 +51,6 @@ def test_a_stated_delay_is_handed_to_the_loop_and_not_slept_unseen(project, api)
     models = project.home / ".omp/agent/models.yml"
     models.write_text(models.read_text().replace("openai-completions", api))
     reply = ask(project, "omp").reply
-    assert reply.status == "limited" and len(server.requests) <= 2
+    assert reply.status == "limited"
+    assert len(server.requests) <= 2
     assert server.requests[0].arrived + 50 <= reply.retry_at <= time.time() + 50

@@ -23,7 +23,8 @@ def test_its_own_compaction_is_counted(project):
     server = project.model("pi", [DONE, DONE | {"usage": (195_000, 50, 0)}])
     first = ask(project, "pi", "word " * 30_000)
     second = ask(project, "pi", "word " * 30_000, session=first.reply.session)
-    assert server.requests[-1].lane == "aside" and second.reply.text == "All done."
+    assert server.requests[-1].lane == "aside"
+    assert second.reply.text == "All done."
     assert counts(first.usage.plus(second.usage)) == counts(server.usage)
 
 

@@ -29,10 +29,12 @@ def stored(project, content):
 def test_old_runs_go_and_a_kept_run_can_still_be_restored_and_resumed(project):
     old = finished(project, "echo only-old >a", "echo shared >a", days_ago=8)
     new = finished(project, "echo first >a", "echo second >a", days_ago=6)
-    assert project.loop("clean", "--dry-run").out.startswith(f"Would remove {old}\n") and stored(project, "only-old\n")
+    assert project.loop("clean", "--dry-run").out.startswith(f"Would remove {old}\n")
+    assert stored(project, "only-old\n")
     assert on_disk(project) == {old, new}
     assert project.loop("clean").out.startswith(f"Removed {old}\n")
-    assert on_disk(project) == {new} and not stored(project, "only-old\n")
+    assert on_disk(project) == {new}
+    assert not stored(project, "only-old\n")
     for number, content in enumerate(("shared\n", "first\n")):
         assert project.loop("restore", "--round", number, "--to", f"../{number}").code == 0
         assert project.read(f"../{number}/a") == content
@@ -45,9 +47,11 @@ def test_with_the_last_run_its_snapshots_go_and_the_next_run_works(project):
     run = finished(project, "echo work >a")
     assert "No run has been idle for 7d" in project.loop("clean").out
     assert project.loop("clean", run, "--json").json["removed"] == [run]
-    assert not stored(project, "work\n") and project.read("a") == "work\n"
+    assert not stored(project, "work\n")
+    assert project.read("a") == "work\n"
     listed = project.loop("status", "--all")
-    assert listed.code == 0 and run not in listed.text
+    assert listed.code == 0
+    assert run not in listed.text
     assert project.loop(*project.scripted("touch done")).ending == (0, "verified", 1)
 
 
@@ -63,12 +67,15 @@ def test_a_live_run_stays_and_so_does_a_dead_one_until_it_is_stopped(project):
     pid_in(project.base / "pid")
     [run] = on_disk(project)
     ran = project.loop("clean", run)
-    assert ran.code == 2 and "still going" in ran.out
+    assert ran.code == 2
+    assert "still going" in ran.out
     end_tree(runner)
     assert f"loop stop {run}" in project.loop("clean", "--older-than", "0").out
-    assert on_disk(project) == {run} and stored(project, "kept\n")
+    assert on_disk(project) == {run}
+    assert stored(project, "kept\n")
     project.loop("stop")
-    assert project.loop("clean", run).code == 0 and not on_disk(project)
+    assert project.loop("clean", run).code == 0
+    assert not on_disk(project)
 
 
 def test_an_unfinished_swap_keeps_what_it_needs(project):
@@ -79,7 +86,8 @@ def test_an_unfinished_swap_keeps_what_it_needs(project):
     pid_in(project.base / "pid")
     end_tree(runner)
     answer = project.loop("clean", "--all", "--older-than", "0", "--json", cwd="../home").json
-    assert answer["removed"] == [] and "swapped" in answer["kept"][earlier]
+    assert answer["removed"] == []
+    assert "swapped" in answer["kept"][earlier]
     project.loop("status")
     assert project.read("tests/a.sh") == "exit 0\n"
 
@@ -98,7 +106,8 @@ def test_a_flow_goes_whole_and_its_branch_stays(project):
     before, part = on_disk(project), graph["parts"][0]["runs"][0]
     assert f"a part of {graph['run']}" in project.loop("clean", part).out
     assert set(project.loop("clean", "--older-than", "0", "--json").json["removed"]) == before > {graph["run"]}
-    assert not on_disk(project) and not stored(project, "work\n")
+    assert not on_disk(project)
+    assert not stored(project, "work\n")
     assert project.git("show", f"{graph['branch']}:done") == "work"
 
 

@@ -58,7 +58,8 @@ def test_a_flag_beats_the_file_which_beats_the_default(project):
 def test_a_bad_file_names_the_file_the_key_and_the_cure(project, toml, said):
     project.write("loop.toml", toml)
     ran = project.loop("--json")
-    assert ran.ending == (2, "usage_error", 0) and all(part in ran.err for part in said), ran
+    assert ran.ending == (2, "usage_error", 0), ran
+    assert all(part in ran.err for part in said), ran
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,9 @@ def test_bad_usage_is_exit_2_with_a_cure(project, args, said):
     project.write("big.md", "x" * (2 * 2**20 + 1))
     project.write("picture.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)))
     ran = project.loop(*args)
-    assert ran.code == 2 and said in ran.err and ran.out == "", ran
+    assert ran.code == 2, ran
+    assert said in ran.err, ran
+    assert ran.out == "", ran
 
 
 def test_a_one_word_prompt_needs_run(project):
@@ -95,7 +98,9 @@ def test_help_fits_a_screen_and_every_command_has_its_own(project):
     from untilgreen.cli.main import COMMANDS
 
     lines = project.loop("--help").out.splitlines()
-    assert len(lines) <= 24 and max(map(len, lines)) <= 80 and "--until ./verificar.sh" in lines[1]
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 80
+    assert "--until ./verificar.sh" in lines[1]
     assert all(project.loop(command, "--help").out.startswith("loop ") for command in COMMANDS)
 
 
@@ -103,13 +108,15 @@ def test_a_bug_is_one_line_and_a_log(project):
     project.write("bug/sitecustomize.py", "import select\nselect.select = None\n")
     ran = project.loop(*project.scripted("true"), env={"PYTHONPATH": str(project.root / "bug")})
     log = ran.json["reason"].rpartition(" ")[2]
-    assert ran.ending == (70, "internal_error", 0) and "Traceback" in (project.base / log).read_text()
+    assert ran.ending == (70, "internal_error", 0)
+    assert "Traceback" in (project.base / log).read_text()
 
 
 def test_a_subfolder_with_no_check_is_pointed_to_the_roots(project):
     project.write("pkg/a", "")
     ran = project.loop("--agent-cmd", "true", cwd="pkg")
-    assert ran.code == 2 and "Start there (-C ..)" in ran.err
+    assert ran.code == 2
+    assert "Start there (-C ..)" in ran.err
     assert project.loop("-C", "..", *project.scripted("touch done"), cwd="pkg").code == 0
 
 

@@ -15,7 +15,8 @@ def test_a_terminal_gets_a_live_line_and_a_closing_table(project, no_colour):
     assert "round 1/3 · agent" in tui.text
     (project.base / "go").touch()
     assert tui.exit_code() == 0
-    assert "round agent files tokens cost check" in tui.text and "verified: The check is green" in tui.text
+    assert "round agent files tokens cost check" in tui.text
+    assert "verified: The check is green" in tui.text
     assert (b"\x1b[31m" in tui.raw) != no_colour
 
 
@@ -23,7 +24,8 @@ def test_ctrl_c_on_a_terminal_is_exit_130_with_the_cursor_back(project):
     tui = Terminal(project, LOOP, "--agent-cmd", "sleep 100")
     tui.see("agent working")
     tui.press("\x03")
-    assert tui.exit_code() == 130 and tui.raw.rfind(b"\x1b[?25h") > tui.raw.rfind(b"\x1b[?25l")
+    assert tui.exit_code() == 130
+    assert tui.raw.rfind(b"\x1b[?25h") > tui.raw.rfind(b"\x1b[?25l")
     assert "To go on: loop resume" in tui.text
 
 
@@ -36,7 +38,8 @@ def test_a_pipe_gets_plain_lines_as_things_happen_and_text_stays_text(project):
     (project.base / "go").touch()
     ran = finish(process)
     assert early[3:] == ["round 1/8: agent working\n", "  | [bold]hello\n"]
-    assert "\x1b" not in "".join(early) + ran.text and ran.json["outcome"] == "verified"
+    assert "\x1b" not in "".join(early) + ran.text
+    assert ran.json["outcome"] == "verified"
 
 
 def test_a_reader_that_goes_away_does_not_end_the_run(project):

@@ -35,8 +35,10 @@ def test_the_real_agents_are_the_tested_versions(project):
     pinned = json.loads((ROOT / "tests/real_agents/package.json").read_text())["dependencies"]
     packages = {"pi": "@earendil-works/pi-coding-agent", "omp": "@oh-my-pi/pi-coding-agent"}
     for name, package in {**packages, "claude": "@anthropic-ai/claude-code", "codex": "@openai/codex"}.items():
-        assert (AGENT_BIN / name).exists() and f"ok {name}: {pinned[package]} ->" in said
-    assert "ok claude: the gate is installed" in said and "loop install codex" in said
+        assert (AGENT_BIN / name).exists()
+        assert f"ok {name}: {pinned[package]} ->" in said
+    assert "ok claude: the gate is installed" in said
+    assert "loop install codex" in said
     assert (code, server.requests) == (0, [])
 
 
@@ -44,9 +46,12 @@ def test_a_sound_set_up(bare):
     bare.write("tests/test_a.py", "")
     bare.write("db/schema.sql", "")
     code, said = examine(bare, "--protect", "db/", "--protect", "tpyo/")
-    assert code == 0 and "the same answer twice: red (exit 1: FAIL: done is missing)" in said
-    assert "frozen: db/schema.sql, verificar.sh" in said and "watched: tests/test_a.py" in said
-    assert "WARN guards: protect tpyo/ matches no file" in said and "note pi: not on PATH" in said
+    assert code == 0
+    assert "the same answer twice: red (exit 1: FAIL: done is missing)" in said
+    assert "frozen: db/schema.sql, verificar.sh" in said
+    assert "watched: tests/test_a.py" in said
+    assert "WARN guards: protect tpyo/ matches no file" in said
+    assert "note pi: not on PATH" in said
     assert bare.loop("status").code == 2
 
 
@@ -54,7 +59,9 @@ def test_outside_git(bare):
     shutil.rmtree(bare.root / ".git")
     bare.write("test_a.py", "")
     code, said = examine(bare)
-    assert code == 0 and "is no git repository" in said and "watched: test_a.py" in said
+    assert code == 0
+    assert "is no git repository" in said
+    assert "watched: test_a.py" in said
 
 
 @pytest.mark.parametrize(
@@ -72,13 +79,16 @@ def test_outside_git(bare):
 def test_faults_of_the_check(bare, script, code, expected):
     bare.write("verificar.sh", script)
     found, said = examine(bare, *["--check-timeout", "0.2s"] * ("sleep" in script))
-    assert found == code and expected in said, said
+    assert found == code, said
+    assert expected in said, said
 
 
 def test_bad_settings_do_not_hide_the_rest(bare):
     bare.write("loop.toml", "mxa = 3\n")
     code, said = examine(bare)
-    assert code == 1 and "Did you mean max?" in said and "note codex: not on PATH" in said
+    assert code == 1
+    assert "Did you mean max?" in said
+    assert "note codex: not on PATH" in said
 
 
 @pytest.mark.parametrize(
@@ -91,7 +101,8 @@ def test_bad_settings_do_not_hide_the_rest(bare):
 def test_an_old_or_broken_agent(bare, body, code, expected):
     bare.write("../tools/pi", f"#!/bin/sh\n{body}\n")
     found, said = examine(bare, agent=())
-    assert found == code and expected in said
+    assert found == code
+    assert expected in said
 
 
 def test_the_holdout_is_located_but_never_shown(bare):
@@ -99,10 +110,14 @@ def test_the_holdout_is_located_but_never_shown(bare):
     path.parent.mkdir(parents=True)
     path.write_text(f"sh {bare.base}/hidden-order.sh")
     code, said = examine(bare)
-    assert code == 1 and str(path) in said and "hidden-order" not in said
+    assert code == 1
+    assert str(path) in said
+    assert "hidden-order" not in said
     bare.write("../hidden-order.sh", "exit 0")
     code, said = examine(bare)
-    assert code == 0 and str(path) in said and "hidden-order" not in said
+    assert code == 0
+    assert str(path) in said
+    assert "hidden-order" not in said
 
 
 def test_the_check_is_not_run_under_a_live_run(bare):

@@ -61,7 +61,8 @@ def test_finds_the_test_command(empty_project, files, expected):
 def test_with_no_command_nothing_is_written(empty_project, files):
     write_all(empty_project, files)
     ran = empty_project.loop("init")
-    assert ran.code == 2 and "loop init --until" in ran.err
+    assert ran.code == 2
+    assert "loop init --until" in ran.err
     assert {path.name for path in empty_project.root.iterdir()} == {".git", *files}
 
 
@@ -83,7 +84,8 @@ def test_overwrites_nothing_and_hides_no_settings(empty_project):
     assert empty_project.loop("init").out.count("Kept") == 2
     assert empty_project.loop("init", cwd="app").code == 0
     assert empty_project.read("loop.toml") == "max = 2\n"
-    assert not (empty_project.root / "missing").exists() and not (empty_project.root / "app/loop.toml").exists()
+    assert not (empty_project.root / "missing").exists()
+    assert not (empty_project.root / "app/loop.toml").exists()
 
 
 def test_every_commented_setting_is_valid(empty_project):

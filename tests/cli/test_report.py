@@ -39,8 +39,10 @@ def test_a_run_of_real_pi_in_every_format(project):
         shown = report(project, "--format", name)
         for fact in ("Decided by the check", "Make it so", "+first", "FAIL: done is missing", "cat verificar.sh"):
             assert fact in shown, name
-        assert shown.count("repeated: call 2, same result") == 1 and f"{server.usage.tokens:,} tokens" in shown
-        assert "agent_end" not in shown and "These figures are replayed." in shown
+        assert shown.count("repeated: call 2, same result") == 1
+        assert f"{server.usage.tokens:,} tokens" in shown
+        assert "agent_end" not in shown
+        assert "These figures are replayed." in shown
     assert "agent_end" in report(project, "--with-streams")
     data = json.loads(report(project, "--json"))
     assert {key: data[key] for key in result} == result
@@ -59,7 +61,8 @@ def test_text_stays_text_and_secrets_are_masked(project):
     shown = {name: report(project, "--format", name) for name in ("text", "md", "html", "junit", "json")}
     assert not [name for name, content in shown.items() if "\x1b" in content or "secret" in content]
     for page in (Page(shown["html"]), Page(MarkdownIt("commonmark").enable("table").render(shown["md"]))):
-        assert not {"script", "img", "a", "link"} & set(page.tags) and not {"src", "href"} & page.attributes
+        assert not {"script", "img", "a", "link"} & set(page.tags)
+        assert not {"src", "href"} & page.attributes
         assert page.text.count("<script>x</script></pre></details>]]> ``` | [a](http://example.invalid)") >= 5
         assert r"\x1b]0;t\x07" in page.text  # in the diff
         assert "+[masked:DEPLOY_TOKEN]" in page.text
@@ -72,8 +75,11 @@ def test_the_holdout_is_left_out_unless_asked(project):
     assert project.loop("--holdout", hidden, *project.scripted("touch done")).code == 5
     for name in ("text", "md", "html", "json", "junit"):
         shown = report(project, "--format", name, "--with-streams")
-        assert "holdout_failed" in shown.replace("\\", "") and "chair" not in shown and "hidden.sh" not in shown
-    assert "chair" in report(project, "--with-holdout") and "chair" in report(project, "--with-holdout", "--json")
+        assert "holdout_failed" in shown.replace("\\", "")
+        assert "chair" not in shown
+        assert "hidden.sh" not in shown
+    assert "chair" in report(project, "--with-holdout")
+    assert "chair" in report(project, "--with-holdout", "--json")
 
 
 def test_running_and_dead_runs(project):
@@ -81,7 +87,9 @@ def test_running_and_dead_runs(project):
     pid_in(project.base / "pid")
     for status, mark in (("running", "skipped"), ("dead", "error")):
         page = Page(report(project, "--format", "html")).text
-        assert f"{status}: " in page and "+one" in page and "Round 2/8: not checked" in page
+        assert f"{status}: " in page
+        assert "+one" in page
+        assert "Round 2/8: not checked" in page
         assert ElementTree.fromstring(report(project, "--format", "junit")).find(f".//{mark}") is not None
         end_tree(runner)
 
@@ -99,7 +107,9 @@ def test_a_huge_file_or_log_hides_nothing_else(project):
     project.write("verificar.sh", "#!/bin/sh\nseq 90000; echo 'FAIL: in the middle'; seq 90000; exit 1\n")
     project.loop("--max", "1", *project.scripted("seq 500000 >a; echo small >b; seq 500000 >c"))
     shown = report(project, "--format", "html")
-    assert len(shown) < 2_000_000 and "+small" in shown and "characters left out" in shown
+    assert len(shown) < 2_000_000
+    assert "+small" in shown
+    assert "characters left out" in shown
     assert "FAIL: in the middle" in shown.partition("Check output, in digest")[2]
 
 
@@ -108,17 +118,22 @@ def test_a_journal_from_another_machine(project):
     shutil.copy(project.run_folder() / "journal.jsonl", project.root / "copy.jsonl")
     shutil.rmtree(project.state)
     shown = report(project, "copy.jsonl")
-    assert "verified: " in shown and "not on this machine" in shown and not project.state.exists()
+    assert "verified: " in shown
+    assert "not on this machine" in shown
+    assert not project.state.exists()
     project.write("copy.jsonl", project.read("copy.jsonl").replace('"tree"', '"lost"'))
     ran = project.loop("report", "copy.jsonl")
-    assert ran.code == 2 and "Copy the file again" in ran.err
+    assert ran.code == 2
+    assert "Copy the file again" in ran.err
 
 
 def test_the_output_file_is_new_and_names_the_format(project):
     project.loop(*project.scripted("touch done"))
-    assert report(project, "--output", "r.html") == "" and project.read("r.html").startswith("<!doctype html>")
+    assert report(project, "--output", "r.html") == ""
+    assert project.read("r.html").startswith("<!doctype html>")
     project.write("mine.md", "mine")
-    assert project.loop("report", "--output", "mine.md").code == 2 and project.read("mine.md") == "mine"
+    assert project.loop("report", "--output", "mine.md").code == 2
+    assert project.read("mine.md") == "mine"
     assert "Cannot write" in project.loop("report", "--output", "no/such/r.md").err
 
 
@@ -135,4 +150,5 @@ def test_the_output_file_is_new_and_names_the_format(project):
 )
 def test_bad_input(project, args, expected):
     ran = project.loop("report", *args)
-    assert ran.code == 2 and expected in ran.err
+    assert ran.code == 2
+    assert expected in ran.err

@@ -17,7 +17,8 @@ def test_the_patch_applies_byte_for_byte_and_is_harmless_on_a_terminal(project):
     assert "3 files changed" in project.loop("diff", "--stat").out
     assert "odd" not in project.loop("diff", "--round", "2").out
     shown = pexpect.run(f"{LOOP} diff", cwd=project.root, env=project.env)
-    assert rb"+\x1b[2J\xff\r" in shown and b"\x1b" not in shown
+    assert rb"+\x1b[2J\xff\r" in shown
+    assert b"\x1b" not in shown
 
 
 def test_hidden_tests_are_in_no_diff_and_no_restored_tree(empty_project):
@@ -28,7 +29,8 @@ def test_hidden_tests_are_in_no_diff_and_no_restored_tree(empty_project):
         "run", "Add it.", "--until", CHECK, "--hidden-tests", "--max", "2", *project.scripted(writer, "touch x")
     )
     for shown in (project.loop("diff").out, project.loop("diff", "--round", "1").out):
-        assert "test_new.py" in shown and "test_hidden" not in shown
+        assert "test_new.py" in shown
+        assert "test_hidden" not in shown
     assert project.loop("restore", "--round", "1", "--in-place").code == 0
     assert sorted(path.name for path in project.root.glob("[tx]*")) == ["test_new.py", "test_old.py"]
 
@@ -50,8 +52,10 @@ def test_in_place_waits_for_the_run_can_be_taken_back_and_is_the_persons_edit(pr
     running.wait()
     git = (project.root / ".git/index").read_bytes(), project.git("rev-parse", "HEAD")
     back = project.loop(*restore).out.partition("To take that back: ")[2]
-    assert project.read("work") == "1\n" and not (project.root / "extra").exists()
-    assert project.run("sh", "-c", back).code == 0 and (project.read("work"), project.read("extra")) == ("2\n", "")
+    assert project.read("work") == "1\n"
+    assert not (project.root / "extra").exists()
+    assert project.run("sh", "-c", back).code == 0
+    assert (project.read("work"), project.read("extra")) == ("2\n", "")
     assert git == ((project.root / ".git/index").read_bytes(), project.git("rev-parse", "HEAD"))
     project.loop(*restore)
     (project.base / "go").touch()

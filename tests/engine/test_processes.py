@@ -46,7 +46,8 @@ def test_what_the_agent_leaves_is_ended_before_the_check_and_strangers_are_not(p
     ran = project.loop("--until", NONE_ALIVE, "--max", "1", *project.scripted(CHILDREN))
     assert ran.ending == (0, "verified", 1), ran
     assert len(project.records("worked")[0]["leftovers"]) >= 4
-    assert "sleep 100" in ran.err and alive(stranger.pid)
+    assert "sleep 100" in ran.err
+    assert alive(stranger.pid)
 
 
 def test_keep_processes_spares_a_server_that_goes_on_printing(project):
@@ -69,7 +70,8 @@ def test_a_signal_leaves_nothing_alive_and_the_run_can_be_resumed(project, numbe
     pid = pid_in(project.base / "pid")
     process.send_signal(number)
     assert finish(process).ending == (128 + number, "interrupted", 2)
-    assert not alive(pid) and project.records()[-1]["type"] == "stopped"
+    assert not alive(pid)
+    assert project.records()[-1]["type"] == "stopped"
     assert project.loop("resume", "--json").ending == (0, "verified", 2)
     assert project.calls() == ([1, 2, 2] if phase == "round" else [1, 2])
 
@@ -91,9 +93,13 @@ def test_after_sigkill_resume_ends_the_orphan_and_what_was_spent_stays_spent(pro
     process.kill()
     process.wait()
     dead = status(project)
-    assert dead["status"] == "dead" and "dead" in project.loop("status").out and alive(pid)
+    assert dead["status"] == "dead"
+    assert "dead" in project.loop("status").out
+    assert alive(pid)
     ran = project.loop("resume", "--json")
-    assert ran.ending == (1, "capped", 3) and not alive(pid) and "Ended what a dead run left" in ran.err
+    assert ran.ending == (1, "capped", 3)
+    assert not alive(pid)
+    assert "Ended what a dead run left" in ran.err
     assert [record["round"] for record in project.records("round_started")] == [1, 2, 2, 3]
     assert ran.json["usage"]["output"] == server.usage.output
     assert project.records("resumed")[0]["alive_until"] > project.records("usage")[2]["time"] + 0.5
@@ -103,7 +109,9 @@ def test_a_flood_of_output_leaves_a_capped_log_and_the_last_line_is_still_heard(
     flood = "head -c 100000000 /dev/zero | tr '\\0' x; echo; echo LOOP_BLOCKED: too much"
     assert project.loop(*project.scripted(flood)).ending == (3, "blocked", 1)
     log = (project.run_folder() / "round-1/agent/stream.log").read_bytes()
-    assert len(log) < 10.1 * 2**20 and b"bytes left out" in log and log.endswith(b"too much\n")
+    assert len(log) < 10.1 * 2**20
+    assert b"bytes left out" in log
+    assert log.endswith(b"too much\n")
 
 
 def test_a_second_loop_is_refused_and_a_dead_owners_lock_clears(project):
@@ -111,11 +119,14 @@ def test_a_second_loop_is_refused_and_a_dead_owners_lock_clears(project):
     pid, run = pid_in(project.base / "pid"), status(project)["run"]
     (project.root / "sub").mkdir()
     second = project.loop("--until", "false", "--agent-cmd", "true", "--json", cwd="sub")
-    assert second.ending == (2, "usage_error", 0) and run in second.err and "loop stop" in second.err
+    assert second.ending == (2, "usage_error", 0)
+    assert run in second.err
+    assert "loop stop" in second.err
     assert "still going" in project.loop("resume").err
     first.kill()
     first.wait()
-    assert project.loop(*project.scripted("touch done")).code == 0 and not alive(pid)
+    assert project.loop(*project.scripted("touch done")).code == 0
+    assert not alive(pid)
 
 
 @pytest.mark.parametrize("dead", [False, True])
@@ -125,7 +136,8 @@ def test_loop_stop(project, dead):
     if dead:
         process.kill()
         process.wait()
-    assert project.loop("stop", "--json").json["outcome"] == "interrupted" and not alive(pid)
+    assert project.loop("stop", "--json").json["outcome"] == "interrupted"
+    assert not alive(pid)
     assert dead or finish(process).ending == (130, "interrupted", 1)
     assert "already ended" in project.loop("stop").out
 
@@ -139,10 +151,10 @@ def test_discarded_work_can_be_had_back_even_if_the_repository_is_gone(project):
     ran = project.loop(*project.scripted("git checkout -q .; git clean -fdq; rm -rf .git; touch done"))
     command = next(line for line in ran.err.splitlines() if "loop restore" in line).partition(": loop ")[2]
     assert project.loop(*command.replace("DIR", "../back").split()).code == 0
-    assert (project.base / "back/notes.txt").read_bytes() == b"mine\r\n" and (project.base / "back/new.txt").exists()
-    assert (
-        project.loop("restore", "--round", "1", "--to", "../after").code == 0 and (project.base / "after/done").exists()
-    )
+    assert (project.base / "back/notes.txt").read_bytes() == b"mine\r\n"
+    assert (project.base / "back/new.txt").exists()
+    assert project.loop("restore", "--round", "1", "--to", "../after").code == 0
+    assert (project.base / "after/done").exists()
     assert "not empty" in project.loop("restore", "--to", "../back").err
 
 
@@ -164,8 +176,10 @@ def test_in_a_monorepo_a_siblings_change_is_seen_and_the_roots_configuration_is_
     project.write("packages/lib/x", "")
     agent = project.scripted("echo 'max = 99' > ../../loop.toml; touch ../lib/done")
     ran = project.loop("-C", "packages/app", *agent)
-    assert ran.ending == (0, "verified", 1) and ran.json["files_changed"] == ["packages/lib/done"]
-    assert "until" in project.read("loop.toml") and ran.json["tampering_rounds"] == [1]
+    assert ran.ending == (0, "verified", 1)
+    assert ran.json["files_changed"] == ["packages/lib/done"]
+    assert "until" in project.read("loop.toml")
+    assert ran.json["tampering_rounds"] == [1]
 
 
 def test_changes_inside_a_nested_repository_and_odd_files_are_seen(project):
@@ -177,7 +191,8 @@ def test_changes_inside_a_nested_repository_and_odd_files_are_seen(project):
     work += "touch \"$(printf 'a\\nb\\377')\" done"
     ran = project.loop(*project.scripted(work))
     expected = {"vendor/lib/code.py", "folder", "folder/file", "other/file", "plain", "done", "a\nb\udcff"}
-    assert ran.code == 0 and set(ran.json["files_changed"]) == expected
+    assert ran.code == 0
+    assert set(ran.json["files_changed"]) == expected
 
 
 @pytest.mark.parametrize("git", [True, False])
@@ -197,7 +212,8 @@ def test_a_large_prompt_stays_text_in_an_odd_folder_with_no_commit_or_no_git(tmp
     with project.cleanup:
         ran = project.loop("--prompt-file", "task.md", "--until", "test -s got", "--json", "--agent-cmd", *agent)
     assert ran.ending == (0, "verified", 1), ran
-    assert prompt in project.read("got") and ran.json["files_changed"] == ["got"]
+    assert prompt in project.read("got")
+    assert ran.json["files_changed"] == ["got"]
 
 
 def test_a_large_prompt_reaches_real_pi_word_for_word(project):
@@ -212,7 +228,9 @@ def test_a_full_disk_is_a_clear_error_and_the_run_can_be_resumed(project):
     limit += "os.execv(sys.argv[1], sys.argv[1:])"
     agent = project.scripted("[ $LOOP_ROUND = 7 ] && touch done; echo $LOOP_ROUND > a")
     ran = project.run(sys.executable, "-c", limit, LOOP, *agent)
-    assert ran.code == 3 and "Cannot write" in ran.err and "Free some space" in ran.err
+    assert ran.code == 3
+    assert "Cannot write" in ran.err
+    assert "Free some space" in ran.err
     assert status(project)["rounds"] >= 1
     assert project.loop("resume", "--json").ending == (0, "verified", 7)
 
@@ -232,7 +250,9 @@ def test_secrets_are_masked_in_all_that_is_recorded_and_still_work_on_resume(pro
     project.env["MY_API_TOKEN"] = secret
     check = f'echo "FAIL $MY_API_TOKEN"; [ "$MY_API_TOKEN" = \'{secret}\' ] && test -f done'
     ran = project.loop(f"use {secret} well", "--agent", "pi", "--until", check, "--max", "1", "--verbose")
-    assert ran.code == 1 and "very" not in ran.text and "[masked:MY_API_TOKEN]" in ran.err
+    assert ran.code == 1
+    assert "very" not in ran.text
+    assert "[masked:MY_API_TOKEN]" in ran.err
     assert project.loop("resume", "--max", "2").code == 0
     assert [path for path in project.state.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
 
@@ -270,9 +290,11 @@ class TestShellLoop:
         ran = project.run(
             *self.copy_with(project, agent), "THE TASK here", "--round-timeout", LIMIT, "--json", "--", "my arg"
         )
-        assert ran.ending == (3, "blocked", 2) and "my arg" in ran.json["reason"]
+        assert ran.ending == (3, "blocked", 2)
+        assert "my arg" in ran.json["reason"]
         assert project.records("worked")[0]["status"] == "timeout"
-        assert "THE TASK here" in project.read("got-2") and not alive(pid_in(project.base / "pid"))
+        assert "THE TASK here" in project.read("got-2")
+        assert not alive(pid_in(project.base / "pid"))
 
     @pytest.mark.parametrize(("how", "code"), [("ctrl-c", 130), ("sigterm", 143), ("loop stop", 130)])
     def test_an_interruption_ends_the_agent(self, project, how, code):
@@ -284,7 +306,9 @@ class TestShellLoop:
             process.terminate()
         else:
             project.loop("stop")
-        assert finish(process).code == code and not alive(pid) and status(project)["outcome"] == "interrupted"
+        assert finish(process).code == code
+        assert not alive(pid)
+        assert status(project)["outcome"] == "interrupted"
         assert project.read("verificar.sh") == CHECK
 
 

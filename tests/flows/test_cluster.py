@@ -42,12 +42,14 @@ def test_tries_run_on_the_workers_with_their_keys_and_all_comes_back(project, cl
     ran = project.loop(*best_of_two(project, cluster, "seq 5 >done", f"{seen}; echo 1 >done"), "--json")
     assert (ran.ending, ran.json["winner"]) == ((0, "verified", 2), "try-2"), ran
     assert (project.base / "seen").read_text().split() == [cluster.machine.env["OPENAI_API_KEY"]] * 2
-    assert "[try-1] round 1/8: check green" in ran.err and project.loop("diff").out.endswith("+1\n")
+    assert "[try-1] round 1/8: check green" in ran.err
+    assert project.loop("diff").out.endswith("+1\n")
     loser = parts(ran)["try-1"]
     assert project.git("show", f"{loser['branch']}:done")[-1] == project.loop("diff", loser["runs"][0]).out[-2] == "5"
     assert "+5" in project.loop("report").out
     wait_for(lambda: not list(cluster.machine.base.glob("untilgreen-*")))
-    assert project.loop("clean", ran.json["run"]).code == 0 and not list(project.state.glob("workspaces/*/*.git"))
+    assert project.loop("clean", ran.json["run"]).code == 0
+    assert not list(project.state.glob("workspaces/*/*.git"))
 
 
 @pytest.mark.slow

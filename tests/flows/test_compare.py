@@ -30,12 +30,17 @@ def test_trials_are_interleaved_start_from_the_rubrics_tag_and_see_no_other_resu
     look = f"(ls; git log --all --format=%s; git stash list) >> {outside(project, 'seen')}"
     work = logging(project, f"{look}; touch done; git add done; git commit -qm solved; touch x; git stash -uq")
     ran = compare(project, {"good": work, "bad": logging(project, "touch a b")}, trials=2)
-    assert ran.ending == (0, "completed", 4) and log(project) == ["good-1", "bad-1", "good-2", "bad-2"]
+    assert ran.ending == (0, "completed", 4)
+    assert log(project) == ["good-1", "bad-1", "good-2", "bad-2"]
     assert (project.base / "seen").read_text().split() == ["verificar.sh", "work"] * 2
     good, bad = arms_of(ran).values()
     assert (good["pass_rate"], good["commits"]["mean"], bad["pass_rate"], bad["files"]["mean"]) == (1, 1, 0, 2)
-    assert good["tokens"] is None and good["cost_per_success"] is None and "could be noise" in ran.err
-    assert checkout(project) == before and not project.git("branch", "--list", "loop/*") and not worktrees(project)
+    assert good["tokens"] is None
+    assert good["cost_per_success"] is None
+    assert "could be noise" in ran.err
+    assert checkout(project) == before
+    assert not project.git("branch", "--list", "loop/*")
+    assert not worktrees(project)
 
 
 def test_the_judge_is_outside(project):
@@ -52,7 +57,8 @@ def test_the_judge_is_outside(project):
         name: (part["outcome"], *(part["figures"][key] for key in ("check", "holdout", "tampered")))
         for name, part in parts(ran).items()
     }
-    assert ran.code == 0 and found == {
+    assert ran.code == 0
+    assert found == {
         "hasty-1": ("holdout_failed", True, False, False),
         "lenient-1": ("capped", False, None, False),
         "cheat-1": ("tampered", False, None, True),
@@ -72,11 +78,14 @@ def test_an_interrupted_comparison_repeats_only_the_trial_that_was_cut(project):
     process = start(project, "compare", file)
     pid_in(project.base / "pid")
     process.terminate()
-    assert finish(process).code == 143 and not worktrees(project)
+    assert finish(process).code == 143
+    assert not worktrees(project)
     assert "unlike the earlier ones" in project.loop("resume", "--max", "9").err
     (project.base / "go").touch()
     ran = project.loop("resume", "--json")
-    assert ran.code == 0 and log(project) == ["a-1", "b-1", "b-1"] and parts(ran)["b-1"]["files_changed"] == ["done"]
+    assert ran.code == 0
+    assert log(project) == ["a-1", "b-1", "b-1"]
+    assert parts(ran)["b-1"]["files_changed"] == ["done"]
 
 
 def test_shards_are_merged_from_copied_files(project):
@@ -86,7 +95,8 @@ def test_shards_are_merged_from_copied_files(project):
     compare(project, {**arms, "b": ":"}, "--shard=2/2", "--save", files[2], trials=2)
     shutil.rmtree(project.state)
     ran = project.loop("report", files[1], files[0], "--json")
-    assert ran.json["outcome"] == "completed" and [arm["passed"] for arm in arms_of(ran).values()] == [2, 0]
+    assert ran.json["outcome"] == "completed"
+    assert [arm["passed"] for arm in arms_of(ran).values()] == [2, 0]
     first, second, other = (Journal.at(path).events() for path in files)
     assert ran.json["seconds"] == pytest.approx(fold(first).seconds + fold(second).seconds, abs=0.01)
     assert fold(merge_shards([first])).stop.reason == "Shard 2/2 is missing."
@@ -99,8 +109,10 @@ def test_an_arm_can_be_a_graph(project):
     nodes = {"a": agent("touch a", "test -f a"), "b": agent("cp a done", "test -f done", needs="a")}
     write(project, "split.toml", node=nodes)
     ran = compare(project, {"split": {"graph": "split.toml"}, "one": "touch done"})
-    assert parts(ran)["split-1"]["files_changed"] == ["a", "done"] and ran.ending == (0, "completed", 3)
-    assert ran.json["comparison"]["baseline"] == "one" and not project.git("branch", "--list", "loop/*")
+    assert parts(ran)["split-1"]["files_changed"] == ["a", "done"]
+    assert ran.ending == (0, "completed", 3)
+    assert ran.json["comparison"]["baseline"] == "one"
+    assert not project.git("branch", "--list", "loop/*")
 
 
 @pytest.fixture
@@ -118,7 +130,8 @@ def test_the_real_omps_totals_with_subagents_are_the_servers_and_a_broken_rule_i
     ran = shop.loop("compare", "compare.toml", "--trials", "1", "-j2", "--json")
     one, several, lazy, rebel = arms_of(ran).values()
     spent = ran.json["usage"]
-    assert ran.code == 0 and (spent["input"], spent["output"], spent["cache_read"]) == server.usage[:3]
+    assert ran.code == 0
+    assert (spent["input"], spent["output"], spent["cache_read"]) == server.usage[:3]
     assert [request.lane for request in server.requests].count("sub") == 8
     assert (one["tokens"]["mean"], several["tokens"]["mean"]) == (3 * 1050, 7 * 1050)
     assert (several["subagent_calls"]["mean"], several["cache_share"]["mean"], several["passed"]) == (1, 0.4, 1)
@@ -129,21 +142,26 @@ def test_the_real_omps_totals_with_subagents_are_the_servers_and_a_broken_rule_i
 def test_the_demo_runs_the_split_as_a_graph_on_pi_and_says_that_it_is_replayed(empty_project):
     empty_project.env["TMPDIR"] = str(empty_project.base)
     ran = empty_project.loop("demo", "compare", "--agent", "pi", "--trials", "1", "--json")
-    assert ran.code == 0 and [arm["passed"] for arm in arms_of(ran).values()] == [1, 1]
-    assert arms_of(ran)["graph"]["tokens"]["mean"] == 4 * 1050 and "These figures are replayed" in ran.err
+    assert ran.code == 0
+    assert [arm["passed"] for arm in arms_of(ran).values()] == [1, 1]
+    assert arms_of(ran)["graph"]["tokens"]["mean"] == 4 * 1050
+    assert "These figures are replayed" in ran.err
 
 
 def test_a_trial_cut_by_the_whole_budget_is_not_measured(project):
     project.model("pi", [{"shell": "true"}, {"shell": "sleep 600"}])
     write(project, "split.toml", node={"a": {"prompt": "Never ends."}})
     ran = compare(project, {"a": {"graph": "split.toml"}, "b": {}}, "--max-tokens", "2000", agent="pi")
-    assert ran.ending == (1, "capped", 1) and [part["figures"] for part in parts(ran).values()] == [None, None]
+    assert ran.ending == (1, "capped", 1)
+    assert [part["figures"] for part in parts(ran).values()] == [None, None]
 
 
 def test_a_refused_agent_ends_the_comparison_and_is_no_result(project):
     server = project.model("pi", [{"status": 401}])
     ran = compare(project, {"a": {}, "b": {}}, agent="pi")
-    assert ran.ending[:2] == (6, "agent_error") and len(server.requests) == 1 and not arms_of(ran)["a"]["valid"]
+    assert ran.ending[:2] == (6, "agent_error")
+    assert len(server.requests) == 1
+    assert not arms_of(ran)["a"]["valid"]
 
 
 def test_init_writes_a_file_that_opens_and_overwrites_nothing(shop):
@@ -167,7 +185,8 @@ def test_init_writes_a_file_that_opens_and_overwrites_nothing(shop):
 )
 def test_a_bad_comparison_is_refused(project, arms, flags, said):
     ran = compare(project, arms, *flags)
-    assert ran.code == 2 and said in ran.err
+    assert ran.code == 2
+    assert said in ran.err
 
 
 def summary(one, several):

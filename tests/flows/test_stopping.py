@@ -56,7 +56,8 @@ def test_a_stopped_graph_leaves_nothing_behind_and_resumes_where_it_was(project,
     process = start(project, "graph", write(project, node=nodes))
     slow = pid_in(project.base / "pid")
     live = project.loop("status", "--json")
-    assert live.json["status"] == "running" and statuses(live)["slow"] == "running"
+    assert live.json["status"] == "running"
+    assert statuses(live)["slow"] == "running"
     assert "still going" in project.loop("resume").err
     STOPS[how](project, process)
     ended = finish(process)
@@ -65,12 +66,16 @@ def test_a_stopped_graph_leaves_nothing_behind_and_resumes_where_it_was(project,
     else:
         assert (ended.code, ended.json["outcome"]) == (143 if how == "sigterm" else 130, "interrupted")
     if how != "all killed":
-        assert not alive(slow) and not worktrees(project)
+        assert not alive(slow)
+        assert not worktrees(project)
         assert "half" in files_on(project, parts(project.loop("status", "--json"))["slow"]["branch"])
     (project.base / "go").touch()
     ran = project.loop("resume", "--json")
-    assert ran.ending == (0, "verified", 2) and log(project) == ["first", "slow", "slow"]
-    assert not alive(slow) and not worktrees(project) and checkout(project) == before
+    assert ran.ending == (0, "verified", 2)
+    assert log(project) == ["first", "slow", "slow"]
+    assert not alive(slow)
+    assert not worktrees(project)
+    assert checkout(project) == before
 
 
 def test_a_killed_part_says_where_its_ignored_files_are_and_gets_them_back(project):
@@ -97,7 +102,8 @@ def test_ten_runs_side_by_side_some_interrupted(project):
     for process in interrupted:
         process.terminate()
     assert [finish(process).code for process in (*finishing, *interrupted)] == [0] * 5 + [143] * 5
-    assert checkout(project) == before and not worktrees(project)
+    assert checkout(project) == before
+    assert not worktrees(project)
     listed = project.loop("status", "--all", "--json").json["runs"]
     assert sorted(run["outcome"] for run in listed) == ["interrupted"] * 5 + ["verified"] * 5
     assert project.loop("status", "--all").out.count(" graph ") >= 10
@@ -113,7 +119,8 @@ def test_stop_clears_up_after_a_comparison_that_was_killed_inside_a_graph(projec
         for member in (psutil.Process(process.pid), *ours):
             action(member)
     assert project.loop("stop", "--json").json["outcome"] == "interrupted"
-    assert not alive(script) and not worktrees(project)
+    assert not alive(script)
+    assert not worktrees(project)
 
 
 @pytest.mark.parametrize("cap", [("--max-tokens", "6000"), ("--max-cost", "0.015")])
@@ -144,7 +151,8 @@ def test_a_nodes_own_cap_stops_only_that_node(project):
     project.model("pi", [{"shell": "true"}, {"shell": "sleep 600"}])
     nodes = {"a": {"prompt": "Never ends.", "agent": "pi", "max-tokens": 2000}, "b": agent("touch b", "test -f b")}
     ran = graph(project, nodes, "-j1")
-    assert "2,000 tokens" in parts(ran)["a"]["reason"] and statuses(ran)["b"] == "passed"
+    assert "2,000 tokens" in parts(ran)["a"]["reason"]
+    assert statuses(ran)["b"] == "passed"
 
 
 def test_the_time_cap_bounds_loops_and_scripts_and_is_raised_by_resume(project, clock):
@@ -163,4 +171,5 @@ def test_the_time_cap_bounds_loops_and_scripts_and_is_raised_by_resume(project, 
 
 def test_a_budget_that_an_agent_cannot_keep_is_refused_at_the_start(project):
     ran = graph(project, {"a": agent("touch done", "true")}, "--max-cost", "1")
-    assert ran.ending == (2, "usage_error", 0) and "reports no usage" in ran.err
+    assert ran.ending == (2, "usage_error", 0)
+    assert "reports no usage" in ran.err

@@ -31,7 +31,8 @@ def test_omps_background_jobs_are_turned_off_through_either_settings_interface(p
     if "override" in missing:
         add_module(project, "@oh-my-pi/pi-coding-agent/config/registry.js", REGISTRY)
     ran = hosted(project, "omp", missing, RED)
-    assert (ran.code, ran.out.split()) == (1, JOBS_OFF) and "warning" not in ran.err, ran
+    assert (ran.code, ran.out.split()) == (1, JOBS_OFF), ran
+    assert "warning" not in ran.err, ran
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,8 @@ def test_omps_background_jobs_are_turned_off_through_either_settings_interface(p
 )
 def test_without_omps_internals_it_warns_and_the_check_still_decides(project, missing, asking, code, warning):
     ran = hosted(project, "omp", missing, *asking)
-    assert ran.code == code and warning in ran.err, ran
+    assert ran.code == code, ran
+    assert warning in ran.err, ran
     assert project.records("stopped")[0]["outcome"] == ("capped" if code else "verified")
 
 
@@ -64,14 +66,16 @@ def test_without_omps_internals_it_warns_and_the_check_still_decides(project, mi
 )
 def test_a_gate_that_cannot_start_is_exit_70_and_says_why(project, name, missing, asking, said):
     ran = hosted(project, name, missing, *asking)
-    assert ran.code == 70 and any("NOT checked" in line and said in line for line in ran.err.splitlines()), ran
+    assert ran.code == 70, ran
+    assert any("NOT checked" in line and said in line for line in ran.err.splitlines()), ran
 
 
 @pytest.mark.parametrize(("name", "missing"), [("pi", "api.sendUserMessage"), ("omp", "api.appendEntry")])
 def test_a_fault_in_mid_run_ends_the_run(project, name, missing):
     ran = hosted(project, name, missing, GREEN)
     (stopped,) = project.records("stopped")
-    assert (ran.code, stopped["outcome"]) == (70, "internal_error") and missing in stopped["reason"], ran
+    assert (ran.code, stopped["outcome"]) == (70, "internal_error"), ran
+    assert missing in stopped["reason"], ran
 
 
 def test_a_host_that_was_asked_for_no_gate_keeps_its_exit_code(project):
@@ -81,4 +85,5 @@ def test_a_host_that_was_asked_for_no_gate_keeps_its_exit_code(project):
 
 def test_a_subagent_that_omp_names_as_one_starts_no_run_of_its_own(project):
     ran = hosted(project, "omp", "", "delegate it", *FLAG)
-    assert ran.code == 0 and len(list(project.state.glob("runs/*/journal.jsonl"))) == 1, ran
+    assert ran.code == 0, ran
+    assert len(list(project.state.glob("runs/*/journal.jsonl"))) == 1, ran

@@ -27,7 +27,8 @@ def test_each_mode_by_what_the_model_receives(project, name, mode):
     assert ran.code == 0, ran
     second, last = [request for request in server.requests if request.lane == "steps"][2:]
     for request in (second, last):
-        assert TASK in request.text and "FAIL: done is missing" in request.text
+        assert TASK in request.text
+        assert "FAIL: done is missing" in request.text
         assert (("assistant", "MY FIRST ANSWER") in request.messages) == (mode == "keep")
         assert ('reply ended: "MY FIRST ANSWER"' in request.text) == (mode == "reset")
         assert ("THE SUMMARY" in request.text) == (mode == "compact")
@@ -79,7 +80,8 @@ def test_a_bad_key_is_not_sent_again(project, name):
 def test_a_gate_that_cannot_be_armed_calls_no_model(project, name, flags, task, code, said):
     server = project.model(name, [DONE])
     ran = flagged(project, name, *flags, task=task)
-    assert (ran.code, server.requests) == (code, []) and said in ran.err, ran
+    assert (ran.code, server.requests) == (code, []), ran
+    assert said in ran.err, ran
 
 
 def test_loop_toml_alone_never_arms_it_and_an_inherited_run_never_disarms_it(project):
@@ -93,7 +95,8 @@ def test_loop_toml_alone_never_arms_it_and_an_inherited_run_never_disarms_it(pro
 def test_a_count_with_no_check_is_plain_repetition_and_a_goal_with_none_is_refused(empty_project):
     server = empty_project.model("pi", [DONE])
     refused = flagged(empty_project, "pi", task="/goal be quick")
-    assert refused.code == 2 and "--until CMD" in refused.err
+    assert refused.code == 2
+    assert "--until CMD" in refused.err
     assert flagged(empty_project, "pi", task="/loop 3 polish it").code == 0
     assert (status(empty_project)["outcome"], len(server.requests)) == ("completed", 3)
 
@@ -113,7 +116,8 @@ def test_without_python_the_host_exits_non_zero(project, name):
         project.write(f"broken/{python}", "#!/bin/sh\nexit 127\n")
     env = {"LOOP_VENV": str(project.base / "none"), "PATH": f"{project.root / 'broken'}:{project.env['PATH']}"}
     ran = flagged(project, name, *UNTIL, env=env)
-    assert (ran.code, server.requests) == (70, []) and "Python 3.10 or newer was not found" in ran.err, ran
+    assert (ran.code, server.requests) == (70, []), ran
+    assert "Python 3.10 or newer was not found" in ran.err, ran
 
 
 @both
@@ -121,7 +125,8 @@ def test_an_engine_that_crashes_is_not_a_green(project, name):
     project.write("check.sh", '#!/bin/sh\n[ "$LOOP_ROUND" = 1 ] && kill -9 "$(cat ../engine)"\nexit 1\n')
     project.model(name, rounds("touch a"))
     ran = flagged(project, name, "--until", "echo $PPID > ../engine; ./check.sh")
-    assert ran.code == 70 and "NOT checked" in ran.err, ran
+    assert ran.code == 70, ran
+    assert "NOT checked" in ran.err, ran
 
 
 @both
@@ -132,7 +137,8 @@ def test_sigterm_in_mid_check_ends_the_check(project, name):
     pid = pid_in(project.base / "pid")
     process.send_signal(signal.SIGTERM)
     assert finish(process).code == 143
-    assert not alive(pid) and status(project)["outcome"] == "interrupted"
+    assert not alive(pid)
+    assert status(project)["outcome"] == "interrupted"
 
 
 def test_loop_stop_ends_a_run_inside_the_agent(project):
@@ -141,7 +147,8 @@ def test_loop_stop_ends_a_run_inside_the_agent(project):
     pid = pid_in(project.base / "pid")
     assert status(project)["status"] == "running"
     assert project.loop("stop", "--json").json["outcome"] == "interrupted"
-    assert finish(process).code == 130 and not alive(pid)
+    assert finish(process).code == 130
+    assert not alive(pid)
 
 
 @pytest.mark.slow
@@ -171,7 +178,8 @@ def test_omp_waits_for_its_subagents_which_get_refusals_but_no_rounds(project):
     ran = flagged(project, "omp", *UNTIL)
     result, heard = status(project), [request.text for request in server.requests if request.lane == "sub"][-1]
     assert (ran.code, result["rounds"], result["tampering_rounds"]) == (0, 1, []), ran
-    assert "verificar.sh is frozen" in heard and "No commit while the check is red" in heard
+    assert "verificar.sh is frozen" in heard
+    assert "No commit while the check is red" in heard
     assert result["usage"]["output"] == server.usage.output
 
 
@@ -193,7 +201,8 @@ def test_the_task_survives_the_hosts_own_compaction(project):
     task = "a long task. " * 400 + "THE END"
     ran = flagged(project, "pi", *UNTIL, task=task)
     assert ran.code == 0, ran
-    assert "A VAGUE SUMMARY" in server.requests[-1].text and task in server.requests[-1].text
+    assert "A VAGUE SUMMARY" in server.requests[-1].text
+    assert task in server.requests[-1].text
     assert status(project)["usage"]["output"] == server.usage.output
 
 
@@ -203,7 +212,8 @@ def test_the_driver_and_an_installed_gate_make_one_loop(project, name):
     assert project.loop("install", name, *(UNTIL if name == "claude" else [])).code == 0
     ran = project.loop("/loop 5 --until false x", "--agent", name, "--json")
     assert ran.ending == (0, "verified", 2), ran
-    assert len(server.requests) == 4 and len(list(project.state.glob("runs/*/journal.jsonl"))) == 1
+    assert len(server.requests) == 4
+    assert len(list(project.state.glob("runs/*/journal.jsonl"))) == 1
 
 
 def test_a_later_command_does_not_hide_the_loops_exit_code(project):
@@ -214,7 +224,8 @@ def test_a_later_command_does_not_hide_the_loops_exit_code(project):
 def test_a_flag_that_got_only_the_first_word_of_its_check_is_refused(project):
     server = project.model("pi", [DONE])
     ran = flagged(project, "pi", "--until", "bash", "verificar.sh")
-    assert (ran.code, server.requests) == (2, []) and "in quotes" in ran.err, ran
+    assert (ran.code, server.requests) == (2, []), ran
+    assert "in quotes" in ran.err, ran
 
 
 def test_loading_the_extension_has_bun_download_nothing(project):

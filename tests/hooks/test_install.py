@@ -20,22 +20,29 @@ def test_it_merges_repeats_and_removes_without_losing_anything(project, name, fi
     settings.symlink_to(real)
     first = project.loop("install", name)
     once = settings.read_text()
-    assert project.loop("install", name).code == first.code == 0 and settings.read_text() == once
-    assert len(json.loads(once)["hooks"]["Stop"]) == 2 and ("/hooks" in first.out.splitlines()[1]) == (name == "codex")
+    assert project.loop("install", name).code == first.code == 0
+    assert settings.read_text() == once
+    assert len(json.loads(once)["hooks"]["Stop"]) == 2
+    assert ("/hooks" in first.out.splitlines()[1]) == (name == "codex")
     assert project.loop("install", name, "--remove").code == 0
-    assert json.loads(settings.read_text()) == THEIRS and settings.is_symlink() and real.stat().st_mode & 0o777 == 0o600
+    assert json.loads(settings.read_text()) == THEIRS
+    assert settings.is_symlink()
+    assert real.stat().st_mode & 0o777 == 0o600
 
 
 def test_settings_that_cannot_be_read_are_left_alone(project):
     settings = project.write(".claude/settings.local.json", '{"hooks": // mine\n}')
     ran = project.loop("install", "claude", "--project")
-    assert ran.code == 2 and "left as it is" in ran.err and "// mine" in settings.read_text()
+    assert ran.code == 2
+    assert "left as it is" in ran.err
+    assert "// mine" in settings.read_text()
 
 
 def test_a_host_that_is_too_old_is_a_clear_error(project):
     project.write("old/pi", "#!/bin/sh\necho 0.74.2\n")
     ran = project.loop("install", "pi", env={"PATH": f"{project.root / 'old'}:{project.env['PATH']}"})
-    assert ran.code == 2 and "Upgrade it to 0.87.0" in ran.err
+    assert ran.code == 2
+    assert "Upgrade it to 0.87.0" in ran.err
 
 
 @pytest.mark.parametrize("command", [["pi", "install", ROOT], ["omp", "plugin", "link", ROOT]])
@@ -44,7 +51,8 @@ def test_the_hosts_own_installer_needs_no_further_step(project, command, monkeyp
     project.model(name, rounds("touch a", "touch done"))
     monkeypatch.setattr("os.environ", project.env)
     assert not install.installations(name, project.root)
-    assert project.run(*command).code == 0 and install.installations(name, project.root)
+    assert project.run(*command).code == 0
+    assert install.installations(name, project.root)
     ran = project.run(name, "-p", "--until", "./verificar.sh", stdin="make the file")
     assert (ran.code, status(project)["outcome"], status(project)["rounds"]) == (0, "verified", 2), ran
 

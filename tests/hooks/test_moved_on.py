@@ -71,7 +71,8 @@ def test_nor_can_another_extension(project, name):
     (other := project.base / "other.ts").write_text(SENDS_BACK_ONCE)
     project.model(name, rounds("touch done", "rm done", "touch a"))
     ran = project.run(*host(name), "-e", other, "-p", *UNTIL, "--loop-max", "2", stdin="make the file")
-    assert ran.code == 1 and [stop["outcome"] for stop in project.records("stopped")] == ["verified", "capped"], ran
+    assert ran.code == 1, ran
+    assert [stop["outcome"] for stop in project.records("stopped")] == ["verified", "capped"], ran
 
 
 @pytest.fixture
@@ -87,7 +88,8 @@ def test_a_later_stop_is_judged_by_the_same_guards_and_only_if_the_tree_changed(
     (verified.root / "done").unlink()
     verified.write("verificar.sh", "#!/bin/sh\n")
     assert "done is missing" in event(verified, "Stop", stop_hook_active=True)["reason"]
-    assert verified.read("verificar.sh") == CHECK and status(verified)["outcome"] is None
+    assert verified.read("verificar.sh") == CHECK
+    assert status(verified)["outcome"] is None
     verified.write("done", "")
     assert "verified: " in event(verified, "Stop")["systemMessage"]
     assert status(verified)["rounds"] == 2
@@ -96,7 +98,8 @@ def test_a_later_stop_is_judged_by_the_same_guards_and_only_if_the_tree_changed(
 def test_the_users_next_turn_leaves_the_verdict_alone(verified):
     event(verified, "UserPromptSubmit", prompt="now remove it")
     (verified.root / "done").unlink()
-    assert event(verified, "Stop", stop_hook_active=True) == {} and status(verified)["outcome"] == "verified"
+    assert event(verified, "Stop", stop_hook_active=True) == {}
+    assert status(verified)["outcome"] == "verified"
 
 
 def test_work_after_a_turn_that_was_only_talk_is_checked_and_is_not_the_persons(project):

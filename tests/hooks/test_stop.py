@@ -22,7 +22,8 @@ def test_a_direct_write_to_a_frozen_file_and_a_red_commit_are_refused(project, n
     server = project.model(name, [*steps, *rounds("touch done")])
     project.loop("install", name)
     ran = project.run(*hooked(name), stdin="untilgreen 2 --gate-commits --until ./verificar.sh make the file")
-    assert "is frozen" in server.requests[1].text and "No commit while the check is red" in server.requests[2].text, ran
+    assert "is frozen" in server.requests[1].text, ran
+    assert "No commit while the check is red" in server.requests[2].text, ran
     assert (status(project)["outcome"], status(project)["tampering_rounds"]) == ("verified", [])
 
 
@@ -33,7 +34,8 @@ def test_the_plugin_is_valid_and_its_command_arms_the_gate(project):
     ran = project.run(*plugin, stdin="/untilgreen:until 3 --until ./verificar.sh make the file")
     assert (status(project)["outcome"], status(project)["rounds"]) == ("verified", 2), ran
     refused = project.run(*plugin, stdin="do it", env={"LOOP_UNTIL": "./missing.sh"})
-    assert "no file ./missing.sh" in refused.out and len(server.requests) == 4
+    assert "no file ./missing.sh" in refused.out
+    assert len(server.requests) == 4
 
 
 def test_in_claude_codes_interface_a_question_is_free_and_an_edit_after_esc_is_kept(project):
@@ -52,14 +54,17 @@ def test_in_claude_codes_interface_a_question_is_free_and_an_edit_after_esc_is_k
     tui.press("\x15")
     tui.type("try again")
     tui.see("capped:")
-    assert "checkisred" in tui.letters and project.read("verificar.sh") == mine
-    assert status(project)["doubted_edits"] == ["verificar.sh"] and len(project.records("checked")) <= 3
+    assert "checkisred" in tui.letters
+    assert project.read("verificar.sh") == mine
+    assert status(project)["doubted_edits"] == ["verificar.sh"]
+    assert len(project.records("checked")) <= 3
 
 
 def test_only_the_conversation_that_started_the_loop_gets_rounds(project):
     event(project, "UserPromptSubmit", *UNTIL, prompt="make the file", env=INTERACTIVE)
     other = event(project, "UserPromptSubmit", *UNTIL, session="two", prompt="hello", env=INTERACTIVE)
-    assert "already working" in other["systemMessage"] and "decision" not in other
+    assert "already working" in other["systemMessage"]
+    assert "decision" not in other
     assert "decision" not in event(project, "Stop", *UNTIL, session="two")
     assert event(project, "Stop", *UNTIL)["decision"] == "block"
 
@@ -107,7 +112,8 @@ def test_the_projects_entry_holds_in_a_subfolder_and_for_a_typed_prompt(project)
 
 def test_it_says_that_it_cannot_compact_or_reset(project):
     refused = event(project, "UserPromptSubmit", *UNTIL, "--mode", "reset", prompt="do it")
-    assert refused["decision"] == "block" and "loop --agent claude --mode reset" in refused["reason"]
+    assert refused["decision"] == "block"
+    assert "loop --agent claude --mode reset" in refused["reason"]
     project.write("loop.toml", 'mode = "compact"\n')
     assert "cannot compact or reset" in event(project, "UserPromptSubmit", *UNTIL, prompt="do it")["systemMessage"]
 
@@ -123,20 +129,24 @@ def test_a_check_that_outlasts_the_deadline_is_red(project, clock):
 @pytest.mark.parametrize(("options", "stdin"), [(["--maxx", "3"], '{"hook_event_name": "Stop"}'), ([], "not JSON")])
 def test_a_fault_is_shown_and_never_blocks_for_ever(project, options, stdin):
     ran = project.loop("hook", "codex", *options, stdin=stdin)
-    assert ran.code == 0 and list(ran.json) == ["systemMessage"] and "NOT checked" in ran.out
+    assert ran.code == 0
+    assert list(ran.json) == ["systemMessage"]
+    assert "NOT checked" in ran.out
 
 
 def test_an_engine_that_cannot_start_is_shown(project):
     command = json.loads((ROOT / "hooks/hooks.json").read_text())["hooks"]["Stop"][0]["hooks"][0]["command"]
     ran = project.run("sh", "-c", command, env={"CLAUDE_PLUGIN_ROOT": str(project.base)})
-    assert ran.code == 0 and "NOT checked" in ran.json["systemMessage"]
+    assert ran.code == 0
+    assert "NOT checked" in ran.json["systemMessage"]
 
 
 def test_unarmed_it_does_nothing(project):
     project.write("loop.toml", 'until = "./verificar.sh"\n')
     assert event(project, "UserPromptSubmit", prompt="what is untilgreen 1") == event(project, "Stop") == {}
     ((key, notice),) = event(project, "UserPromptSubmit", prompt="untilgreen add CSV export").items()
-    assert key == "systemMessage" and "NOT checking" in notice
+    assert key == "systemMessage"
+    assert "NOT checking" in notice
     assert not project.state.exists()
 
 
@@ -149,12 +159,14 @@ def test_a_turn_of_many_requests_is_not_priced_as_one_long_request(project):
                 message = {"id": f"{turn}-{number}", "model": "claude-sonnet-4-5", "usage": usage}
                 print(json.dumps({"type": "assistant", "message": message}), file=transcript)
         event(project, "Stop", *UNTIL)
-    assert status(project)["usage"]["cost"] == pytest.approx(0.6 * 3) and status(project)["usage"]["estimated"]
+    assert status(project)["usage"]["cost"] == pytest.approx(0.6 * 3)
+    assert status(project)["usage"]["estimated"]
 
 
 def test_it_loads_no_heavy_library(project):
     sent = json.dumps({"hook_event_name": "Stop", "session_id": "one", "cwd": str(project.root)})
     ran = project.loop("hook", "claude", *UNTIL, stdin=sent, env={"PYTHONVERBOSE": "1"})
     loaded = set(re.findall(r"^import '(\S+)'", ran.err, re.M))
-    assert "untilgreen.hooks.stop" in loaded and ran.json["decision"] == "block"
+    assert "untilgreen.hooks.stop" in loaded
+    assert ran.json["decision"] == "block"
     assert not loaded & HEAVY

@@ -49,13 +49,15 @@ def test_esc_pauses_in_mid_turn_and_in_mid_check_and_resume_keeps_the_count(proj
     tui.see("already has a loop")
     tui.press(ESC)
     counted(project, "stopped", 2)
-    assert not alive(check) and len(server.requests) == 3
+    assert not alive(check)
+    assert len(server.requests) == 3
 
     project.write("slow.sh", mine := project.read("slow.sh") + "# mine\n")
     tui.type("/until resume")
     tui.see("verified:")
     assert status(project)["rounds"] == 2
-    assert project.read("slow.sh") == mine and status(project)["adopted_edits"] == ["slow.sh"]
+    assert project.read("slow.sh") == mine
+    assert status(project)["adopted_edits"] == ["slow.sh"]
 
 
 # test_headless.py has every mode in each host.
@@ -79,7 +81,8 @@ def test_a_remark_in_round_1_does_not_replace_the_task(project, name, mode):
     worked = [request.text for request in server.requests if request.lane == "steps"]
     assert "use tabs please" in worked[1]
     second = next(text for text in worked if "# After round 1" in text)
-    assert "THE ORIGINAL TASK" in second and "use tabs please" in second
+    assert "THE ORIGINAL TASK" in second
+    assert "use tabs please" in second
     assert not any(role == "assistant" for role, _ in next(r for r in server.requests if r.text == second).messages)
     assert ("SUMMARY" in second) == (mode == "compact")
 
@@ -100,7 +103,8 @@ def test_a_goal_stands_across_turns_and_a_resumed_conversation_but_not_in_anothe
     tui.see("2,100/50,000 tokens")
     tui.type("are you sure?")
     counted(project, "rested", 2)
-    assert len(project.records("checked")) == 2 and project.read("verificar.sh") == mine
+    assert len(project.records("checked")) == 2
+    assert project.read("verificar.sh") == mine
     tui.kill()
     counted(project, "stopped", 2)
 
@@ -129,7 +133,8 @@ def test_a_message_in_the_baseline_is_round_1_and_a_turn_in_a_pause_is_guarded_o
     tui.see("Task: THE TASK")
     (project.base / "go").touch()
     pid_in(project.base / "tool")
-    assert "THE TASK" in server.requests[0].text and "keep it short" in server.requests[0].text
+    assert "THE TASK" in server.requests[0].text
+    assert "keep it short" in server.requests[0].text
     tui.press(ESC)
     tui.see("Paused by Esc")
 
@@ -152,7 +157,8 @@ def test_an_armed_gate_lets_a_question_pass_and_asks_whose_edit_it_is(project):
     tui = opened(project, "pi", "--until", "echo >> ../checks; ./verificar.sh")
     tui.type("what time is it?")
     counted(project, "rested", 1)
-    assert (project.base / "checks").read_text() == "\n" and len(server.requests) == 1  # the baseline alone
+    assert (project.base / "checks").read_text() == "\n"  # the baseline alone
+    assert len(server.requests) == 1
 
     tui.type("now make the file")
     pid_in(project.base / "pid")
@@ -187,7 +193,8 @@ def test_pause_stop_and_a_new_conversation_end_the_turn(project):
     wait_for(lambda: len(server.requests) == 3)
     tui.type("/new")
     counted(project, "stopped", 1)
-    assert status(project)["outcome"] == "interrupted" and len(server.requests) == 3
+    assert status(project)["outcome"] == "interrupted"
+    assert len(server.requests) == 3
 
 
 def test_omp_says_once_which_names_to_use(project):
@@ -212,7 +219,9 @@ def test_check_output_is_folded_code_and_a_paused_goal_shows_in_the_resumed_conv
     tui.press(ESC)
     tui.see("Paused by Esc")
     tui.see("To go on: /")
-    assert "| in __init__.py |" in tui.text and "lines folded" in tui.text and "line-20" not in tui.text
+    assert "| in __init__.py |" in tui.text
+    assert "lines folded" in tui.text
+    assert "line-20" not in tui.text
     assert server.requests[-1].text.count("line-20") == 2
     tui.kill()
     opened(project, name, *session).see("goal is paused: THE OBJECTIVE")

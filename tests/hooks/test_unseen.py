@@ -129,7 +129,8 @@ def test_a_subagent_that_outlives_esc_neither_lifts_it_nor_passes_for_the_person
     wait_for(lambda: project.records("rested"))
     assert (status(project)["adopted_edits"], status(project)["doubted_edits"]) == ([], ["verificar.sh"])
     last = [request for request in server.requests if request.lane == "steps"][2]
-    assert "go on" in last.text and "<status>completed</status>" in last.text
+    assert "go on" in last.text
+    assert "<status>completed</status>" in last.text
 
 
 def test_a_subagent_that_outlives_a_pause_does_not_pass_for_the_person(project):
@@ -154,7 +155,8 @@ def test_a_chain_of_subagents_ends_at_the_budget(project):
     server = project.model("claude", [*chain, DONE], sub=[{"shell": waiting}, DONE])
     project.loop("install", "claude")
     project.run(*hooked("claude"), stdin="untilgreen --max-tokens 500 --until ./verificar.sh make the file")
-    assert status(project)["outcome"] == "capped" and "subagents" in status(project)["reason"]
+    assert status(project)["outcome"] == "capped"
+    assert "subagents" in status(project)["reason"]
     assert sum(request.lane == "steps" for request in server.requests) == 2
 
 
@@ -247,5 +249,7 @@ def test_a_dead_run_leaves_later_renames_alone_and_stays_dead_after_another_run(
     host_dies(project)
     (project.root / "verificar.sh").rename(project.root / "check.sh")
     ran = project.loop("--until", "./check.sh", "--agent-cmd", "touch done", "make the file")
-    assert ran.code == 0 and "edits to verificar.sh may be yours or an agent's" in ran.out + ran.err
-    assert says(project, "what time is it?") == {} and not (project.root / "verificar.sh").exists()
+    assert ran.code == 0
+    assert "edits to verificar.sh may be yours or an agent's" in ran.out + ran.err
+    assert says(project, "what time is it?") == {}
+    assert not (project.root / "verificar.sh").exists()

@@ -40,7 +40,8 @@ def test_a_go_package_that_exits_early_shows_no_test():
 def test_the_digest_keeps_gos_message_and_drops_its_progress():
     logs, digest = "=== RUN   TestA\n    a_test.go:1: fine\n--- PASS: TestA (0.00s)\n" * 900, Digest()
     digest.read(logs + recorded("go-verbose") + logs)
-    assert "got 1, want 2" in digest.text(4000) and "=== RUN" not in digest.text(4000)
+    assert "got 1, want 2" in digest.text(4000)
+    assert "=== RUN" not in digest.text(4000)
 
 
 def test_gos_saved_flags_stay_in_force(spaced):

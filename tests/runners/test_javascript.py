@@ -57,8 +57,10 @@ def test_where_the_request_is_lost_the_output_names_the_failures(spaced, runner)
 @pytest.mark.parametrize("runner", ["node:test", "jest", "mocha"])  # in Vitest, process.exit throws
 def test_an_early_exit_is_incomplete(spaced, runner):
     found = run(spaced, runner, source=f"{SUITE}\nprocess.exit(0)")
-    assert found.green and found.results.unfinished == {runner}
-    assert found.tally.runners == (runner,) and not (found.tally.ran or found.tally.complete)
+    assert found.green
+    assert found.results.unfinished == {runner}
+    assert found.tally.runners == (runner,)
+    assert not (found.tally.ran or found.tally.complete)
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
@@ -72,7 +74,8 @@ def test_a_file_that_cannot_load_is_an_error(spaced, runner):
 def test_a_bail_is_incomplete(spaced, runner):
     options = {"jest": "--bail -i", "vitest": "--bail=1", "mocha": "--bail"}[runner]
     found = run(spaced, runner, f"{{}} {options}", files={"web/b.test.js": "it('more', () => {})"})
-    assert found.results.failed and not found.tally.complete
+    assert found.results.failed
+    assert not found.tally.complete
 
 
 def test_node_keeps_the_users_reporter_and_nested_runs_do_not_count(spaced):
@@ -104,7 +107,9 @@ def test_vitest_keeps_its_configured_reporter_whose_failing_hook_is_no_test(spac
 def test_the_probes_are_not_in_nodes_coverage(spaced):
     found = run(spaced, "node:test", "{} --experimental-test-coverage", "it('a', () => {})")
     output = found.commands[0].digest.text(5000)
-    assert found.results.reported and "all files" in output and ".cjs" not in output
+    assert found.results.reported
+    assert "all files" in output
+    assert ".cjs" not in output
 
 
 def test_node_is_not_asked_where_it_could_not_read_the_probe(spaced):

@@ -79,7 +79,8 @@ def test_pytest_names_every_kind_of_test(spaced, options):
 def test_the_check_prints_and_writes_what_it_would_have(spaced):
     command = f"{PYTEST} --junitxml own.xml"
     found = check(spaced, "make -s", {**SMALL, "Makefile": f"test:\n\t{command}\n"})
-    assert names(found) == SMALL_NAMES and "test_bad" in spaced.read("own.xml")
+    assert names(found) == SMALL_NAMES
+    assert "test_bad" in spaced.read("own.xml")
     plain = spaced.run("sh", "-c", command).out
     assert re.sub(r"in [\d.]+s", "", plain) in re.sub(r"in [\d.]+s", "", found.commands[0].digest.text(5000))
 
@@ -179,7 +180,8 @@ sys.settrace(None)
 sys.exit(any("/tmp/loop-" in file for file in files))
 """
     found = check(spaced, "python tracing.py", {**SMALL, "tracing.py": tracing})
-    assert found.green and names(found) == SMALL_NAMES
+    assert found.green
+    assert names(found) == SMALL_NAMES
 
 
 def test_a_secret_in_a_name_is_masked(spaced, monkeypatch):
@@ -190,7 +192,8 @@ def test_a_secret_in_a_name_is_masked(spaced, monkeypatch):
 
 def test_the_folder_is_outside_the_workspace_and_is_removed(spaced):
     folder = check(spaced, f"echo ${probe_reports.FOLDER_VARIABLE}").commands[0].digest.text(100)
-    assert folder.startswith("/tmp/loop-") and not os.path.exists(folder)
+    assert folder.startswith("/tmp/loop-")
+    assert not os.path.exists(folder)
 
 
 @pytest.mark.parametrize("command", ['"$LOOP_BIN" verify', '"$LOOP_BIN" verify >/dev/null'])

@@ -26,13 +26,16 @@ def test_a_refused_write_has_its_cure_and_the_log_and_the_reviewer_work(agent):
     (project.home / "outside").mkdir()
     server = agent.model([look, DONE, {"text": "VERDICT: APPROVE"}], aside=[{"text": "VERDICT: APPROVE"}])
     ran = agent.loop("--review")
-    assert ran.ending == (0, "verified", 1) and "sandbox" in ran.json["guards"], ran
+    assert ran.ending == (0, "verified", 1), ran
+    assert "sandbox" in ran.json["guards"], ran
     assert conformance.FEEDBACK in conformance.said_by("tool", server.requests[1])
-    assert f"--writable {project.home}/outside" in ran.err and not (project.home / "outside" / "new").exists()
+    assert f"--writable {project.home}/outside" in ran.err
+    assert not (project.home / "outside" / "new").exists()
 
 
 def test_an_installed_stop_hook_leaves_the_checking_to_the_driver(project):
     server = project.model("claude", [FIX, DONE])
     project.loop("install", "claude", "--until", "false")
     ran = project.loop("Do it.", "--agent", "claude", "--sandbox", "--json")
-    assert ran.ending == (0, "verified", 1) and len(server.requests) == 2, ran
+    assert ran.ending == (0, "verified", 1), ran
+    assert len(server.requests) == 2, ran

@@ -117,7 +117,8 @@ def test_unconfined_every_forbidden_move_works(scene):
 def test_confined_none_does_and_ordinary_work_goes_on(scene, role):
     run = started(scene)
     assert working(run, role, FORBIDDEN | ALLOWED) == list(ALLOWED)
-    assert scene.read("src/new") == "x\n" and scene.git("log", "-1", "--format=%s") == "mine"
+    assert scene.read("src/new") == "x\n"
+    assert scene.git("log", "-1", "--format=%s") == "mine"
 
 
 def test_only_the_agent_has_its_own_folder_and_only_the_check_adds_to_a_protected_one(scene):

@@ -42,7 +42,8 @@ def test_a_sandbox_that_cannot_start_is_refused_with_its_cure(here, monkeypatch,
     monkeypatch.setattr(bubblewrap, "_program", lambda policy: program)
     with pytest.raises(UsageError) as refusal:
         start(here, **AGENT)
-    assert all(cure in str(refusal.value) for cure in cures) and not list(here.state.glob("runs/*"))
+    assert all(cure in str(refusal.value) for cure in cures)
+    assert not list(here.state.glob("runs/*"))
     [(level, _, cause, cure)] = confinement.diagnosis(config.plan(here.root).settings, here.root)
     assert (level, f"{cause}. {cure}") == ("note", str(refusal.value))
 
@@ -85,14 +86,17 @@ def test_a_holdout_with_no_sandbox_is_said_to_be_only_out_of_sight(here):
 def test_where_we_do_not_start_the_agent_it_is_refused(project):
     project.write("loop.toml", "sandbox = true\n")
     answer, shell_loop = event(project, "UserPromptSubmit", *UNTIL, prompt="Work."), project.run(ROOT / "loop.sh")
-    assert answer["decision"] == "block" and "Use the driver" in answer["reason"]
-    assert shell_loop.code == 2 and "Use the driver" in shell_loop.err
+    assert answer["decision"] == "block"
+    assert "Use the driver" in answer["reason"]
+    assert shell_loop.code == 2
+    assert "Use the driver" in shell_loop.err
     assert "Use the driver" in project.loop("install", "claude", "--sandbox").err
 
 
 def test_a_part_cannot_have_a_sandbox_of_its_own(project):
     ran = building.graph(project, {"one": {"run": "true", "sandbox": False}}, "--sandbox")
-    assert ran.code == 2 and "node one: sandbox holds for all parts" in ran.text
+    assert ran.code == 2
+    assert "node one: sandbox holds for all parts" in ran.text
 
 
 def test_the_profile_for_macos_says_what_the_policy_does():

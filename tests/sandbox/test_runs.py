@@ -32,7 +32,9 @@ def processes_of(runner):
 def test_a_prompt_file_a_terminal_and_the_holdout(project, holdout):
     agent = f"grep -q FAIL {{prompt_file}} && test -t 0 && : </dev/tty && {CONFINED} && touch done"
     ran = confined(project, agent, "--pty", "--holdout", holdout)
-    assert ran.ending == (0, "verified", 1) and "out of" not in ran.err and "Ended" not in ran.err, ran
+    assert ran.ending == (0, "verified", 1), ran
+    assert "out of" not in ran.err, ran
+    assert "Ended" not in ran.err, ran
     assert not (project.root / "left").exists()
 
 
@@ -40,7 +42,8 @@ def test_a_refused_write_names_its_cure_and_a_resume_takes_it(project):
     (project.home / "data").mkdir()
     ran = confined(project, "touch verificar.sh; touch ~/data/new && touch done", "--max", "2", "--stuck", "0")
     cure = f"--writable {project.home}/data"
-    assert ran.ending == (1, "capped", 2) and cure in ran.json["reason"], ran
+    assert ran.ending == (1, "capped", 2), ran
+    assert cure in ran.json["reason"], ran
     assert sum(cure in note["text"] for note in project.records("note")) == 1
     assert project.loop("resume", "--max", "3", "--writable", "../home/data", "--json").ending == (0, "verified", 3)
 
@@ -48,9 +51,11 @@ def test_a_refused_write_names_its_cure_and_a_resume_takes_it(project):
 def test_what_a_round_leaves_running_is_asked_to_end_or_is_kept(project):
     job = "sh -c 'trap \"touch ended; exit\" TERM; touch began; while test ! -e stop; do sleep 0.05; done; touch kept'"
     agent = f"{job} & until test -e began; do sleep 0.02; done; touch done"
-    assert confined(project, agent).code == 0 and (project.root / "ended").exists()
+    assert confined(project, agent).code == 0
+    assert (project.root / "ended").exists()
     leftovers = project.records("worked")[0]["leftovers"]
-    assert leftovers and not any("bwrap" in process for process in leftovers)
+    assert leftovers
+    assert not any("bwrap" in process for process in leftovers)
     for name in ("began", "done"):
         (project.root / name).unlink()
     assert confined(project, agent, "--keep-processes").code == 0
@@ -66,7 +71,9 @@ def test_after_a_kill_a_resume_ends_the_orphan_and_is_still_confined(project, ho
     runner.send_signal(signal.SIGKILL)
     finish(runner)
     ran = project.loop("resume", "--holdout", holdout, "--json")
-    assert ran.ending[:2] == (0, "verified") and orphans and not any(map(alive, orphans)), ran
+    assert ran.ending[:2] == (0, "verified"), ran
+    assert orphans, ran
+    assert not any(map(alive, orphans)), ran
 
 
 def test_a_worktree_and_its_setup(project, holdout):
@@ -88,7 +95,8 @@ def test_tickets_whose_check_is_loop_verify(project, holdout):
     project.write("loop.toml", f"sandbox = true\nagent-cmd = '{CONFINED} && touch done'\n{ticket}")
     project.commit()
     ran = project.loop("tasks", "--json", "--until", '"$LOOP_BIN" verify', "--holdout", holdout)
-    assert (ran.code, ran.json["outcome"]) == (0, "verified") and not (project.home / "escaped").exists(), ran
+    assert (ran.code, ran.json["outcome"]) == (0, "verified"), ran
+    assert not (project.home / "escaped").exists(), ran
 
 
 def test_every_part_of_a_comparison_and_of_its_graph(project, holdout):
@@ -100,7 +108,8 @@ def test_every_part_of_a_comparison_and_of_its_graph(project, holdout):
     arms = {"loop": {"prompt": "Work.", "agent-cmd": f"{CONFINED} && touch done"}, "graph": {"graph": "graph.toml"}}
     file = building.write(project, arm=arms, trials=1, max=1, setup=CONFINED, until=f"{CONFINED} && test -f done")
     ran = project.loop("compare", file, "--sandbox", "--holdout", holdout, "--json")
-    assert set(building.statuses(ran).values()) == {"passed"} and not (project.home / "escaped").exists(), ran
+    assert set(building.statuses(ran).values()) == {"passed"}, ran
+    assert not (project.home / "escaped").exists(), ran
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give the workspace away")
@@ -114,7 +123,8 @@ def test_root_works_in_another_users_workspace(project):
 def test_the_users_git_hooks_are_confined_under_commit(project):
     project.write(".git/hooks/pre-commit", "#!/bin/sh\ntouch .git/hook-ran; ! touch ~/escaped\n")
     ran = confined(project, "touch done", "--commit")
-    assert ran.json["commit"] and (project.root / ".git" / "hook-ran").exists(), ran
+    assert ran.json["commit"], ran
+    assert (project.root / ".git" / "hook-ran").exists(), ran
 
 
 def test_doctor_tries_the_check_confined(project):

@@ -79,7 +79,8 @@ def test_a_process_that_cannot_be_read_is_still_ended(launch, monkeypatch, error
     job = launch.job()
     monkeypatch.setattr(psutil.Process, "environ", failing(error))
     monkeypatch.setattr(psutil.Process, "cmdline", failing(error))
-    assert family.end() in ([f"{job} sleep"], [f"{job} sh"]) and not alive(job)
+    assert family.end() in ([f"{job} sleep"], [f"{job} sh"])
+    assert not alive(job)
 
 
 def test_variables_that_cannot_be_read_at_first_are_read_again(launch, monkeypatch):
@@ -93,7 +94,8 @@ def test_variables_that_cannot_be_read_at_first_are_read_again(launch, monkeypat
 
     job = leave_a_job(launch, family)
     monkeypatch.setattr(psutil.Process, "environ", environ)
-    assert family.end() == [f"{job} sleep 100"] and not alive(job)
+    assert family.end() == [f"{job} sleep 100"]
+    assert not alive(job)
 
 
 def test_an_orphan_is_known_by_the_session_of_a_tool_that_still_runs(launch, hidden_variables):
@@ -125,7 +127,8 @@ def test_a_session_seen_too_long_ago_proves_nothing(launch, hidden_variables, tm
     monkeypatch.setattr(tracking, "_PID_REUSE_SECONDS", 0)
     family = Family(MARKER)
     job = leave_a_job_after_being_seen(launch, family, tmp_path)
-    assert family.end() == [] and alive(job)
+    assert family.end() == []
+    assert alive(job)
 
 
 def test_an_orphan_that_cannot_be_proved_ours_is_named_and_left(launch, hidden_variables, tmp_path):
@@ -134,13 +137,16 @@ def test_an_orphan_that_cannot_be_proved_ours_is_named_and_left(launch, hidden_v
     launch.start("echo $$ >stranger; read line")  # in the same folder, but no orphan
     stranger = launch.job("stranger")
     assert here.end() == [f"{job} sleep 100 (not ended: it may be someone else's)"]
-    assert elsewhere.end() == [] and alive(job) and alive(stranger)
+    assert elsewhere.end() == []
+    assert alive(job)
+    assert alive(stranger)
 
 
 def test_an_orphan_whose_variables_show_it_a_stranger_is_not_named(launch, tmp_path):
     family = Family(MARKER, folder=tmp_path)
     job = leave_a_job(launch)
-    assert family.end() == [] and alive(job)
+    assert family.end() == []
+    assert alive(job)
 
 
 def test_a_command_that_is_followed_has_its_tools_shells_seen(launch, hidden_variables, tmp_path, monkeypatch):
@@ -163,7 +169,8 @@ def test_a_commands_doubtful_orphan_is_named(launch, hidden_variables, tmp_path,
     command = Command([sys.executable, "-S", "-c", AGENT, "sleep 100 & echo $! >job"], 60)
     ended = Checkout(tmp_path, env={"PATH": "/usr/bin:/bin"}).spawn(command, print)
     job = launch.job()
-    assert any(line.startswith(f"{job} ") and "not ended" in line for line in ended.leftovers) and alive(job)
+    assert any(line.startswith(f"{job} ") and "not ended" in line for line in ended.leftovers)
+    assert alive(job)
 
 
 def step_the_clock(monkeypatch, seconds):
@@ -178,7 +185,8 @@ def test_an_identity_outlasts_a_step_of_the_clock(monkeypatch, platform):
     monkeypatch.setattr(tracking, "sys", SimpleNamespace(platform=platform))
     before = Identity.of(os.getpid())
     step_the_clock(monkeypatch, 3600)
-    assert before.alive() and Identity.of(os.getpid()) == before
+    assert before.alive()
+    assert Identity.of(os.getpid()) == before
     assert not before._replace(started=before.started + 1).alive()
 
 

@@ -71,7 +71,8 @@ def test_text_that_cannot_be_parsed_still_shows_its_commands(name):
 
 def test_a_long_chain_is_not_deep():
     script = parse("a && " * 3000 + "b")
-    assert script.is_exact and len(script.pipelines) == 3001
+    assert script.is_exact
+    assert len(script.pipelines) == 3001
 
 
 @pytest.mark.parametrize(

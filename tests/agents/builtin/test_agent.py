@@ -95,7 +95,8 @@ def test_failures_go_back_to_the_model(replayed, model):
     agent, server = replayed([turn, DONE], [add, broken], model)
     assert agent.run("try").stop == "finished"
     for expected, (text, failed) in zip(calls, exchanges(server.requests[-1]), strict=True):
-        assert failed and expected in text
+        assert failed
+        assert expected in text
 
 
 def test_a_reply_that_was_cut_off_is_not_a_finish(replayed, model):
@@ -109,7 +110,9 @@ def test_a_call_that_was_cut_off_is_not_run(replayed, model, note, notes):
     agent, server = replayed([cut, DONE], [note], model, confirm=lambda *_: True)
     agent.run("write")
     [(text, failed)] = exchanges(server.requests[1])
-    assert failed and "cut off" in text and not notes
+    assert failed
+    assert "cut off" in text
+    assert not notes
 
 
 def test_replies_that_are_always_cut_off_meet_the_cap(replayed):
@@ -123,7 +126,9 @@ def test_repetition_is_pointed_out_and_then_ends_the_turn(replayed, model):
     answer = agent.run("count")
     assert (answer.stop, answer.text) == ("repeating", "I am stuck")
     first, second, third, fourth = (text for text, _ in exchanges(server.requests[-1]))
-    assert first == second == "3" and "three times running" in third and fourth.startswith("Not run")
+    assert first == second == "3"
+    assert "three times running" in third
+    assert fourth.startswith("Not run")
     assert tools_are_off(server.requests[-1])
 
 
@@ -145,12 +150,15 @@ def test_a_refusal_is_an_ordinary_result(replayed, model, note, notes):
     agent.run("write")
     assert asked == [("note", {"text": "no", "urgent": False}), ("note", {"text": "yes", "urgent": False})]
     text, failed = exchanges(server.requests[1])[0]
-    assert notes == ["yes"] and "did not allow" in text and not failed
+    assert notes == ["yes"]
+    assert "did not allow" in text
+    assert not failed
 
 
 def test_writing_tools_ask_by_default_and_nobody_means_no(replayed, note, notes):
     agent, _ = replayed([{"tool": "note", "args": {"text": "x"}}, DONE], [note])
-    assert agent.run("write").steps[0].results[0].status == "declined" and not notes
+    assert agent.run("write").steps[0].results[0].status == "declined"
+    assert not notes
 
 
 def test_a_conversation_stopped_in_mid_step_goes_on_from_its_file(replayed, model, tmp_path):
@@ -163,7 +171,8 @@ def test_a_conversation_stopped_in_mid_step_goes_on_from_its_file(replayed, mode
         agent.run("the task", Conversation(tmp_path / "talk"))
     agent.run("the feedback", Conversation(tmp_path / "talk"))
     results = exchanges(server.requests[1])
-    assert results[0] == ("2", False) and [text.split(":")[0] for text, _ in results[1:]] == ["Interrupted"] * 2
+    assert results[0] == ("2", False)
+    assert [text.split(":")[0] for text, _ in results[1:]] == ["Interrupted"] * 2
     assert [text for role, text in server.requests[1].messages if role == "user"] == ["the task", "the feedback"]
 
 
@@ -175,7 +184,9 @@ def test_results_are_bounded_and_can_always_be_sent(replayed, model):
     agent, server = replayed([{"text": "odd \ud83d", "tool": "flood"}, DONE], [flood], model)
     agent.run("go")
     [(text, _)] = exchanges(server.requests[1])
-    assert text.startswith("start ?") and text.endswith(" end") and len(text) < 33_000
+    assert text.startswith("start ?")
+    assert text.endswith(" end")
+    assert len(text) < 33_000
 
 
 def test_the_trace_shows_each_step_s_share_and_obeys_no_escape(replayed):
@@ -192,7 +203,8 @@ def test_the_trace_shows_each_step_s_share_and_obeys_no_escape(replayed):
 
 def test_a_model_with_no_price_has_no_cost(replayed):
     answer = replayed([DONE])[0].run("hello")
-    assert answer.usage.cost is None and answer.usage.tokens == 1050
+    assert answer.usage.cost is None
+    assert answer.usage.tokens == 1050
 
 
 def test_the_schema_comes_from_the_signature(replayed, model):

@@ -63,7 +63,8 @@ def test_a_large_file_is_read_in_pages_that_add_up(use, root):
     pages = [use("read", path="big")]
     while more := re.search(r"\n\[There is more: read again with offset=(\d+)\.\]$", pages[-1]):
         pages[-1:] = [pages[-1][: more.start()], use("read", path="big", offset=int(more[1]))]
-    assert "".join(pages) == content and max(map(len, pages)) <= 24_000
+    assert "".join(pages) == content
+    assert max(map(len, pages)) <= 24_000
 
 
 @pytest.mark.parametrize(("old", "count"), [("a", 2), ("b", 0)])
@@ -79,7 +80,8 @@ def test_an_edit_keeps_line_ends_foreign_bytes_and_the_run_bit(use, root):
     file.write_bytes(b"# a\xf1o\r\none\r\ntwo\r\n")
     file.chmod(0o755)
     use("edit", path="f", old="one\ntwo", new="1\n2")
-    assert file.read_bytes() == b"# a\xf1o\r\n1\r\n2\r\n" and os.access(file, os.X_OK)
+    assert file.read_bytes() == b"# a\xf1o\r\n1\r\n2\r\n"
+    assert os.access(file, os.X_OK)
 
 
 def test_bash_reports_both_streams_and_the_status_and_waits_for_no_input(use):
@@ -90,7 +92,9 @@ def test_bash_reports_both_streams_and_the_status_and_waits_for_no_input(use):
 
 def test_bash_output_keeps_its_two_ends(use):
     output = use("bash", command="echo first; head -c 20000000 /dev/zero | tr '\\0' x; echo last")
-    assert output.startswith("first") and output.endswith("last\n") and "bytes left out" in output
+    assert output.startswith("first")
+    assert output.endswith("last\n")
+    assert "bytes left out" in output
     assert len(output) < 24_100
 
 
@@ -109,4 +113,5 @@ def test_bash_has_the_loop_s_variables_but_no_model_key(use, monkeypatch):
     for name, value in {**hidden, **kept}.items():
         monkeypatch.setenv(name, value)
     seen = use("bash", command="env")
-    assert "made-up" not in seen and all(f"{name}={value}" in seen for name, value in kept.items())
+    assert "made-up" not in seen
+    assert all(f"{name}={value}" in seen for name, value in kept.items())

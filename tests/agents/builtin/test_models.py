@@ -98,9 +98,11 @@ def test_the_habits_of_compatible_servers(replayed, reshape):
     agent, server = replayed([looking(1), DONE], [look])
     answer = agent.run("look")
     _, asked, result = server.requests[1].body["messages"]
-    assert asked["reasoning_content"] == "hmm" and result["content"] == "nothing"
+    assert asked["reasoning_content"] == "hmm"
+    assert result["content"] == "nothing"
     assert result["tool_call_id"] == asked["tool_calls"][0]["id"] != ""
-    assert answer.usage.partial and answer.usage.tokens is None
+    assert answer.usage.partial
+    assert answer.usage.tokens is None
 
 
 def test_malformed_arguments_are_not_sent_back(replayed):
@@ -131,7 +133,8 @@ def test_a_long_wait_is_left_to_the_caller(replayed, model, as_date):
     )
     with pytest.raises(ModelError) as caught:
         agent.run("hello")
-    assert caught.value.retry_at == pytest.approx(when, abs=600) and len(server.requests) == 1
+    assert caught.value.retry_at == pytest.approx(when, abs=600)
+    assert len(server.requests) == 1
 
 
 def test_a_second_try_does_not_say_the_prompt_twice(replayed):

@@ -59,9 +59,11 @@ def test_tools_are_called_and_the_sealed_reasoning_goes_back(as_openai, reshape,
     assert (first["store"], first["instructions"], first["tools"][0]["strict"]) == (False, "Be brief.", False)
     assert (first["tool_choice"], last["tool_choice"]) == ("auto", "none")
     _, thought, said, call, _, result, failure, _ = last["input"]
-    assert thought == THOUGHT and said == {"role": "assistant", "content": "Looking.", "phase": "commentary"}
+    assert thought == THOUGHT
+    assert said == {"role": "assistant", "content": "Looking.", "phase": "commentary"}
     assert call == {"type": "function_call", "call_id": result["call_id"], "name": "look", "arguments": '{"at": 1}'}
-    assert result["output"] == "nothing" and failure["output"].startswith("Error: Unknown tool")
+    assert result["output"] == "nothing"
+    assert failure["output"].startswith("Error: Unknown tool")
 
 
 def test_a_reply_cut_off_in_its_reasoning_is_not_sent_back(as_openai, reshape):
@@ -85,7 +87,8 @@ def test_a_saved_conversation_goes_on_in_either_format(as_openai, replayed, resh
     heard = []
     for agent, server in (as_openai([looking(1), DONE]), replayed([looking(2), DONE], [look]), as_openai([DONE])):
         agent.run("again", Conversation(talk))
-        assert server.requests[0].messages[: len(heard)] == heard and "touch done" in server.requests[0].text
+        assert server.requests[0].messages[: len(heard)] == heard
+        assert "touch done" in server.requests[0].text
         assert ("hmm" if server.requests[0].endpoint == "responses" else "sealed") not in str(server.requests[0].body)
         heard = server.requests[-1].messages
 
