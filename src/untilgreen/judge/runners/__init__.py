@@ -1,4 +1,4 @@
-"""Find out which tests did what: from the runners' own reports where they can be asked, else from their output.
+"""Collect test results: from a runner's own report where a probe can provide one, and otherwise from its output.
 
 Each runner is one module, and one line of RUNNERS.
 """
@@ -24,11 +24,11 @@ from untilgreen.judge.runners import (
     unittest,
     vitest,
 )
-from untilgreen.judge.runners.output_parser import Runner
+from untilgreen.judge.runners.output_parser import OutputParser
 from untilgreen.judge.runners.results_builder import Place, Reading, total
 
-# What a runner quotes of its tests' output is hidden from those below it.
-RUNNERS: list[type[Runner]] = [
+# Order matters: test output that one runner quotes is not shown to the parsers below it.
+RUNNERS: list[type[OutputParser]] = [
     pytest.Pytest,
     nextest.Nextest,
     unittest.Unittest,
@@ -44,54 +44,73 @@ RUNNERS: list[type[Runner]] = [
 
 
 class Reader:
-    """Follows one command. `folder` is where its runners leave their reports."""
+    """Collects the test results of one command. `folder` is where the command's runners write their reports."""
 
     def __init__(self, place: Place, folder: Path | None = None) -> None:
-        self._place, self._folder = place, folder
-        self._runners = [runner(place) for runner in RUNNERS]
+        self._place = place
+        self._folder = folder
+        self._parsers = [parser_class(place) for parser_class in RUNNERS]
 
     def environment(self, env: Mapping[str, str], check_text: str) -> dict[str, str]:
         """Add the request for reports to the command's environment."""
-        own = probe_reports.without_request(env)
-        options = {name: value for runner in RUNNERS for name, value in runner.options(own).items()}
-        return probe_reports.with_request(own, self._folder, options, check_text) if self._folder else own
+        original = probe_reports.without_request(env)
+        if self._folder is None:
+            return original
+        options: dict[str, str] = {}
+        for parser_class in RUNNERS:
+            options.update(parser_class.options(original))
+        return probe_reports.with_request(original, self._folder, options, check_text)
 
     def read(self, block: str) -> None:
-        """Take whole lines of the output, already free of colour codes."""
-        for runner in self._runners:
-            runner.read(block)
-            block = runner.unquoted(block)
+        """Parse whole lines of the output, already free of colour codes."""
+        for parser in self._parsers:
+            parser.read(block)
+            block = parser.without_quoted_output(block)
 
     def reading(self, exited_0: bool = False) -> Reading:
         reports = sorted(self._folder.glob("report.*")) if self._folder else []
-        readings = (self._of(runner, reports, exited_0) for runner in self._runners)
-        return total(found for found in readings if found != Reading())
+        readings = [self._reading_of(parser, reports, exited_0) for parser in self._parsers]
+        return total(reading for reading in readings if reading != Reading())
 
-    def _of(self, runner: Runner, reports: list[Path], exited_0: bool) -> Reading:
-        own = [path for path in reports if path.name.startswith(probe_reports.report_prefix(runner.name))]
-        printed = runner.reading()
-        if not own:
+    def _reading_of(self, parser: OutputParser, all_reports: list[Path], exited_0: bool) -> Reading:
+        prefix = probe_reports.report_prefix(parser.name)
+        reports = [path for path in all_reports if path.name.startswith(prefix)]
+        printed = parser.reading()
+        if not reports:
             return printed
-        runs = [runner.from_report(path) or probe_reports.read_report(runner.name, path, self._place) for path in own]
-        reported = total(runs)
-        has_unreported_runs = runner.sheet.runs > len(own) and not runner.has_quoted
-        if has_unreported_runs and reported.tally.complete and not (self._folder and (self._folder / "loud").exists()):
-            reported = total([reported, _beyond(reported, printed)])
-        return _with_retries(reported, runs) if exited_0 and len(runs) > 1 else reported
+        runs = [self._read_report(parser, path) for path in reports]
+        reading = total(runs)
+        if reading.tally.complete and self._printed_more_runs(parser, len(reports)):
+            reading = total([reading, _unreported(reading.tally, printed.tally)])
+        if exited_0 and len(runs) > 1:
+            return _with_retries(reading, runs)
+        return reading
+
+    def _read_report(self, parser: OutputParser, path: Path) -> Reading:
+        return parser.from_report(path) or probe_reports.read_report(parser.name, path, self._place)
+
+    def _printed_more_runs(self, parser: OutputParser, reported_runs: int) -> bool:
+        """Whether the output shows runs that wrote no report, and that a test cannot have printed."""
+        tests_print_freely = self._folder and probe_reports.has_uncaptured_output(self._folder)
+        if parser.has_quoted or tests_print_freely:
+            return False
+        return parser.builder.runs > reported_runs
 
 
 def _with_retries(whole: Reading, runs: list[Reading]) -> Reading:
-    """Count a test as passed if a green command ran it again and it passed, as in `pytest || pytest --lf`."""
+    """Count a failed test as passed if it passed in another run of a green command, as in `pytest || pytest --lf`."""
     tally, results = whole
     retried = results.failed.intersection(name for run in runs for name in run.results.passed)
-    attempts = sum(len(run.results.failed & retried) for run in runs)
+    failed_attempts = sum(len(run.results.failed & retried) for run in runs)
+    tally = replace(tally, ran=tally.ran - failed_attempts, failed=tally.failed - failed_attempts)
     results = replace(results, passed=results.passed | retried, failed=results.failed - retried, retried=retried)
-    return Reading(replace(tally, ran=tally.ran - attempts, failed=tally.failed - attempts), results)
+    return Reading(tally, results)
 
 
-def _beyond(reported: Reading, printed: Reading) -> Reading:
-    """Count the runs that the request did not reach. Nothing is named by them, since any code can print a name."""
-    seen, said = reported.tally, printed.tally
-    ran, skipped, failed = (max(0, getattr(said, key) - getattr(seen, key)) for key in ("ran", "skipped", "failed"))
+def _unreported(reported: Tally, printed: Tally) -> Reading:
+    """Count the tests of runs that wrote no report. Their names are not used, since any code can print a name."""
+    ran = max(0, printed.ran - reported.ran)
+    skipped = max(0, printed.skipped - reported.skipped)
+    failed = max(0, printed.failed - reported.failed)
     results = Results(names_failures=not failed, names_all=not (ran or skipped or failed))
-    return Reading(replace(said, ran=ran, skipped=skipped, failed=failed), results)
+    return Reading(replace(printed, ran=ran, skipped=skipped, failed=failed), results)

@@ -1,6 +1,5 @@
 """The output of `go test`, with -v, with -json or with neither. A test is named after its package's import path."""
 
-import os
 import re
 import shutil
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from untilgreen.judge.runners.output_parser import Line, Runner
+from untilgreen.judge.runners.output_parser import Line, OutputParser
 from untilgreen.judge.runners.results_builder import MOST_NAMES, Outcome, Place, Reading
 
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
@@ -27,94 +26,118 @@ class _Package:
     def __init__(self) -> None:
         self.tests: dict[str, Outcome] = {}
         self.running = 0
-        self.is_verbose = self.has_panicked = False
+        self.is_verbose = False
+        self.has_panicked = False
 
 
-class Go(Runner):
+class Go(OutputParser):
     name = "go test"
     hints = ("=== RUN ", "--- ", "ok  \t", "FAIL\t", '"Action":"', "panic: ")
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)
         self._open: dict[str, _Package] = {}  # in plain output, a package's name comes after its tests
-        self._mute: set[str] = set()
+        self._mute: set[str] = set()  # packages whose output names no passing test
 
     @staticmethod
     def options(env: Mapping[str, str]) -> Mapping[str, str]:
-        """Unlike -v, -test.v means nothing to `go build`. GOFLAGS hides what `go env -w` saved, so that is repeated."""
+        """Ask for -test.v, which unlike -v means nothing to `go build`."""
         if not shutil.which("go", path=env.get("PATH")):
             return {}
-        return {"GOFLAGS": "-test.v" if env.get("GOFLAGS") else f"-test.v {_saved_flags(env)}".strip()}
+        if env.get("GOFLAGS"):
+            return {"GOFLAGS": "-test.v"}
+        # Setting the variable overrides the flags that `go env -w` saved, so those flags are repeated.
+        return {"GOFLAGS": f"-test.v {_saved_flags(env)}".strip()}
 
     def lines(self) -> Mapping[str, Callable[[Line], None]]:
         return {
             r"=== RUN   \S": lambda line: self._begins(""),
             r"panic: ": lambda line: self._panics(""),
-            # A test's own output may lack its last newline. What it logs is indented, as are only subtests' results.
+            # A result may follow a test's unfinished line. An indented result is a log line, unless it names a subtest.
             r"(?:(?:\S.*?)?--- (PASS|FAIL|SKIP): (\S+)| +--- (PASS|FAIL|SKIP): (\S+/\S+)) \([\d.]+s\)$": self._result,
             r"(ok  |FAIL)\t(\S+)(?:\t(?:[\d.]+s|\(cached\))| \[\w+ failed\])(.*)$": self._closing,
             r'(\{(?:"Time":"[^"]+",)?"Action":"(?:run|pass|fail|skip|output.*:"panic: ).*\})$': self._event,
         }
 
-    def _begins(self, package: str) -> None:
-        found = self._open.setdefault(package, _Package())
-        found.running, found.is_verbose = found.running + 1, True
+    def _package(self, name: str) -> _Package:
+        return self._open.setdefault(name, _Package())
 
-    def _panics(self, package: str) -> None:
-        self._open.setdefault(package, _Package()).has_panicked = True
+    def _begins(self, package_name: str) -> None:
+        package = self._package(package_name)
+        package.running += 1
+        package.is_verbose = True
 
-    def _ends(self, package: str, test: str, outcome: Outcome) -> None:
-        found = self._open.setdefault(package, _Package())
-        found.running -= 1
-        if len(found.tests) >= MOST_NAMES:
-            self.sheet.counted[outcome] += 1
-        elif found.tests.get(test) != "failed":  # with -count, one failure fails it
-            found.tests[test] = outcome
+    def _panics(self, package_name: str) -> None:
+        self._package(package_name).has_panicked = True
+
+    def _ends(self, package_name: str, test: str, outcome: Outcome) -> None:
+        package = self._package(package_name)
+        package.running -= 1
+        if len(package.tests) >= MOST_NAMES:
+            self.builder.counted[outcome] += 1
+        elif package.tests.get(test) != "failed":  # with -count, a single failure fails the test
+            package.tests[test] = outcome
 
     def _result(self, line: Line) -> None:
-        self._ends("", line[2] or line[4], _OUTCOMES[(line[1] or line[3]).lower()])
+        status = line[1] or line[3]
+        test = line[2] or line[4]
+        self._ends("", test, _OUTCOMES[status.lower()])
 
     def _closing(self, line: Line) -> None:
-        self._close(self._open.pop("", _Package()), line[2], line[1] == "FAIL", "no tests to run" in line[3])
+        status, name, remark = line.groups()
+        package = self._open.pop("", _Package())
+        self._close(package, name, has_failed=status == "FAIL", may_be_empty="no tests to run" in remark)
 
     def _event(self, line: Line) -> None:
         with suppress(ValueError):
             event = msgspec.json.decode(line[1], type=_Event)
             if event.action == "run":
                 self._begins(event.package)
-            elif event.action == "output":
+            elif event.action == "output":  # the pattern lets only a panic's output through
                 self._panics(event.package)
             elif event.test:
                 self._ends(event.package, event.test, _OUTCOMES[event.action])
             else:
-                self._close(self._open.pop(event.package, _Package()), event.package, event.action == "fail", True)
+                package = self._open.pop(event.package, _Package())
+                self._close(package, event.package, has_failed=event.action == "fail", may_be_empty=True)
 
-    def _close(self, found: _Package, package: str, has_failed: bool, may_be_empty: bool) -> None:
-        sheet = self.sheet
-        sheet.runs += 1
-        for test, outcome in found.tests.items():
-            sheet.add(outcome, "", f"{package}::{test}")
-        if found.running > 0 or (has_failed and found.has_panicked):
-            sheet.broke_off(package)
-        elif has_failed and "failed" not in found.tests.values():
-            sheet.add("errors", "", package)  # it did not build, or its TestMain failed
-            sheet.complete = False
-        elif not (found.is_verbose or may_be_empty):  # all that is known is that the package passed, or what failed
-            sheet.count(passed=not has_failed)
-            self._mute.add(package)
-            sheet.complete, sheet.hides_tests = False, True
+    def _close(self, package: _Package, name: str, has_failed: bool, may_be_empty: bool) -> None:
+        builder = self.builder
+        builder.runs += 1
+        for test, outcome in package.tests.items():
+            builder.add(outcome, "", f"{name}::{test}")
+        if package.running > 0 or (has_failed and package.has_panicked):
+            builder.add_unfinished(name)
+        elif has_failed and "failed" not in package.tests.values():
+            builder.add("errors", "", name)  # the package did not build, or its TestMain failed
+            builder.complete = False
+        elif not package.is_verbose and not may_be_empty:
+            # Without -v, the output tells only that the package passed, or which tests failed.
+            builder.count(passed=0 if has_failed else 1)
+            builder.distrust_counts()
+            self._mute.add(name)
 
     def reading(self) -> Reading:
-        if any(found.is_verbose for found in self._open.values()):
-            self.sheet.complete, self.sheet.hides_tests = False, True
-        tally, results = self.sheet.reading()
+        if any(package.is_verbose for package in self._open.values()):  # its closing line never came
+            self.builder.distrust_counts()
+        tally, results = self.builder.reading()
         return Reading(tally, replace(results, mute=frozenset(self._mute)))
 
 
 def _saved_flags(env: Mapping[str, str]) -> str:
+    try:
+        settings = _settings_file(env).read_text(errors="replace")
+    except OSError:
+        return ""
+    values: list[str] = re.findall(r"(?m)^GOFLAGS=(.*)$", settings)
+    return values[-1] if values else ""
+
+
+def _settings_file(env: Mapping[str, str]) -> Path:
+    """Find the file that `go env -w` writes."""
+    if env.get("GOENV"):
+        return Path(env["GOENV"])
     home = env.get("HOME", "")
-    folder = f"{home}/Library/Application Support" if sys.platform == "darwin" else env.get("XDG_CONFIG_HOME")
-    path = env.get("GOENV") or os.path.join(folder or f"{home}/.config", "go", "env")
-    with suppress(OSError):
-        return " ".join(re.findall(r"(?m)^GOFLAGS=(.*)$", Path(path).read_text(errors="replace"))[-1:])
-    return ""
+    if sys.platform == "darwin":
+        return Path(f"{home}/Library/Application Support", "go", "env")
+    return Path(env.get("XDG_CONFIG_HOME") or f"{home}/.config", "go", "env")

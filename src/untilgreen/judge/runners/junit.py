@@ -1,55 +1,77 @@
-"""JUnit reports: a file, a folder or a glob, of which only what the check rewrote is read."""
+"""Read JUnit reports from a file, a folder or a glob. Only the reports that the check rewrote count."""
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from untilgreen.judge.runners.results_builder import Outcome, Place, Reading, Sheet
+from untilgreen.judge.runners.results_builder import Outcome, Place, Reading, ResultsBuilder
 
 Stamps = dict[str, tuple[int, ...]]
-_NO_TESTS = ("initializationError", "executionError", "classMethod")  # Gradle's names for a class's own failure
+_NO_TESTS = ("initializationError", "executionError", "classMethod")  # Gradle's names for the failure of a whole class
 
 
 class _Case(NamedTuple):
     outcome: Outcome
     file: str
-    owner: str
+    classname: str
     name: str
+
+    @property
+    def title(self) -> str:
+        parts = [part for part in (self.classname, self.name) if part]
+        if not parts and not self.file:
+            return "(no name)"
+        return "::".join(parts)
 
 
 def stamps(pattern: str, cwd: Path) -> Stamps:
-    """List the reports, each with what changes when it is written."""
+    """List the reports, each with the file attributes that change when the report is written."""
     found: Stamps = {}
-    matches = [pattern] if os.path.exists(cwd / pattern) else glob.glob(pattern, root_dir=cwd, recursive=True)
-    for match in (cwd / match for match in matches):
-        for path in match.rglob("*.[xX][mM][lL]") if match.is_dir() else [match]:
-            with suppress(OSError):
-                info = path.stat()
-                found[str(path)] = (info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
+    for path in _report_files(pattern, cwd):
+        with suppress(OSError):
+            info = path.stat()
+            found[str(path)] = (info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
     return found
 
 
+def _report_files(pattern: str, cwd: Path) -> Iterator[Path]:
+    is_literal = os.path.exists(cwd / pattern)
+    matches = [pattern] if is_literal else glob.glob(pattern, root_dir=cwd, recursive=True)
+    for match in matches:
+        path = cwd / match
+        if path.is_dir():
+            yield from path.rglob("*.[xX][mM][lL]")
+        else:
+            yield path
+
+
 def read(pattern: str, before: Stamps, place: Place) -> Reading | None:
-    """Read the reports that were written since `before`. None if there is none that can be read."""
-    sheet = Sheet("junit", place)
-    for path in sorted(path for path, stamp in stamps(pattern, place.cwd).items() if stamp != before.get(path)):
+    """Read the reports that were written since `before`. None if no such report can be read."""
+    builder = ResultsBuilder("junit", place)
+    now = stamps(pattern, place.cwd)
+    rewritten = [path for path in sorted(now) if now[path] != before.get(path)]
+    for path in rewritten:
         try:
             cases = _cases(path)
-        except (OSError, SyntaxError, ValueError, LookupError):  # a parser's error is a SyntaxError
-            sheet.broke_off(place.path(path))
+        except (OSError, SyntaxError, ValueError, LookupError):  # the XML parser raises a SyntaxError
+            builder.add_unfinished(place.path(path))
             continue
-        sheet.runs += cases is not None
-        for outcome, file, owner, name in cases or ():
-            sheet.add(outcome, file, "::".join(filter(None, (owner, name))) or ("" if file else "(no name)"))
-            sheet.complete = sheet.complete and outcome != "errors"
-    return sheet.reading(reported=True) if sheet.runs else None
+        if cases is None:
+            continue
+        builder.runs += 1
+        for case in cases:
+            builder.add(case.outcome, case.file, case.title)
+            if case.outcome == "errors":
+                builder.complete = False
+    return builder.reading(reported=True) if builder.runs else None
 
 
 def _cases(path: str) -> list[_Case] | None:
-    """Read one file, a test at a time. None if it is other XML, such as a report of coverage."""
+    """Read one file, a test at a time. None if it is other XML, such as a coverage report."""
     from junitparser import junitparser
 
     as_test: Any = junitparser.TestCase.fromelem
@@ -61,44 +83,57 @@ def _cases(path: str) -> list[_Case] | None:
         if tag == "testcase":
             suite.append(_case(as_test(element), element.attrib))
         elif tag == "testsuite":
-            cases += _without_hooks(_last_attempts(suite) if _lists_attempts(element.attrib, suite) else suite)
+            if _lists_attempts(element.attrib, suite):
+                suite = _last_attempts(suite)
+            cases += _with_failed_hooks_as_errors(suite)
             suite = []
         if tag in ("testcase", "testsuite"):
             element.clear()
-    return [*cases, *suite] if cases or suite or tag in ("testsuite", "testsuites") else None
+    cases += suite  # tests outside any suite
+    is_junit = cases or tag in ("testsuite", "testsuites")  # the last tag is the root's
+    return cases if is_junit else None
 
 
 def _case(case: Any, attributes: dict[str, str]) -> _Case:
-    """Maven lists earlier attempts inside the test, as `flakyFailure` or `rerunFailure`. Those are no results."""
-    owner, name = case.classname or "", case.name or ""
-    outcome: Outcome = "passed"
-    if case.is_skipped or attributes.get("status") in ("notrun", "disabled") or attributes.get("result") == "skipped":
-        outcome = "skipped"
-    elif case.is_failure or case.is_error:
-        is_unloadable = any(result.message == "collection failure" for result in case.result)
-        is_no_test = is_unloadable or name in _NO_TESTS or (owner and name in ("", owner))
-        outcome = "errors" if is_no_test else "failed"
-    return _Case(outcome, attributes.get("file", ""), owner, name)
+    file = attributes.get("file", "")
+    return _Case(_outcome(case, attributes), file, case.classname or "", case.name or "")
+
+
+def _outcome(case: Any, attributes: dict[str, str]) -> Outcome:
+    """Maven lists earlier attempts inside the test, as `flakyFailure` or `rerunFailure`. The attempts do not count."""
+    is_disabled = attributes.get("status") in ("notrun", "disabled") or attributes.get("result") == "skipped"
+    if case.is_skipped or is_disabled:
+        return "skipped"
+    if not (case.is_failure or case.is_error):
+        return "passed"
+    is_unloadable = any(result.message == "collection failure" for result in case.result)
+    is_a_whole_class = case.classname and case.name in (None, "", case.classname)
+    return "errors" if is_unloadable or is_a_whole_class or case.name in _NO_TESTS else "failed"
 
 
 def _lists_attempts(attributes: dict[str, str], suite: list[_Case]) -> bool:
     """Whether a name that comes twice is one test run twice, as with pytest --reruns, and not two tests."""
     stated = attributes.get("tests", "")
-    return attributes.get("name") == "pytest" or (stated.isdecimal() and int(stated) < len(suite))
+    lists_more_than_stated = stated.isdecimal() and int(stated) < len(suite)
+    return attributes.get("name") == "pytest" or lists_more_than_stated
 
 
 def _last_attempts(suite: list[_Case]) -> list[_Case]:
-    return list({case[1:]: case for case in suite}.values())
+    latest = {(case.file, case.classname, case.name): case for case in suite}
+    return list(latest.values())
 
 
-def _without_hooks(suite: list[_Case]) -> Iterator[_Case]:
+def _with_failed_hooks_as_errors(suite: list[_Case]) -> Iterator[_Case]:
     """Vitest lists a `describe` whose hook failed as one more test."""
-    groups = {case.name[:at] for case in suite for at in _separators(case.name)}
+    groups = {group for case in suite for group in _enclosing_groups(case.name)}
     for case in suite:
-        yield case._replace(outcome="errors") if case.outcome == "failed" and case.name in groups else case
+        if case.outcome == "failed" and case.name in groups:
+            yield case._replace(outcome="errors")
+        else:
+            yield case
 
 
-def _separators(name: str) -> Iterator[int]:
-    at = -1
-    while (at := name.find(" > ", at + 1)) >= 0:
-        yield at
+def _enclosing_groups(name: str) -> Iterator[str]:
+    """For `a > b > c`, yield `a` and `a > b`."""
+    for separator in re.finditer("(?= > )", name):
+        yield name[: separator.start()]

@@ -1,4 +1,4 @@
-"""`loop verify` as a check. It reads its criteria's runners itself, and hands on what it found."""
+"""`loop verify` as a check. It collects the test results of its criteria, and reports them to the enclosing run."""
 
 import os
 import tempfile
@@ -10,14 +10,14 @@ import msgspec
 from msgspec.structs import replace
 
 from untilgreen.core import Tally
-from untilgreen.judge.runners.output_parser import Line, Runner, numbers
+from untilgreen.judge.runners.output_parser import Line, OutputParser, numbers
 from untilgreen.judge.runners.probe_reports import FOLDER_VARIABLE, report_prefix
 from untilgreen.judge.runners.results_builder import Reading
 
-QUOTED = "  | "  # it quotes a criterion's output behind this, where no runner's pattern matches
+QUOTED = "  | "  # the prefix of a criterion's quoted output, so that no runner's pattern matches there
 
 
-class LoopVerify(Runner):
+class LoopVerify(OutputParser):
     name = "loop verify"
     hints = ("[tests: ",)
     cut_short = (", incomplete]",)
@@ -26,8 +26,9 @@ class LoopVerify(Runner):
         return {r"\S.*\[tests: (\d+ passed, \d+ failed, \d+ skipped)(?:, incomplete)?\]$": self._closing}
 
     def _closing(self, line: Line) -> None:
-        self.sheet.runs += 1
-        self.sheet.count(numbers(line[1], "passed"), numbers(line[1], "failed"), numbers(line[1], "skipped"))
+        self.builder.runs += 1
+        counts = line[1]
+        self.builder.count(numbers(counts, "passed"), numbers(counts, "failed"), numbers(counts, "skipped"))
 
     def from_report(self, path: Path) -> Reading:
         try:
@@ -41,12 +42,19 @@ class LoopVerify(Runner):
 
 def stated(tally: Tally) -> str:
     """Write the closing line of one criterion."""
-    counts = f"{max(0, tally.ran - tally.failed)} passed, {tally.failed} failed, {tally.skipped} skipped"
-    return f"[tests: {counts}{'' if tally.complete else ', incomplete'}]" if tally.runners else ""
+    if not tally.runners:
+        return ""
+    passed = max(0, tally.ran - tally.failed)
+    remark = "" if tally.complete else ", incomplete"
+    return f"[tests: {passed} passed, {tally.failed} failed, {tally.skipped} skipped{remark}]"
 
 
 def hand_on(reading: Reading) -> None:
-    """Report one criterion's tests to the run whose check this is, if there is one."""
-    if reading.tally.runners and (folder := os.environ.get(FOLDER_VARIABLE)):
-        with suppress(OSError), open(tempfile.mkstemp("", report_prefix(LoopVerify.name), folder)[0], "wb") as file:
+    """Report one criterion's tests to the enclosing run, if `loop verify` is running as a run's check."""
+    folder = os.environ.get(FOLDER_VARIABLE)
+    if not folder or not reading.tally.runners:
+        return
+    with suppress(OSError):
+        descriptor, _ = tempfile.mkstemp(prefix=report_prefix(LoopVerify.name), dir=folder)
+        with open(descriptor, "wb") as file:
             file.write(msgspec.json.encode(reading))

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Mapping
 
-from untilgreen.judge.runners.output_parser import Line, Quotes, Runner, numbers
+from untilgreen.judge.runners.output_parser import Line, OutputParser, Quotes, numbers
 from untilgreen.judge.runners.results_builder import MOST_NAMES, Outcome, Place
 
 _STARTING = r" {1,12}Starting \d+ tests? across "
@@ -12,14 +12,14 @@ _OUTCOMES: dict[str, Outcome] = {"PASS": "passed", "LEAK": "passed", "SKIP": "sk
 _FAILURES = r"FAIL(?: \+ LEAK)?|FL\+LK|LEAK-FAIL|LKFAIL|XFAIL|TIMEOUT|TMT|ABORT|SIG\w+|ABRT|SEGV|KILL"
 
 
-class Nextest(Runner):
+class Nextest(OutputParser):
     name = "nextest"
     hints = (" across ", "s] ", "SKIP [")
-    quotes = Quotes(" across ", _STARTING, _SUMMARY)  # it quotes what cargo's own harness prints for a test
+    quotes = Quotes(" across ", _STARTING, _SUMMARY)  # nextest quotes what cargo's own harness prints
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)
-        self._tests: dict[tuple[str, str], Outcome] = {}  # the last attempt of each
+        self._tests: dict[tuple[str, str], Outcome] = {}  # each test's last attempt
 
     @staticmethod
     def options(env: Mapping[str, str]) -> Mapping[str, str]:
@@ -39,13 +39,15 @@ class Nextest(Runner):
             self._tests[line[2], line[3]] = _OUTCOMES.get(line[1], "failed")
 
     def _closing(self, line: Line) -> None:
-        sheet = self.sheet
-        sheet.runs += 1
-        sheet.count(
-            numbers(line[2], "passed"), numbers(line[2], "failed", "timed", "exec"), numbers(line[2], "skipped")
-        )
-        sheet.complete = sheet.complete and not line[1]
+        ran_only_part, counts = line.groups()
+        passed = numbers(counts, "passed")
+        failed = numbers(counts, "failed", "timed", "exec")
+        self.builder.runs += 1
+        self.builder.count(passed, failed, skipped=numbers(counts, "skipped"))
+        if ran_only_part:
+            self.builder.complete = False
         for (program, test), outcome in self._tests.items():
             # `shop` is the library and `shop::bin/shop` a program. `shop::cart` is tests/cart.rs.
-            sheet.name(outcome, "", f"{program}::{test}", inline="::" not in program or "::bin/" in program)
+            inline = "::" not in program or "::bin/" in program
+            self.builder.name(outcome, "", f"{program}::{test}", inline)
         self._tests.clear()

@@ -1,39 +1,40 @@
-"""What the runners' modules share: how a runner says which lines of the output are its own."""
+"""The base class for parsing a test runner's printed output."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from untilgreen.judge.runners.results_builder import Place, Reading, Sheet
+from untilgreen.judge.runners.results_builder import Place, Reading, ResultsBuilder
 
 Line = re.Match[str]
-_LONGEST_LINE = 4000  # a longer one is data, and slow to search
+_LONGEST_LINE = 4000  # a longer line is data, and slow to search
 PREFIX = r"^(?:[\w@./:\[\] -]{1,80}?[:\]] )??"  # monorepo tools put the package's name first
 
 
 class Quotes(NamedTuple):
-    """Where a runner quotes a test's output: a text to search for first, and a pattern for each end."""
+    """Marks the parts of the output where a runner quotes what a test printed."""
 
-    hint: str
+    hint: str  # plain text that every `start` contains, for a quick search
     start: str
     end: str
 
 
-class Runner:
-    """Reads one runner's part of a check's output. A subclass says which lines, and what each means."""
+class OutputParser:
+    """Parses one runner's part of a check's output. A subclass lists the lines to match, and handles each."""
 
     name = ""
-    hints: tuple[str, ...] = ()  # only a line that holds one of these is tried against `lines`
-    cut_short: tuple[str, ...] = ()  # signs that it stopped early, or could not load a test file
+    hints: tuple[str, ...] = ()  # only a line that contains one of these texts is tried against `lines`
+    cut_short: tuple[str, ...] = ()  # texts that show that the runner stopped early, or could not load a test file
     quotes: Quotes | None = None
 
     def __init__(self, place: Place) -> None:
-        self.sheet = Sheet(self.name, place)
-        self.has_quoted = self._is_quoting = False
+        self.builder = ResultsBuilder(self.name, place)
+        self.has_quoted = False
+        self._is_quoting = False
 
     def lines(self) -> Mapping[str, Callable[[Line], None]]:
-        """Give a pattern for each kind of line, with the method that takes it."""
+        """Give a pattern for each kind of line, with the method that handles a match."""
         raise NotImplementedError
 
     @staticmethod
@@ -42,53 +43,77 @@ class Runner:
         return {}
 
     def read(self, block: str) -> None:
-        """Take whole lines, already free of colour codes."""
-        if any(_holds(block, sign) for sign in self.cut_short):
-            self.sheet.complete = False
-        starts = sorted({start for hint in self.hints if _holds(block, hint) for start in _lines_with(hint, block)})
-        kinds = [(re.compile(PREFIX + pattern, re.M), take) for pattern, take in self.lines().items()] if starts else []
+        """Parse whole lines, already free of colour codes."""
+        if any(_contains(block, sign) for sign in self.cut_short):
+            self.builder.complete = False
+        starts = self._starts_of_hinted_lines(block)
+        if not starts:
+            return
+        handlers = {_line_pattern(pattern): handle for pattern, handle in self.lines().items()}
         for start in starts:
-            for pattern, take in kinds:
+            for pattern, handle in handlers.items():
                 if line := pattern.match(block, start):
-                    take(line)
+                    handle(line)
                     break
 
-    def unquoted(self, block: str) -> str:
-        """Leave out what this runner quotes, since a test may have started another runner."""
-        may_quote = self.quotes and (self._is_quoting or _holds(block, self.quotes.hint))
-        return "".join(self._outside_quotes(block, self.quotes)) if self.quotes and may_quote else block
+    def _starts_of_hinted_lines(self, block: str) -> list[int]:
+        starts: set[int] = set()
+        for hint in self.hints:
+            if _contains(block, hint):
+                starts.update(_starts_of_lines_with(hint, block))
+        return sorted(starts)
+
+    def without_quoted_output(self, block: str) -> str:
+        """Remove the test output that this runner quotes, since a test may have started another runner."""
+        if self.quotes is None:
+            return block
+        if not self._is_quoting and not _contains(block, self.quotes.hint):
+            return block
+        return "".join(self._outside_quotes(block, self.quotes))
 
     def _outside_quotes(self, block: str, quotes: Quotes) -> Iterator[str]:
-        at = 0
-        while edge := re.compile(quotes.end if self._is_quoting else quotes.start, re.M).search(block, at):
+        position = 0
+        while True:
+            pattern = quotes.end if self._is_quoting else quotes.start
+            boundary = re.compile(pattern, re.MULTILINE).search(block, position)
+            if boundary is None:
+                break
             if not self._is_quoting:
-                yield block[at : edge.start()]
-            at, self._is_quoting, self.has_quoted = edge.end(), not self._is_quoting, True
+                yield block[position : boundary.start()]
+            position = boundary.end()
+            self._is_quoting = not self._is_quoting
+            self.has_quoted = True
         if not self._is_quoting:
-            yield block[at:]
+            yield block[position:]
 
     def reading(self) -> Reading:
-        return self.sheet.reading()
+        return self.builder.reading()
 
     def from_report(self, path: Path) -> Reading | None:
-        """Read a report of a form that only this runner writes."""
+        """Read a report in a format of this runner's own. None means that the report has the probes' format."""
         return None
 
 
-def _holds(block: str, sign: str) -> bool:
-    """Most output lacks some character of a sign, and one character is found many times faster than several."""
-    return all(character in block for character in sign) and sign in block
+def _line_pattern(pattern: str) -> re.Pattern[str]:
+    return re.compile(PREFIX + pattern, re.MULTILINE)
 
 
-def _lines_with(hint: str, block: str) -> Iterator[int]:
-    """Find where each line that holds the hint starts."""
+def _contains(block: str, text: str) -> bool:
+    # Most output lacks some character of the text, and a single character is found many times faster than a string.
+    return all(character in block for character in text) and text in block
+
+
+def _starts_of_lines_with(hint: str, block: str) -> Iterator[int]:
     end = 0
-    while (at := block.find(hint, end)) >= 0:
-        start, end = block.rfind("\n", 0, at) + 1, block.find("\n", at) + 1 or len(block)
+    while (position := block.find(hint, end)) >= 0:
+        start = block.rfind("\n", 0, position) + 1
+        newline = block.find("\n", position)
+        end = len(block) if newline < 0 else newline + 1
         if end - start <= _LONGEST_LINE:
             yield start
 
 
 def numbers(counts: str, *words: str) -> int:
     """Add up the numbers before these words, in a line such as `3 passed, 1 failed`."""
-    return sum(int(number) for number, word in re.findall(r"(\d{1,9}) ([a-z]+)", counts) if word in words)
+    pairs = re.findall(r"(\d{1,9}) ([a-z]+)", counts)
+    return sum(int(number) for number, word in pairs if word in words)

@@ -1,6 +1,6 @@
-"""Ask the runners, through the environment, for reports of their own, and read those.
+"""Request reports from the test runners through environment variables, and read the reports.
 
-Python and Node each load a probe (see probes/) through one variable, so a request gets through whole or not at all.
+Python and Node each load a probe (see probes/) through a single variable, so a request arrives whole or not at all.
 A report has a line of JSON for each test, `[outcome, file, test, inline]`, then `stopped` if the runner left tests
 out, then `end`.
 """
@@ -17,29 +17,39 @@ from pathlib import Path
 
 import msgspec
 
-from untilgreen.judge.runners.results_builder import Outcome, Place, Reading, Sheet
+from untilgreen.judge.runners.results_builder import Outcome, Place, Reading, ResultsBuilder
 
 FOLDER_VARIABLE = "LOOP_TEST_REPORTS"
 _PROBES = Path(__file__).with_name("probes")
-_FOR_NODE = "node_modules"  # measures of coverage leave out a folder of this name
-_REQUEST = "request.json"  # for each variable: what was put before it, and whether it was set
+_FOR_NODE = "node_modules"  # coverage tools skip a folder of this name
+_REQUEST = "request.json"  # for each variable: the text that was prepended, and whether the variable was set
+_UNCAPTURED = "loud"  # a probe creates this file if the runner does not capture its tests' output
 _decode_test = msgspec.json.Decoder(tuple[Outcome, str, str, bool]).decode
 
 
 @contextmanager
 def report_folder() -> Iterator[Path | None]:
-    """Make a folder that holds the probes, and takes the reports. Without room for one, the check runs unasked."""
+    """Make a folder for the probes and the reports. If that fails, yield None: the check runs without probes."""
     with ExitStack() as cleanup:
         folder: Path | None
         try:
             folder = Path(tempfile.mkdtemp(prefix="loop-", dir="/tmp"))  # a path with no space, for lists of options
             cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-            (folder / _FOR_NODE).mkdir()
-            for probe in _PROBES.glob("*.*"):
-                shutil.copyfile(probe, folder / ("" if probe.suffix == ".py" else _FOR_NODE) / probe.name)
+            _copy_probes(folder)
         except OSError:
             folder = None
         yield folder
+
+
+def _copy_probes(folder: Path) -> None:
+    (folder / _FOR_NODE).mkdir()
+    for probe in _PROBES.glob("*.*"):
+        destination = folder if probe.suffix == ".py" else folder / _FOR_NODE
+        shutil.copyfile(probe, destination / probe.name)
+
+
+def has_uncaptured_output(folder: Path) -> bool:
+    return (folder / _UNCAPTURED).exists()
 
 
 def has_room(folder: Path | None) -> bool:
@@ -55,41 +65,53 @@ def has_room(folder: Path | None) -> bool:
 
 
 def without_request(env: Mapping[str, str]) -> dict[str, str]:
-    """Take back the request of a run around this one, so that no test is reported to both."""
-    found = dict(env)
-    if folder := env.get(FOLDER_VARIABLE):
-        with suppress(OSError, ValueError):
-            for name, (added, was_set) in json.loads(Path(folder, _REQUEST).read_bytes()).items():
-                found[name] = found.get(name, "").replace(added, "", 1)
-                if not (found[name] or was_set):
-                    del found[name]
-    return found
+    """Remove the request of an enclosing run, so that no test is reported to both runs."""
+    original = dict(env)
+    folder = env.get(FOLDER_VARIABLE)
+    if not folder:
+        return original
+    with suppress(OSError, ValueError):
+        request = json.loads(Path(folder, _REQUEST).read_bytes())
+        for name, (prepended, was_set) in request.items():
+            original[name] = original.get(name, "").replace(prepended, "", 1)
+            if not original[name] and not was_set:
+                del original[name]
+    return original
 
 
 def with_request(env: Mapping[str, str], folder: Path, options: Mapping[str, str], check_text: str) -> dict[str, str]:
-    """Put the request before what the variables hold. `options` are those of the runners that load no probe."""
-    wanted = {**options, "PYTHONPATH": str(folder), "NODE_OPTIONS": f"--require={folder}/{_FOR_NODE}/node.cjs"}
-    added = {
-        name: value + ((os.pathsep if name == "PYTHONPATH" else " ") if env.get(name) else "")
-        for name, value in wanted.items()
-        if not _depends_on(name, check_text, is_set=bool(env.get(name)))
-    }
-    added[FOLDER_VARIABLE] = str(folder)
-    asked = {name: text + env.get(name, "") for name, text in added.items()} | {FOLDER_VARIABLE: str(folder)}
+    """Prepend the request to the variables' values. `options` are the variables of runners that load no probe."""
+    wanted = dict(options)
+    wanted["PYTHONPATH"] = str(folder)
+    wanted["NODE_OPTIONS"] = f"--require={folder}/{_FOR_NODE}/node.cjs"
+
+    changed = dict(env)
+    request = {}
+    for name, addition in wanted.items():
+        value = env.get(name, "")
+        if _check_depends_on(name, check_text, is_set=bool(value)):
+            continue
+        if value:
+            addition += os.pathsep if name == "PYTHONPATH" else " "
+        changed[name] = addition + value
+        request[name] = (addition, name in env)
+    changed[FOLDER_VARIABLE] = str(folder)
+    request[FOLDER_VARIABLE] = (str(folder), FOLDER_VARIABLE in env)
+
     try:
-        (folder / _REQUEST).write_text(json.dumps({name: (text, name in env) for name, text in added.items()}))
+        (folder / _REQUEST).write_text(json.dumps(request))
     except OSError:
         return dict(env)
-    return {**env, **asked}
+    return changed
 
 
-def _depends_on(name: str, check_text: str, is_set: bool) -> bool:
+def _check_depends_on(name: str, check_text: str, is_set: bool) -> bool:
     """Whether setting a variable would change what the check does, as in `PYTHONPATH ?= src` or `go vet $GOFLAGS`."""
     if name == "NODE_OPTIONS" and re.search(r"--(experimental-)?permission\b", check_text):
-        return True  # Node may then not read the probe
+        return True  # Node's permission model may forbid reading the probe
     if name not in check_text or f"${{{name}:+" in check_text:
         return False
-    if name == "PYTHONPATH":  # merely passing it on is harmless, even to where the folder is missing
+    if name == "PYTHONPATH":  # merely passing the variable on is harmless, even to a place that lacks our folder
         return not is_set and bool(re.search(r"\$[{(]?PYTHONPATH\b|\bPYTHONPATH(\s*[?:+]|\s+)=", check_text))
     return bool(re.search(rf"\b{name}\b(?!=)", check_text))
 
@@ -99,15 +121,18 @@ def report_prefix(runner: str) -> str:
 
 
 def read_report(runner: str, path: Path, place: Place) -> Reading:
-    sheet, has_ended = Sheet(runner, place), False
-    sheet.runs = 1
+    builder = ResultsBuilder(runner, place)
+    builder.runs = 1
+    has_ended = False
     with suppress(OSError), open(path, "rb") as file:
         for line in file:
             try:
-                sheet.add(*_decode_test(line))
+                builder.add(*_decode_test(line))
             except ValueError:
-                has_ended = has_ended or line == b"end\n"
-                sheet.complete = sheet.complete and line == b"end\n"
+                if line == b"end\n":
+                    has_ended = True
+                else:  # `stopped`, or a damaged line
+                    builder.complete = False
     if not has_ended:
-        sheet.broke_off(runner)
-    return sheet.reading(reported=True)
+        builder.add_unfinished(runner)
+    return builder.reading(reported=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from untilgreen.judge.runners.output_parser import Line, Quotes, Runner, numbers
+from untilgreen.judge.runners.output_parser import Line, OutputParser, Quotes, numbers
 from untilgreen.judge.runners.results_builder import Outcome, Reading
 
 _WORDS = "x?passed|x?failed|skipped|deselected|errors?|warnings?"
@@ -14,7 +14,7 @@ _TEST = r"(?P<test>[^\s\[]+(?:\[.*?\])?)"
 _OUTCOME = f"(?P<outcome>{'|'.join(_OUTCOMES)})"
 
 
-class Pytest(Runner):
+class Pytest(OutputParser):
     name = "pytest"
     hints = ("ed in ", " passed, ", " failed, ", "1 error", " errors", " warning", "no tests ran", *_OUTCOMES)
     cut_short = (
@@ -32,25 +32,29 @@ class Pytest(Runner):
         }
 
     def _closing(self, line: Line) -> None:
-        self.sheet.runs += 1
-        passed, failed = numbers(line[1], "passed"), numbers(line[1], "failed")
-        skipped = numbers(line[1], "skipped", "xfailed", "xpassed")
-        self.sheet.count(passed, failed, skipped, numbers(line[1], "error", "errors"))
+        self.builder.runs += 1
+        counts = line[1]
+        passed = numbers(counts, "passed")
+        failed = numbers(counts, "failed")
+        skipped = numbers(counts, "skipped", "xfailed", "xpassed")
+        errors = numbers(counts, "error", "errors")
+        self.builder.count(passed, failed, skipped, errors)
 
     def _test(self, line: Line) -> None:
-        inline = is_doctest(line["file"], line["test"])
-        self.sheet.name(_OUTCOMES[line["outcome"]], line["file"], line["test"], inline, once=True)
+        outcome, file, test = line.group("outcome", "file", "test")
+        self.builder.name(_OUTCOMES[outcome], file, test, is_doctest(file, test), once=True)
 
     def _unloadable(self, line: Line) -> None:
-        self.sheet.name("errors", line["file"], "", once=True)
+        self.builder.name("errors", line["file"], "", once=True)
 
     def reading(self) -> Reading:
-        if self.has_quoted and self.sheet.runs > 1:  # one of the closing lines may be that of a test's own pytest
-            self.sheet.complete, self.sheet.hides_tests = False, True
-        return self.sheet.reading()
+        if self.has_quoted and self.builder.runs > 1:  # a closing line may come from a pytest that a test started
+            self.builder.distrust_counts()
+        return self.builder.reading()
 
 
 def is_doctest(file: str, test: str) -> bool:
-    """Whether a name is that of a module or of something in one, as `calc.double` is, and not a test function's."""
-    function = test.partition("[")[0]
-    return "." in function or file.endswith((f"/{function}.py", f"{function}/__init__.py")) or file == f"{function}.py"
+    """Whether the test is named after a module or a module's member, such as `calc.double`, as a doctest is."""
+    name = test.partition("[")[0]
+    names_its_module = f"/{file}".endswith(f"/{name}.py") or file.endswith(f"{name}/__init__.py")
+    return "." in name or names_its_module

@@ -1,4 +1,4 @@
-"""What is known of a run of tests: noted on a sheet as it is read, then summed up as names and as counts."""
+"""Collect test results while a runner's output or report is parsed, and sum them up as names and counts."""
 
 import os
 import re
@@ -13,7 +13,8 @@ from untilgreen.judge.check.results import Results, together
 from untilgreen.system.secrets import mask_text
 
 Outcome = Literal["passed", "skipped", "failed", "errors"]
-MOST_NAMES = 200_000  # past this, tests are only counted
+_OUTCOMES: tuple[Outcome, ...] = ("passed", "skipped", "failed", "errors")
+MOST_NAMES = 200_000  # past this limit, tests are only counted
 _LONGEST_NAME = 300
 
 
@@ -24,121 +25,174 @@ class Reading(NamedTuple):
 
 def total(readings: Iterable[Reading]) -> Reading:
     parts = list(readings)
-    tallies = [part.tally for part in parts]
-    tally = Tally(
-        tuple(sorted({runner for part in tallies for runner in part.runners})),
-        sum(part.ran for part in tallies),
-        sum(part.skipped for part in tallies),
-        sum(part.failed for part in tallies),
-        all(part.complete for part in tallies),
-    )
-    return Reading(tally, parts[0].results if len(parts) == 1 else together(part.results for part in parts))
+    tally = _total_tally([part.tally for part in parts])
+    if len(parts) == 1:
+        return Reading(tally, parts[0].results)
+    return Reading(tally, together(part.results for part in parts))
+
+
+def _total_tally(tallies: list[Tally]) -> Tally:
+    runners = {runner for tally in tallies for runner in tally.runners}
+    ran = sum(tally.ran for tally in tallies)
+    skipped = sum(tally.skipped for tally in tallies)
+    failed = sum(tally.failed for tally in tallies)
+    complete = all(tally.complete for tally in tallies)
+    return Tally(tuple(sorted(runners)), ran, skipped, failed, complete)
 
 
 class Place:
-    """Where a check runs. Names hold paths from `root`, so that they are the same in every checkout."""
+    """Where a check runs. Test names hold paths relative to `root`, so that they are the same in every checkout."""
 
     def __init__(self, root: Path, cwd: Path) -> None:
-        self.root, self.cwd = root, cwd
-        self._prefixes = (f"{os.path.realpath(root)}/", f"{root}/")
-        self._last = ("", "")  # a file's tests come together
+        self.root = root
+        self.cwd = cwd
+        self._root_prefixes = (f"{os.path.realpath(root)}/", f"{root}/")
+        # A file's tests come together, so a cache of one entry is enough.
+        self._last_file = ""
+        self._last_path = ""
 
     def path(self, file: str) -> str:
-        if file != self._last[0]:
-            whole = os.path.normpath(os.path.join(self.cwd, file))
-            known = whole if whole.startswith(self._prefixes) else os.path.realpath(whole)
-            prefix = next((prefix for prefix in self._prefixes if known.startswith(prefix)), None)
-            self._last = (file, known.removeprefix(prefix) if prefix else _outside(known))
-        return self._last[1]
+        """Turn a file name as the runner gives it into a path relative to the root."""
+        if file != self._last_file:
+            self._last_path = self._relative_path(file)
+            self._last_file = file
+        return self._last_path
+
+    def _relative_path(self, file: str) -> str:
+        absolute = os.path.normpath(os.path.join(self.cwd, file))
+        if not absolute.startswith(self._root_prefixes):
+            absolute = os.path.realpath(absolute)
+        for prefix in self._root_prefixes:
+            if absolute.startswith(prefix):
+                return absolute.removeprefix(prefix)
+        return _outside_path(absolute)
 
     def name(self, file: str, test: str) -> str:
-        name = "::".join(filter(None, (file and self.path(file), test)))
-        for prefix in self._prefixes:  # a test may have a path for a parameter
-            name = re.sub(rf"(?<![\w./]){re.escape(prefix)}", "", name) if prefix in name else name
+        """Make a test's full name: printable, of limited length, and free of secrets."""
+        path = self.path(file) if file else ""
+        name = f"{path}::{test}" if path and test else path or test
+        for prefix in self._root_prefixes:
+            if prefix in name:  # a test may have a path as a parameter
+                name = re.sub(rf"(?<![\w./]){re.escape(prefix)}", "", name)
         name = mask_text(name)
         if not name.isprintable():
             name = " ".join(text.plain(name).split())
-        if len(name) > _LONGEST_NAME:
-            name = f"{name[: _LONGEST_NAME - 30]}...{zlib.crc32(name.encode()):08x}...{name[-16:]}"
-        return name
+        return _shortened(name) if len(name) > _LONGEST_NAME else name
 
 
-def _outside(path: str) -> str:
-    """Shorten a path outside the workspace, such as that of an installed package or of a temporary copy."""
-    return path.rpartition("/site-packages/")[2] if "/site-packages/" in path else os.path.basename(path)
+def _shortened(name: str) -> str:
+    start = name[: _LONGEST_NAME - 30]
+    checksum = zlib.crc32(name.encode())
+    return f"{start}...{checksum:08x}...{name[-16:]}"
 
 
-class Sheet:
-    """One runner's tests. `counted` is what the runner says there were, which may be more than it names."""
+def _outside_path(path: str) -> str:
+    """Shorten a path outside the workspace, such as the path of an installed package or of a temporary copy."""
+    if "/site-packages/" in path:
+        return path.rpartition("/site-packages/")[2]
+    return os.path.basename(path)
+
+
+class ResultsBuilder:
+    """Collects one runner's results. A runner may count more tests than it names, so the two are kept apart."""
 
     def __init__(self, runner: str, place: Place) -> None:
-        self.runner, self.place = runner, place
+        self.runner = runner
+        self.place = place
         self.counted: Counter[Outcome] = Counter()
         self.runs = 0
         self.complete = True
-        self.hides_tests = False  # it ran tests that it did not even count
-        self.unfinished: set[str] = set()
-        self._named: dict[Outcome, Counter[str]] = {key: Counter() for key in ("passed", "skipped", "failed", "errors")}
+        self.has_uncounted_tests = False
+        self._unfinished: set[str] = set()
+        self._named = {outcome: Counter[str]() for outcome in _OUTCOMES}
         self._inline: set[str] = set()
 
     def add(self, outcome: Outcome, file: str, test: str, inline: bool = False) -> None:
-        """Count a test and name it."""
+        """Count a test and record its name."""
         self.counted[outcome] += 1
         self.name(outcome, file, test, inline)
 
     def name(self, outcome: Outcome, file: str, test: str, inline: bool = False, once: bool = False) -> None:
-        """Name a test that a closing line counts. `once` is for output that may mention one test several times."""
+        """Record the name of a test that a closing line counts. Set `once` if the output may repeat the name."""
         named = self._named[outcome]
-        if len(named) < MOST_NAMES:
-            name = self.place.name(file, test)
-            named[name] = 1 if once else named.get(name, 0) + 1
-            if inline:
-                self._inline.add(name)
+        if len(named) >= MOST_NAMES:
+            return
+        name = self.place.name(file, test)
+        named[name] = 1 if once else named.get(name, 0) + 1
+        if inline:
+            self._inline.add(name)
 
     def count(self, passed: int = 0, failed: int = 0, skipped: int = 0, errors: int = 0) -> None:
         self.counted.update({"passed": passed, "failed": failed, "skipped": skipped, "errors": errors})
 
-    def broke_off(self, what: str) -> None:
-        """Note something that began and never ended. It is no test, so it can be neither excused nor fixed."""
+    def add_unfinished(self, what: str) -> None:
+        """Record a program or report that never ended. It is not a test, so it can be neither excused nor fixed."""
         self.complete = False
-        self.unfinished.add(what)
+        self._unfinished.add(what)
+
+    def distrust_counts(self) -> None:
+        """Record that the counts may not cover the tests that ran."""
+        self.complete = False
+        self.has_uncounted_tests = True
 
     def reading(self, reported: bool = False) -> Reading:
+        """Sum up. `reported` means that the results come from the runner's own report, not from its output."""
         if not self.runs:
             return Reading()
-        counted, named = self.counted, {outcome: names.total() for outcome, names in self._named.items()}
-        failures = counted["failed"] + counted["errors"]
+        counted = self.counted
         ran = max(0, counted["passed"] + counted["failed"])
-        names_failures = named["failed"] + named["errors"] >= failures
-        names_the_rest = (named["passed"], named["skipped"]) == (counted["passed"], counted["skipped"])
-        passed, skipped, failed, inline = self._numbered()
-        results = Results(
-            passed,
-            failed,
-            skipped,
-            frozenset(self._named["errors"]),
-            inline,
-            frozenset([self.runner] if reported else []),
-            names_failures,
-            names_failures and names_the_rest and not self.hides_tests,
-            unfinished=frozenset(self.unfinished),
-        )
-        return Reading(Tally((self.runner,), ran, counted["skipped"], failures, self.complete), results)
+        failures = counted["failed"] + counted["errors"]
+        tally = Tally((self.runner,), ran, counted["skipped"], failures, self.complete)
 
-    def _numbered(self) -> list[frozenset[str]]:
-        """Tell tests of one name apart as `name`, `name #2`. Failures come last, in whatever order the tests ran."""
-        seen, inline, groups = dict[str, int](), set[str](), []
+        names_failures = self._named_count("failed") + self._named_count("errors") >= failures
+        names_the_rest = self._names_every("passed") and self._names_every("skipped")
+        names_all = names_failures and names_the_rest and not self.has_uncounted_tests
+        names, inline = self._unique_names()
+        errors = frozenset(self._named["errors"])
+        reporters = frozenset([self.runner] if reported else [])
+        results = Results(
+            passed=names["passed"],
+            failed=names["failed"],
+            skipped=names["skipped"],
+            errors=errors,
+            inline=inline,
+            reported=reporters,
+            names_failures=names_failures,
+            names_all=names_all,
+            unfinished=frozenset(self._unfinished),
+        )
+        return Reading(tally, results)
+
+    def _named_count(self, outcome: Outcome) -> int:
+        return self._named[outcome].total()
+
+    def _names_every(self, outcome: Outcome) -> bool:
+        return self._named_count(outcome) == self.counted[outcome]
+
+    def _unique_names(self) -> tuple[dict[Outcome, frozenset[str]], frozenset[str]]:
+        """Give the names by outcome, and the names of inline tests. Tests that share a name become `name`, `name #2`.
+
+        Failures get the last numbers, so the names do not depend on the order in which the tests ran.
+        """
+        times_seen: dict[str, int] = {}
+        by_outcome: dict[Outcome, frozenset[str]] = {}
+        inline: set[str] = set()
         for outcome in ("passed", "skipped", "failed"):
-            group = []
+            names = []
             for name, times in self._named[outcome].items():
-                before = seen.get(name, 0)
-                seen[name] = before + times
-                if seen[name] == 1:
-                    group.append(name)
-                    continue
-                numbers = range(before + 1, before + min(times, MOST_NAMES) + 1)
-                copies = [name if number == 1 else f"{name} #{number}" for number in numbers]
-                group += copies
-                inline.update(copies if name in self._inline else ())
-            groups.append(frozenset(group))
-        return [*groups, frozenset(inline | (self._inline & seen.keys()))]
+                earlier = times_seen.get(name, 0)
+                times_seen[name] = earlier + times
+                copies = _numbered(name, earlier, times)
+                names += copies
+                if name in self._inline:
+                    inline.update(copies)
+            by_outcome[outcome] = frozenset(names)
+        return by_outcome, frozenset(inline)
+
+
+def _numbered(name: str, earlier: int, times: int) -> list[str]:
+    if earlier + times == 1:
+        return [name]
+    first = earlier + 1
+    numbers = range(first, first + min(times, MOST_NAMES))
+    return [name if number == 1 else f"{name} #{number}" for number in numbers]

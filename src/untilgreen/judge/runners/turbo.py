@@ -1,14 +1,14 @@
-"""Turborepo runs no tests itself. Its output says which packages' tests it took from its cache, and did not run."""
+"""Turborepo runs no tests itself. Its output says which test tasks it took from its cache instead of running them."""
 
 from collections.abc import Callable, Mapping
 
 from untilgreen.core import Tally
 from untilgreen.judge.check.results import Results
-from untilgreen.judge.runners.output_parser import Line, Runner
+from untilgreen.judge.runners.output_parser import Line, OutputParser
 from untilgreen.judge.runners.results_builder import Reading
 
 
-class Turbo(Runner):
+class Turbo(OutputParser):
     name = "turbo"
     hints = (": cache hit", " cached, ")
     _cached: frozenset[str] = frozenset()
@@ -23,15 +23,18 @@ class Turbo(Runner):
 
     def _hit(self, line: Line) -> None:
         self._hits += 1
-        if "test" in line[2]:
-            self._cached |= {self.sheet.place.name("", line[1])}
-            self._is_silent = self._is_silent or line[3] == "suppressing"
+        package_and_task, task, logs = line.groups()
+        if "test" in task:
+            self._cached |= {self.builder.place.name("", package_and_task)}
+            if logs == "suppressing":
+                self._is_silent = True
 
     def _closing(self, line: Line) -> None:
-        if int(line[1]) > self._hits:  # with `errors-only` or `none`, it does not even say which
+        if int(line[1]) > self._hits:  # with `errors-only` or `none`, turbo does not name the cached tasks
             self._cached |= {"unnamed tasks"}
             self._is_silent = True
         self._hits = 0
 
     def reading(self) -> Reading:
-        return Reading(Tally(complete=not self._is_silent), Results(names_all=not self._cached, cached=self._cached))
+        results = Results(names_all=not self._cached, cached=self._cached)
+        return Reading(Tally(complete=not self._is_silent), results)

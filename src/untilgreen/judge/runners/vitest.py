@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Mapping
 
-from untilgreen.judge.runners.output_parser import Line, Runner, numbers
+from untilgreen.judge.runners.output_parser import Line, OutputParser, numbers
 
 
-class Vitest(Runner):
+class Vitest(OutputParser):
     name = "vitest"
     hints = ("Tests  ", " FAIL  ", "⎯ Failed ", "⎯ Unhandled ")
     cut_short = ("Failed Suites",)
@@ -17,21 +17,23 @@ class Vitest(Runner):
             r" +Tests  ((?:\d+ [a-z ]+(?:\| )?){1,6}\((\d{1,9})\)|no tests)": self._closing,
             r"⎯+ Failed (Suites|Tests) \d+": self._section,
             r" FAIL  (?:\|.+?\| )?(.+?\.\w+)(?: > (.+)| \[ .+ \])$": self._failure,
-            r"⎯+ Unhandled Errors": lambda line: self.sheet.add("errors", "", "an unhandled error"),
+            r"⎯+ Unhandled Errors": lambda line: self.builder.add("errors", "", "an unhandled error"),
         }
 
     def _closing(self, line: Line) -> None:
-        self.sheet.runs += 1
-        skipped = numbers(line[1], "skipped", "todo", "expected")
-        self.sheet.count(numbers(line[1], "passed"), numbers(line[1], "failed"), skipped)
-        if sum(map(int, re.findall(r"(\d{1,9}) ", line[1]))) < int(line[2] or 0):  # it bailed
-            self.sheet.complete = False
+        self.builder.runs += 1
+        counts, total = line.groups()
+        skipped = numbers(counts, "skipped", "todo", "expected")
+        self.builder.count(numbers(counts, "passed"), numbers(counts, "failed"), skipped)
+        finished = sum(map(int, re.findall(r"(\d{1,9}) ", counts)))
+        if finished < int(total or 0):  # Vitest stopped early
+            self.builder.complete = False
 
     def _section(self, line: Line) -> None:
         self._lists_suites = line[1] == "Suites"
 
     def _failure(self, line: Line) -> None:
         if self._lists_suites:
-            self.sheet.add("errors", line[1], line[2] or "")
+            self.builder.add("errors", line[1], line[2] or "")
         else:
-            self.sheet.name("failed", line[1], line[2] or "", once=True)
+            self.builder.name("failed", line[1], line[2] or "", once=True)

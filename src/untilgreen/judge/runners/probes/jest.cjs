@@ -1,4 +1,4 @@
-// Reports Jest's tests. A reporter of ours would replace the user's, so this sees each file's result being added up.
+// Reports Jest's tests. A reporter of ours would replace the user's, so this wraps Jest's own addResult.
 const { begin, onRequire, safely } = require("./node_report.cjs");
 
 const OUTCOMES = { passed: "passed", failed: "failed" };
@@ -6,7 +6,8 @@ let report;
 
 const noteFile = safely(({ testFilePath, testResults, testExecError }) => {
   for (const test of testResults) {
-    const outcome = test.failing && test.status === "passed" ? "skipped" : OUTCOMES[test.status] || "skipped";
+    const isExpectedFailure = test.failing && test.status === "passed";
+    const outcome = isExpectedFailure ? "skipped" : OUTCOMES[test.status] || "skipped";
     report.test(outcome, testFilePath, [...test.ancestorTitles, test.title]);
   }
   if (testExecError) report.test("errors", testFilePath, []);
@@ -26,7 +27,8 @@ onRequire((request, exported) => {
   }
   if (request === "@jest/core" && exported.runCLI) {
     return replacing(exported, "runCLI", async (options, ...rest) => {
-      if (report || options.listTests || options.showConfig || options.clearCache) return exported.runCLI(options, ...rest);
+      const runsNoTests = options.listTests || options.showConfig || options.clearCache;
+      if (report || runsNoTests) return exported.runCLI(options, ...rest);
       report = begin("jest");
       const ran = await exported.runCLI(options, ...rest);
       if (ran.results && ran.results.wasInterrupted) report.stopped();

@@ -1,9 +1,9 @@
 // Reports Mocha's tests. Mocha takes one reporter, which is the user's, so this listens to its runner.
 const { begin, onRequire, safely } = require("./node_report.cjs");
 
-let first; // a test may make a Mocha of its own
+let first; // the Mocha to report; a test may create another
 let report;
-let loading;
+let loading; // the test file that is being loaded
 
 const open = safely((mocha) => {
   if (first) return;
@@ -11,7 +11,9 @@ const open = safely((mocha) => {
   report = begin("mocha");
   mocha.suite.on("pre-require", (_, file) => (loading = file));
   mocha.suite.on("post-require", () => (loading = undefined));
-  process.on("exit", (code) => code && loading && report.test("errors", loading, []));
+  process.on("exit", (code) => {
+    if (code && loading) report.test("errors", loading, []);
+  });
 });
 
 const follow = safely((mocha, runner) => {

@@ -1,5 +1,5 @@
 // Node loads this into each process of a check, through NODE_OPTIONS. In a test runner it attaches that runner's probe.
-// Any version of Node must get through this file unharmed.
+// This file must work on every version of Node.
 try {
   var program = (process.argv[1] || "").split("/node_modules/").pop();
   var name = program === process.argv[1] ? program.split("/").pop() : program;
@@ -15,5 +15,5 @@ try {
     require("./jest.cjs");
   }
 } catch (error) {
-  // The runner goes on unasked, and its output is read.
+  // The runner goes on without a probe, and its output is parsed.
 }

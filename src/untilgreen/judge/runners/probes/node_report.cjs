@@ -1,4 +1,4 @@
-// Write a runner's report, in the form that asking.py reads. A fault here must never reach the tests.
+// Write a runner's report, in the form that probe_reports.py reads. A fault here must never reach the tests.
 const { openSync, readFileSync, writeSync } = require("fs"); // a test may replace them in `fs`
 const Module = require("module");
 
@@ -14,11 +14,12 @@ function safely(action) {
   };
 }
 
-// Opens a report, and hides the request from the tests and from what they start.
+// Opens a report, and removes the request from the tests' environment.
 function begin(runner) {
-  const file = safely(openSync)(`${__dirname}/../report.${runner}.${process.pid}-${process.hrtime().join("-")}`, "a");
+  const unique = `${process.pid}-${process.hrtime().join("-")}`;
+  const file = safely(openSync)(`${__dirname}/../report.${runner}.${unique}`, "a");
   const line = safely((text) => writeSync(file, `${text}\n`));
-  safely(hideRequest)();
+  safely(removeRequest)();
   return {
     test: (outcome, path, titles) => line(stringify([outcome, path || "", wellFormed(titles.join(" > ")), false])),
     stopped: () => line("stopped"),
@@ -30,10 +31,11 @@ function wellFormed(text) {
   return Buffer.from(text).toString();
 }
 
-function hideRequest() {
-  for (const [name, [added, wasSet]] of Object.entries(JSON.parse(readFileSync(`${__dirname}/../request.json`)))) {
-    const own = (process.env[name] || "").replace(added, "");
-    if (own || (wasSet && name in process.env)) process.env[name] = own;
+function removeRequest() {
+  const request = JSON.parse(readFileSync(`${__dirname}/../request.json`));
+  for (const [name, [added, wasSet]] of Object.entries(request)) {
+    const original = (process.env[name] || "").replace(added, "");
+    if (original || (wasSet && name in process.env)) process.env[name] = original;
     else delete process.env[name];
   }
 }

@@ -23,23 +23,31 @@ const listen = safely(({ type, data }) => {
   const names = [...titles.slice(0, data.nesting), data.name];
   const isSetAside = [data.skip, data.todo, data.expectFailure].some((mark) => mark !== undefined && mark !== false);
   const cause = data.details.error && data.details.error.failureType;
-  if (cause === "hookFailed" && (data.name === file || data.name === "<root>")) note("errors", []);
-  else if (data.details.type !== "suite") note(isSetAside ? "skipped" : type === "test:pass" ? "passed" : "failed", names);
-  else if (data.skip) note("skipped", names);
-  else if (cause && cause !== "subtestsFailed" && !isSetAside) note("errors", names);
-  if (data.details.type === "suite" && cause === "testCodeFailure") report.stopped();
+  const isSuite = data.details.type === "suite";
+  const isWholeFile = data.name === file || data.name === "<root>";
+  if (cause === "hookFailed" && isWholeFile) {
+    note("errors", []);
+  } else if (!isSuite) {
+    const outcome = type === "test:pass" ? "passed" : "failed";
+    note(isSetAside ? "skipped" : outcome, names);
+  } else if (data.skip) {
+    note("skipped", names);
+  } else if (cause && cause !== "subtestsFailed" && !isSetAside) {
+    note("errors", names);
+  }
+  if (isSuite && cause === "testCodeFailure") report.stopped();
 });
 
 const { push } = Readable.prototype;
-let stream; // the first one; a test may run tests of its own
+let stream; // only the first stream is reported; a test may run tests of its own
 Readable.prototype.push = function (event) {
   if (!stream && this.constructor.name === "TestsStream") stream = this;
   if (this === stream && event) listen(event);
   return push.apply(this, arguments);
 };
 
-let hasRunDry = false; // never so after process.exit()
-process.once("beforeExit", () => (hasRunDry = true));
+let hasEmptiedEventLoop = false; // stays false after process.exit()
+process.once("beforeExit", () => (hasEmptiedEventLoop = true));
 process.on("exit", (code) => {
   if (code && !hasFailure) {
     note("errors", []);
@@ -47,5 +55,5 @@ process.on("exit", (code) => {
   } else if (!hasTests) {
     note("skipped", []);
   }
-  if (hasFinished || hasRunDry || code) report.end();
+  if (hasFinished || hasEmptiedEventLoop || code) report.end();
 });

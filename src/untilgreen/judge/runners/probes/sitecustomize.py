@@ -1,6 +1,6 @@
-"""Python runs this at its start, since a check has this folder on PYTHONPATH. Any version must get through it.
+"""Python runs this file at start-up, since a check has this folder on PYTHONPATH. It must work on every version.
 
-The probes run under names that are no files, so that a measure of the project's coverage leaves them out.
+The probes are compiled under names that are not files, so that the project's coverage report leaves them out.
 """
 
 import os

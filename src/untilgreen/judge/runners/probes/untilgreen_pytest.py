@@ -1,4 +1,4 @@
-"""A pytest plugin that reports each test. Under xdist, only the controller has it."""
+"""A pytest plugin that reports each test. Under xdist, only the controller loads the plugin."""
 
 import os
 
@@ -29,7 +29,9 @@ def pytest_load_initial_conftests(early_config):
 
 class Session:
     def __init__(self, report, config):
-        self.report, self.config, self.has_begun = report, config, False
+        self.report = report
+        self.config = config
+        self.has_begun = False
         self.root = os.path.join(str(getattr(config, "rootpath", None) or config.rootdir), "")
         self.outcomes = {}  # of the tests that are under way
         self.finished = 0
@@ -37,7 +39,7 @@ class Session:
     def pytest_sessionstart(self):
         self.has_begun = not self.config.getoption("collectonly", False)
         if self.config.getoption("capture", "no") != "fd":
-            self.report.note_loudness()
+            self.report.note_uncaptured_output()
 
     def pytest_collectreport(self, report):
         if report.failed:
@@ -47,7 +49,8 @@ class Session:
             self.write("skipped", report)
 
     def pytest_runtest_logreport(self, report):
-        name, when = report.nodeid, report.when
+        name = report.nodeid
+        when = report.when
         outcome = None if when == "setup" else self.outcomes.get(name)
         if report.outcome == "rerun" or outcome == "rerun":
             outcome = "rerun"
@@ -60,7 +63,7 @@ class Session:
         elif when == "call":
             outcome = "passed"
         self.outcomes[name] = outcome
-        if when not in ("setup", "call"):  # its teardown, or the crash of its worker
+        if when not in ("setup", "call"):  # the test's teardown, or the crash of its worker
             del self.outcomes[name]
             if outcome not in (None, "rerun"):
                 self.finished += 1
@@ -68,7 +71,8 @@ class Session:
 
     def write(self, outcome, report):
         file, _, test = report.nodeid.partition("::")
-        is_doctest = str((getattr(report, "location", None) or [""])[-1]).startswith("[doctest]")
+        location = getattr(report, "location", None)
+        is_doctest = bool(location) and str(location[-1]).startswith("[doctest]")
         self.report.test(outcome, self.root + file, test, is_doctest)
 
     @hookimpl(hookwrapper=True, tryfirst=True)

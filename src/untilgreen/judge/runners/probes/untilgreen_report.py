@@ -1,4 +1,4 @@
-"""Write a runner's report, in the form that asking.py reads. A fault here must never reach the tests."""
+"""Write a runner's report, in the form that probe_reports.py reads. A fault here must never reach the tests."""
 
 import json
 import os
@@ -10,11 +10,11 @@ FOLDER = globals()["FOLDER"]  # given by untilgreen_start.py
 
 
 class Report:
-    current = None  # a run that begins during another is a test's own business
+    current = None  # the open report; a run that begins meanwhile was started by a test, and is not reported
 
     @classmethod
     def begin(cls, runner):
-        """Open a report, and hide the request from the tests and from what they start. None if there is to be none."""
+        """Open a report, and remove the request from the tests' environment. None if nothing is to be reported."""
         if cls.current is None:
             with suppress(OSError, ValueError):
                 cls.current = cls(runner)
@@ -25,17 +25,19 @@ class Report:
         with open(os.path.join(FOLDER, "request.json"), encoding="utf-8") as file:
             request = json.load(file)
         self._path = os.path.join(FOLDER, f"report.{runner}.{os.urandom(8).hex()}")
-        self._file, self._pid = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), getpid()
-        self._hidden = {name: os.environ[name] for name in request if name in os.environ}
-        for name, value in self._hidden.items():
+        self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        self._pid = getpid()
+        self._with_request = {name: os.environ[name] for name in request if name in os.environ}
+        for name, value in self._with_request.items():
             added, was_set = request[name]
-            own = value.replace(added, "", 1)
-            os.environ[name] = own
-            if not (own or was_set):
+            original = value.replace(added, "", 1)
+            os.environ[name] = original
+            if not (original or was_set):
                 del os.environ[name]
 
     def test(self, outcome, file, name, inline=False):
-        file, name = file.encode("utf-8", "replace").decode(), name.encode("utf-8", "replace").decode()
+        file = file.encode("utf-8", "replace").decode()
+        name = name.encode("utf-8", "replace").decode()
         self.line(f'["{outcome}",{quoted(file)},{quoted(name)},{"true" if inline else "false"}]')
 
     def line(self, text):
@@ -45,15 +47,15 @@ class Report:
             except OSError:
                 pass
 
-    def note_loudness(self):
-        """Say that the tests' output goes straight into the runner's, where it may look like a runner's."""
+    def note_uncaptured_output(self):
+        """Record that the tests print straight into the runner's output, where they may look like a runner."""
         with suppress(OSError):
             open(os.path.join(FOLDER, "loud"), "w").close()
 
     def close(self, keep=True):
         """Put the request back, for a program that goes on to start another run."""
         Report.current = None
-        os.environ.update(self._hidden)
+        os.environ.update(self._with_request)
         with suppress(OSError):
             close(self._file)
             if not keep:

@@ -1,4 +1,4 @@
-"""Wait for pytest or unittest to be loaded. Any version of Python must get through this; the probes need 3.6."""
+"""Wait for pytest or unittest to be loaded. This file must work on every Python; the probes need 3.6."""
 
 import os
 import sys
@@ -20,14 +20,13 @@ def load(name):
 
 
 class Watcher:
-    """Finds nothing itself. It has a probe attached to a runner's module, once that is loaded."""
+    """An import hook that attaches a probe to a runner's module as soon as the module is loaded."""
 
     def find_spec(self, name, path=None, target=None):
         if name not in PROBES:
             return None
-        others = [finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec")]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec and type(spec.loader).__name__ == "SourceFileLoader":  # other loaders serve many modules
+        spec = self.find_with_later_finders(name, path, target)
+        if spec and type(spec.loader).__name__ == "SourceFileLoader":  # other loaders are shared by many modules
 
             def exec_module(module):
                 del spec.loader.exec_module
@@ -36,14 +35,22 @@ class Watcher:
                     load("untilgreen_report")
                     load(PROBES[name]).attach(module)
                 except Exception:
-                    pass  # the runner goes on unasked, and its output is read
+                    pass  # the runner goes on without a probe, and its output is parsed
 
             spec.loader.exec_module = exec_module
         return spec
 
+    def find_with_later_finders(self, name, path, target):
+        position = sys.meta_path.index(self)
+        for finder in sys.meta_path[position + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec:
+                return spec
+        return None
 
-def give_way():
-    """Leave the path as it would have been, and run the sitecustomize that ours hides."""
+
+def run_original_sitecustomize():
+    """Take this folder off the path, and run the sitecustomize that ours shadows."""
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != FOLDER]
     ours = sys.modules.pop("sitecustomize")
     try:
@@ -57,4 +64,4 @@ def give_way():
 
 if sys.version_info >= (3, 6):
     sys.meta_path.insert(0, Watcher())
-give_way()
+run_original_sitecustomize()

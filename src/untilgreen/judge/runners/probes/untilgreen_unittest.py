@@ -10,13 +10,15 @@ from untilgreen_report import Report
 
 class State:
     report = None  # open from before the tests are loaded
-    is_running = has_run = False
+    is_running = False
+    has_run = False
 
 
 def attach(main_module):
-    program, runner = main_module.TestProgram, main_module.runner.TextTestRunner
+    program = main_module.TestProgram
+    runner = main_module.runner.TextTestRunner
     program.__init__ = reporting(program.__init__)
-    runner.run = reporting(following(runner.run))
+    runner.run = reporting(recording_tests(runner.run))
 
 
 def reporting(function):
@@ -27,7 +29,8 @@ def reporting(function):
         report = Report.begin("unittest")
         if not report:
             return function(*args, **kwargs)
-        State.report, State.has_run = report, False
+        State.report = report
+        State.has_run = False
         try:
             return function(*args, **kwargs)
         finally:
@@ -37,10 +40,14 @@ def reporting(function):
     return wrapper
 
 
-def following(run):
+def recording_tests(run):
+    """Wrap the runner's `run`, to note each test that starts and to write the results at the end."""
+
     @wraps(run)
     def wrapper(runner, tests):
-        report, started, make_result = State.report, [], runner._makeResult
+        report = State.report
+        started = []
+        make_result = runner._makeResult
         if not report or State.is_running:
             return run(runner, tests)
 
@@ -48,7 +55,12 @@ def following(run):
             del runner._makeResult
             result = make_result()
             start = result.startTest
-            result.startTest = lambda test: (started.append(name_of(test)), start(test))[1]
+
+            def note_and_start(test):
+                started.append(name_of(test))
+                return start(test)
+
+            result.startTest = note_and_start
             return result
 
         runner._makeResult = make_watched_result
@@ -66,15 +78,19 @@ def following(run):
 
 def name_of(test):
     """Give the file, the name, and whether it is a doctest."""
-    test = getattr(test, "test_case", test) if type(test).__name__ == "_SubTest" else test
-    kind, name = type(test), test.id() if hasattr(test, "id") else str(test)
+    if type(test).__name__ == "_SubTest":
+        test = getattr(test, "test_case", test)
+    kind = type(test)
+    name = test.id() if hasattr(test, "id") else str(test)
     if kind.__module__ == "doctest":
         return test._dt_test.filename or "", name, True
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)
     if not file or kind.__module__.startswith("unittest."):
         return "", name.replace("unittest.loader._FailedTest.", ""), False
     prefix = kind.__module__ + "."
-    return file, name[len(prefix) :].replace(".", "::", 1) if name.startswith(prefix) else name, False
+    if name.startswith(prefix):
+        name = name[len(prefix) :].replace(".", "::", 1)
+    return file, name, False
 
 
 def write(report, started, result):
@@ -83,10 +99,12 @@ def write(report, started, result):
         if type(test).__name__ != "_SubTest":
             outcomes[name_of(test)] = "skipped"
     is_cut_short = result.shouldStop
-    for test in [test for test, _ in result.failures + result.errors] + list(result.unexpectedSuccesses):
+    failed = [test for test, _ in result.failures + result.errors]
+    for test in failed + list(result.unexpectedSuccesses):
         is_no_test = type(test).__name__ in ("_FailedTest", "_ErrorHolder")
         outcomes[name_of(test)] = "errors" if is_no_test else "failed"
-        is_cut_short = is_cut_short or (is_no_test and not str(test).startswith("tearDown"))
+        if is_no_test and not str(test).startswith("tearDown"):
+            is_cut_short = True
     for key in started + sorted(set(outcomes).difference(started)):
         file, name, is_doctest = key
         report.test(outcomes[key], file and os.path.abspath(file), name, is_doctest)

@@ -1,4 +1,4 @@
-// Reports Vitest's tests. An option would replace the user's reporters, so ours is added as Vitest makes those.
+// Reports Vitest's tests. An option would replace the user's reporters, so vitest_loader.mjs adds ours to them.
 const Module = require("module");
 const { pathToFileURL } = require("url");
 const { begin, safely } = require("./node_report.cjs");
@@ -27,7 +27,9 @@ function noteTask(task, file, titles) {
 function reporter() {
   let vitest;
   let hasEnded = false;
-  const start = () => void (report = report || begin("vitest"));
+  const start = () => {
+    if (!report) report = begin("vitest");
+  };
   const end = safely((files, errors) => {
     if (hasEnded) return;
     hasEnded = true;

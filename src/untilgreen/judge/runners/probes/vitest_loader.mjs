@@ -1,4 +1,4 @@
-// Has the function that makes Vitest's reporters return ours too. No file is changed.
+// Patches Vitest's createReporters as it is loaded, so that it returns our reporter too. No file is changed.
 const ADDITION = `
 createReporters = ((create) => async (...values) => {
   const ours = globalThis[Symbol.for("untilgreen.reporter")];
