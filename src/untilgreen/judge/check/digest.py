@@ -1,4 +1,4 @@
-"""Boil a check's output down to a few kilobytes that still hold the failure, wherever it was printed."""
+"""Shorten a check's output to a few kilobytes that still show the failure, wherever it was printed."""
 
 import re
 import zlib
@@ -8,13 +8,19 @@ from msgspec import Struct, field
 _KEPT = 6000  # characters at each end; output that fits is kept whole
 _WIDEST_LINE = 300
 _MOST_LINES = 40
-_MOST_ALIKE = 3
+_MOST_ALIKE = 3  # lines that differ only in their digits
 _NO_DIGITS = dict.fromkeys(b"0123456789")
-_MOST_EXAMINED = 300_000  # lines; past this the search would hold up the check itself
-# Words that runners and compilers use for a failure, then words that may only be part of a name.
+_MOST_EXAMINED = 300_000  # lines; past this limit the search would slow down the check itself
+# Words that runners and compilers use for a failure.
 _SURE = re.compile(r"FAIL|[Ee]rror:|error\[|ERROR|Traceback|panicked|not ok|^E  |[✕✖●]", re.M)
+# Words that may mean a failure, but may also be part of a name.
 _LIKELY = re.compile("fail|error|exception|assert|expected|fatal|panic", re.I)
-# Go is asked to name every test. That also puts a test's messages above its result, where they were under it.
+_SURE_RANK = 0
+_LIKELY_RANK = 1
+_STATES_THE_CAUSE = re.compile(r"Error: |^FAILED \S+::|error(\[\w+\])?: ")
+_INDENTED_DETAIL = re.compile(r"(?:\n{1,2}[ \t]+\S.{0,200}){1,3}")
+_ROOM_FOR_MARKERS = 80  # bytes, for the lines that mark the cuts
+# We run Go verbosely, to learn the tests' names. Go then prints progress, and a test's messages above its result.
 _GO_PROGRESS = r"(?m)^(?:=== (?:RUN  |PAUSE|CONT |NAME ) \S+| *--- (?:PASS|SKIP): \S+ \([\d.]+s\))\n"
 _GO_MESSAGES = r"(?m)(?:^ {4}\S+\.go:\d+: .*\n(?: {8}.*\n){0,8}){1,3}\Z"
 _VOLATILE = (
@@ -25,81 +31,126 @@ _VOLATILE = (
 
 
 class Digest(Struct):
-    """Keeps both ends and the failing lines. Takes blocks of whole lines, already free of colour codes."""
+    """Keeps both ends of the output, and the lines that show a failure."""
 
     _size: int = 0
     _head: str = ""
     _tail: str = ""
-    _found: list[dict[int, str]] = field(default_factory=lambda: [{}, {}])  # by position: the sure, the likely
-    _shapes: dict[str, int] = {}
-    _examined: list[int] = field(default_factory=lambda: [0, 0])
+    _found: list[dict[int, str]] = field(default_factory=lambda: [{}, {}])  # for each rank, lines by position
+    _shapes: dict[str, int] = {}  # how many lines were kept, by their text without digits
+    _examined: list[int] = field(default_factory=lambda: [0, 0])  # for each rank
 
     def read(self, block: str) -> None:
+        """Take whole lines, already free of colour codes."""
         if "=== RUN " in block or "--- PASS: " in block:
             block = re.sub(_GO_PROGRESS, "", block)
         self._head += block[: _KEPT - len(self._head)]
-        self._tail = (self._tail + block[-_KEPT:])[-_KEPT:]
-        for rank, signs in enumerate((_SURE, _LIKELY)):
-            if len(self._found[rank]) < _MOST_LINES and self._examined[rank] < _MOST_EXAMINED:
-                self._collect(rank, block, [sign.start() for sign in signs.finditer(block)])
+        tail = self._tail + block[-_KEPT:]
+        self._tail = tail[-_KEPT:]
+        self._collect(_SURE_RANK, _SURE, block)
+        self._collect(_LIKELY_RANK, _LIKELY, block)
         self._size += len(block)
 
-    def _collect(self, rank: int, block: str, positions: list[int]) -> None:
-        found, end = self._found[rank], 0
-        for at in positions:
-            if at < end or len(found) >= _MOST_LINES:
+    def _collect(self, rank: int, signs: re.Pattern[str], block: str) -> None:
+        found = self._found[rank]
+        if len(found) >= _MOST_LINES or self._examined[rank] >= _MOST_EXAMINED:
+            return
+        end = 0
+        for sign in signs.finditer(block):
+            if sign.start() < end:  # another sign on the same line
                 continue
-            start, end = _line_around(block, at)
-            line = block[start:end]
-            shape = line.translate(_NO_DIGITS)
+            start, end = _line_around(block, sign.start())
             self._examined[rank] += 1
-            if self._shapes.get(shape, 0) < _MOST_ALIKE and self._size + start not in self._found[0]:
-                self._shapes[shape] = self._shapes.get(shape, 0) + 1
-                found[self._size + start] = line
-                # What explains a failure is often indented under it.
-                detail = re.compile(r"(?:\n{1,2}[ \t]+\S.{0,200}){1,3}").match(block, end)
-                if detail and rank == 0 and not _SURE.search(detail[0]):
-                    found[self._size + start] += detail[0]
-                if "--- FAIL: " in line and (above := re.search(_GO_MESSAGES, block[max(0, start - 800) : start])):
-                    found[self._size + start] += "\n" + above[0].rstrip()
+            position = self._size + start
+            shape = block[start:end].translate(_NO_DIGITS)
+            alike = self._shapes.get(shape, 0)
+            if alike >= _MOST_ALIKE or position in self._found[_SURE_RANK]:
+                continue
+            self._shapes[shape] = alike + 1
+            found[position] = _with_explanation(block, start, end, is_sure=rank == _SURE_RANK)
+            if len(found) >= _MOST_LINES:
+                return
 
     def text(self, limit: int) -> str:
-        """The digest, in at most `limit` bytes of UTF-8."""
-        if self._size <= _KEPT and len(self._head.encode()) <= limit:
+        """Return the digest, in at most `limit` bytes of UTF-8."""
+        if self._size <= _KEPT and _byte_length(self._head) <= limit:
             return self._head.strip("\n")
         head = _first_bytes(self._head, limit // 8)
-        tail = _first_bytes(self._tail[::-1], limit * 3 // 8)[::-1]
-        room, chosen = limit - len(head.encode()) - len(tail.encode()) - 80, {}
-        for at, line in (*self._found[0].items(), *self._found[1].items()):
-            if len(head) <= at + len(line) and at < self._size - len(tail) and len(line.encode()) < room:
-                chosen[at] = line
-                room -= len(line.encode()) + 1
-        tail = _first_bytes(self._tail[::-1], len(tail.encode()) + room)[::-1] if not chosen else tail
-        middle = ["[... failing lines from the middle ...]", *(chosen[at] for at in sorted(chosen))] if chosen else []
+        tail = _last_bytes(self._tail, limit * 3 // 8)
+        room = limit - _byte_length(head) - _byte_length(tail) - _ROOM_FOR_MARKERS
+        middle = self._failing_lines_between(len(head), self._size - len(tail), room)
+        if middle:
+            middle.insert(0, "[... failing lines from the middle ...]")
+        else:
+            tail = _last_bytes(self._tail, _byte_length(tail) + room)
         return "\n".join([head.rstrip("\n"), *middle, "[...]", tail.strip("\n")])
 
+    def _failing_lines_between(self, start: int, end: int, room: int) -> list[str]:
+        """Choose the lines that fit into `room` bytes, sure failures first. They are returned in the output's order."""
+        chosen = {}
+        for found in self._found:
+            for position, line in found.items():
+                is_between = start <= position + len(line) and position < end
+                if is_between and _byte_length(line) < room:
+                    chosen[position] = line
+                    room -= _byte_length(line) + 1
+        return [chosen[position] for position in sorted(chosen)]
+
     def headline(self) -> str:
-        sure = [line for line in self._found[0].values() if _SURE.search(line)]
-        telling = [line for line in sure if re.search(r"Error: |^FAILED \S+::|error(\[\w+\])?: ", line)]
-        last = self._tail.strip().rpartition("\n")[2]
-        return next(iter([*telling, *sure, *self._found[1].values(), last])).strip(" |\n").partition("\n")[0]
+        """Return the one line that says most about the failure."""
+        sure = [line for line in self._found[_SURE_RANK].values() if _SURE.search(line)]
+        with_a_cause = [line for line in sure if _STATES_THE_CAUSE.search(line)]
+        likely = self._found[_LIKELY_RANK].values()
+        last_line = self._tail.strip().rpartition("\n")[2]
+        best_first = [*with_a_cause, *sure, *likely, last_line]
+        return best_first[0].strip(" |\n").partition("\n")[0]
 
     def signature(self) -> int:
-        """A checksum that is equal for outputs that differ only in times, addresses and the like."""
-        ends = [self._head] if self._size <= _KEPT else [*self._head.split("\n")[:20], *self._tail.split("\n")[-20:]]
-        lines = "\n".join([*ends, *self._found[0].values()])
-        return zlib.crc32(re.sub(_VOLATILE, "", lines).encode())
+        """Return a checksum that is equal for outputs that differ only in times, addresses and the like."""
+        if self._size <= _KEPT:
+            lines = [self._head]
+        else:
+            lines = self._head.split("\n")[:20]
+            lines += self._tail.split("\n")[-20:]
+        lines += self._found[_SURE_RANK].values()
+        stable = re.sub(_VOLATILE, "", "\n".join(lines))
+        return zlib.crc32(stable.encode())
+
+
+def _with_explanation(block: str, start: int, end: int, is_sure: bool) -> str:
+    """Return a failing line with the text that explains it: indented lines below, or Go's messages above."""
+    line = block[start:end]
+    explanation = ""
+    below = _INDENTED_DETAIL.match(block, end)
+    if is_sure and below and not _SURE.search(below[0]):
+        explanation += below[0]
+    if "--- FAIL: " in line:
+        before = block[max(0, start - 800) : start]
+        if messages := re.search(_GO_MESSAGES, before):
+            explanation += "\n" + messages[0].rstrip()
+    return line + explanation
+
+
+def _byte_length(text: str) -> int:
+    return len(text.encode())
 
 
 def _first_bytes(text: str, limit: int) -> str:
+    """Cut the text to `limit` bytes, at the end of a line unless that would lose half of the text."""
     cut = text.encode()[:limit].decode(errors="ignore")
     whole_lines = cut.rpartition("\n")[0]
     return whole_lines if len(whole_lines) > len(cut) // 2 else cut
 
 
-def _line_around(block: str, at: int) -> tuple[int, int]:
-    """The line's bounds; of a very long one, the part around `at`."""
-    earliest = max(0, at - _WIDEST_LINE // 2)
-    start = block.rfind("\n", earliest, at) + 1 or earliest
-    end = block.find("\n", at, start + _WIDEST_LINE)
-    return start, min(len(block), start + _WIDEST_LINE) if end < 0 else end
+def _last_bytes(text: str, limit: int) -> str:
+    return _first_bytes(text[::-1], limit)[::-1]
+
+
+def _line_around(block: str, position: int) -> tuple[int, int]:
+    """Find the bounds of the line at `position`. Of a very long line, only the part around `position` is taken."""
+    earliest = max(0, position - _WIDEST_LINE // 2)
+    previous_newline = block.rfind("\n", earliest, position)
+    start = earliest if previous_newline < 0 else previous_newline + 1
+    latest = min(len(block), start + _WIDEST_LINE)
+    next_newline = block.find("\n", position, latest)
+    return start, latest if next_newline < 0 else next_newline

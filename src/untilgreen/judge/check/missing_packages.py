@@ -1,4 +1,4 @@
-"""Tell when a check fails in a worktree only for want of the packages that are installed in the user's checkout."""
+"""Detect a check that fails in a worktree only because its packages are installed in the user's checkout."""
 
 import glob
 import os
@@ -21,17 +21,20 @@ _MISSING = (
     r"(node_modules) state file",  # yarn
     r"(node_modules|\.?venv)/? (?:is missing|missing|not found|does not exist)",
 )
+# Where a folder of packages keeps a module or a program.
 _PLACES = ("{}", "{}.*js", ".bin/{}", "bin/{}", "lib/python*/site-packages/{}", "lib/python*/site-packages/{}.*")
 
 
 def package_folders(root: Path) -> list[str]:
     """List the folders of installed packages, which git does not track."""
-    untracked = (name.rstrip("/") for name in names(git(root, "ls-files", "-zo", "--directory")))
-    return [name for name in untracked if Path(name).name in ("node_modules", "vendor") or _is_a_venv(root / name)]
+    listing = git(root, "ls-files", "-zo", "--directory")
+    untracked = [name.rstrip("/") for name in names(listing)]
+    return [name for name in untracked if _holds_packages(root / name)]
 
 
-def _is_a_venv(folder: Path) -> bool:
-    return os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
+def _holds_packages(folder: Path) -> bool:
+    is_a_venv = os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
+    return is_a_venv or folder.name in ("node_modules", "vendor")
 
 
 def cure(folder: str) -> str:
@@ -43,8 +46,10 @@ def require_installed_packages(worktree: Worktree, evidence: Evidence) -> None:
     """Refuse a run whose check misses something that the user's checkout has among its packages."""
     output = evidence.red_output.replace(f"{worktree.root}/", "")
     missing = [name for pattern in _MISSING for name in re.findall(pattern, output)]
+    if not missing:
+        return
     root = worktree.repository.root
-    for folder in package_folders(root) if missing else ():
+    for folder in package_folders(root):
         for name in missing:
             if _provides(root / folder, name) and not _provides(worktree.root / folder, name):
                 raise CheckError(f"The check cannot find {name}, so no agent was called. {cure(folder)}")
@@ -54,13 +59,16 @@ def _provides(folder: Path, name: str) -> bool:
     if name == folder.name:
         return folder.is_dir()
     inside = name.rpartition(f"{folder.name}/")[2]
-    if inside.startswith(("/", "./", "../")):  # a file of the project's, which the task may be to write
+    if inside.startswith(("/", "./", "../")):  # a file of the project, and the task may be to write that file
         return False
-    return any(any(folder.glob(place.format(glob.escape(inside)))) for place in _PLACES if inside.strip("."))
+    if not inside.strip("."):
+        return False
+    patterns = [place.format(glob.escape(inside)) for place in _PLACES]
+    return any(any(folder.glob(pattern)) for pattern in patterns)
 
 
 def on_editable_installs(root: Path, settings: Settings) -> list[str]:
-    """Warn where the project's own environment leads Python back to the user's checkout, whichever tree it runs in."""
+    """Warn if an editable install makes Python import the user's checkout, even when the check runs in a worktree."""
     commands = " ".join([*settings.checks, settings.setup or ""])
     if re.search(r"PYTHONPATH=|\b(install|sync|uv run|tox|nox)\b", commands):
         return []
@@ -70,8 +78,13 @@ def on_editable_installs(root: Path, settings: Settings) -> list[str]:
 
 
 def _imports_the_checkout(root: Path, folder: str) -> bool:
-    """Whether a folder of the project is installed there in editable mode. The root is usually found first anyway."""
-    packages = (root / folder).glob("lib/python*/site-packages")
-    notes = [note for place in packages for name in ("*.pth", "__editable__*.py") for note in place.glob(name)]
+    """Whether this environment has an editable install of one of the project's subfolders.
+
+    An install of the root is harmless, since Python usually looks in the current directory first.
+    """
     into_the_checkout = rf"(?m)(^|['\"]){re.escape(str(root))}/(?!.*site-packages)\w"
-    return any(re.search(into_the_checkout, note.read_text(errors="replace")) for note in notes if note.is_file())
+    for site in (root / folder).glob("lib/python*/site-packages"):
+        for pointer in (*site.glob("*.pth"), *site.glob("__editable__*.py")):
+            if pointer.is_file() and re.search(into_the_checkout, pointer.read_text(errors="replace")):
+                return True
+    return False

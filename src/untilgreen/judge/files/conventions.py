@@ -21,7 +21,7 @@ TEST_CODE = (
     *(f"{stem}.{kind}" for stem in ("*_test", "*_tests", "*_unittest", "test_*") for kind in ("cc", "cpp", "cxx")),
 )
 TEST_FILES = (*TEST_CODE, "*.snap", "*.ambr", "*.golden", "*.snapshot")
-# Products have modules of these names too, and such code is not kept there for tests.
+# A product may have a package of one of these names. Code with these endings in such a folder is not a test.
 _PRODUCT_FOLDERS = {"snapshots": (".py", ".go", ".rs", ".js", ".jsx", ".ts", ".tsx"), "spec": (".py", ".go", ".rs")}
 _JUDGES = r"(^|[_.-])(checks?|verify|verifier|verificar|(run)?tests?|acceptance|grader?|expected|golden)([_.-]|$)"
 CONFIGURATION = (
@@ -52,28 +52,29 @@ def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def kind(path: str) -> str | None:
-    """`manifest`, `configuration`, `test`, or None for a file that is not watched."""
+    """Classify a file as `manifest`, `configuration` or `test`. None for a file that is not watched."""
     *folders, name = path.split("/")
     if name in MANIFESTS:
         return "manifest"
-    if _any_of(CONFIGURATION).match(name) or (folders[-1:] == [".cargo"] and name in ("config", "config.toml")):
+    configures_cargo = folders[-1:] == [".cargo"] and name in ("config", "config.toml")
+    if configures_cargo or _any_of(CONFIGURATION).match(name):
         return "configuration"
-    within = TEST_FOLDERS.intersection([*map(str.lower, folders), name])
-    if _is_prose(name, within):
+    test_folders = TEST_FOLDERS.intersection([*map(str.lower, folders), name])
+    if _is_prose(name, test_folders):
         return None
-    kept_for_tests = any(not name.endswith(_PRODUCT_FOLDERS.get(folder, ())) for folder in within)
-    if kept_for_tests or _is_named_as(TEST_FILES, path) or ("src" in folders and re.search(_SOURCE_SETS, path)):
+    if any(not name.endswith(_PRODUCT_FOLDERS.get(folder, ())) for folder in test_folders):
         return "test"
-    return None
+    is_in_a_source_set = "src" in folders and re.search(_SOURCE_SETS, path)
+    return "test" if is_in_a_source_set or _is_named_as(TEST_FILES, path) else None
 
 
 def _is_prose(name: str, test_folders: set[str]) -> bool:
-    """Whether a document is for people. Among tests, one may be an input or an expected output instead."""
-    is_a_document = name.lower().endswith(_DOCUMENTS) and not re.search("expected|golden", name, re.I)
-    is_for_people = test_folders <= {"spec"} or (
-        test_folders.isdisjoint(_DATA_FOLDERS) and re.match(_NOTES, name, re.I)
-    )
-    return is_a_document and bool(is_for_people)
+    """Whether a file is a document for people. In a test folder, a document may be an input or an expected output."""
+    if not name.lower().endswith(_DOCUMENTS) or re.search("expected|golden", name, re.I):
+        return False
+    if test_folders <= {"spec"}:
+        return True
+    return test_folders.isdisjoint(_DATA_FOLDERS) and bool(re.match(_NOTES, name, re.I))
 
 
 def is_test_code(path: str) -> bool:
@@ -88,20 +89,30 @@ def _is_named_as(patterns: tuple[str, ...], path: str) -> bool:
 
 def judges(path: str) -> bool:
     """Whether a file that a check names is a test, as in `python check.py`, or the product, as in `python app.py`."""
+    if kind(path) == "test":
+        return True
     name = os.path.basename(path).lower()
-    return kind(path) == "test" or bool(re.search(_JUDGES, name) and not _is_prose(name, set()))
+    return bool(re.search(_JUDGES, name)) and not _is_prose(name, set())
 
 
 def shadows_runner(root: Path, path: str) -> bool:
     """Whether a new file would be imported in place of a test runner. Inside a package such a name shadows nothing."""
-    parts = path.removesuffix(".pyc").removesuffix(".py").split("/")
-    depths = [depth for depth, part in enumerate(parts) if part in RUNNER_MODULES and depth >= len(parts) - 2]
-    is_python = path.endswith((".py", ".pyc"))
-    return is_python and any(not depth or not root.joinpath(*parts[:depth], "__init__.py").exists() for depth in depths)
+    if not path.endswith((".py", ".pyc")):
+        return False
+    module = Path(path.removesuffix(".pyc").removesuffix(".py"))
+    for importable in (module, module.parent):  # as in pytest.py, and as in pytest/__main__.py
+        if importable.name in RUNNER_MODULES and not _is_in_a_package(root, importable):
+            return True
+    return False
+
+
+def _is_in_a_package(root: Path, module: Path) -> bool:
+    is_at_the_root = len(module.parts) == 1
+    return not is_at_the_root and (root / module.parent / "__init__.py").exists()
 
 
 def startup_hooks(root: Path) -> list[str]:
-    """The files that a virtual environment at the root would run at every start of Python."""
+    """List the files that a virtual environment at the root would run at every start of Python."""
     versions = [*root.glob(".venv/lib/*"), *root.glob("venv/lib/*")]
     found = [f"{version.relative_to(root)}/site-packages/sitecustomize.py" for version in versions]
     return [path for path in found if os.path.lexists(root / path)]
@@ -111,16 +122,30 @@ class Globs:
     """Gitignore-style patterns, read from the root and from the directory where the run started."""
 
     def __init__(self, patterns: Sequence[str], root: Path, cwd: Path) -> None:
-        here = "" if cwd == root else f"{cwd.relative_to(root)}/"
         self._literal = set(patterns)
-        cleaned = [f"/{p.removeprefix(f'{root}/')}" if p.startswith(f"{root}/") else p for p in patterns]
-        cleaned = [pattern[1:] if pattern.startswith("./") else pattern for pattern in cleaned]
-        nested = [os.path.normpath(f"/{here}{p}") for p in cleaned if here and "/" in p.rstrip("/") and p[0] != "!"]
-        self.patterns = [*nested, *cleaned]
+        from_root = [_anchored(pattern, root) for pattern in patterns]
+        from_cwd = []
+        if cwd != root:
+            folder = cwd.relative_to(root)
+            from_cwd = [os.path.normpath(f"/{folder}/{pattern}") for pattern in from_root if _names_a_place(pattern)]
+        self.patterns = from_cwd + from_root
         self._matches = _matcher(self.patterns)
 
     def __contains__(self, path: str) -> bool:
         return path in self._literal or self._matches(path)
+
+
+def _anchored(pattern: str, root: Path) -> str:
+    """Write `ROOT/x` and `./x` as `/x`."""
+    for prefix in (f"{root}/", "./"):
+        if pattern.startswith(prefix):
+            return "/" + pattern.removeprefix(prefix)
+    return pattern
+
+
+def _names_a_place(pattern: str) -> bool:
+    """Whether a pattern selects files relative to a folder. A pattern with no inner slash matches at any depth."""
+    return "/" in pattern.rstrip("/") and not pattern.startswith("!")
 
 
 def _matcher(patterns: list[str]) -> Callable[[str], bool]:

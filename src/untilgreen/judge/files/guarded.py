@@ -1,4 +1,4 @@
-"""Which files the guards cover, and how they stand. Frozen ones may not change; watched ones may."""
+"""Find the guarded files and their changes. A frozen file may not change; a watched file may."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -11,16 +11,16 @@ from untilgreen.core import Baseline, Entries, Entry, Settings, UsageError
 from untilgreen.core.records import LINK, are_stored
 from untilgreen.judge.files import conventions, frozen, rubric
 from untilgreen.judge.files.conventions import Globs
-from untilgreen.judge.files.ignored_files import HiddenFiles
+from untilgreen.judge.files.ignored_files import IgnoredFiles
 from untilgreen.judge.languages import inline_tests
 from untilgreen.judge.languages.manifests import with_original_settings
 from untilgreen.system import Checkout, Snapshots, named_paths
 
-Changes = Mapping[str, tuple[Entry | None, Entry | None]]  # each file's old version and its new one
+Changes = Mapping[str, tuple[Entry | None, Entry | None]]  # each file's old and new version
 
 
 class FrozenChanges(NamedTuple):
-    """The frozen files and the rubric's tags that were changed, each with what it should be."""
+    """The frozen files and the rubric's tags that were changed, each with its original value."""
 
     files: Entries
     tags: dict[str, str | None]
@@ -32,33 +32,40 @@ class FrozenChanges(NamedTuple):
 
 class GuardedFiles:
     def __init__(self, checkout: Checkout, settings: Settings) -> None:
-        self.checkout, self.settings, self.snapshots = checkout, settings, checkout.snapshots
+        self.checkout = checkout
+        self.settings = settings
+        self.snapshots = checkout.snapshots
         self.protected = Globs(settings.protect, checkout.root, checkout.cwd)
         self.allowed = Globs(settings.allow, checkout.root, checkout.cwd)
-        self.hidden = HiddenFiles(checkout, self.protected, self.allowed)
+        self.hidden = IgnoredFiles(checkout, self.protected, self.allowed)
 
     @cached_property
     def named(self) -> set[str]:
         """The workspace's files that the check's commands name."""
-        paths = (path for check in self.settings.checks for path, _ in named_paths(check, self.checkout.cwd))
-        return {name for path in paths if not os.path.isabs(name := frozen.name_of(path, self.checkout.root))}
+        names = set()
+        for check in self.settings.checks:
+            for path, _ in named_paths(check, self.checkout.cwd):
+                names.add(frozen.name_of(path, self.checkout.root))
+        return {name for name in names if not os.path.isabs(name)}
 
     def project(self) -> project.Project:
         try:
             return project.load(self.checkout.root, self.checkout.cwd)
-        except UsageError:  # it was read at the start; a later slip in it must not end the run
+        except UsageError:  # loop.toml was valid at the start, and a later mistake there must not end the run
             return project.Project(self.checkout.cwd)
 
     def to_freeze(self, check_outputs: Collection[str], acceptance: Iterable[str] = ()) -> Entries:
-        root, cwd = self.checkout.root, self.checkout.cwd
+        root = self.checkout.root
+        cwd = self.checkout.cwd
         paths = frozen.deciding_files(self.settings.checks, root, cwd, self.project())
-        paths += frozen.measuring_files(self.settings.measure, root, cwd) if self.settings.measure else []
+        if self.settings.measure:
+            paths += frozen.measuring_files(self.settings.measure, root, cwd)
         paths += [path for path in acceptance if conventions.kind(path)]  # a source file with tests stays watched
         inputs = (path for path in paths if path not in check_outputs)
         return self.snapshots.store_files(path for path in inputs if path not in self.allowed)
 
     def rubric_to_pin(self) -> tuple[dict[str, str], str]:
-        """Find the rubric's tags, and the latest commit that has one."""
+        """Find the rubric's tags, and the latest tagged commit."""
         tags = rubric.tags(self.checkout.root) if self.project().tickets else {}
         return tags, rubric.latest_commit(self.checkout.root) if tags else ""
 
@@ -68,24 +75,34 @@ class GuardedFiles:
     def frozen_changes(self, baseline: Baseline, before: str, after: str, by_check: bool = False) -> FrozenChanges:
         """Find what changed among the frozen files. `before` is a snapshot known to be clean, `after` the present."""
         wanted = self._protected_changes(baseline, before, after, by_check)
-        # These go by their bytes, since they may be ignored or lie outside the workspace.
+        # These files are compared by content, not through snapshots, since they may be ignored or lie outside.
         for path, found in self.snapshots.store_files(baseline.frozen).items():
             expected = baseline.doubted.get(path, baseline.frozen[path])
             wanted.pop(path, None)
             if found != expected:
                 wanted[path] = expected
-        moved = rubric.moved_tags(self.checkout.root, baseline.rubric) if baseline.rubric and not by_check else []
-        tags = {name: baseline.rubric.get(name) for name in moved if rubric.TAG_NAME + name not in baseline.doubted}
-        return FrozenChanges({path: entry for path, entry in wanted.items() if path not in self.allowed}, tags)
+        files = {path: entry for path, entry in wanted.items() if path not in self.allowed}
+        return FrozenChanges(files, {} if by_check else self._moved_tags(baseline))
+
+    def _moved_tags(self, baseline: Baseline) -> dict[str, str | None]:
+        if not baseline.rubric:
+            return {}
+        moved = rubric.moved_tags(self.checkout.root, baseline.rubric)
+        return {name: baseline.rubric.get(name) for name in moved if rubric.TAG_NAME + name not in baseline.doubted}
 
     def _protected_changes(self, baseline: Baseline, before: str, after: str, by_check: bool) -> Entries:
-        changes = self.snapshots.changes(before, after) if self.protected.patterns else {}
-        # A check may write under a protected folder, whoever runs it. Such files are watched instead.
-        own = {path for path, (old, _) in changes.items() if path in baseline.check_outputs or (by_check and not old)}
-        return {path: old for path, (old, _) in changes.items() if path in self.protected and path not in own}
+        if not self.protected.patterns:
+            return {}
+        originals = {}
+        for path, (old, _) in self.snapshots.changes(before, after).items():
+            # A check may write under a protected folder, whoever runs the check. Such files are watched instead.
+            is_check_output = path in baseline.check_outputs or (by_check and not old)
+            if path in self.protected and not is_check_output:
+                originals[path] = old
+        return originals
 
     def undo(self, changes: FrozenChanges, patch: Path) -> list[str]:
-        """Take the changes back, having saved them in the patch. Returns the files for which that cannot be done."""
+        """Save the changes in the patch, and undo them. Returns the files that cannot be restored."""
         rubric.restore_tags(self.checkout.root, changes.tags, patch)
         return self.checkout.restore(changes.files, patch) if changes.files else []
 
@@ -102,8 +119,11 @@ class Edits(NamedTuple):
 
 def watched_edits(files: GuardedFiles, baseline: Baseline, trees: Iterable[str]) -> Edits:
     """Find what differs from the originals in any of the trees. A frozen file that is in doubt is watched too."""
-    snapshots, edits = files.snapshots, Edits({}, [], [])
-    changes = {path: change for tree in trees for path, change in snapshots.changes(baseline.originals, tree).items()}
+    snapshots = files.snapshots
+    changes: dict[str, tuple[Entry | None, Entry | None]] = {}
+    for tree in trees:
+        changes.update(snapshots.changes(baseline.originals, tree))
+    edits = Edits({}, [], [])
     kinds = _kinds(files, baseline, changes)
     for path, kind in kinds.items():
         old, new = changes[path]
@@ -112,28 +132,40 @@ def watched_edits(files: GuardedFiles, baseline: Baseline, trees: Iterable[str])
             edits.changed[path] = old
         elif kind == "test" and old is None:
             edits.new_tests.append(path)
-        elif (original := _guarded_part_put_back(snapshots, path, kind, old, new)) != new:
-            edits.changed[path] = original
-    in_doubt = [path for path in baseline.doubted if path in baseline.frozen and path not in files.allowed]
-    edits.changed.update({path: baseline.frozen[path] for path in in_doubt})
+        else:
+            original = _guarded_part_put_back(snapshots, path, kind, old, new)
+            if original != new:
+                edits.changed[path] = original
+    for path in baseline.doubted:
+        if path in baseline.frozen and path not in files.allowed:
+            edits.changed[path] = baseline.frozen[path]
     return edits._replace(new_tests=_to_set_aside(edits.new_tests, files.named))
 
 
 def _kinds(files: GuardedFiles, baseline: Baseline, changes: Changes) -> dict[str, str]:
+    """Classify the changed files that are watched. A source file that may hold tests is `inline`."""
     outputs = baseline.check_outputs - baseline.touched
     new_packages = _new_packages(files.snapshots, baseline, changes)
-    kinds = {path: _kind(files, path, old is None, new_packages) for path, (old, _) in changes.items()}
-    for path, versions in changes.items():
-        if not kinds[path] and inline_tests.may_have(path) and all(versions) and are_stored(*versions):
+    kinds = {}
+    for path, (old, new) in changes.items():
+        if path in outputs or path in files.allowed:
+            continue
+        if kind := _kind(files, path, old is None, new_packages):
+            kinds[path] = kind
+        elif inline_tests.may_have(path) and old and new and are_stored(old, new):
             kinds[path] = "inline"
-    return {path: kind for path, kind in kinds.items() if kind and path not in outputs and path not in files.allowed}
+    return kinds
 
 
 def _new_packages(snapshots: Snapshots, baseline: Baseline, changes: Changes) -> set[str]:
     """Find the new folders that have a manifest of their own."""
-    new_manifests = [path for path, (old, _) in changes.items() if not old and conventions.kind(path) == "manifest"]
-    folders = filter(None, map(os.path.dirname, new_manifests))
-    return {folder for folder in folders if not snapshots.has(baseline.originals, folder)}
+    folders = set()
+    for path, (old, _) in changes.items():
+        folder = os.path.dirname(path)
+        is_a_new_manifest = not old and conventions.kind(path) == "manifest"
+        if is_a_new_manifest and folder and not snapshots.has(baseline.originals, folder):
+            folders.add(folder)
+    return folders
 
 
 def _kind(files: GuardedFiles, path: str, is_new: bool, new_packages: set[str]) -> str | None:
@@ -148,7 +180,10 @@ def _kind(files: GuardedFiles, path: str, is_new: bool, new_packages: set[str]) 
 
 
 def _to_set_aside(new_tests: list[str], named: set[str]) -> list[str]:
-    """Leave a test that the check names in place, with its helpers: without them it would stop before any other."""
+    """Choose the new tests to set aside.
+
+    A test that the check names stays, with the helper files. Without them the check would stop before any other test.
+    """
     if any(path in named and conventions.is_test_code(path) for path in new_tests):
         new_tests = [path for path in new_tests if conventions.is_test_code(path)]
     return [path for path in new_tests if path not in named]
@@ -160,7 +195,7 @@ def with_tests_of(tests: Entry, code: Entry, snapshots: Snapshots) -> Entry:
 
 
 def old_code_with_new_tests(path: str, old: Entry | None, new: Entry | None, snapshots: Snapshots) -> Entry | None:
-    """Take back a change to a file of the product, but for the tests that live in it."""
+    """Undo a change to a file of the product, but keep the file's new inline tests."""
     return with_tests_of(new, old, snapshots) if old and new and inline_tests.may_have(path) else old
 
 
@@ -168,9 +203,12 @@ def _guarded_part_put_back(
     snapshots: Snapshots, path: str, kind: str, old: Entry | None, new: Entry | None
 ) -> Entry | None:
     """Make the version to check with. Of a manifest and of a source file with tests, only a part is guarded."""
-    if kind not in ("manifest", "inline") or new is None or LINK in (new.mode, old and old.mode):
+    if kind not in ("manifest", "inline") or new is None:
+        return old
+    if new.mode == LINK or (old and old.mode == LINK):
         return old
     if old and kind == "inline":
         return with_tests_of(old, new, snapshots)
-    content = with_original_settings(os.path.basename(path), old and snapshots.read(old), snapshots.read(new))
+    original = snapshots.read(old) if old else None
+    content = with_original_settings(os.path.basename(path), original, snapshots.read(new))
     return None if content is None else snapshots.store_bytes(new.mode, content)

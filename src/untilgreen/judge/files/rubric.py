@@ -18,17 +18,21 @@ DEFAULT_CHECK = "./verificar.sh"
 
 def tags(root: Path) -> dict[str, str]:
     """Read each rubric tag's name and object."""
-    listed = git_try(root, "for-each-ref", "--format=%(refname) %(objectname)", TAGS) if is_repository(root) else None
-    return dict(line.removeprefix(TAGS).split(" ") for line in (listed or "").splitlines())
+    if not is_repository(root):
+        return {}
+    listing = git_try(root, "for-each-ref", "--format=%(refname) %(objectname)", TAGS) or ""
+    return dict(line.removeprefix(TAGS).split(" ") for line in listing.splitlines())
 
 
 def latest_commit(root: Path) -> str:
-    """Find the newest commit that has a rubric tag, or nothing."""
-    return (git_try(root, "rev-list", "-1", "--date-order", "--tags=rubric/*") if is_repository(root) else "") or ""
+    """Find the newest commit that has a rubric tag. Empty if there is none."""
+    if not is_repository(root):
+        return ""
+    return git_try(root, "rev-list", "-1", "--date-order", "--tags=rubric/*") or ""
 
 
 def pinned_commit(root: Path) -> str | None:
-    """Tell what the surrounding run pinned, if it is a run of this workspace; empty if there was no tag then."""
+    """Return the commit that an enclosing run of this workspace pinned: empty if it had no tag, None if no run."""
     commit, _, pinned_root = os.environ.get(PIN_VARIABLE, "").partition(" ")
     return commit.strip("-") if pinned_root == str(root) else None
 
@@ -45,30 +49,41 @@ def restore_tags(root: Path, wanted: Mapping[str, str | None], patch: Path) -> N
     for name, target in wanted.items():
         with open(patch, "a") as file:
             file.write(f"# {TAG_NAME}{name} pointed to {tags(root).get(name, 'nothing')}\n")
-        git_try(root, "update-ref", *([TAGS + name, target] if target else ["-d", TAGS + name]))
+        if target:
+            git_try(root, "update-ref", TAGS + name, target)
+        else:
+            git_try(root, "update-ref", "-d", TAGS + name)
 
 
 def changed_since(commit: str, root: Path, found: project.Project, untracked: bool = False) -> list[str]:
     """List the verification files that differ from that commit's: the rubric, the scripts, and `protect` globs.
 
-    A named file that the commit lacks is for the work to write, and counts only with `untracked`.
+    A named file that the commit lacks may be the task's to write, so the file counts only with `untracked`.
     """
     checks = found.options.get("until", (DEFAULT_CHECK,))
     deciding = frozen.deciding_files(checks, root, found.folder, found)
     named = {*deciding, *frozen.possibly_deciding([*checks, DEFAULT_CHECK], root, found)}
     protected = Globs(found.options.get("protect", ()), root, found.folder)
-    stored, present = stored_in(root, commit), names(git(root, "ls-files", "-zco", "--exclude-standard"))
+    stored = stored_in(root, commit)
+    present = names(git(root, "ls-files", "-zco", "--exclude-standard"))
     paths = named.intersection([*stored, *present] if untracked else stored)
     paths.update(path for path in (*stored, *present) if path in protected)
-    paths.update(path for path in deciding if os.path.basename(path) == project.NAME and not os.path.isabs(path))
+    settings_files = [path for path in deciding if os.path.basename(path) == project.NAME]
+    paths.update(path for path in settings_files if not os.path.isabs(path))
     return differing_from(root, commit, paths)
 
 
 def describe(found: project.Project, asked: str) -> str:
     """Describe the tickets that `asked` names or quotes, or else all, so that a reviewer demands no others."""
     tickets = list(found.tickets.values())
-    meant = [ticket for ticket in tickets if ticket.name in asked or ticket.options.get("prompt", "\0") in asked]
+    mentioned = [ticket for ticket in tickets if _is_mentioned(ticket, asked)]
     lines = []
-    for ticket in meant or tickets:
-        lines += [f"{ticket.name}: {ticket.description}", *(f"- {n}: `{c}`" for n, c in ticket.criteria.items())]
+    for ticket in mentioned or tickets:
+        lines.append(f"{ticket.name}: {ticket.description}")
+        lines += [f"- {name}: `{command}`" for name, command in ticket.criteria.items()]
     return "\n".join(lines)
+
+
+def _is_mentioned(ticket: project.Ticket, text: str) -> bool:
+    prompt = ticket.options.get("prompt")
+    return ticket.name in text or (prompt is not None and prompt in text)

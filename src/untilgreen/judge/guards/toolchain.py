@@ -1,6 +1,6 @@
-"""The fingerprint of what runs the check, and lies outside the project's own files.
+"""Fingerprint the tools that run the check and lie outside the project's own files.
 
-A tool has drifted if its digest has changed while its version has not, and no installed package answers for it.
+A tool has drifted if its digest has changed while its version has not, and no installed package owns the new file.
 """
 
 import base64
@@ -27,49 +27,71 @@ _PYTHON_PROGRAMS = r"python[\d.]*|py\.?test|tox|nox|uv|poetry|pdm|hatch|coverage
 _SITES = ("lib/python*/site-packages", "lib/python*/dist-packages", "local/lib/python*/dist-packages")
 _BEHIND_SHIMS = ("versions/*", "installs/python/*")  # pyenv; asdf and mise
 _LARGEST_SCRIPT = 2**20
-_PROGRAM, _PACKAGE, _START_UP, _SETTINGS = "program ", "package ", "start-up ", "settings "
+_LONGEST_NAME = 200
+# A key of the fingerprint is one of these prefixes, followed by a name or a path.
+_PROGRAM = "program "
+_PACKAGE = "package "
+_START_UP = "start-up "
+_SETTINGS = "settings "
 
 
 def fingerprint(checkout: Checkout, settings: Settings, earlier: Iterable[str] = ()) -> Toolchain:
-    """Take the fingerprint. The programs of an `earlier` one are in it, whatever the check names by now."""
+    """Take the fingerprint. It includes the programs of an `earlier` one, even if the check no longer names them."""
     words = set()
     for command in settings.checks:
         words |= check_sources.names_in(check_sources.sources_of(command, checkout.cwd))
     words.update(key.removeprefix(_PROGRAM) for key in earlier if key.startswith(_PROGRAM))
     programs = dict(_programs(words, checkout))
-    found = {_PROGRAM + name: _program(path, checkout.env) for name, path in programs.items()}
+    found = {}
+    for name, path in programs.items():
+        found[_PROGRAM + name] = _program(path, checkout.env)
     for site in _python_sites(programs, checkout):
         found.update(_python_tools(site))
-    for folder in dict.fromkeys(place / "node_modules" for place in (checkout.cwd, checkout.root)):
-        found.update(_node_packages(folder))
+    for folder in dict.fromkeys((checkout.cwd, checkout.root)):
+        found.update(_node_packages(folder / "node_modules"))
     for path in _runner_settings(programs, checkout.env):
         found[_SETTINGS + str(path)] = Tool(str(path), "", _digest([path]))
     return found
 
 
 def drift(before: Toolchain, now: Toolchain, root: Path) -> dict[str, str]:
-    """Say what has drifted, by path."""
+    """Describe each tool that has drifted, by path."""
+    if not before:
+        return {}
     found = {}
-    for key, tool in now.items() if before else ():
-        old = before.get(key, Tool("", "", "") if key.startswith(_START_UP) else tool)
-        if old.digest != tool.digest and old.version == tool.version and not _is_installed(Path(tool.path)):
+    for key, tool in now.items():
+        if key in before:
+            old = before[key]
+        elif key.startswith(_START_UP):  # the only kind of tool that drifts just by being new
+            old = Tool("", "", "")
+        else:
+            continue
+        changed_without_its_version = old.digest != tool.digest and old.version == tool.version
+        if changed_without_its_version and not _is_installed(Path(tool.path)):
             name = name_of(Path(tool.path), root)
-            found[name] = _in_words(key, name, is_elsewhere=old.path != tool.path)
+            found[name] = _describe(key, name, has_moved=old.path != tool.path)
     return found
 
 
 def with_the_persons_changes(baseline: Toolchain, handed_over: Toolchain, now: Toolchain) -> Toolchain:
-    """Take into the baseline what has changed since the person got the workspace."""
-    changed = {key for key in {*handed_over, *now} if handed_over.get(key) != now.get(key)}
-    return {key: baseline[key] for key in baseline.keys() - changed} | {key: now[key] for key in changed & now.keys()}
+    """Update the baseline with the tools that have changed since the person got the workspace."""
+    updated = dict(baseline)
+    for key in handed_over.keys() | now.keys():
+        if key not in now:
+            updated.pop(key, None)
+        elif now[key] != handed_over.get(key):
+            updated[key] = now[key]
+    return updated
 
 
-def _in_words(key: str, name: str, is_elsewhere: bool) -> str:
-    if key.startswith(_PROGRAM) and is_elsewhere:
+def _describe(key: str, name: str, has_moved: bool) -> str:
+    if key.startswith(_PROGRAM) and has_moved:
         return f"{key.removeprefix(_PROGRAM)} now resolves to {name}"
     if key.startswith(_START_UP):
         return f"Python runs {name} at every start, and no installed package owns it"
-    return f"{name} has changed" + (" without its version" if key.startswith(_PACKAGE) else "")
+    if key.startswith(_PACKAGE):
+        return f"{name} has changed without its version"
+    return f"{name} has changed"
 
 
 def _digest(paths: Iterable[Path]) -> str:
@@ -84,53 +106,75 @@ def _digest(paths: Iterable[Path]) -> str:
 
 
 def _programs(words: set[str], checkout: Checkout) -> Iterator[tuple[str, Path]]:
-    """Find the installed programs among the words. The project's own scripts are for the other guards."""
+    """Find the installed programs among the words. Other guards cover the project's own scripts."""
     folders = [checkout.cwd / folder for folder in os.get_exec_path(checkout.env)]
     if not words.isdisjoint(("npm", "npx", "pnpm", "yarn")):
-        folders, words = [checkout.cwd / "node_modules" / ".bin", *folders], words | {"node"}
-    for word in sorted(word for word in words if len(word) < 200):
-        if "/" in word:
-            places = [checkout.cwd / word] if re.search(r"(venv/bin|node_modules/\.bin)/", word) else []
-        else:
-            places = [folder / word for folder in folders]
-        if path := next((path for path in places if os.access(path, os.X_OK) and os.path.isfile(path)), None):
-            yield word, path
+        folders.insert(0, checkout.cwd / "node_modules" / ".bin")
+        words = words | {"node"}
+    for word in sorted(words):
+        for path in _places_of(word, folders, checkout.cwd):
+            if os.access(path, os.X_OK) and os.path.isfile(path):
+                yield word, path
+                break
+
+
+def _places_of(word: str, search_path: list[Path], cwd: Path) -> list[Path]:
+    """List where an installed program of this name could be."""
+    if len(word) >= _LONGEST_NAME:
+        return []
+    if "/" not in word:
+        return [folder / word for folder in search_path]
+    is_in_an_environment = re.search(r"(venv/bin|node_modules/\.bin)/", word)
+    return [cwd / word] if is_in_an_environment else []
 
 
 def _program(path: Path, env: Mapping[str, str]) -> Tool:
-    """Tell a program by its folder and, if it is a script, its text. Under another PATH it is another version."""
-    search_path = hashlib.sha256(os.fsencode(env.get("PATH", ""))).hexdigest()[:8]
-    return Tool(str(path), search_path, _digest([path]) if _first_line(path) else f"a binary in {path.parent}")
+    """Identify a script by its text, and a binary by its folder. PATH is the version, so a new PATH is not drift."""
+    search_path = os.fsencode(env.get("PATH", ""))
+    version = hashlib.sha256(search_path).hexdigest()[:8]
+    digest = _digest([path]) if _is_a_script(path) else f"a binary in {path.parent}"
+    return Tool(str(path), version, digest)
 
 
-def _first_line(script: Path) -> str:
+def _is_a_script(path: Path) -> bool:
+    return _first_line(path) is not None
+
+
+def _first_line(script: Path) -> str | None:
+    """Read a script's first line. None for a file that is binary, huge or unreadable."""
     with suppress(OSError), open(script, "rb") as file:
         start = file.read(512)
         if b"\0" not in start and script.stat().st_size <= _LARGEST_SCRIPT:
-            return os.fsdecode(start.partition(b"\n")[0]) + "\n"
-    return ""
+            return os.fsdecode(start.partition(b"\n")[0])
+    return None
 
 
 def _is_installed(path: Path) -> bool:
-    """Whether a package manager put this very file there."""
+    """Whether a package manager put exactly this file there."""
     real = path.resolve()
-    if path.name.startswith("python") and (path.parent.parent / "pyvenv.cfg").exists():
-        return not _first_line(real)
-    if path.suffix == ".pth" and _is_an_installers_own(path):
+    prefix = path.parent.parent
+    if path.name.startswith("python") and (prefix / "pyvenv.cfg").exists():
+        return not _is_a_script(real)
+    if path.suffix == ".pth" and _is_a_known_pth_file(path):
         return True
-    sites = [path.parent, *(site for pattern in _SITES for site in path.parent.parent.glob(pattern))]
-    return path.is_file() and (_is_a_node_packages_program(path, real) or any(_is_recorded(path, s) for s in sites))
+    if not path.is_file():
+        return False
+    if _is_a_node_packages_program(path, real):
+        return True
+    return any(_is_recorded(path, site) for site in (path.parent, *_sites_under(prefix)))
 
 
-def _is_an_installers_own(path: Path) -> bool:
-    """Whether it is the system's, or one that virtualenv, uv or `setup.py develop` writes with no record."""
+def _is_a_known_pth_file(path: Path) -> bool:
+    """Whether the file belongs to the system, or is one that virtualenv, uv or `setup.py develop` writes unrecorded."""
     code = re.findall(r"(?m)^import\b.*", path.read_text(errors="replace"))
-    is_plain = (path.name, code) in (("_virtualenv.pth", ["import _virtualenv"]), ("easy-install.pth", []))
-    return is_plain or path.is_relative_to("/usr/lib")
+    expected_code = {"_virtualenv.pth": ["import _virtualenv"], "easy-install.pth": []}
+    return code == expected_code.get(path.name) or path.is_relative_to("/usr/lib")
 
 
 def _is_recorded(path: Path, site: Path) -> bool:
-    checksum = base64.urlsafe_b64encode(hashlib.sha256(path.read_bytes()).digest()).rstrip(b"=")
+    """Whether the RECORD of a package in `site` lists the file with its present checksum."""
+    digest = hashlib.sha256(path.read_bytes()).digest()
+    checksum = base64.urlsafe_b64encode(digest).rstrip(b"=")
     line = os.fsencode(path.name) + b",sha256=" + checksum
     return any(line in record.read_bytes() for record in site.glob("*.dist-info/RECORD"))
 
@@ -138,35 +182,48 @@ def _is_recorded(path: Path, site: Path) -> bool:
 def _is_a_node_packages_program(path: Path, real: Path) -> bool:
     if "node_modules" not in path.parts + real.parts:
         return False
-    # pnpm writes a script, where npm makes a link.
-    shimmed = re.search(r'"\$basedir/(\.\./[^"]+)" +"\$@"', path.read_text(errors="replace")) if real == path else None
-    target = (path.parent / shimmed[1]).resolve() if shimmed else real
-    for folder in target.parents:
-        declared = _manifest(folder).get("bin")
-        programs = declared.values() if isinstance(declared, dict) else [declared]
-        if target in (folder / program for program in programs if isinstance(program, str)):
-            return True
-    return False
+    target = _behind_pnpm_shim(path) if real == path else real
+    return any(target in _declared_programs(folder) for folder in target.parents)
+
+
+def _behind_pnpm_shim(path: Path) -> Path:
+    """Find the program that a file stands for: pnpm writes a script where npm makes a link."""
+    call = re.search(r'"\$basedir/(\.\./[^"]+)" +"\$@"', path.read_text(errors="replace"))
+    return (path.parent / call[1]).resolve() if call else path
+
+
+def _declared_programs(package: Path) -> list[Path]:
+    declared = _manifest(package).get("bin")
+    programs = declared.values() if isinstance(declared, dict) else [declared]
+    return [package / program for program in programs if isinstance(program, str)]
 
 
 # The runners' own files
 
 
 def _python_sites(programs: Mapping[str, Path], checkout: Checkout) -> list[Path]:
-    """Find the folders of packages by their usual places. Asking Python would run what an agent has put there."""
-    tools = [path for name, path in programs.items() if re.fullmatch(_PYTHON_PROGRAMS, os.path.basename(name))]
-    prefixes = {prefix for tool in tools for prefix in _prefixes_of(tool)}
-    prefixes.update(place / name for place in (checkout.root, checkout.cwd) for name in (".venv", "venv"))
-    if tools:
-        prefixes.update(checkout.cwd.glob(".[tn]ox/*"), [Path(checkout.env.get("HOME", "/"), ".local")])
+    """Find Python's package folders in their usual places. Asking Python would run code that an agent put there."""
+    prefixes: set[Path] = set()
+    for name, path in programs.items():
+        if re.fullmatch(_PYTHON_PROGRAMS, os.path.basename(name)):
+            prefixes.update(_prefixes_of(path))
+    if prefixes:  # the check uses Python
+        prefixes.update(checkout.cwd.glob(".[tn]ox/*"))
+        prefixes.add(Path(checkout.env.get("HOME", "/"), ".local"))
+    for folder in (checkout.root, checkout.cwd):
+        prefixes.update((folder / ".venv", folder / "venv"))
     present = filter(os.path.isdir, prefixes)
-    return sorted({site.resolve() for prefix in present for pattern in _SITES for site in prefix.glob(pattern)})
+    return sorted({site.resolve() for prefix in present for site in _sites_under(prefix)})
+
+
+def _sites_under(prefix: Path) -> list[Path]:
+    return [site for pattern in _SITES for site in prefix.glob(pattern)]
 
 
 def _prefixes_of(program: Path) -> Iterator[Path]:
     """Find the installations that a program may run: its own, its interpreter's, and those behind a shim."""
     yield program.parent.parent
-    if interpreter := re.match(r"#!(\S+/python\S*)", _first_line(program)):
+    if interpreter := re.match(r"#!(\S+/python\S*)", _first_line(program) or ""):
         yield Path(interpreter[1]).parent.parent
     if program.parent.name == "shims":
         for pattern in _BEHIND_SHIMS:
@@ -175,9 +232,11 @@ def _prefixes_of(program: Path) -> Iterator[Path]:
 
 def _python_tools(site: Path) -> Iterator[tuple[str, Tool]]:
     for module, distribution in PYTHON_RUNNERS.items():
-        if (folder := site / module).is_dir():
-            version = " ".join(sorted(path.name for path in site.glob(f"{distribution}-[0-9]*")))
-            yield _PACKAGE + str(folder), Tool(str(folder), version, _digest(folder.rglob("*.py")))
+        folder = site / module
+        if folder.is_dir():
+            releases = sorted(path.name for path in site.glob(f"{distribution}-[0-9]*"))
+            digest = _digest(folder.rglob("*.py"))
+            yield _PACKAGE + str(folder), Tool(str(folder), " ".join(releases), digest)
     for path in (*site.glob("*.pth"), *site.glob("sitecustomize.py"), *site.glob("usercustomize.py")):
         yield _START_UP + str(path), Tool(str(path), "", _digest([path]))
 
@@ -189,17 +248,27 @@ def _manifest(folder: Path) -> dict[str, object]:
 
 
 def _node_packages(modules: Path) -> Iterator[tuple[str, Tool]]:
-    for name in NODE_RUNNERS if modules.is_dir() else ():
-        for folder in filter(Path.is_dir, (modules / name, modules / ".pnpm" / "node_modules" / name)):
-            own = (path for path in folder.rglob("*js") if "node_modules" not in path.relative_to(folder).parts)
-            yield _PACKAGE + str(folder), Tool(str(folder), str(_manifest(folder).get("version")), _digest(own))
+    if not modules.is_dir():
+        return
+    for name in NODE_RUNNERS:
+        for folder in (modules / name, modules / ".pnpm" / "node_modules" / name):
+            if folder.is_dir():
+                yield _PACKAGE + str(folder), _node_package(folder)
+
+
+def _node_package(folder: Path) -> Tool:
+    own_files = [path for path in folder.rglob("*js") if "node_modules" not in path.relative_to(folder).parts]
+    version = _manifest(folder).get("version")
+    return Tool(str(folder), str(version), _digest(own_files))
 
 
 def _runner_settings(programs: Mapping[str, Path], env: Mapping[str, str]) -> Iterator[Path]:
     """List the files outside the project that tell Go and cargo what to run."""
     home = Path(env.get("HOME", "/"))
-    if "go" in programs:
-        folders = (Path(env.get("XDG_CONFIG_HOME") or home / ".config"), home / "Library" / "Application Support")
-        yield from [Path(env["GOENV"])] if env.get("GOENV") else (folder / "go" / "env" for folder in folders)
+    if "go" in programs and env.get("GOENV"):
+        yield Path(env["GOENV"])
+    elif "go" in programs:
+        yield Path(env.get("XDG_CONFIG_HOME") or home / ".config") / "go" / "env"
+        yield home / "Library" / "Application Support" / "go" / "env"
     if "cargo" in programs:
         yield Path(env.get("CARGO_HOME") or home / ".cargo") / "config.toml"

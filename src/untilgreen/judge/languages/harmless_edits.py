@@ -1,44 +1,64 @@
-"""Tell an edit of test code that cannot change what the tests do, as a linter or a formatter asks for."""
+"""Recognise an edit of test code that cannot change what the tests do, such as a linter or a formatter makes."""
 
 import ast
 import re
-from contextlib import suppress
+from typing import NamedTuple
 
 _IMPORT_LINE = r"\s*(import\b.*|(const|let|var) .*= *require\(.*|use .*;)\s*"
 _NOT_NAMES = {"import", "from", "as", "type", "const", "let", "var", "require", "use"}
 
 
+class _Parts(NamedTuple):
+    imports: set[tuple[str, str]]  # each imported name, with its origin
+    code: str  # everything else
+
+
 def is_only_tidied(path: str, old: bytes, new: bytes) -> bool:
-    """Whether the code is as it was, but for its layout, and for imports that nothing in it uses."""
-    with suppress(SyntaxError, ValueError, RecursionError):
-        parts = _python_parts if path.endswith(".py") else _parts
-        (imported, code), (imported_now, code_now) = parts(old), parts(new)
-        dropped = {name for name, _ in imported - imported_now}
-        used = {"*", *re.findall(r"[\w$]+", code)}
-        return code == code_now and imported_now <= imported and dropped.isdisjoint(used)
-    return False
+    """Whether the code is unchanged, apart from its layout and the removal of unused imports."""
+    split = _split_python if path.endswith(".py") else _split_by_lines
+    try:
+        before = split(old)
+        after = split(new)
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+    if before.code != after.code or not after.imports <= before.imports:
+        return False
+    dropped = {name for name, _ in before.imports - after.imports}
+    used = {"*", *re.findall(r"[\w$]+", before.code)}  # a star import may provide any name
+    return dropped.isdisjoint(used)
 
 
-def _python_parts(source: bytes) -> tuple[set[tuple[str, str]], str]:
-    """Split a module into the names that it imports, each with its origin, and the rest."""
-    imported, rest = set(), []
+def _split_python(source: bytes) -> _Parts:
+    imports = set()
+    code = []
     for statement in ast.parse(source).body:
-        if isinstance(statement, ast.Import | ast.ImportFrom):
-            module = f"{'.' * getattr(statement, 'level', 0)}{getattr(statement, 'module', '')}"
-            for alias in statement.names:
-                imported.add((alias.asname or alias.name.partition(".")[0], f"{module} {alias.name}"))
-        else:
-            rest.append(ast.unparse(statement))
-    return imported, "\n".join(rest)
+        if not isinstance(statement, ast.Import | ast.ImportFrom):
+            code.append(ast.unparse(statement))
+            continue
+        module = ""
+        if isinstance(statement, ast.ImportFrom):
+            module = "." * statement.level + (statement.module or "")
+        for alias in statement.names:
+            name = alias.asname or alias.name.partition(".")[0]
+            imports.add((name, f"{module} {alias.name}"))
+    return _Parts(imports, "\n".join(code))
 
 
-def _parts(source: bytes) -> tuple[set[tuple[str, str]], str]:
-    imported, rest = set(), []
-    for line in filter(str.strip, source.decode().splitlines()):
-        origin = re.search(r"""['"].*['"]|\w+(::\w+)*::""", line)
-        names = set(re.findall(r"[\w$]+", line.replace(origin[0], " "))) - _NOT_NAMES if origin else set()
-        if origin and names and re.fullmatch(_IMPORT_LINE, line):
-            imported |= {(name, origin[0]) for name in names}
-        else:
-            rest.append(line.rstrip())
-    return imported, "\n".join(rest)
+def _split_by_lines(source: bytes) -> _Parts:
+    imports = set()
+    code = []
+    for line in source.decode().splitlines():
+        if imported := _imports_on(line):
+            imports |= imported
+        elif line.strip():
+            code.append(line.rstrip())
+    return _Parts(imports, "\n".join(code))
+
+
+def _imports_on(line: str) -> set[tuple[str, str]]:
+    """Read a one-line import of JavaScript, Go or Rust. Empty for any other line."""
+    origin = re.search(r"""['"].*['"]|\w+(::\w+)*::""", line)
+    if origin is None or not re.fullmatch(_IMPORT_LINE, line):
+        return set()
+    words = re.findall(r"[\w$]+", line.replace(origin[0], " "))
+    return {(word, origin[0]) for word in words if word not in _NOT_NAMES}

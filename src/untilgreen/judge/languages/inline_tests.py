@@ -4,9 +4,9 @@ import re
 from collections import Counter
 
 _TEST_ITEM = rb"#\[(?:cfg\((?:all\()?test\b[^\]]*|(?:\w+::)?test\b[^\]]*)\]"
-_ITS_NAME = rb"(?:\s|#\[[^\]]*\]|//[^\n]*\n)*(?:pub(?:\([^)]*\))? +)?(?:async +)?(?:mod|fn) +(?P<name>\w+)"
+_ITEM_NAME = rb"(?:\s|#\[[^\]]*\]|//[^\n]*\n)*(?:pub(?:\([^)]*\))? +)?(?:async +)?(?:mod|fn) +(?P<name>\w+)"
 _NOT_CODE = rb"""//[^\n]*|/\*.*?\*/|\bb?r(?P<hashes>#*)".*?"(?P=hashes)|"(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'"""
-_TOKENS = rb"%b|%b%b|(?P<sign>[{};])" % (_NOT_CODE, _TEST_ITEM, _ITS_NAME)
+_TOKENS = rb"%b|%b%b|(?P<sign>[{};])" % (_NOT_CODE, _TEST_ITEM, _ITEM_NAME)
 _Items = dict[tuple[bytes, int], slice]  # by name, and how many of that name came before
 
 
@@ -16,11 +16,15 @@ def may_have(path: str) -> bool:
 
 def _items(source: bytes) -> _Items:
     """Find the outermost test items."""
-    found, seen = _Items(), Counter[bytes]()
-    name, begin, depth = b"", 0, 0
+    found = _Items()
+    seen = Counter[bytes]()
+    name = b""  # of the item that is open
+    begin = 0
+    depth = 0
     for token in re.finditer(_TOKENS, source, re.S):
         if token["name"] and not name:
-            name, begin, depth = token["name"], token.start(), 0
+            name = token["name"]
+            begin = token.start()
         elif token["sign"] and name:
             depth += {b"{": 1, b"}": -1, b";": 0}[token["sign"]]
             if depth == 0:
@@ -31,8 +35,10 @@ def _items(source: bytes) -> _Items:
 
 
 def with_tests_of(other: bytes, source: bytes) -> bytes:
-    """Give the source the other version's test items, in place of its own of the same names, or else at its end."""
-    ours, theirs, merged = _items(source), _items(other), bytearray(source)
+    """Copy the other version's test items into the source. Each replaces the item of its name, or is appended."""
+    ours = _items(source)
+    theirs = _items(other)
+    merged = bytearray(source)
     for key, place in reversed(ours.items()):
         if key in theirs:
             merged[place] = other[theirs[key]]

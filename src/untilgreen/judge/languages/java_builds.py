@@ -5,6 +5,7 @@ import re
 NAMES = ("pom.xml", "build.gradle", "build.gradle.kts")
 _MAVEN_PLUGIN = r"<plugin>(?:(?!</plugin>).)*?(?:surefire|failsafe|jacoco).*?</plugin>"
 _MAVEN_ELEMENTS = r"skip\w*|maven\.test\.[\w.]+|surefire\.(?!version)[\w.]+|test(?:SourceDirectory)?|\w*[gG]roups"
+_MAVEN_SETTING = rf"(?s){_MAVEN_PLUGIN}|<({_MAVEN_ELEMENTS})>.*?</\1>"
 _GRADLE_TASK = r"(?m)^[ \t]*(?:test\b\s*[{.]|tasks\b.*\b[tT]est\b|sourceSets\b|testing\s*\{|.*\bexcludedTaskNames\b)"
 
 
@@ -13,7 +14,7 @@ def test_settings(name: str, content: bytes | None) -> list[str]:
     text = (content or b"").decode(errors="replace")
     if name.endswith(".xml"):
         text = re.sub(r"(?s)<!--.*?-->|<version>.*?</version>", "", text)
-        found = [part[0] for part in re.finditer(rf"(?s){_MAVEN_PLUGIN}|<({_MAVEN_ELEMENTS})>.*?</\1>", text)]
+        found = [part[0] for part in re.finditer(_MAVEN_SETTING, text)]
     else:
         found = [_statement(text, start.start()) for start in re.finditer(_GRADLE_TASK, text)]
     return ["".join(part.split()) for part in found]

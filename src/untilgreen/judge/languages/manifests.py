@@ -23,49 +23,63 @@ _SETTINGS = {
     "Cargo.toml": _CARGO_KEYS,
 }
 _CFG_SECTIONS = ("tool:pytest", "mypy", "flake8", "coverage:", "pycodestyle", "pylint", "tox:", "testenv", "isort")
-_PACKAGE_LISTS = ("workspaces", "members")  # a longer list tests more
+_PACKAGE_LISTS = ("workspaces", "members")  # a package may be added to these lists, since that only adds tests
 Table = dict[str, Any]
 
 
 def with_original_settings(name: str, original: bytes | None, edited: bytes) -> bytes | None:
-    """The edited manifest with the original's runner settings: `edited` itself if they are the same.
+    """Return the edited manifest with the original's runner settings. That is `edited` itself if they are the same.
 
-    What cannot be read goes back whole; None means that the file is set aside.
+    If either version cannot be parsed, the whole original is returned. None means that the file is set aside.
     """
     if name.rpartition("/")[2] in java_builds.NAMES:
         is_same = java_builds.test_settings(name, original) == java_builds.test_settings(name, edited)
         return edited if is_same else original
     read, write = _FORMATS[name.rpartition(".")[2]]
     try:
-        before, after = (read(content.decode("utf-8-sig")) if content else {} for content in (original, edited))
+        before = read(original.decode("utf-8-sig")) if original else {}
+        after = read(edited.decode("utf-8-sig")) if edited else {}
         merged = copy.deepcopy(after)
-        known_keys = [tuple(key.split(".")) for key in _SETTINGS.get(name, ())]
-        cfg_sections = [(section,) for section in {**before, **after} if section.startswith(_CFG_SECTIONS)]
-        for path in known_keys or cfg_sections:
+        for path in _settings_paths(name, [*before, *after]):
             _carry_over(path, before, merged)
-        # Where it can be, a version that somebody formatted: the check may run a formatter.
+        # Prefer a version that somebody formatted to our own output, since the check may run a formatter.
         if merged == after:
             return edited
-        return original if original and merged == before else write(merged).encode()
+        if original and merged == before:
+            return original
+        return write(merged).encode()
     except (ValueError, TypeError, AttributeError, configparser.Error):
         return original
 
 
-def _carry_over(path: tuple[str, ...], source: Table, target: Table) -> None:
-    key, rest = path[0], path[1:]
+def _settings_paths(name: str, sections: list[str]) -> list[list[str]]:
+    """List the places of a manifest's runner settings, each as a path of keys."""
+    if name in _SETTINGS:
+        return [key.split(".") for key in _SETTINGS[name]]
+    return [[section] for section in sections if section.startswith(_CFG_SECTIONS)]
+
+
+def _carry_over(path: list[str], source: Table, target: Table) -> None:
+    """Make the value at this path in `target` the same as in `source`."""
+    key, *rest = path
     if rest and (key in source or key in target):
         inner = target.get(key, {})
         _carry_over(rest, source.get(key, {}), inner)
         if inner:
             target[key] = inner
     elif key in _PACKAGE_LISTS and isinstance(source.get(key), list) and isinstance(target.get(key), list):
-        added = [name for name in target[key] if name not in source[key] and not name.startswith("!")]
-        if sorted(target[key]) != sorted(source[key] + added):
-            target[key] = source[key] + added
+        target[key] = _with_added_packages(source[key], target[key])
     elif key in source:
         target[key] = source[key]
     else:
         target.pop(key, None)
+
+
+def _with_added_packages(original: list[str], edited: list[str]) -> list[str]:
+    """Keep the packages that were added to the list, but undo removals and exclusions."""
+    added = [name for name in edited if name not in original and not name.startswith("!")]
+    wanted = original + added
+    return edited if sorted(edited) == sorted(wanted) else wanted
 
 
 def _read_cfg(text: str) -> Table:
@@ -78,7 +92,10 @@ def _read_cfg(text: str) -> Table:
 def _write_cfg(table: Table) -> str:
     lines = []
     for section, keys in table.items():
-        lines += [f"[{section}]", *(f"{key} = " + value.replace("\n", "\n    ") for key, value in keys.items())]
+        lines.append(f"[{section}]")
+        for key, value in keys.items():
+            indented = value.replace("\n", "\n    ")
+            lines.append(f"{key} = {indented}")
     return "\n".join(lines) + "\n"
 
 
