@@ -23,7 +23,7 @@ HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 PURE = {"collections", "difflib", "enum", "functools", "itertools", "math", "re", "shlex", "statistics", "typing"}
 PURE |= {"msgspec"}
 HEAVY = {"rich", "openai", "anthropic", "pydantic", "genai_prices", "charset_normalizer", "junitparser", "markdown_it"}
-HEAVY |= {"pathspec", "unidiff", "tree_sitter", "tree_sitter_bash"}
+HEAVY |= {"pathspec"}
 HEAVY |= {"distributed"}
 MODULES = {
     ".".join(["untilgreen", *path.relative_to(PACKAGE).with_suffix("").parts]).removesuffix(".__init__"): path

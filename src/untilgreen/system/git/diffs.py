@@ -9,6 +9,9 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
+from unidiff.errors import UnidiffParseError
+from unidiff.patch import PatchSet
+
 from untilgreen.core import LoopError
 
 ADDED = "+"
@@ -40,10 +43,6 @@ class FileDiff(NamedTuple):
 
     def hunks(self) -> list[Hunk]:
         """Parse the hunks. A clipped or damaged hunk raises LoopError, so that no added line is overlooked."""
-        # Imported on use: most starts of a hook read no diff.
-        from unidiff.errors import UnidiffParseError
-        from unidiff.patch import PatchSet
-
         start = self.text.find("\n@@ ")
         if start < 0:
             return []

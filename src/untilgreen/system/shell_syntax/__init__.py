@@ -1,6 +1,6 @@
 """Parse shell text into plain values. Nothing is run or expanded."""
 
-from untilgreen.system.shell_syntax import rough
+from untilgreen.system.shell_syntax import exact, rough
 from untilgreen.system.shell_syntax.values import (
     Assignment,
     Command,
@@ -20,8 +20,6 @@ def parse(text: str) -> Script:
     Text that is invalid, too large, too deeply nested or beyond the parser is split at its operators instead.
     The result then has `is_exact` set to False.
     """
-    from untilgreen.system.shell_syntax import exact  # loads tree-sitter, which most starts of a hook do not need
-
     try:
         return exact.parse(text)
     except exact.Unreadable:
