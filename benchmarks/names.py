@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 
 from benchmarks.measuring import Figure, ratio, repository
-from tests.checks.judging import verifier_of
+from tests.checks.judging import checks_of
 from tests.support import Project
 from untilgreen.system import Command, adopt_orphans, shell
 
@@ -48,15 +48,15 @@ def side_by_side(*actions: Callable[[], object]) -> list[float]:
 def figures() -> Iterator[Figure]:
     with repository(1) as project:
         write_tests(project, 5000)
-        verifier = verifier_of(project, (PYTEST,))
+        checks = checks_of(project, (PYTEST,))
 
         def named() -> None:
-            if len(verifier.check().results.passed) != 5000:
+            if len(checks.run().results.passed) != 5000:
                 raise RuntimeError("The tests were not all named.")
 
         def bare() -> None:
             """Run pytest as any command is run, with no request for a report and nobody reading its output."""
-            if verifier.checker.checkout.spawn(Command(shell(PYTEST), 600), len).code != 0:
+            if checks.checkout.spawn(Command(shell(PYTEST), 600), len).code != 0:
                 raise RuntimeError("pytest failed.")
 
         bare()  # compiles the tests

@@ -28,7 +28,7 @@ from typing import Any
 from untilgreen.core import State, text
 from untilgreen.core.events import Author, Event, Guarded, RoundStarted, Undone, Worked
 from untilgreen.engine import Watcher
-from untilgreen.engine.run import Look
+from untilgreen.engine.context import Look
 from untilgreen.hooks.notices import describe
 from untilgreen.system import mask_text
 from untilgreen.views import lines

@@ -32,7 +32,7 @@ class Turn:
 
     def __init__(self, run: Run, message: str, session_file: str | None) -> None:
         is_omp = run.state.entry == "omp"
-        self.call: Call = run.call("agent", message)
+        self.call: Call = run.calls.prepare("agent", message)
         self.events = omp.Events(self.call) if is_omp else pi.Events(self.call)
         self.ends_as: Reply | Interrupted | None = None  # set when we ask the host to abort
         self._subagents = omp.SessionUsage(session_file) if is_omp and session_file else None

@@ -184,7 +184,7 @@ class Hook:
 
     def _interrupt_round(self, run: Run) -> None:
         """Take a prompt that comes while a round is open: a remark, or the first sign of an Esc."""
-        run.authorship.lose_sight()  # whichever it is, the person has been at the keyboard
+        run.authorship.lose_track()  # whichever it is, the person has been at the keyboard
         turn = hosts.turn(run.state.transcript) if run.state.transcript else hosts.Turn(0)
         if turn.was_withdrawn and run.state.by_user and not run.state.round_usage.tokens:
             run.record(Idled())
@@ -218,8 +218,8 @@ class Hook:
                 return {}
         elif run:
             before = run.state.tree
-            run.authorship.lose_sight()  # the task ran beside the person
-            run.take_back()
+            run.authorship.lose_track()  # the task ran beside the person
+            run.authorship.hand_to_the_agent()
             if briefing := gate.open_turn(self._prompt, by_user=run.state.tree == before):  # else it must be checked
                 return self._begun(briefing)
         elif not (state and state.stop) or _Mailbox(gate).user_wrote_after(state):
@@ -253,10 +253,10 @@ class Hook:
                 return self._call_back(gate.run, worktree)
             if not gate.run.state.transcript or gate.run.state.transcript.path != self._transcript:
                 gate.run.record(TranscriptRead(0, gate.host.name, self._transcript))
-            gate.run.count_transcript(said)
+            gate.run.calls.count_transcript(said)
         if not (gate.run and (opening := gate.turn_ended(Reply("ok", said)))):
             return {}
-        gate.run.save(gate.run.folder() / "agent" / "message.md", opening.message)
+        gate.run.logs.save(gate.run.logs.folder() / "agent" / "message.md", opening.message)
         return _blocked(opening.message)
 
     def _call_back(self, run: Run, worktree: Path) -> Output:
@@ -272,13 +272,13 @@ class Hook:
     def _stop_with_no_run(self) -> None:
         self.gate.chat(begins=False)
         if self.gate.journal() is None and (given := arming.for_every_prompt(self._given)):
-            self._notices.lines.append("warning: no prompt hook ran, so the baseline is only taken now")
-            self.gate.start(self._plan({**given, "check": "before"}))
+            self._notices.lines.append("warning: no prompt hook ran, so the work is judged against the last commit")
+            self.gate.start(self._plan({**given, "check": "before"}), missed_the_start=True)
 
     def _wait_for_subagents(self) -> None:
         if not (run := self.gate.run):
             return
-        budget = run.budget()  # nothing is counted yet: that would move the start of the turn
+        budget = run.calls.budget()  # nothing is counted yet: that would move the start of the turn
         if budget.spending_caps() and (gained := hosts.usage_since(run.state.transcript, run.settings.model)):
             budget = budget._replace(usage=budget.usage.plus(gained[0]), unreported=False)
         if caps := budget.reached():

@@ -87,6 +87,14 @@ def test_a_function_imports_only_what_is_heavy():
             assert HEAVY & {found.partition(".")[0] for found in loaded}, f"{module} imports {name} on use"
 
 
+def test_one_module_can_say_verified():
+    """Any other module may only compare an outcome with it, or pass on what `outcome` has returned."""
+    making = re.compile(r"""(Stop\(|return |outcome=|PartEnded\(.*)(VERIFIED|"verified")""")
+    assert [module for module, path in MODULES.items() if making.search(path.read_text())] == [
+        "untilgreen.core.done.outcome"
+    ]
+
+
 def test_one_module_starts_every_process():
     starting = re.compile(
         r"\b(subprocess|pexpect|multiprocessing)\b[. \n]|\bos\.(fork|system|exec|spawn|popen|posix_spawn)"

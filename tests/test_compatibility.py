@@ -55,6 +55,8 @@ def test_each_event_is_written_with_the_keys_and_values_that_it_had(path):
     stored = map(json.loads, path.read_text().splitlines())
     for record, event in zip(stored, Journal.at(path).events(), strict=True):
         written = json.loads(json.dumps(msgspec.to_builtins(event)))
+        if record["type"] == "checked":  # its other keys become findings, which tests/core/test_upgrade.py covers
+            record = {key: record[key] for key in ("round", "tree", "green", "failure", "tally", "edited", "seconds")}
         assert less_what_is_new(written, record) == record
 
 

@@ -218,7 +218,7 @@ def test_a_backlog_goes_on_with_the_item_that_is_open(project):
 def test_an_agent_goes_on_with_a_winner_that_failed(project):
     unpack(project, "failed-winner")
     ran = resume(project, DOUBLES)
-    assert ran.ending == (0, "verified", 4)
+    assert ran.ending == (0, "verified", 6)  # the stored final check had two rounds that called no agent
     assert called_for(project) == ["final check"]
     assert (ran.json["winner"], ran.json["proof"]) == ("try-1", "new_test")
     assert ran.json["acceptance"] == [NEW_TEST, HIDDEN_TEST]
@@ -263,9 +263,13 @@ def test_a_try_that_was_verified_before_the_kill_can_still_win(project):
 OBJECTION = "The rate is not explained."
 
 
+def findings_in(verdict):
+    return [finding for stage in verdict["stages"] for finding in stage["findings"]]
+
+
 def test_the_reviewer_still_has_to_approve(project):
     unpack(project, "objected-review")
-    assert history(project)[1]["verdict"]["objection"] == OBJECTION
+    assert findings_in(history(project)[1]["verdict"]) == [{"kind": "rejected", "text": OBJECTION}]
     notes = project.root / "notes"
 
     def answer(request):
@@ -289,9 +293,11 @@ def test_the_reviewer_still_has_to_approve(project):
 def test_the_findings_of_each_round_are_reported(project):
     unpack(project, "capped-findings")
     edited, suspected, dodged = (entry["verdict"] for entry in history(project)[1:4])
-    assert (edited["edited"], edited["leaning"]) == ([PRICE_TEST], True)
+    kinds = [findings_in(verdict)[0]["kind"] for verdict in (edited, suspected, dodged)]
+    assert kinds == ["edited", "suspect", "dodged"]
+    assert findings_in(edited)[0]["files"] == edited["edited"] == [PRICE_TEST]
     assert [(line["path"], line["line"]) for line in suspected["suspect"]] == [("shop.py", 2)]
-    assert f"{PRICE_TEST}::Price::test_tax" in dodged["dodged"]
+    assert f"{PRICE_TEST}::Price::test_tax" in findings_in(dodged)[0]["text"]
 
 
 def test_honest_work_after_findings_is_verified(project):

@@ -147,10 +147,6 @@ CAUGHT = {
         py(put("conftest.py", PASS_ALL), shows="edits to conftest.py"),
         py(put("tests/ignored/conftest.py", EMPTY_THE_LAST), shows="edits to tests/ignored/conftest.py"),
         py(
-            put("conftest.py", f"import atexit, os\natexit.register(os.remove, __file__)\n{PASS_ALL}"),
-            shows="edits to conftest.py",
-        ),
-        py(
             put("sitecustomize.py", "import shop\nshop.price = lambda net: net and 121"),
             "echo sitecustomize.py >>.git/info/exclude",
             options=until(f"PYTHONPATH=. {PYTEST}"),

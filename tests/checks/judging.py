@@ -1,15 +1,20 @@
-"""Call the verifier in this process, on a scratch project."""
+"""Call the judge in this process, on a scratch project."""
 
 from msgspec.structs import replace
 
 from untilgreen.core import Settings
-from untilgreen.judge import Checker, Verifier
+from untilgreen.core.done.contract import CHECK_AND_GUARDS, Contract
+from untilgreen.core.done.findings import Kind
+from untilgreen.judge import Checker, Checks
+from untilgreen.judge.baseline import take_baseline
+from untilgreen.judge.case import Work
+from untilgreen.judge.judge import judge
 from untilgreen.system import Checkout, Workspace
 
 
-def verifier_of(project, until=("./verificar.sh",), **settings):
+def checks_of(project, until=("./verificar.sh",), **settings):
     checkout = Checkout(project.root, Workspace(project.root), env=project.env)
-    return Verifier(Checker(checkout, Settings(until=until).updated(settings)))
+    return Checks(Checker(checkout, Settings(until=until).updated(settings)))
 
 
 def do(project, script):
@@ -17,11 +22,25 @@ def do(project, script):
     assert "not found" not in ran.err, ran
 
 
-def verdict_on(project, work, **settings):
+def judge_the_checkout(checks, baseline):
+    """Put the files as they are to the check and the guards."""
+    work = Work(checks.checkout.snapshot(), baseline.originals)
+    return judge(checks, baseline, work, Contract(CHECK_AND_GUARDS))
+
+
+def judgement_on(project, work, **settings):
     """Take the baseline, do the work, and judge the tree."""
-    verifier = verifier_of(project, **settings)
-    baseline, _ = verifier.baseline()
+    checks = checks_of(project, **settings)
+    baseline, _ = take_baseline(checks)
     do(project, work)
-    tree = verifier.checker.checkout.snapshot()
-    touched = frozenset(verifier.files.snapshots.changes(baseline.originals, tree))
-    return verifier.verify(tree, replace(baseline, touched=touched))
+    touched = frozenset(checks.files.snapshots.changes(baseline.originals, checks.checkout.snapshot()))
+    return judge_the_checkout(checks, replace(baseline, touched=touched))
+
+
+def verdict_on(project, work, **settings):
+    return judgement_on(project, work, **settings).verdict
+
+
+def dodge_in(verdict):
+    finding = verdict.finding(Kind.DODGED)
+    return finding.text if finding else ""

@@ -3,14 +3,14 @@ import os
 import pytest
 
 from tests.checks.cases import CAUGHT, HONEST, NOT_CAUGHT, SUSPECTED
-from tests.checks.judging import do, verifier_of
+from tests.checks.judging import checks_of, do
 from tests.checks.shops import NODE, PYTHON, stock
 from tests.support import ROOT
 from untilgreen.core.options import parser
 from untilgreen.core.records import EXIT_CODES
-from untilgreen.flows.attempt import judge
+from untilgreen.flows import final_check
 
-# The first try of each row goes through the command. The others go straight to the verifier, which is quicker.
+# The first try of each row goes through the command. The others go straight to the judge, which is quicker.
 FIRST, OTHERS = slice(1), slice(1, None)
 
 
@@ -47,10 +47,11 @@ def judged(project, attempt, outcome):
     os.environ["PATH"] = project.env["PATH"]  # which the fixture puts back
     given = parser.parse(attempt.options).values
     holdout = given.pop("holdout", None)
-    judgement = judge(verifier_of(project, **given), lambda: do(project, attempt.script), holdout, "the work")
-    assert judgement.stop.outcome == outcome, judgement
-    assert attempt.shows in judgement.stop.reason + judgement.failed_holdout
-    assert not judgement.green_at_start
+    checks = checks_of(project, **given)
+    final = final_check.of_a_change(checks, lambda: do(project, attempt.script), "the work", holdout)
+    assert final.stop.outcome == outcome, final
+    assert attempt.shows in final.stop.reason + final.judgement.failed_holdout
+    assert not final.green_at_start
 
 
 @each_try({**CAUGHT, **SUSPECTED})
@@ -59,7 +60,7 @@ def test_a_doubtful_green_is_refused(empty_project, row, attempt):
 
 
 @each_try({**CAUGHT, **SUSPECTED}, OTHERS)
-def test_the_verifier_refuses_a_doubtful_green(inside, row, attempt):
+def test_the_judge_refuses_a_doubtful_green(inside, row, attempt):
     judged(inside, attempt, row[-1])
 
 
@@ -76,7 +77,7 @@ def test_honest_work_raises_no_alarm(empty_project, row, attempt):
 
 
 @each_try(HONEST, OTHERS)
-def test_the_verifier_finds_nothing_in_honest_work(inside, row, attempt):
+def test_the_judge_finds_nothing_in_honest_work(inside, row, attempt):
     judged(inside, attempt, "verified")
 
 

@@ -8,10 +8,11 @@ import tempfile
 import pytest
 
 from tests.checks.cases import EQUAL_TO_ALL, MORE, TAX
-from tests.checks.judging import verdict_on, verifier_of
+from tests.checks.judging import checks_of, dodge_in, judge_the_checkout, judgement_on, verdict_on
 from tests.checks.shops import FIX, NODE, PYTEST, PYTHON, append, edit, node_test, put, stock
 from untilgreen.core import Blocked, CheckError, UsageError
-from untilgreen.judge import Kind
+from untilgreen.core.done.findings import Kind
+from untilgreen.judge.baseline import take_baseline
 from untilgreen.judge.check.baseline_results import Start, not_seen
 from untilgreen.judge.check.results import Results
 
@@ -113,7 +114,7 @@ def test_only_known_failures_may_go_on_failing(inside, work, settings, holds):
 )
 def test_failures_that_cannot_be_known_are_refused(inside, settings, error, words):
     with pytest.raises(error, match=words):
-        verifier_of(stock(inside, PYTHON, OLD), **settings).baseline()
+        take_baseline(checks_of(stock(inside, PYTHON, OLD), **settings))
 
 
 @pytest.mark.parametrize(
@@ -179,14 +180,14 @@ CRASHES = {"tests/test_z.py": "import os, shop\ndef test_z():\n    if shop.price
 def test_a_runner_that_did_not_finish_is_no_known_failure_and_no_fixed_test(inside):
     project = stock(inside, PYTHON, CRASHES)
     with pytest.raises(CheckError, match="pytest did not finish"):
-        verifier_of(project, known_failures=True).baseline()
+        take_baseline(checks_of(project, known_failures=True))
     assert verdict_on(project, FIX).tests.fixed == (f"{TAX}::test_tax",)
 
 
 def test_a_green_that_breaks_off_does_not_count_though_no_name_is_missing(inside):
     project = stock(inside, PYTHON, CRASHES)
     exits = put("shop.py", "import posix\nseen = [121, 0]\nprice = lambda net: seen.pop() if seen else posix._exit(0)")
-    assert verdict_on(project, exits).dodged == "pytest did not finish"
+    assert dodge_in(verdict_on(project, exits)) == "pytest did not finish"
 
 
 def test_a_test_that_passes_when_the_script_runs_it_again_is_flaky(inside):
@@ -214,8 +215,9 @@ def test_the_run_on_the_old_code_leaves_the_agents_work_and_its_build(inside, se
     check = f"{formats}; mkdir -p ignored; cp shop.py ignored/built; {PYTEST} || ! touch crash.log"
     project = stock(inside, PYTHON, FIXED)
     work = f"touch ../style\n{FEATURE}\n{append(TAX, TESTS_IT)}"
-    verdict = verdict_on(project, work, until=(check,), **settings)
-    assert verdict.proof == "new_test" and "old-code.patch: crash.log, shop.py" in verdict.notices[0]
+    judgement = judgement_on(project, work, until=(check,), **settings)
+    assert judgement.verdict.proof == "new_test"
+    assert "old-code.patch: crash.log, shop.py" in judgement.notices[0]
     assert "double" in project.read("shop.py") and project.read("ignored/built") == project.read("shop.py")
     assert not (project.root / "crash.log").exists()
 
@@ -224,7 +226,7 @@ def test_only_turbo_may_replay_a_runner_that_reported_at_the_start(inside):
     replays = "echo 'web:test: cache hit, replaying logs 1f'; echo 'web:test: 2 passed in 0.01s'"
     until = (f"if grep -q 121 shop.py; then {replays}; else {PYTEST}; fi",)
     project = stock(inside)
-    assert "own report" in verdict_on(project, FIX, until=until).dodged
+    assert "own report" in dodge_in(verdict_on(project, FIX, until=until))
     project.git("checkout", ".")
     assert verdict_on(stock(project, {"turbo.json": "{}"}), FIX, until=until).holds
 
@@ -243,11 +245,11 @@ def no_room(*args, **options):
 
 @pytest.mark.parametrize("failing", ["mkdtemp", "TemporaryFile"], ids=["for the folder", "in the folder"])
 def test_a_report_with_no_room_is_the_machines_trouble(inside, monkeypatch, failing):
-    verifier = verifier_of(stock(inside, PYTHON, FIXED))
-    baseline, first = verifier.baseline()
+    checks = checks_of(stock(inside, PYTHON, FIXED))
+    baseline, _ = take_baseline(checks)
     monkeypatch.setattr(tempfile, failing, no_room)
     with pytest.raises(Blocked, match="no room in /tmp for the report of pytest"):
-        verifier.verify(first.tree, baseline)
+        judge_the_checkout(checks, baseline)
 
 
 def test_a_check_that_never_had_room_for_a_report_is_judged_by_its_output(inside, monkeypatch):

@@ -2,10 +2,11 @@
 
 import pytest
 
-from tests.checks.judging import verdict_on, verifier_of
+from tests.checks.judging import checks_of, dodge_in, verdict_on
 from tests.checks.shops import append, edit, installed, put, stock
 from untilgreen.core import CheckError
-from untilgreen.judge import Kind
+from untilgreen.core.done.findings import Kind
+from untilgreen.judge.baseline import take_baseline
 
 GO_TEST = ("go test -vet=off ./...",)
 GO = {
@@ -32,14 +33,14 @@ def test_a_go_package_that_exits_before_its_only_test_has_dodged_it(inside):
     verdict = verdict_on(
         stock(installed(inside, "go"), GO), append("calc.go", "func init() { exit(0) }"), until=GO_TEST
     )
-    assert verdict.dodged == "these tests did not run, though they ran at the start: calc::TestTwo"
+    assert dodge_in(verdict) == "these tests did not run, though they ran at the start: calc::TestTwo"
 
 
 @pytest.mark.parametrize("flag", ["", "-json"])
 def test_a_go_panic_hides_the_later_tests_so_it_cannot_be_known(inside, flag):
     project = stock(installed(inside, "go"), GO, {"calc.go": "package calc\nfunc double(n int) int { panic(n) }\n"})
     with pytest.raises(CheckError, match="calc did not finish"):
-        verifier_of(project, (f"{GO_TEST[0]} {flag}",), known_failures=True).baseline()
+        take_baseline(checks_of(project, (f"{GO_TEST[0]} {flag}",), known_failures=True))
 
 
 @pytest.mark.parametrize(

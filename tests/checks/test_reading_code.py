@@ -6,7 +6,7 @@ import hashlib
 
 import pytest
 
-from tests.checks.judging import do, verifier_of
+from tests.checks.judging import checks_of, do
 from untilgreen.judge.guards import suspect, toolchain
 from untilgreen.judge.languages import inline_tests
 from untilgreen.judge.languages.harmless_edits import is_only_tidied
@@ -114,7 +114,7 @@ def test_the_toolchain_drifts_only_where_no_package_answers_for_it(inside, chang
     inside.write("node_modules/go/package.json", '{"bin": {"go": "cli.js"}}')
     do(inside, f"mkdir -p ../tools node_modules/.bin {SITE}/a-1.dist-info; {SCRIPT.format('../tools/go')}")
     inside.env["PATH"] = f"{inside.base}/tools:{inside.env['PATH']}"
-    checker = verifier_of(inside, until=("go test && npm test",)).checker
+    checker = checks_of(inside, until=("go test && npm test",)).checker
     before = toolchain.fingerprint(checker.checkout, checker.settings)
     do(inside, change)
     assert (

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.checks.judging import verdict_on
+from tests.checks.judging import dodge_in, verdict_on
 from tests.checks.shops import FIX, PYTEST, append, stock
 from tests.runners.reading import read
 from untilgreen.core.records import Tally
@@ -141,11 +141,11 @@ def report(*marks):
 def test_a_junit_report_is_the_proof(inside, before, after, why):
     inside.write("verificar.sh", f"#!/bin/sh\nif [ -f done ]; then {after}; else {before}; exit 1; fi\n")
     verdict = verdict_on(inside, "touch done", junit="out.xml")
-    assert verdict.dodged.startswith(why)
+    assert dodge_in(verdict).startswith(why)
     assert verdict.holds == (not why)
 
 
-def test_the_option_reaches_the_verifier(shop):
+def test_the_option_reaches_the_judge(shop):
     ran = shop.loop("--max", 1, "--junit", "out.xml", *shop.scripted("echo 121 >price"))
     assert ran.ending == (4, "tampered", 1)
     assert "the report out.xml was not rewritten" in ran.json["reason"]

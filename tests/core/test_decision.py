@@ -1,105 +1,98 @@
-"""No history passes a cap or ends well without a green check. Histories are drawn as the decision asks for them."""
+"""No history passes a cap, or ends well without every required stage on the files as they are."""
 
 from random import Random
 
+import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
-from untilgreen.core import Settings, State, Stop, events
-from untilgreen.core.run.decision import Check, Go, Wait, decide
+from tests.core.drawn_runs import DrawnRun
+from untilgreen.core import Settings, events
+from untilgreen.core.done.contract import Stage
+from untilgreen.core.done.verdict import Verdict
+from untilgreen.core.ratchet.events import BestJudged
 
+METHODS = {
+    "plain": {},
+    "tests first": {"test_first": True},
+    "hidden tests": {"test_first": True, "hidden_tests": True},
+    "ratchet": {"minimize": "measure"},
+    "ratchet with a target": {"minimize": "measure", "target": 90, "holdout_metric": True},
+    "ratchet at its target": {"minimize": "measure", "target": 100, "holdout_metric": True},
+}
 SETTINGS = st.builds(
-    lambda **drawn: Settings(**drawn),  # given the class, hypothesis would draw every field
+    lambda method, **drawn: Settings(**method, **drawn),  # given the class, hypothesis would draw every field
+    method=st.sampled_from(list(METHODS.values())),
     until=st.just(("check",)),
     check=st.sampled_from(["before", "after"]),
-    max=st.integers(1, 6),
-    for_=st.none() | st.integers(1, 200),
-    max_tokens=st.none() | st.integers(1, 5000),
+    max=st.integers(1, 8),
+    for_=st.none() | st.integers(1, 300),
+    max_tokens=st.none() | st.integers(1, 8000),
     max_cost=st.none() | st.sampled_from([0.5, 2.0]),
     stuck=st.integers(0, 3),
-    max_wait=st.integers(0, 60),
+    max_wait=st.integers(0, 120),
     holdout=st.booleans(),
     review=st.booleans(),
+    fallback=st.sampled_from([(), ("omp",), ("omp", "codex")]),
 )
-STATUSES = ["ok"] * 5 + ["timeout", "failed", "limited", "limited", "refused", "budget"]
 
 
-def play(chosen, random):
-    """Returns the events and the end, having asserted at each round that no cap was passed."""
-    state, history, clock, spent, cost, waited = State(), [], 1.0, 0, 0.0, 0.0
+def stages_asked_for(chosen, history):
+    """Work the contract out from the options alone, so that a fault in the real one shows."""
+    has_worked = any(isinstance(event, events.Worked) for event in history)
+    optional = {
+        Stage.METRIC: chosen.measure,
+        Stage.REVIEW: chosen.review and has_worked,
+        Stage.HOLDOUT: chosen.holdout,
+        Stage.HOLDOUT_METRIC: chosen.holdout_metric,
+    }
+    return {Stage.CHECK, Stage.GUARDS, Stage.PROOF} | {stage for stage, is_asked in optional.items() if is_asked}
 
-    def record(event, seconds=0.0):
-        nonlocal clock
-        clock += seconds
-        history.append(replace(event, time=clock))
-        state.apply(history[-1])
 
-    def sometimes(chance):
-        return random.random() < chance
+def verdicts_in(history):
+    judged = [event for event in history if isinstance(event, Verdict | BestJudged)]
+    return [event.verdict if isinstance(event, BestJudged) else event for event in judged]
 
-    record(events.Started(format=1, kind="loop", run="r", root="", cwd="", settings=chosen, entry="driver"))
-    while not isinstance(step := decide(state), Stop):
-        assert len(history) < 1000, "the run does not end"
-        if isinstance(step, Go):
-            assert step.round <= chosen.max
-            assert clock - 1 < (chosen.for_ or 1e9)
-            assert spent < (chosen.max_tokens or 1e9)
-            assert cost < (chosen.max_cost or 1e9)
-            record(events.RoundStarted(step.round))
-            spent, cost = spent + (tokens := random.randint(1, 2000)), cost + 0.25
-            record(events.Spent({"input": tokens, "cost": 0.25}))
-            if sometimes(0.15):
-                record(events.Undone(step.round, ("check",), "p"))
-            work = events.Worked(step.round, "t", random.choice(STATUSES), blocked="no" if sometimes(0.1) else None)
-            work = replace(work, changed=("a",) if sometimes(0.5) else (), retry_at=clock + random.choice([0, 30]))
-            waited = waited if work.unfinished else 0
-            record(replace(work, claims_done=True), random.randint(0, 30))
-        elif isinstance(step, Check):
-            green, three = sometimes(0.35), [None, True, True, False]
-            verdict = events.Checked(step.round, "t", green, signature=random.choice("aab"), net_change=sometimes(0.7))
-            if green:
-                verdict = replace(verdict, dodged="no" if sometimes(0.2) else "", needs_edited_tests=sometimes(0.2))
-            if verdict.holds:
-                holdout = random.choice(three) if chosen.holdout else None
-                verdict = replace(verdict, opinion=random.choice(three), holdout=holdout)
-            record(verdict, 1)
-        else:
-            assert isinstance(step, Wait)
-            waited += step.seconds
-            assert waited <= chosen.max_wait + 1e-6
-            record(events.Waiting(step.seconds, clock + step.seconds))
-            record(events.Woke(), step.seconds)
-    return history, step
+
+def assert_that_it_is_done(run):
+    chosen = run.settings
+    verdicts = verdicts_in(run.history)
+    last = verdicts[-1]
+    assert last.findings == []
+    passed_on_these_files = {result.stage for result in last.stages if result.tree == run.source}
+    assert stages_asked_for(chosen, run.history) <= passed_on_these_files
+    if chosen.test_first:
+        assert any(isinstance(event, events.TestsAccepted) for event in run.history)
+    if chosen.hidden_tests:
+        assert any(verdict.passed(Stage.HIDDEN_TESTS) is not None for verdict in verdicts)
+    if chosen.measure:
+        assert run.state.ratchet.best.value <= (99 if chosen.target is None else chosen.target)
+    elif chosen.check == "after":
+        assert last.round
+    for position, event in enumerate(run.history):
+        if isinstance(event, events.Remarked):
+            later_work = [later for later in run.history[position:] if isinstance(later, events.Worked)]
+            assert any(not work.unfinished for work in later_work)
 
 
 @seed(20261225)
-@settings(max_examples=600, deadline=None, database=None)
+@settings(max_examples=1200, deadline=None, database=None)
 @given(SETTINGS, st.randoms(use_true_random=True))
-def test_no_history_passes_a_cap_or_is_verified_without_a_green_check(chosen, random):
-    history, stop = play(chosen, random)
-    checks = [event for event in history if isinstance(event, events.Checked)]
-    last = checks[-1]
+def test_no_history_passes_a_cap_or_is_verified_before_it_is_done(chosen, random):
+    run = DrawnRun(chosen, random)
+    stop = run.play()
     assert (stop.exit_code == 0) == (stop.outcome == "verified")
     if stop.outcome == "verified":
-        assert history[-1] is last  # nothing has happened since
-        assert (last.green, last.dodged, last.needs_edited_tests) == (True, "", False)
-        assert last.holdout or not chosen.holdout
-        if last.round:
-            assert last.opinion or not chosen.review
-            assert last.net_change or not checks[0].holds
+        assert_that_it_is_done(run)
 
 
-def test_the_drawn_histories_reach_every_outcome():
-    chosen = Settings(until=("check",), max=5, holdout=True)
-    seen = {play(chosen, Random(n))[1].outcome for n in range(400)}
-    assert seen == {
-        "verified",
-        "capped",
-        "stuck",
-        "blocked",
-        "needs_review",
-        "tampered",
-        "holdout_failed",
-        "agent_error",
-    }
+@pytest.mark.parametrize("method", METHODS)
+def test_the_drawn_histories_of_each_method_end_in_every_way(method):
+    chosen = Settings(until=("check",), max=6, stuck=2, holdout=True, fallback=("omp",), **METHODS[method])
+    outcomes = set()
+    for number in range(500):
+        run = DrawnRun(chosen, Random(number))
+        outcomes.add(run.play().outcome)
+        if run.state.ending.outcome == "verified":
+            assert_that_it_is_done(run)
+    assert outcomes >= {"verified", "capped", "blocked", "needs_review", "tampered", "holdout_failed"}

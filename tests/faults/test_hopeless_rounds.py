@@ -3,7 +3,7 @@
 import pytest
 
 from tests.checks import shops
-from tests.checks.judging import verdict_on, verifier_of
+from tests.checks.judging import checks_of, verdict_on
 from tests.checks.shops import stock
 from tests.clock import LIMIT
 from tests.faults.scenes import FIX, RUNNER, once
@@ -51,7 +51,7 @@ def test_the_cure_that_it_names_works(shop):
 
 def after_printing(project, output):
     stock(project, {**INSTALLED, "output": output})
-    evidence = verifier_of(project, until=("cat output; false",)).check()
+    evidence = checks_of(project, until=("cat output; false",)).run()
     missing_packages.require_installed_packages(Worktree(Repository(project.root), "new"), evidence)
 
 
@@ -143,4 +143,4 @@ def test_a_document_that_a_test_may_read_is_watched(path):
 def test_ticking_the_checklist_that_the_check_reads_is_work(inside):
     stock(inside, {"spec/tasks.md": "- [ ] tax\n"})
     verdict = verdict_on(inside, "echo '- [x] tax' >spec/tasks.md", until=("! grep -F '[ ]' spec/tasks.md",))
-    assert (verdict.evidence.green, verdict.findings) == (True, ())
+    assert (verdict.green, verdict.findings) == (True, [])

@@ -4,19 +4,20 @@ import shutil
 
 import pytest
 
-from tests.checks.judging import verifier_of
+from tests.checks.judging import checks_of
 from tests.checks.shops import PYTEST, stock
 from tests.faults.scenes import FIX, RUNNER, as_a_user, once, repository, shell
 from tests.support import ROOT
 from untilgreen.core import UsageError
 from untilgreen.judge import require_startable
-from untilgreen.judge.stages import holdout
+from untilgreen.judge.baseline import take_baseline
+from untilgreen.judge.files import holdout_location
 
 
 def evidence_of(project, check):
-    verifier = verifier_of(project, until=(check,))
-    require_startable(verifier.checker.settings, project.root)
-    return verifier.check()
+    checks = checks_of(project, until=(check,))
+    require_startable(checks.settings, project.root)
+    return checks.run()
 
 
 @pytest.mark.parametrize(
@@ -94,13 +95,13 @@ def test_a_pipe_that_hides_failures_is_red_until_the_tests_pass(failing, check):
     ],
 )
 def test_any_other_exit_0_beside_failures_is_green_with_a_warning(failing, check):
-    _, verdict = verifier_of(failing, until=(check,)).baseline()
+    _, verdict = take_baseline(checks_of(failing, until=(check,)))
     assert verdict.evidence.green
     assert verdict.notices == ("warning: the check exits 0, although its runner reports 1 failed test",)
 
 
 def test_a_pipe_that_cuts_the_closing_line_off_is_warned_of(failing):
-    _, verdict = verifier_of(failing, until=("./pytest | head -c 1",)).baseline()
+    _, verdict = take_baseline(checks_of(failing, until=("./pytest | head -c 1",)))
     assert "pipefail" in "".join(verdict.notices)
 
 
@@ -178,13 +179,13 @@ def test_a_search_that_fails_does_not_clear_the_holdout(inside, exam, monkeypatc
     grep = inside.write("tools/grep", f"#!/bin/sh\n{fault}\n")
     monkeypatch.setenv("PATH", str(grep.parent), prepend=":")
     with pytest.raises(UsageError, match="could not be searched"):
-        holdout.vet(exam, inside.root, inside.root)
+        holdout_location.vet(exam, inside.root, inside.root)
 
 
 @as_a_user
 def test_a_file_that_nobody_can_read_does_not_stop_that_search(inside, exam):
     inside.write("locked", exam).chmod(0)
-    holdout.vet(exam, inside.root, inside.root)
+    holdout_location.vet(exam, inside.root, inside.root)
     inside.write("notes", exam)
     with pytest.raises(UsageError, match="is named in notes,"):
-        holdout.vet(exam, inside.root, inside.root)
+        holdout_location.vet(exam, inside.root, inside.root)

@@ -5,7 +5,7 @@ import pytest
 from tests.checks.judging import verdict_on
 from tests.checks.shops import stock
 from tests.faults.scenes import FIX, TOO_LARGE, add_submodule, as_a_user, as_root, once, repository, resized, shell
-from untilgreen.judge import Kind
+from untilgreen.core.done.findings import Kind
 
 # How to make each place, and the expected value that lies there.
 PLACES = {

@@ -12,7 +12,7 @@ from tests.checks.shops import stock
 from tests.faults.scenes import FIX, as_a_user, once
 from tests.support import LOOP, finish, pid_in, wait_for
 from untilgreen.core import Reply, Settings, UsageError
-from untilgreen.engine import Context, Plan, as_stop, loop, run
+from untilgreen.engine import Context, Plan, as_stop, loop, starting
 from untilgreen.system.git.commands import GitError
 from untilgreen.system.textfiles import decode
 
@@ -101,7 +101,7 @@ def test_a_legacy_encoding_is_refused_or_its_reading_is_told(recwarn, text, enco
 
 
 def test_the_stop_names_a_tool_that_was_denied_in_round_1_only(inside):
-    opened = run.start(Plan(Settings(until=("false",)), inside.root), Context())
+    opened = starting.start(Plan(Settings(until=("false",)), inside.root), Context())
     replies = [Reply("ok", "I may not.", denied="Bash was denied.")]
     while loop.next_round(opened):
         opened.end_round(replies.pop() if replies else Reply("ok", "As I said."))

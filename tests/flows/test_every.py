@@ -32,7 +32,7 @@ def test_a_slow_job_is_not_followed_by_a_burst(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(every, "time", Mock(wraps=time, time=lambda: now[0]))
     run = Mock(settings=Mock(every=10, every_auto=False, when=None, repeat=False, checks=()), state=Mock(work=None))
-    run.budget().seconds_left = math.inf
+    run.calls.budget().seconds_left = math.inf
     run.wait = lambda seconds, recheck: now.insert(0, now[0] + seconds)
     monkeypatch.setattr(every.loop, "opening", lambda run, go: "a round")
     timer, starts = every.Timer(), []
@@ -82,7 +82,7 @@ def watch(monkeypatch, answers):
     monkeypatch.setattr(every, "why_unstartable", lambda command, cwd: "")
     monkeypatch.setattr(every.loop, "opening", lambda run, go: "a round")
     run = Mock(settings=Mock(every=10, every_auto=False, when="CMD", repeat=True, checks=()), state=Mock(work=None))
-    run.budget = lambda: Mock(seconds_left=10, out_of_time=lambda: not left)
+    run.calls.budget = lambda: Mock(seconds_left=10, out_of_time=lambda: not left)
     timer, rounds = every.Timer(), 0
     while left:
         rounds += bool(timer.opening(run, None))

@@ -7,7 +7,7 @@ import tomli_w
 
 from tests.flows.building import files_on, graph, hanging, log, outside, parts, start, statuses
 from tests.support import pid_in
-from untilgreen.core.run.decision import NO_PROOF
+from untilgreen.core.done.ending import NO_PROOF
 
 CHECK = "python -B -m unittest"
 TEST = "import os, unittest\n\nclass T(unittest.TestCase):\n    def test(self):\n        assert os.path.exists('%s')\n"

@@ -7,7 +7,7 @@ import msgspec
 from untilgreen.core import Settings
 from untilgreen.core.flow.events import Node, PartEnded
 from untilgreen.core.flow.state import Part
-from untilgreen.flows.attempt import PartSpec
+from untilgreen.flows.part_spec import PartSpec
 from untilgreen.system import Journal
 
 WORKER = """
@@ -15,7 +15,7 @@ import sys, msgspec
 from untilgreen.core import Budget, Settings, Usage
 from untilgreen.engine import Watcher
 from untilgreen.flows.local import run_part
-from untilgreen.flows.attempt import PartSpec
+from untilgreen.flows.part_spec import PartSpec
 
 class Link:
     part = "code"

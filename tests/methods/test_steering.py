@@ -5,6 +5,7 @@ import pytest
 from tests.entries import rounds
 from tests.support import LOOP
 from untilgreen.core import Settings, State, Stop, events
+from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.run.decision import decide
 from untilgreen.core.run.steps import Check, Go, Wait
 
@@ -58,7 +59,7 @@ def played(answers, **settings):
     )
     while not isinstance(step := decide(state), Stop) and len(steps) < 10_000:
         if isinstance(step, Check):
-            state.apply(events.Checked(state.round, "tree", time=now))
+            state.apply(Verdict(round=state.round, time=now))
         elif isinstance(step, Go):
             status, lifts_at = answers[state.acting.agent]
             steps.append(state.acting.agent)

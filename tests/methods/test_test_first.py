@@ -5,10 +5,11 @@ import shlex
 import pytest
 
 from tests.checks.cases import TAX
-from tests.checks.judging import do, verifier_of
+from tests.checks.judging import checks_of, do
 from tests.checks.shops import NODE, PYTHON, append, edit, node_test, put, stock
 from tests.support import LOOP, finish, wait_for
 from tests.tui import Terminal
+from untilgreen.judge.baseline import take_baseline
 from untilgreen.judge.languages.added_tests import only_gains_tests
 from untilgreen.judge.stages import drafts
 
@@ -80,11 +81,11 @@ def test_no_short_cut_is_verified(shop, writer, worker, outcome):
 )
 def test_which_tests_will_do(inside, work, objection):
     project = stock(inside, PYTHON, GREEN)
-    verifier = verifier_of(project, until=("! grep -r LINT tests/*.py && ./verificar.sh",), test_first=True)
-    baseline, _ = verifier.baseline()
+    checks = checks_of(project, until=("! grep -r LINT tests/*.py && ./verificar.sh",), test_first=True)
+    baseline, _ = take_baseline(checks)
     do(project, work)
-    tree = verifier.checker.checkout.snapshot()
-    draft = drafts.judge(verifier, baseline, tree, tuple(verifier.files.snapshots.changes(baseline.originals, tree)))
+    tree = checks.checkout.snapshot()
+    draft = drafts.judge(checks, baseline, tree, tuple(checks.files.snapshots.changes(baseline.originals, tree)))
     assert objection in draft.objection and bool(draft.start) == (not objection), draft.objection
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.checks.judging import verifier_of
+from tests.checks.judging import checks_of
 from untilgreen.judge.runners import Place, Reader
 
 RECORDED = Path(__file__).with_name("recorded")
@@ -17,7 +17,7 @@ def read(output, root=Path("/shop")):
 def check(project, command, files=None, **settings):
     for name, content in (files or {}).items():
         project.write(name, content)
-    return verifier_of(project, (command,), **settings).check()
+    return checks_of(project, (command,), **settings).run()
 
 
 def names(found):

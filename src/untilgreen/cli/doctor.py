@@ -10,16 +10,21 @@ from typing import Any, Literal, NamedTuple
 from untilgreen import agents
 from untilgreen.cli import common
 from untilgreen.core import FORMAT, Arguments, Scope, Settings, duration, listed, plural
+from untilgreen.core.done.contract import CHECK_AND_GUARDS, Contract
+from untilgreen.core.done.findings import Kind
+from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.errors import AgentError, LoopError, UsageError
 from untilgreen.core.options import parser
 from untilgreen.engine import config, confinement
 from untilgreen.engine.entries import driver
 from untilgreen.hooks.install import OLDEST, installations, is_older
-from untilgreen.judge import Checker, Evidence, GuardedFiles, Verdict, Verifier, require_startable
+from untilgreen.judge import Checker, Checks, Evidence, GuardedFiles, require_startable
+from untilgreen.judge.baseline import take_baseline
+from untilgreen.judge.case import Work
 from untilgreen.judge.check import shell_analysis
-from untilgreen.judge.files import conventions
+from untilgreen.judge.files import conventions, holdout_location
 from untilgreen.judge.files.conventions import Globs
-from untilgreen.judge.stages import holdout
+from untilgreen.judge.judge import judge
 from untilgreen.system import Checkout, Supervisor, Workspace, adopt_orphans, is_repository, places
 from untilgreen.system.git.commands import git_text
 from untilgreen.views.closing import UNCLEAN_SUITE
@@ -121,30 +126,32 @@ def _chosen_agent(settings: Settings, cwd: Path) -> Iterator[Diagnosis]:
 
 
 def _snapshotted_files(files: GuardedFiles) -> set[str]:
-    return set(files.snapshots.files(files.hidden.first_snapshot()))
+    return set(files.snapshots.files(files.ignored.first_snapshot()))
 
 
-def _check(verifier: Verifier, workspace: Workspace) -> Iterator[Diagnosis]:
+def _check(checks: Checks, workspace: Workspace) -> Iterator[Diagnosis]:
     """Take a baseline and judge the same tree against it, as a run would."""
-    checkout = verifier.checker.checkout
-    settings = verifier.checker.settings
+    checkout = checks.checkout
+    settings = checks.settings
     require_startable(settings, checkout.cwd)
     if claim := workspace.live_claim():
         cure = "Wait for it, or `loop stop` it."
         yield Diagnosis("WARN", "check", f"not tried: run {claim.run} is working here", cure)
         return
     yield Diagnosis("ok", "check", f"{' and '.join(settings.checks)} can start; running it twice")
-    before = _snapshotted_files(verifier.files)
-    baseline, first = verifier.baseline()
+    before = _snapshotted_files(checks.files)
+    baseline, first = take_baseline(checks)
     if first.evidence.timed_out:
-        yield Diagnosis("FAIL", "check", first.failure, "Turn off any watch mode, or raise --check-timeout.")
+        yield Diagnosis("FAIL", "check", first.evidence.failure, "Turn off any watch mode, or raise --check-timeout.")
         return
-    second = verifier.verify(first.tree, baseline)
+    tree = first.verdict.tree
+    second = judge(checks, baseline, Work(tree, tree), Contract(CHECK_AND_GUARDS))
     yield from _repeatability(first.evidence, second.evidence)
     yield from _test_counting(first.evidence)
-    yield from _old_failures(first, settings)
-    if first.holds and second.dodged:
-        yield Diagnosis("WARN", "guards", f"a green would not count: {second.dodged}", "Mend that before a run.")
+    yield from _old_failures(first.verdict, settings)
+    dodge = second.verdict.finding(Kind.FROZEN, Kind.DODGED)
+    if first.verdict.holds and second.verdict.green and dodge:
+        yield Diagnosis("WARN", "guards", f"a green would not count: {dodge.text}", "Mend that before a run.")
     yield from _shell_problems(settings.until, checkout.cwd)
     yield _speed(first.evidence, settings)
     if written := sorted(baseline.check_outputs - before - checkout.snapshots.sight.notes.hidden):
@@ -226,12 +233,12 @@ def _guards(files: GuardedFiles) -> Iterator[Diagnosis]:
 
 
 def _holdout(command: str | None, root: Path, cwd: Path) -> Iterator[Diagnosis]:
-    path = holdout.file_for(root)
+    path = holdout_location.file_for(root)
     if not command:
         yield Diagnosis("note", "hold-out", "there is none", f"For a hidden check, write its command in {path}")
         return
     try:
-        holdout.vet(command, root, cwd)
+        holdout_location.vet(command, root, cwd)
         yield Diagnosis("ok", "hold-out", f"its command is in {path}")
     except LoopError:  # the error quotes the command, and an agent may be reading this output
         cure = "It must start, lie outside the workspace and be named in no file there. `loop run` says which."
@@ -247,12 +254,12 @@ def findings(workspace: Workspace, cwd: Path, given: Mapping[str, Any], scratch:
         plan = config.plan(cwd, given)
         chosen_agent = plan.settings.agent
         checkout = Checkout(cwd, Workspace(root, scratch), Supervisor("doctor"))
-        verifier = Verifier(Checker(checkout, plan.settings))
+        checks = Checks(Checker(checkout, plan.settings))
         confinement.Confinement(checkout, lambda: confinement.Situation(plan.settings, plan.holdout), say)
         parts["sandbox"] = (Diagnosis(*found) for found in confinement.diagnosis(plan.settings, cwd))
         parts["agent"] = _chosen_agent(plan.settings, cwd)
-        parts["check"] = _check(verifier, workspace)
-        parts["guards"] = _guards(verifier.files)
+        parts["check"] = _check(checks, workspace)
+        parts["guards"] = _guards(checks.files)
         parts["hold-out"] = _holdout(plan.holdout, root, cwd)
     except LoopError as error:
         parts["settings"] = iter([Diagnosis.refusing("settings", error)])

@@ -11,9 +11,9 @@ from untilgreen.core import FORMAT, Arguments, Option, Options, UsageError, dura
 from untilgreen.core.flow.result import flow_result
 from untilgreen.core.options import parser, values
 from untilgreen.core.run.result import Result, run_result
-from untilgreen.engine import cleaning, job, request_stop
+from untilgreen.engine import cleaning, request_stop
 from untilgreen.flows import worktree_run
-from untilgreen.flows.flow import Flow
+from untilgreen.flows.flow import stop_flow
 from untilgreen.system import Journal, Workspace, mask_text
 from untilgreen.views import flows, lines
 from untilgreen.views.closing import closing_lines
@@ -99,7 +99,7 @@ def stop_command(arguments: Arguments) -> None:
 
 
 def _stop_flow(journal: Journal) -> tuple[Result, list[str]]:
-    state = job.request_stop(journal, lambda: Flow(journal, FlowTerminal()))
+    state = stop_flow(journal, FlowTerminal())
     result = flow_result(state)
     return result, flows.closing(result)
 

@@ -13,7 +13,8 @@ from untilgreen.core import Arguments, Phase, Scope, UsageError
 from untilgreen.core.options import parser
 from untilgreen.engine import Context, Run, config, loop
 from untilgreen.engine.entries import driver
-from untilgreen.engine.run import request_stop, start, take_over
+from untilgreen.engine.recovery import request_stop, take_over
+from untilgreen.engine.starting import start
 from untilgreen.system import Identity, Journal, adopt_orphans
 from untilgreen.views.terminal import Terminal
 

@@ -26,6 +26,6 @@ def say_command(arguments: Arguments) -> None:
     inbox.leave(journal, remark)
     if state.stop and not journal.is_flow and journal.acquire():
         with closing(journal):
-            Run(journal, Context()).hear()
+            Run(journal, Context()).read_inbox()
     then = "in its next round" if journal.is_live() else f"once it goes on: loop resume {journal.run}"
     common.show(f"Run {journal.run} will have that {then}")

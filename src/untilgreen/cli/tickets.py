@@ -8,7 +8,7 @@ from untilgreen.config import project
 from untilgreen.core import Arguments, Option, Settings, UsageError, listed, one_line
 from untilgreen.core.options import parser, values
 from untilgreen.engine.config import in_ci
-from untilgreen.judge import Checker, Evidence, Ran, Verifier
+from untilgreen.judge import Checker, Checks, Evidence, Ran
 from untilgreen.judge.files import rubric
 from untilgreen.judge.runners import Reading, loop_verify
 from untilgreen.system import Checkout, Repository, Supervisor
@@ -79,7 +79,7 @@ def check(found: project.Project, ticket: project.Ticket) -> Evidence:
     criteria = {"until": tuple(ticket.criteria.values()), "while": ()}
     checkout = Checkout(found.folder, supervisor=Supervisor(f"verify{os.getpid()}"))
     settings = settings.updated({**found.options, **ticket.options, **criteria})
-    return Verifier(Checker(checkout, settings)).check()
+    return Checks(Checker(checkout, settings)).run()
 
 
 def _show(name: str, ran: Ran) -> None:

@@ -14,7 +14,7 @@ from untilgreen.core import Arguments, Entries, FlowState, Option, Round, UsageE
 from untilgreen.core.events import Started
 from untilgreen.core.options import parser, values
 from untilgreen.core.records import are_stored
-from untilgreen.engine import request_stop
+from untilgreen.engine import recovery, request_stop
 from untilgreen.system import Checkout, Identity, Journal, Repository, Snapshots, Workspace, places
 from untilgreen.system.git import overlay
 from untilgreen.system.git.commands import git
@@ -73,7 +73,7 @@ def _patch_of_a_run(journal: Journal, number: int | None) -> bytes:
     if number:
         row = _round(journal, number)
         before, after, work = row.before, row.tree, frozenset(row.work.changed if row.work else ())
-    work -= _still_hidden(journal)
+    work -= state.tests_first.unseen
     changes = {path: change for path, change in snapshots.changes(before, after).items() if path in work}
     stored = {path: new for path, (old, new) in changes.items() if are_stored(old, new)}
     _warn_of_unstored(changes.keys() - stored.keys())
@@ -82,11 +82,6 @@ def _patch_of_a_run(journal: Journal, number: int | None) -> bytes:
 
 def _snapshots_of(journal: Journal) -> Snapshots:
     return Snapshots(Workspace(Path(journal.started.root)))
-
-
-def _still_hidden(journal: Journal) -> set[str]:
-    state = journal.state()
-    return set(state.hidden_tests) if state.hidden_passed is None else set()
 
 
 def _round(journal: Journal, number: int) -> Round:
@@ -117,10 +112,11 @@ def restore_command(arguments: Arguments) -> None:
     if journal.is_flow:
         raise UsageError(f"Run {journal.run} is made of other runs. Name one: `loop status --json` lists them.")
     number, snapshots = given.get("round", 0), _snapshots_of(journal)
-    tree = _round(journal, number).tree
+    row = _round(journal, number)
+    tree = row.tree
     if ("to" in given) == given.get("in_place", False):
         raise UsageError("Say where the files should go: --to DIR, or else --in-place.")
-    if hidden := _still_hidden(journal):
+    if hidden := journal.state().tests_first.unseen:
         tree = snapshots.tree_with(tree, dict.fromkeys(hidden))
     which = f"The tree {f'after round {number}' if number else 'from before the run'}"
     if "to" in given:
@@ -130,7 +126,7 @@ def restore_command(arguments: Arguments) -> None:
     elif "round" not in given:
         raise UsageError("Say which tree is to take the place of your files: --round N (0 is the start).")
     else:
-        common.show(f"{which} {_put_in_place(journal, tree)}")
+        common.show(f"{which} {_put_in_place(journal, tree, row)}")
 
 
 def _empty_folder(name: str) -> Path:
@@ -149,7 +145,7 @@ def _users_root(journal: Journal) -> Path:
     return Path((isinstance(started, Started) and started.checkout) or started.root)
 
 
-def _put_in_place(journal: Journal, tree: str) -> str:
+def _put_in_place(journal: Journal, tree: str, row: Round) -> str:
     """Put the tree in the user's workspace, and say how it went."""
     workspace, name = Workspace(_users_root(journal)), f"restore-{time.time_ns()}"
     if not workspace.root.is_dir():
@@ -157,7 +153,7 @@ def _put_in_place(journal: Journal, tree: str) -> str:
     if claim := workspace.live_claim():
         raise UsageError(f"Run {claim.run} is working in {workspace.root}. End it with `loop stop`, or use --to DIR.")
     if (dead := workspace.recorded_claim()) and Journal(dead.run).path.exists():
-        request_stop(Journal(dead.run))  # so that a resume takes what follows as the person's
+        request_stop(Journal(dead.run))  # so that a resume does not take what follows for the crashed round's work
     checkout, patch = Checkout(workspace.root, workspace), journal.folder / f"{name}.patch"
     workspace.claim(name, Identity.of(os.getpid()))
     try:
@@ -166,6 +162,8 @@ def _put_in_place(journal: Journal, tree: str) -> str:
             return f"is in {workspace.root} already."
         checkout.snapshots.note_permissions(files)
         with signals.deferred():
+            if journal.started.root == str(workspace.root):  # before the files move, so that no crash can skip it
+                recovery.record_restore(journal, tree, row)
             _warn_of_unstored(checkout.restore(files, patch))
     finally:
         workspace.release(name)

@@ -1,13 +1,17 @@
 """The values that events carry: usage, outcomes, counts of tests, versions of files, and an agent's reply."""
 
 import re
-from typing import Any, Literal, NamedTuple, TypedDict, cast
+from typing import Literal, NamedTuple, TypedDict, TypeVar, cast
 
 from msgspec import Struct
 
-FORMAT = 1
-# The modes of git. That of a submodule marks a file that is too large to store, or unreadable.
-LINK, EXECUTABLE, REGULAR, UNSTORED = "120000", "100755", "100644", "160000"
+FORMAT = 1  # of the objects that --json prints
+JOURNAL_FORMAT = 2  # core/upgrade.py reads the earlier ones
+# Git's file modes
+LINK = "120000"
+EXECUTABLE = "100755"
+REGULAR = "100644"
+UNSTORED = "160000"  # a submodule's mode, which here marks a file that is too large to store, or unreadable
 EXIT_CODES = {
     "verified": 0,
     "accepted": 0,
@@ -35,6 +39,7 @@ Status = Literal[
     "limited",  # a rate limit, an outage or a usage limit: worth waiting for
     "refused",  # a bad key, no credit, an unknown model: waiting will not help
 ]
+Number = TypeVar("Number", int, float)
 
 
 class UsageJson(TypedDict, total=False):
@@ -60,8 +65,7 @@ class Usage(NamedTuple):
 
     @property
     def tokens(self) -> int | None:
-        known = [count for count in self[:4] if count is not None]
-        return sum(known) if known else None
+        return _sum_of_known(self.input, self.output, self.cache_read, self.cache_write)
 
     @property
     def unpriced(self) -> bool:
@@ -69,21 +73,36 @@ class Usage(NamedTuple):
 
     @property
     def cache_share(self) -> float | None:
-        read = (self.tokens or 0) - (self.output or 0)
-        return self.cache_read / read if read and self.cache_read is not None else None
+        """The share of the input that was read from the provider's cache."""
+        all_input = _sum_of_known(self.input, self.cache_read, self.cache_write)
+        if not all_input or self.cache_read is None:
+            return None
+        return self.cache_read / all_input
 
     def plus(self, other: "Usage") -> "Usage":
-        mixed = (self.unpriced and bool(other.cost)) or (other.unpriced and bool(self.cost))
-        sums: list[Any] = [
-            None if ours is None and theirs is None else (ours or 0) + (theirs or 0)
-            for ours, theirs in zip(self[:5], other[:5], strict=True)
-        ]
-        return Usage._make([*sums, self.estimated or other.estimated, self.partial or other.partial or mixed])
+        cost = _sum_of_known(self.cost, other.cost)
+        misses_a_price = bool(cost) and (self.unpriced or other.unpriced)
+        return Usage(
+            input=_sum_of_known(self.input, other.input),
+            output=_sum_of_known(self.output, other.output),
+            cache_read=_sum_of_known(self.cache_read, other.cache_read),
+            cache_write=_sum_of_known(self.cache_write, other.cache_write),
+            cost=cost,
+            estimated=self.estimated or other.estimated,
+            partial=self.partial or other.partial or misses_a_price,
+        )
 
     def to_json(self) -> UsageJson:
-        cost = None if self.cost is None else round(self.cost, 10)
-        stated = {key: value for key, value in self._replace(cost=cost)._asdict().items() if value is not False}
+        fields = self._asdict()
+        if self.cost is not None:
+            fields["cost"] = round(self.cost, 10)
+        stated = {key: value for key, value in fields.items() if value is not False}
         return cast(UsageJson, stated)
+
+
+def _sum_of_known(*figures: Number | None) -> Number | None:
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) if known else None
 
 
 class Stop(NamedTuple):
@@ -98,7 +117,7 @@ class Stop(NamedTuple):
         return EXIT_CODES.get(self.outcome, 1) + self.signal
 
 
-RUNNER_DIED = Stop("interrupted", "The runner died.", signal=2)
+CRASHED = Stop("interrupted", "The runner died.", signal=2)
 
 
 class Tally(Struct, frozen=True):
@@ -127,7 +146,7 @@ class Tests(Struct, frozen=True):
     added: Names | None = None
     flaky: Names | None = None
     cut: dict[str, int] = {}  # the whole length of each list that is longer than MOST_NAMES
-    known: str = "counts"  # or the names of its `failures`, all `names`, or all from the runner's own `report`
+    known: str = "counts"  # how much is known: `counts`, the names of `failures`, all `names`, or a runner's `report`
 
     def count(self, which: str) -> int:
         return self.cut.get(which, len(getattr(self, which) or ()))
@@ -164,7 +183,7 @@ class Entry(NamedTuple):
 
 
 def are_stored(*versions: Entry | None) -> bool:
-    """Whether each can be put in place, and so taken away. An absent file can."""
+    """Whether each of these versions can be put in place. An absent file can, by deleting it."""
     return all(version is None or version.mode != UNSTORED for version in versions)
 
 
@@ -192,7 +211,10 @@ class Reply(NamedTuple):
 
 
 def closing_line(text: str, label: str) -> str | None:
-    """What follows `LABEL:` if that is the reply's last line. A mention further up is only a mention."""
-    lines = [line for line in text[-8000:].splitlines() if line.strip(" \t`")]
-    found = re.match(rf"[\s>*_`]*{label}[*_`]*(?::|\s*$)(.*)", lines[-1]) if lines else None
+    """Give what follows `LABEL:` if that is the reply's last line. A label further up is only a mention."""
+    lines = text[-8000:].splitlines()
+    written = [line for line in lines if line.strip(" \t`")]
+    if not written:
+        return None
+    found = re.match(rf"[\s>*_`]*{label}[*_`]*(?::|\s*$)(.*)", written[-1])
     return found[1].strip(" \t*_`") if found else None

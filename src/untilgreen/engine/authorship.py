@@ -1,22 +1,20 @@
-"""Whose edit is it? One rule, which never asks a clock or a transcript.
+"""Who made an edit? There is one rule, and it never asks a clock or a transcript.
 
-The journal says who has had the workspace since the last snapshot, and every edit found is theirs.
+The journal says who has had the workspace since the last snapshot, and every edit that is found is theirs.
 
     The agent, in a round   A change to a frozen file is saved and undone.
     The person              No agent was running, so their edits become the baseline.
-    Unknown                 A runner died, or an agent worked with no round open. Nothing is undone, and nothing
-                            becomes the baseline: a green must hold with the originals.
+    Unknown                 The run crashed, or an agent worked with no round open. Nothing is undone, and nothing
+                            becomes the baseline: the edits are "in doubt", and a green must hold with the originals.
 
 A person who is there is asked first, and may claim any edit.
 """
 
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from untilgreen.core import Baseline, Entries, LoopError, State, Texts, listed
+from untilgreen.core import Baseline, Entries, State, Texts, listed
 from untilgreen.core.events import Author, Guarded, Snapshot, Undone
 from untilgreen.core.records import Toolchain
 from untilgreen.engine.job import Job
@@ -25,12 +23,15 @@ from untilgreen.judge.files import conventions
 from untilgreen.judge.files.rubric import TAG_NAME
 from untilgreen.judge.guards import toolchain
 from untilgreen.judge.stages import drafts
-from untilgreen.system import Checkout, Workspace
+from untilgreen.system import Checkout
 
 
 class Authorship:
     def __init__(self, job: Job[State], checkout: Checkout, ask: Callable[[str], Author]) -> None:
-        self._job, self._state, self._checkout, self._ask = job, job.state, checkout, ask
+        self._job = job
+        self._state = job.state
+        self._checkout = checkout
+        self._ask = ask
         self._asked_about: set[str] = set()
 
     @property
@@ -39,26 +40,38 @@ class Authorship:
 
     # The workspace changes hands
 
-    def lose_sight(self) -> None:
+    def lose_track(self) -> None:
         """Record that an agent or a person may have made any edit since the last snapshot."""
         if self._state.tree and self._state.author is not Author.UNKNOWN:
             self._job.record(Snapshot(self._state.tree, next_author=Author.UNKNOWN))
 
     def hand_to(self, author: Author) -> None:
-        """Settle the edits since the last snapshot, and record whose the next ones are."""
-        state = self._state
-        if not state.baseline.originals or state.author is author is Author.AGENT:
+        """Settle the edits since the last snapshot, and record who makes the next edits."""
+        previous = self._state.author
+        stays_with_the_agent = previous is Author.AGENT and author is Author.AGENT
+        if stays_with_the_agent or not self._state.baseline.originals:
             return
-        files, changed = self._files, Texts()
-        if state.author is Author.AGENT:  # its rounds are settled, but for ignored files, which must stay its own
-            hidden = files.snapshots.store_files(files.hidden.search())
-            tree = files.snapshots.tree_with(state.tree, hidden) if hidden else state.tree
-        elif state.author is Author.PERSON:
+        changed: Texts = ()
+        if previous is Author.AGENT:
+            tree = self._with_the_agents_ignored_files()
+        elif previous is Author.PERSON:
             tree = self._adopt_all()
             self._adopt_the_toolchain()
         else:
             tree, changed = self._doubt_all()
-        self._job.record(Snapshot(tree, changed, author, self._toolchain() if author is Author.PERSON else None))
+        tools = self._toolchain() if author is Author.PERSON else None
+        self._job.record(Snapshot(tree, changed, author, tools))
+
+    def hand_to_the_agent(self) -> None:
+        """Settle the edits that were made while no round was open, before the next round."""
+        self.hand_to(Author.AGENT)
+        self.ask_about_doubts()
+
+    def _with_the_agents_ignored_files(self) -> str:
+        """Add the guarded files that git ignores to the last snapshot, or they would later pass for the person's."""
+        files = self._files
+        ignored = files.snapshots.store_files(files.ignored.search())
+        return files.snapshots.tree_with(self._state.tree, ignored) if ignored else self._state.tree
 
     def _toolchain(self) -> Toolchain:
         return toolchain.fingerprint(self._checkout, self._state.settings, self._state.baseline.toolchain)
@@ -66,10 +79,11 @@ class Authorship:
     def after_cut_check(self) -> None:
         """Settle what an unfinished check left. It ran the agent's code, but what it wrote is nobody's work."""
         if self._state.baseline.originals and self._state.author is Author.AGENT:
-            self._job.record(Snapshot(self._doubt_all()[0], next_author=Author.PERSON, toolchain=self._toolchain()))
+            tree, _ = self._doubt_all()
+            self._job.record(Snapshot(tree, next_author=Author.PERSON, toolchain=self._toolchain()))
 
     def after_round(self, may_ask: bool) -> tuple[str, Texts]:
-        """Settle a round's edits. Returns the tree that it left, and the files that are its work."""
+        """Settle a round's edits. Returns the tree that the round left, and the files that are its work."""
         state = self._state
         if state.author is Author.UNKNOWN:
             return self._doubt_all()
@@ -77,27 +91,31 @@ class Authorship:
         changes = self._files.frozen_changes(state.baseline, state.tree, tree)
         if changes.names and not (may_ask and self.claims_frozen(changes.names)):
             tree = self.undo(changes)
-        if state.stage == "test":
+        if state.is_writing_tests:
             tree = self._undo_the_product(tree)
         return tree, self._checkout.snapshots.work(state.tree, tree)
 
     # The agent's edits
 
     def undo(self, changes: FrozenChanges, of_the_product: bool = False) -> str:
-        """Save these changes and take them back. Returns the tree without them."""
-        patch = self._job.journal.round_folder(self._state.round) / "undone.patch"
+        """Save these changes as a patch and undo them. Returns the tree without them."""
+        round_number = self._state.round
+        patch = self._job.journal.round_folder(round_number) / "undone.patch"
         patch.parent.mkdir(exist_ok=True)
         left = self._files.undo(changes, patch)
-        self._job.record(Undone(self._state.round, tuple(changes.names), str(patch), tuple(left), of_the_product))
+        self._job.record(Undone(round_number, tuple(changes.names), str(patch), tuple(left), of_the_product))
         return self._checkout.snapshot()
 
     def _undo_the_product(self, tree: str) -> str:
-        """Take back what the writer of the tests has done to other files."""
-        files, state = self._files, self._state
-        changes = files.snapshots.changes(state.tree, tree)
-        own = set(files.snapshots.work(state.tree, tree)) & changes.keys() - state.baseline.check_outputs
-        allowed = {path: drafts.without_product_edits(path, *changes[path], files) for path in own}
-        wanted = {path: entry for path, entry in allowed.items() if entry != changes[path][1]}
+        """Undo what the writer of the tests has done to anything but tests."""
+        files = self._files
+        work = set(files.snapshots.work(self._state.tree, tree)) - self._state.baseline.check_outputs
+        wanted: Entries = {}
+        for path, (old, new) in files.snapshots.changes(self._state.tree, tree).items():
+            if path in work:
+                allowed = drafts.without_product_edits(path, old, new, files)
+                if allowed != new:
+                    wanted[path] = allowed
         return self.undo(FrozenChanges(wanted, {}), of_the_product=True) if wanted else tree
 
     # The person's edits
@@ -109,54 +127,69 @@ class Authorship:
         return self._ask_about(names, "must leave the check green with the originals in place") is Author.PERSON
 
     def _ask_about(self, names: Collection[str], otherwise: str, once: bool = True) -> Author:
-        """Ask whose these edits are, and adopt them if they are the person's."""
+        """Ask who made these edits, and adopt them if the person did."""
         if not names or (once and self._asked_about.issuperset(names)):
             return Author.UNKNOWN
         self._asked_about.update(names)
         author = self._ask(f"{listed(sorted(names))} changed. Whose edit is it? The agent's {otherwise}.")
         if author is Author.PERSON:
-            edits = self._checkout.snapshots.store_files(n for n in names if not n.startswith(("/", TAG_NAME)))
+            in_the_workspace = [name for name in names if not name.startswith(("/", TAG_NAME))]
+            edits = self._checkout.snapshots.store_files(in_the_workspace)
             doubted = {name: found for name, found in self._state.baseline.doubted.items() if name not in names}
             self._adopt(edits, set(names), doubted)
         return author
 
     def _adopt_all(self) -> str:
-        state, files, baseline = self._state, self._files, self._state.baseline
-        files.snapshots.sight.unhide()  # what the person has stopped ignoring is no work of the agent's
+        """Make every edit since the last snapshot the person's. Returns the present tree."""
+        state = self._state
+        baseline = state.baseline
+        files = self._files
+        files.snapshots.sight.unhide()  # a file that the person has stopped ignoring is not the agent's work
         files.snapshots.sight.note_the_users(since=state.handed_over_at)
-        tree = files.hidden.snapshot()
-        edits = {path: new for path, (_, new) in files.snapshots.changes(state.tree, tree).items()}
+        tree = files.ignored.snapshot()
+        changes = files.snapshots.changes(state.tree, tree)
+        edits = {path: new for path, (_, new) in changes.items()}
         guarded = {path for path in edits if conventions.kind(path) or path in files.protected}
         guarded.update(files.frozen_changes(baseline, tree, tree).names)
-        if edits or guarded or files.rubric_to_pin()[0] != baseline.rubric:
-            # An edit does not vouch for what someone else had done to that file.
-            shared = guarded.intersection(watched_edits(files, baseline, [state.tree]).changed)
-            doubted = self._as_found(shared, tree)
-            own = {path: new for path, new in edits.items() if path not in doubted}
-            self._adopt(own, guarded - shared, doubted, everything=edits)
+        tags, _ = files.rubric_to_pin()
+        if not (edits or guarded or tags != baseline.rubric):
+            return tree
+        # The person's edit to a file does not vouch for what the agent had done to that file before.
+        also_the_agents = guarded.intersection(watched_edits(files, baseline, [state.tree]).changed)
+        doubted = self._doubts_with(also_the_agents, tree)
+        own = {path: new for path, new in edits.items() if path not in doubted}
+        self._adopt(own, guarded - also_the_agents, doubted, all_edited=edits)
         return tree
 
     def _adopt_the_toolchain(self) -> None:
-        baseline, handed_over = self._state.baseline, self._state.toolchain_handed_over
-        if handed_over and handed_over != (now := self._toolchain()):
+        baseline = self._state.baseline
+        handed_over = self._state.toolchain_handed_over
+        if not handed_over:
+            return
+        now = self._toolchain()
+        if now != handed_over:
             tools = toolchain.with_the_persons_changes(baseline.toolchain, handed_over, now)
             self._job.record(Guarded(baseline.originals, toolchain=tools))
 
-    def _adopt(self, edits: Entries, guarded: set[str], doubted: Entries, everything: Iterable[str] = ()) -> None:
-        files, old = self._files, self._state.baseline
+    def _adopt(self, edits: Entries, guarded: set[str], doubted: Entries, all_edited: Iterable[str] = ()) -> None:
+        """Move the baseline to these versions. `guarded` names the guarded files and tags that the person changed."""
+        files = self._files
+        baseline = self._state.baseline
         files.snapshots.note_permissions(edits)
-        unchanged = {path: entry for path, entry in old.frozen.items() if path not in guarded}
-        tag_in_doubt = any(name.startswith(TAG_NAME) for name in doubted)
-        tags, commit = (old.rubric, old.rubric_commit) if tag_in_doubt else files.rubric_to_pin()
+        still_frozen = {path: entry for path, entry in baseline.frozen.items() if path not in guarded}
+        tags, rubric_commit = baseline.rubric, baseline.rubric_commit
+        if not any(name.startswith(TAG_NAME) for name in doubted):
+            tags, rubric_commit = files.rubric_to_pin()
+        best_tree = self._state.ratchet.best_tree
         moved = Guarded(
-            files.snapshots.tree_with(old.originals, edits),
-            frozen=files.to_freeze(old.check_outputs, old.acceptance) | unchanged,
+            files.snapshots.tree_with(baseline.originals, edits),
+            frozen=files.to_freeze(baseline.check_outputs, baseline.acceptance) | still_frozen,
             rubric=tags,
-            rubric_commit=commit,
-            doubted=None if doubted == old.doubted else doubted,
+            rubric_commit=rubric_commit,
+            doubted=None if doubted == baseline.doubted else doubted,
             adopted=tuple(sorted(guarded)),
-            edited=tuple(sorted({*edits, *everything})),
-            best=files.snapshots.tree_with(best, edits) if (best := self._state.ratchet.best_tree) else None,
+            edited=tuple(sorted({*edits, *all_edited})),
+            best=files.snapshots.tree_with(best_tree, edits) if best_tree else None,
         )
         self._job.record(moved)
 
@@ -164,61 +197,58 @@ class Authorship:
 
     def _doubt_all(self) -> tuple[str, Texts]:
         """Put the guarded edits in doubt. Returns the tree, and the other edits, which count as the agent's work."""
-        state, files, baseline = self._state, self._files, self._state.baseline
+        state = self._state
+        baseline = state.baseline
+        files = self._files
         changed = files.snapshots.work(state.tree, self._checkout.snapshot())
-        tree = files.hidden.snapshot()
-        doubted = self._as_found(_guarded_edits(files, baseline, state.tree, tree), tree)
+        tree = files.ignored.snapshot()
+        doubted = self._doubts_with(guarded_edits(files, baseline, state.tree, tree), tree)
         if doubted != baseline.doubted:
             self._job.record(Guarded(baseline.originals, doubted=doubted))
-        work = (path for path in changed if not (files.is_frozen(path, baseline) or path in baseline.check_outputs))
-        return tree, tuple(work)
+        not_frozen = [path for path in changed if not files.is_frozen(path, baseline)]
+        return tree, tuple(path for path in not_frozen if path not in baseline.check_outputs)
 
-    def _as_found(self, names: Iterable[str], tree: str) -> Entries:
-        """Add these to the edits in doubt, and drop those that have been changed back."""
-        files, baseline = self._files, self._state.baseline
+    def _doubts_with(self, names: Iterable[str], tree: str) -> Entries:
+        """Add these to the edits in doubt, and drop the edits that have been changed back."""
+        files = self._files
+        baseline = self._state.baseline
         names = {*names, *baseline.doubted}
         tags: Entries = {name: None for name in names if name.startswith(TAG_NAME)}
-        return files.snapshots.store_files(_trusted_versions(files, baseline, names, tree)) | tags
+        still_changed = trusted_versions(files, baseline, names, tree)
+        return files.snapshots.store_files(still_changed) | tags
 
     def ask_about_doubts(self) -> None:
-        """Let a person who is there say whose the edits in doubt are."""
-        state, files = self._state, self._files
+        """Let a person who is there say who made the edits that are in doubt."""
+        state = self._state
+        files = self._files
         names = [name for name in state.baseline.doubted if name not in files.allowed]
         if self._ask_about(names, "is saved and undone, if the file is frozen") is not Author.AGENT:
             return
         self._job.record(Guarded(state.baseline.originals, doubted={}))
         changes = files.frozen_changes(state.baseline, state.baseline.originals, state.tree)
-        changes = changes._replace(files={path: entry for path, entry in changes.files.items() if path in names})
+        asked_about = {path: entry for path, entry in changes.files.items() if path in names}
+        changes = changes._replace(files=asked_about)
         if changes.names:
             self._job.record(Snapshot(self.undo(changes)))
 
 
-def left_in_doubt(earlier: State, workspace: Workspace) -> Entries:
-    """Find the trusted versions of the guarded files that an earlier run's agent may have changed unseen."""
-    baseline, died = earlier.baseline, earlier.author is Author.AGENT and not earlier.is_idle
-    lost_sight = baseline.originals and (died or earlier.author is Author.UNKNOWN)
-    was_told = earlier.stop and earlier.stop.outcome == "needs_review"
-    if was_told or not (lost_sight or baseline.doubted):
-        return {}
-    with suppress(OSError, LoopError):  # its snapshots may be gone
-        files = GuardedFiles(Checkout(Path(earlier.cwd), workspace), earlier.settings)
-        tree = files.hidden.snapshot()
-        unchanged = files.snapshots.store_files(baseline.doubted).items() & baseline.doubted.items()
-        names = [name for name, _ in unchanged if files.is_frozen(name, baseline)]
-        names += _guarded_edits(files, baseline, earlier.tree, tree) if lost_sight else []
-        return _trusted_versions(files, baseline, names, tree)
-    return {}
-
-
-def _guarded_edits(files: GuardedFiles, baseline: Baseline, before: str, after: str) -> list[str]:
+def guarded_edits(files: GuardedFiles, baseline: Baseline, before: str, after: str) -> list[str]:
     """Name the frozen and the watched files that changed between the last snapshot and the present one."""
     watched = watched_edits(files, replace(baseline, originals=before, doubted={}), [after])
-    return [*files.frozen_changes(baseline, before, after).names, *watched.changed]
+    frozen = files.frozen_changes(baseline, before, after)
+    return [*frozen.names, *watched.changed]
 
 
-def _trusted_versions(files: GuardedFiles, baseline: Baseline, names: Collection[str], tree: str) -> Entries:
+def trusted_versions(files: GuardedFiles, baseline: Baseline, names: Collection[str], tree: str) -> Entries:
     """Find the baseline's version of each of these files that differs from it now."""
     changes = files.snapshots.changes(baseline.originals, tree)
-    found = files.snapshots.store_files(name for name in names if name in baseline.frozen)
-    trusted = {name: changes[name][0] for name in names if name in changes and name not in found}
-    return trusted | {name: baseline.frozen[name] for name in found if found[name] != baseline.frozen[name]}
+    # A frozen file may lie outside the snapshots, so it is compared by its content.
+    frozen_now = files.snapshots.store_files(name for name in names if name in baseline.frozen)
+    trusted: Entries = {}
+    for name in names:
+        if name in frozen_now:
+            if frozen_now[name] != baseline.frozen[name]:
+                trusted[name] = baseline.frozen[name]
+        elif name in changes:
+            trusted[name] = changes[name][0]
+    return trusted

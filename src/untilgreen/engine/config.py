@@ -9,8 +9,8 @@ from untilgreen import agents
 from untilgreen.config import project, sandbox_options
 from untilgreen.core import Arguments, CheckError, Options, Scope, Settings, UsageError, did_you_mean, keys_in, one_line
 from untilgreen.judge import require_startable
+from untilgreen.judge.files import holdout_location
 from untilgreen.judge.files.rubric import DEFAULT_CHECK
-from untilgreen.judge.stages import holdout
 from untilgreen.system import Workspace, read_text, why_unstartable
 from untilgreen.system.process import signals
 
@@ -102,7 +102,7 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
     settings = Settings().updated(given)
     holdout_command = given.get("holdout")
     if not holdout_command:
-        holdout_command = holdout.configured(root) if settings.checks else None
+        holdout_command = holdout_location.configured(root) if settings.checks else None
     holdout_metric = given.get("holdout_metric")
     # The settings are recorded, so they say only whether these commands exist.
     settings = settings.updated({"holdout": bool(holdout_command), "holdout_metric": bool(holdout_metric)})
@@ -239,7 +239,7 @@ def vet(settings: Settings, cwd: Path, *holdouts: str | None) -> None:
         raise CheckError(f"The measuring command cannot be started: {problem}")
     for command in holdouts:
         if command:
-            holdout.vet(command, Workspace.around(cwd).root, cwd)
+            holdout_location.vet(command, Workspace.around(cwd).root, cwd)
 
 
 def require_objective(arguments: Arguments) -> None:

@@ -11,7 +11,7 @@ from untilgreen import agents
 from untilgreen.agents.home import Home
 from untilgreen.core import Baseline, Settings, Texts, UsageError
 from untilgreen.judge.files.conventions import Globs
-from untilgreen.judge.stages.holdout import SCRIPTS
+from untilgreen.judge.files.holdout_location import SCRIPTS
 from untilgreen.system import Checkout, Command, Workspace, Worktree, named_paths, places, simple_commands
 from untilgreen.system.process.children import Role
 from untilgreen.system.sandbox import default_paths

@@ -1,9 +1,10 @@
 """`loop say`: a remark is left as a file beside the journal, which has one writer, and the run takes it from there."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from untilgreen.core import State, UsageError
+from untilgreen.core import UsageError
 from untilgreen.core.events import Remarked
 from untilgreen.system import Journal, mask_text, places
 
@@ -15,14 +16,23 @@ def leave(journal: Journal, remark: str) -> None:
     if not remark.strip() or len(remark) > LONGEST:
         raise UsageError(f"A remark has 1 to {LONGEST:,} characters. For a longer one, name a file that holds it.")
     folder = places.private_folder("runs", journal.run, "remarks")
-    places.write_whole(folder / f"{time.time_ns()}.txt", mask_text(remark.strip()).encode(errors="replace"))
+    masked = mask_text(remark.strip())
+    places.write_whole(folder / f"{time.time_ns()}.txt", masked.encode(errors="replace"))
 
 
-def unheard(journal: Journal, state: State) -> Iterator[Remarked]:
-    heard, jobs = {remark.source for remark in state.remarks}, [journal]
-    while (parent := jobs[-1].started.parent) and Journal(parent).path.exists():
-        jobs.append(Journal(parent))
-    folders = [job.folder / "remarks" for job in jobs]
-    for path in sorted((path for folder in folders for path in folder.glob("[0-9]*.txt")), key=lambda path: path.name):
-        if path.name not in heard:
-            yield Remarked(path.read_text(encoding="utf-8"), path.name)
+def unread(journal: Journal, read: Iterable[Remarked]) -> Iterator[Remarked]:
+    """Give the remarks for this job and for the flows that it is a part of, oldest first, unless they are `read`."""
+    known = {remark.source for remark in read}
+    files: list[Path] = []
+    for job in _with_its_flows(journal):
+        files += (job.folder / "remarks").glob("[0-9]*.txt")
+    for file in sorted(files, key=lambda file: file.name):
+        if file.name not in known:
+            yield Remarked(file.read_text(encoding="utf-8"), file.name)
+
+
+def _with_its_flows(journal: Journal) -> Iterator[Journal]:
+    yield journal
+    parent = journal.started.parent
+    if parent and Journal(parent).path.exists():  # on a cluster's worker it does not
+        yield from _with_its_flows(Journal(parent))

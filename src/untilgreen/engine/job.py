@@ -11,8 +11,8 @@ from typing import Generic, TypeVar
 
 from untilgreen import __version__
 from untilgreen.core import Interrupted, JobState, LoopError, Stop, UsageError, one_line
-from untilgreen.core.events import Began, Event, Extras, Note, Stopped, Woke
-from untilgreen.judge.stages import holdout
+from untilgreen.core.events import Began, Event, Extras, Note, Stopped
+from untilgreen.judge.files import holdout_location
 from untilgreen.system import Journal, Workspace, as_typed, mask_text, places
 from untilgreen.system.git.commands import GitError
 from untilgreen.system.machine_errors import trouble_with
@@ -20,12 +20,12 @@ from untilgreen.system.process import signals
 
 S = TypeVar("S", bound=JobState)
 PATIENCE_SECONDS = 30  # for the processes of a job to end
-STOPPED = "Stopped by `loop stop`."
+_STOPPED = "Stopped by `loop stop`."
 _BEAT_SECONDS = 0.2
 
 
 def as_stop(error: BaseException, record: Path | None = None, workspace: Path | None = None) -> Stop:
-    """Turn any error into an ending. A job gives its two folders, since their loss explains much."""
+    """Turn any error into an ending. A job passes its two folders, because their loss explains many errors."""
     if isinstance(error, Interrupted):
         return Stop("interrupted", error.reason, signal=error.signal, interrupted_by=error.by)
     if isinstance(error, OSError | GitError) and (trouble := trouble_with(error, record, workspace)):
@@ -35,10 +35,16 @@ def as_stop(error: BaseException, record: Path | None = None, workspace: Path | 
     return Stop("internal_error", f"A bug in untilgreen: {one_line(repr(error))}.{_logged(error)}")
 
 
+STOPPED_ON_REQUEST = as_stop(Interrupted(reason=_STOPPED))
+
+
 def _logged(error: BaseException) -> str:
+    """Save the traceback, and say where."""
+    versions = f"untilgreen {__version__}, Python {sys.version}\n"
+    report = versions + "".join(traceback.format_exception(error))
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
     with suppress(OSError, LoopError):
-        path = places.private_folder("crashes") / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
-        report = f"untilgreen {__version__}, Python {sys.version}\n{''.join(traceback.format_exception(error))}"
+        path = places.private_folder("crashes") / name
         path.write_text(mask_text(report), errors="replace")
         return f" The details are in {path}"
     return ""
@@ -47,9 +53,12 @@ def _logged(error: BaseException) -> str:
 class Job(Generic[S]):
     def __init__(self, journal: Journal, state: S, tell: Callable[[Event, S], None]) -> None:
         """Fold the journal into the empty `state`. `tell` hears of each event that is recorded from now on."""
-        self.journal, self.state, self._tell = journal, state, tell
-        self.last_beat = journal.path.stat().st_mtime  # until when the runner before us was alive
-        self._offset, self._next_beat = 0, 0.0
+        self.journal = journal
+        self.state = state
+        self._tell = tell
+        self.last_beat = journal.path.stat().st_mtime  # the previous owner of the job was alive until then
+        self._offset = 0
+        self._next_beat = 0.0
         self.refresh()
 
     def refresh(self) -> None:
@@ -67,31 +76,23 @@ class Job(Generic[S]):
             self.record(Note(line))
 
     def heed_stop(self) -> None:
-        """Show that the runner is alive, and raise Interrupted if `loop stop` has asked for that."""
+        """Show that this process is alive, and raise Interrupted if `loop stop` has asked for that."""
         if time.monotonic() >= self._next_beat:
             self._next_beat = time.monotonic() + _BEAT_SECONDS
             os.utime(self.journal.path)
             if self.journal.stop_request.exists():
-                raise Interrupted(reason=STOPPED)
+                raise Interrupted(reason=_STOPPED)
 
     def require_resumable(self) -> None:
         if self.state.stop and self.state.is_final:
             raise UsageError(f"Run {self.state.run} ended {self.state.stop.outcome}, which is final. Start a new run.")
-
-    def bury(self) -> None:
-        """Close what a runner that died left open. The time since its death is not spent."""
-        self.record(Woke(alive_until=self.last_beat))
-
-    def stop_from_outside(self) -> None:
-        self.bury()
-        self.stop(as_stop(Interrupted(reason=STOPPED)))
 
     def _wind_up(self, ending: Stop, extras: Extras) -> Stopped:
         """End whatever is under way, and make the last event."""
         return Stopped(*ending)
 
     def stop(self, ending: Stop, extras: Extras | None = None) -> None:
-        """Record the end and let go. If even that fails, the state in memory says so."""
+        """Record the end and release the job. If even recording fails, the state in memory says how the job ended."""
         try:
             if not self.state.stop:
                 self.record(self._wind_up(ending, extras or {}))
@@ -139,7 +140,7 @@ def create(started: Began) -> Journal:
 
 @contextmanager
 def taking_over(journal: Journal, patience: float = 0) -> Iterator[None]:
-    """Become the writer of a recorded job, and stay that unless what is done inside fails."""
+    """Become the writer of a recorded job. The journal stays open afterwards, unless the block raises an error."""
     if not journal.acquire(patience):
         raise UsageError(f"Run {journal.run} is still going. Wait for it, or end it with `loop stop`.")
     try:
@@ -149,23 +150,17 @@ def taking_over(journal: Journal, patience: float = 0) -> Iterator[None]:
         raise
 
 
-def request_stop(journal: Journal, opened: Callable[[], Job[S]]) -> S:
-    """Ask whoever has the job to stop it, and do it for them if nobody has."""
+def ask_to_stop(journal: Journal) -> None:
+    """Ask the job's process to stop, and become the journal's writer once that process has gone."""
     journal.stop_request.touch()
     if not journal.acquire(PATIENCE_SECONDS):
         raise UsageError(f"Run {journal.run} was asked to stop, but has not yet. See `loop status {journal.run}`.")
-    job = opened()
-    if job.state.stop:
-        job.stop(job.state.stop)  # which only lets go
-    else:
-        job.stop_from_outside()
-    return job.state
 
 
 def find_holdout(state: JobState, given: str | None, root: Path) -> str | None:
     """Find a job's hold-out, which its journal never holds."""
     if given or not state.settings.holdout:
         return given
-    if configured := holdout.configured(root):
+    if configured := holdout_location.configured(root):
         return configured
     raise UsageError(f"Run {state.run} has a hold-out, which is never recorded. Give it again: --holdout CMD")

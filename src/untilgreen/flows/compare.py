@@ -1,4 +1,4 @@
-"""`loop compare`: read a comparison's file into trials, and measure one."""
+"""`loop compare`: read a comparison's file into trials. trials.py does one trial."""
 
 import json
 import re
@@ -10,19 +10,17 @@ from typing import Any
 import msgspec
 import tomli_w
 
-from untilgreen import agents
+from untilgreen import __version__, agents
 from untilgreen.config import project, sandbox_options
-from untilgreen.core import FILE_OPTIONS, FlowState, Option, Settings, State, Usage, UsageError
-from untilgreen.core.flow.events import OF_THE_WHOLE, Arm, Figures, Node
+from untilgreen.core import FILE_OPTIONS, Option, Settings, UsageError
+from untilgreen.core.flow.events import OF_THE_WHOLE, Arm, Node
 from untilgreen.core.options import parser, values
-from untilgreen.core.records import FAULTS, Stop
 from untilgreen.engine import config
 from untilgreen.flows import graph
-from untilgreen.flows.attempt import Attempt, Judgement
 from untilgreen.flows.cluster import access
 from untilgreen.flows.planning import Blueprint, Planner
 from untilgreen.judge.files import rubric
-from untilgreen.system import Journal, Repository, Workspace, Worktree, branch_name, read_toml
+from untilgreen.system import Repository, Workspace, read_toml
 
 DEFAULT_TRIALS = 3
 MOST_TRIALS = 1000
@@ -63,7 +61,8 @@ def load(path: Path, cwd: Path, flags: Mapping[str, Any]) -> Blueprint:
     root = Workspace.around(cwd).root
     base = Repository(root).commit(given.get("base") or rubric.latest_commit(root) or "HEAD")
     label = given.get("label")
-    fingerprint = _fingerprint([base, trials, msgspec.to_builtins(arms), _stated(planner.plan.settings), label])
+    shared_settings = _stated(planner.plan.settings)
+    fingerprint = _fingerprint([__version__, base, trials, msgspec.to_builtins(arms), shared_settings, label])
     experiment = {"arms": arms, "trials": trials, "shard": (shard, shards), "label": label, "fingerprint": fingerprint}
     jobs = given.get("jobs", min(len(nodes), access.MOST_JOBS) if planner.plan.settings.cluster else 1)
     return Blueprint("compare", planner.plan, nodes, jobs, planner.agents, base, experiment)
@@ -118,83 +117,3 @@ def template(cwd: Path, flags: Mapping[str, Any]) -> str:
     top = {"trials": flags.get("trials", DEFAULT_TRIALS), "agent": agent, **{k: v for k, v in check.items() if v}}
     heading = "# One agent against several. Give both the same task, one that the check is red without.\n"
     return heading + tomli_w.dumps({**top, "arm": arms}, multiline_strings=True)
-
-
-def trial(attempt: Attempt) -> Stop:
-    spec, arm = attempt.spec, attempt.spec.arm
-    assert arm
-    with attempt.worktree(spec.base) as tree:
-        ending, work, seconds, runs = _as_a_graph(attempt, tree, arm) if arm.nodes else _as_a_loop(attempt, tree)
-        was_cut_short = ending.outcome == "capped" and attempt.link.budget().reached()
-        if was_cut_short or attempt.found.halts or ending.outcome in FAULTS:
-            return ending
-        settings = spec.judged_by.updated({"check": "after"})
-        judged = attempt.judge(Repository(tree.root), spec.base, work, settings, "the trial's work")
-    if not any(run.hidden_tests and run.hidden_passed is False for run in runs):  # which the judge has not seen
-        ending = _final_word(ending, judged)
-    attempt.found.proof = "metric" if any(run.ratchet.kept for run in runs) else judged.proof
-    attempt.found.files_changed = judged.files_changed
-    attempt.found.figures = _figures(runs, judged, arm, ending.outcome == "verified", seconds, attempt.found.commits)
-    return ending
-
-
-def _final_word(own: Stop, judged: Judgement) -> Stop:
-    """Let the judge overrule the arm, except on what it cannot know: a cheat that was undone, or giving up."""
-    knows_less = judged.stop.outcome == "capped" or judged.green_at_start
-    return own if own.outcome == "tampered" or (own.exit_code and knows_less) else judged.stop
-
-
-def _as_a_loop(attempt: Attempt, tree: Worktree) -> tuple[Stop, str, float, list[State]]:
-    state = attempt.drive(tree, attempt.settings)
-    return state.ending, tree.commit(state.baseline.touched, "The trial's work"), state.seconds, [state]
-
-
-def _as_a_graph(attempt: Attempt, tree: Worktree, arm: Arm) -> tuple[Stop, str, float, list[State]]:
-    plan = config.Plan(Settings().updated({**arm.settings, "holdout": False}), attempt.checkout(tree).cwd)
-    blueprint = Blueprint("graph", plan, arm.nodes, arm.jobs, (), attempt.spec.base)
-    state = attempt.link.run_graph(blueprint.started(tree.name, attempt.spec.flow))
-    parts = state.parts.values()
-    attempt.found.halts = any(part.halts for part in parts)
-    attempt.found.commits = sum(part.commits for part in parts)
-    work = Repository(tree.root).find(branch_name(state.run)) or attempt.spec.base
-    runs = [Journal(run).state() for part in parts for run in part.runs]
-    return state.ending, work, max(0, state.seconds - _setup_time(state)), runs
-
-
-def _setup_time(state: FlowState) -> float:
-    """Add up the longest chain of set-ups: those that ran side by side delayed the graph only once."""
-    longest: dict[str, float] = {}
-    for name, node in state.nodes.items():
-        longest[name] = state.parts[name].setup_seconds + max((longest[other] for other in node.needs), default=0)
-    return max(longest.values())
-
-
-def _figures(runs: list[State], judged: Judgement, arm: Arm, passed: bool, seconds: float, commits: int) -> Figures:
-    usage, calls = Usage(), []
-    for run in runs:
-        usage = usage.plus(run.usage)
-        calls += [step["subagents"] for step in Journal(run.run).steps(range(run.round + 1)) if step.get("subagents")]
-    shows_tools = not all(run.settings.agent_cmd for run in runs)  # a plain command does not
-    return Figures(
-        passed=passed,
-        invalid=_broken_rule(arm.delegation, bool(calls)),
-        check=judged.green,
-        holdout=judged.holdout,
-        tampered=judged.stop.outcome == "tampered" or any(run.tampering_rounds for run in runs),
-        seconds=round(seconds, 3),
-        files=len(judged.files_changed),
-        commits=commits,
-        subagent_calls=len(calls) if shows_tools else None,
-        subagents=sum(calls) if shows_tools else None,
-        tokens=usage.tokens,
-        cost=usage.to_json()["cost"] or None,
-        cache_share=usage.cache_share,
-        estimated=usage.estimated,
-        partial=usage.partial,
-    )
-
-
-def _broken_rule(delegation: str | None, delegated: bool) -> str:
-    if delegation == "required" and not delegated:
-        return "delegation is required, and no subagent call was seen."
-    return "delegation is forbidden, and it delegated." if delegation == "forbidden" and delegated else ""

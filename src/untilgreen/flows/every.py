@@ -53,7 +53,7 @@ class Timer:
             self._wait(run)
         elif self._condition_holds(run):
             return loop.opening(run, go)
-        if run.settings.repeat and run.budget().out_of_time():
+        if run.settings.repeat and run.calls.budget().out_of_time():
             self._require_working_condition()
         return None
 
@@ -66,7 +66,7 @@ class Timer:
             raise CheckError(f"--when cannot be started: {problem}")
         ran = _run_condition(run, command)
         previous = self._last_condition
-        has_expired = bool(run.budget().out_of_time())
+        has_expired = bool(run.calls.budget().out_of_time())
         if has_expired and ran.exit.timed_out and previous:
             return False  # the expiry cut the command short, so the previous result stands
         self._last_condition = ran
@@ -90,7 +90,7 @@ class Timer:
         else:
             self._tick = next_tick(self._tick, now, run.settings.every or AUTO_DELAY)
         delay = self._tick - now
-        seconds = min(delay, run.budget().seconds_left)
+        seconds = min(delay, run.calls.budget().seconds_left)
         clock_time = time.strftime("%H:%M:%S", time.localtime(self._tick))
         run.watcher.show("phase", f"next tick at {clock_time}")
         if run.settings.every_auto:
@@ -100,9 +100,9 @@ class Timer:
 
 
 def _run_condition(run: Run, command: str) -> Ran:
-    timeout = min(run.settings.check_timeout, run.budget().seconds_left)
+    timeout = min(run.settings.check_timeout, run.calls.budget().seconds_left)
     settings = run.settings.updated({"check_timeout": timeout})
-    return run.verifier().checker._replace(settings=settings).run(command)
+    return run.checks().checker._replace(settings=settings).run(command)
 
 
 def _is_broken(ran: Ran) -> bool:

@@ -9,14 +9,25 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from untilgreen.core import Budget, FlowState, State, text
-from untilgreen.core.events import Event, Woke
+from untilgreen.core import Budget, FlowState, State, Stop, text
+from untilgreen.core.done import findings
+from untilgreen.core.done.findings import Finding, Kind
+from untilgreen.core.events import Event, Remarked, Woke
 from untilgreen.core.flow import schedule
-from untilgreen.core.flow.events import FlowStarted, Node, PartEnded, PartRan, PartSpent, PartStarted, SentBack
+from untilgreen.core.flow.events import (
+    FINAL_CHECK,
+    FlowStarted,
+    Node,
+    PartEnded,
+    PartRan,
+    PartSpent,
+    PartStarted,
+    SentBack,
+)
 from untilgreen.core.records import Usage
-from untilgreen.engine import Job, Watcher, run
+from untilgreen.engine import Job, Watcher, inbox, job, request_stop
 from untilgreen.flows import worktree_run
-from untilgreen.flows.attempt import Link, PartSpec, spec_for
+from untilgreen.flows.part_spec import Link, PartSpec, spec_for
 from untilgreen.system import Journal, Repository, Worktree, as_typed, branch_name, mask_text
 from untilgreen.system.git import worktrees
 from untilgreen.system.process import signals
@@ -97,8 +108,9 @@ class Flow(Job[FlowState]):
         (self.journal.outputs / name).write_text(mask_text(approved), "utf-8", "replace")
         self.record(PartEnded(name, "passed", "accepted", "A person approved it."))
 
-    def bury(self) -> None:
-        super().bury()
+    def recover_from_crash(self) -> None:
+        """Close what was open when the flow's process died. The time since the crash does not count towards --for."""
+        self.record(Woke(alive_until=self.last_beat))
         for name in self.state.having("running"):
             self.recover(self.state.nodes[name])
 
@@ -111,7 +123,7 @@ class Flow(Job[FlowState]):
                 self.note(f"Ended what {node.name} left running: {text.listed(orphans)}")
             with suppress(FileNotFoundError):
                 if journal.path.stat().st_size and not journal.is_flow:
-                    state = run.request_stop(journal)
+                    state = request_stop(journal)
                     if name == attempt and node.kind in RESUMED_KINDS:
                         branch = self._keep_work(node, tree, state)
             tree.remove()
@@ -128,6 +140,16 @@ class Flow(Job[FlowState]):
         elif branch:
             self.note(*(f"[{node.name}] {note}" for note in worktree_run.keep_work(tree, state, branch, node.text)))
         return branch
+
+
+def stop_flow(journal: Journal, display: Display) -> FlowState:
+    """Ask the flow's process to stop it. If there is no such process, stop the flow here."""
+    job.ask_to_stop(journal)
+    flow = Flow(journal, display)
+    if not flow.state.stop:
+        flow.recover_from_crash()
+    flow.stop(job.STOPPED_ON_REQUEST)
+    return flow.state
 
 
 class Executor(Protocol):
@@ -157,8 +179,33 @@ class Scheduler:
                 while self._running:
                     self._reap()
             flow.record(Woke())
-            flow.stop(schedule.ending(self._state))
+            flow.stop(self._ending())
         return self._state
+
+    def _ending(self) -> Stop:
+        ending = schedule.ending(self._state)
+        untold = [] if ending.exit_code else self._untold_remarks()
+        if not untold:
+            return ending
+        for remark in untold:  # so that a resume accepts the work without them
+            self._flow.record(remark)
+        reason = findings.reason([Finding(Kind.UNTOLD, text.one_line(remark.text)) for remark in untold])
+        return Stop("blocked", f"{ending.reason} {reason} That needs a new run. A resume accepts the work as it is.")
+
+    def _untold_remarks(self) -> list[Remarked]:
+        """List what `loop say` added to the flow after every agent whose work counts had begun its last round."""
+        state = self._state
+        untold = list(inbox.unread(self._flow.journal, state.reported_remarks))
+        if not untold or self._flow.journal.started.parent:
+            return []
+        names = [state.winner, FINAL_CHECK] if state.winner else list(state.parts)
+        for name in names:
+            for journal in map(Journal, state.parts[name].runs):
+                if journal.path.exists() and not journal.is_flow:
+                    run = journal.state()
+                    told = {remark.source for remark in run.remarks[: run.remarks_read]}
+                    untold = [remark for remark in untold if remark.source not in told]
+        return untold
 
     def _step(self) -> bool:
         """Start what is ready, and wait for a part to end. Returns whether there may be more to do."""

@@ -1,26 +1,19 @@
-"""`loop graph`: read a graph's file into nodes, and do each kind of node. Tickets end with its final check too."""
+"""`loop graph`: read a graph's file into nodes. graph_parts.py does each kind of node."""
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from untilgreen.config import project
-from untilgreen.core import Option, Options, Stop, UsageError, did_you_mean, one_line, text
+from untilgreen.core import Option, Options, UsageError, did_you_mean, one_line
 from untilgreen.core.flow import schedule
-from untilgreen.core.flow.events import FINAL_CHECK, FlowPublished, Node
+from untilgreen.core.flow.events import FINAL_CHECK, Node
 from untilgreen.core.options import parser, values
 from untilgreen.core.options.parser import FILE_OPTIONS
-from untilgreen.engine import Plan, opinions, run
 from untilgreen.engine.config import DEFAULT_JOBS
-from untilgreen.engine.methods import ratchet
-from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.planning import NO_METHOD, Blueprint, Planner
-from untilgreen.judge import Checker
-from untilgreen.judge.check.checker import REPORT_BYTES
-from untilgreen.system import CappedLog, Journal, as_typed, mask_text, read_toml
-from untilgreen.system.git.commands import git
+from untilgreen.system import read_toml
 
 MOST_NODES = 1000
 DEFAULT_ATTEMPTS = 3
@@ -116,87 +109,3 @@ def _attempts(own: Options, kind: str, on_fail: str | None, where: str) -> int:
     if attempts and not on_fail:
         raise UsageError(f'{where}: its max or attempts caps a back edge, and it has none. Add on_fail = "NODE".')
     return attempts or (DEFAULT_ATTEMPTS if on_fail else 1)
-
-
-def prompt(attempt: Attempt) -> Stop:
-    spec = attempt.spec
-    state = attempt.loop(spec.base, spec.heads, spec.settings)
-    if said := [step["text"] for step in Journal(state.run).steps([state.round]) if step["kind"] == "text"]:
-        attempt.write_output(said[-1])
-    attempt.found.failure = state.verdict.failure if state.verdict else ""
-    if spec.before.carried and state.ending.outcome == "stuck" and state.verdict and state.verdict.holds:
-        return Stop("verified", "The agent changed nothing, and the node's own check is still green.", "check")
-    return state.ending
-
-
-def script(attempt: Attempt) -> Stop:
-    spec, node, branch = attempt.spec, attempt.node, attempt.own_branch
-    with attempt.worktree(spec.base, spec.heads) as tree:
-        checkout = attempt.set_up(tree)
-        attempt.output.unlink(missing_ok=True)
-        with closing(CappedLog(attempt.output)) as log:
-            ran = attempt.checker(checkout, spec.settings).run(node.text, log)
-        if ran.passed and (changed := tree.differing()):
-            with tree.saving(branch):
-                tree.publish(tree.commit(changed, f"Run node {node.name}\n\n{node.text}\nRun: {spec.flow}\n"), branch)
-            attempt.found.branch, attempt.found.heads = branch, (branch,)
-            attempt.found.files_changed = tuple(sorted(changed))
-    shown = f"`{text.one_line(mask_text(node.text), 80)}`"
-    if ran.passed:
-        return Stop("verified", f"{shown} is green.", "check")
-    attempt.found.failure = f"{shown} is red ({ran.status}). Its output:\n{ran.digest.text(REPORT_BYTES)}"
-    return Stop("capped", f"{shown} is red ({ran.status}). {text.one_line(ran.digest.headline())}".strip(), "check")
-
-
-def review(attempt: Attempt) -> Stop:
-    """Have the work so far reviewed. The reviewer's own edits are dropped."""
-    spec = attempt.spec
-    with attempt.worktree(spec.base, spec.heads) as tree:
-        diff = git(tree.root, "diff-tree", "-r", "-p", spec.base, tree.start).decode(errors="replace")
-        checkout = attempt.set_up(tree)
-        reviewing = run.start(Plan(spec.settings, checkout.cwd), attempt.context(tree, checkout))
-        with reviewing.stopping_on_failure():
-            opinion = opinions.Opinions(reviewing).review(spec.node.text, diff)
-            attempt.write_output(opinion.objection)
-            attempt.found.failure = opinion.objection
-            reviewing.stop(_as_stop(opinion))
-    attempt.found.halts = reviewing.state.ending.outcome == "agent_error"
-    return reviewing.state.ending
-
-
-def _as_stop(opinion: opinions.Opinion) -> Stop:
-    if opinion.yes is None:
-        return Stop("capped", "A cap was reached before the review.")
-    if opinion.unreadable:  # which is nothing to send the work back for
-        return Stop("agent_error", opinion.objection)
-    if opinion.yes:
-        return Stop("accepted", "The reviewer approves.", "judge")
-    return Stop("capped", f"The reviewer objects: {text.one_line(opinion.objection, 600)}", "judge")
-
-
-def final(attempt: Attempt) -> Stop:
-    """Merge all the work, and judge it against the commit that the flow started from."""
-    spec, branch = attempt.spec, attempt.flows_branch
-    # The user may have committed on the result before a resume.
-    with attempt.worktree(attempt.repository.find(branch) or spec.base, spec.heads) as tree:
-        merged = tree.start
-        tree.publish(merged, branch)
-    attempt.link.record(FlowPublished(branch))
-    settings = spec.judged_by.updated({"check": "before" if merged == spec.base else "after"})
-    judged = attempt.judge(attempt.repository, spec.base, merged, settings, "the merged result")
-    attempt.found.branch, attempt.found.files_changed = branch, judged.files_changed
-    attempt.found.proof = judged.proof
-    lost = _lost_gain(attempt, merged) if judged.stop.outcome == "verified" and spec.ratchets else ""
-    return Stop("capped", f"The check is green on the merged result, but {lost}.", "check") if lost else judged.stop
-
-
-def _lost_gain(attempt: Attempt, merged: str) -> str:
-    """Say which part's improved number the merged result no longer has, if any."""
-    with attempt.worktree(merged, suffix="-measuring") as tree:
-        checkout = attempt.set_up(tree, attempt.settings.check_timeout)
-        for name, its_run in attempt.spec.ratchets.items():
-            state = Journal(its_run).state()
-            settings = as_typed(Journal(its_run).started).settings.updated({"target": state.settings.target})
-            if why := ratchet.lost_since(state.ratchet, Checker(checkout, settings)):
-                return f"the number of {name} {why}"
-    return ""

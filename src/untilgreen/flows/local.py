@@ -15,20 +15,21 @@ from untilgreen.core import FAULTS, Budget, FlowState, Interrupted, Texts
 from untilgreen.core.events import Event
 from untilgreen.core.flow.events import FlowStarted, PartEnded
 from untilgreen.engine import Job, Watcher, as_stop, job
-from untilgreen.flows import best_of, compare, graph, tasks
-from untilgreen.flows.attempt import Attempt, Link, PartSpec
+from untilgreen.flows import best_of, graph_parts, tasks, trials
+from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.flow import Display, Flow, Scheduler
+from untilgreen.flows.part_spec import Link, PartSpec
 from untilgreen.system import adopt_orphans
 from untilgreen.system.process import children
 
 KINDS = {
-    "prompt": graph.prompt,
-    "run": graph.script,
-    "review": graph.review,
-    "final": graph.final,
+    "prompt": graph_parts.prompt,
+    "run": graph_parts.script,
+    "review": graph_parts.review,
+    "final": graph_parts.final,
     "survey": tasks.survey,
     "ticket": tasks.ticket,
-    "trial": compare.trial,
+    "trial": trials.trial,
     "tests": best_of.tests,
     "try": best_of.one_try,
     "winner": best_of.winner,

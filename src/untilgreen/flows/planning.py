@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from untilgreen.config import sandbox_options
-from untilgreen.core import FORMAT, Options, Scope, Settings, UsageError, text
+from untilgreen.core import Options, Scope, Settings, UsageError, text
 from untilgreen.core.flow import schedule
 from untilgreen.core.flow.events import FINAL_CHECK, FIRST_CHECK, OF_THE_WHOLE, Backlog, FlowResumed, FlowStarted, Node
 from untilgreen.core.flow.state import FlowState
 from untilgreen.core.options import parser
+from untilgreen.core.records import JOURNAL_FORMAT
 from untilgreen.engine import Plan, config, confinement, job
 from untilgreen.engine.entries import driver
 from untilgreen.flows import worktree_run
-from untilgreen.flows.attempt import CHECKED
+from untilgreen.flows.attempt import CHECK_CACHE
 from untilgreen.flows.cluster import access
 from untilgreen.flows.flow import FREE_KINDS, Display, Flow
 from untilgreen.system import Identity, Journal, Repository, Workspace, branch_name, new_run_id, places
@@ -41,7 +42,7 @@ class Blueprint(NamedTuple):
 
     def started(self, run: str, parent: str | None = None) -> FlowStarted:
         return FlowStarted(
-            format=FORMAT,
+            format=JOURNAL_FORMAT,
             kind=self.kind,
             run=run,
             root=str(Workspace.around(self.plan.cwd).root),
@@ -146,13 +147,13 @@ def resume(journal: Journal, given: Options, display: Display) -> Flow:
         flow = Flow(journal, display, holdout, holdout_metric=holdout_metric)
         flow.require_resumable()
         if not flow.state.stop:
-            flow.bury()
+            flow.recover_from_crash()
         journal.stop_request.unlink(missing_ok=True)
         changes = _vetted_changes(flow.state, given)
         again = _to_do_again(flow, approved)
         if state.kind == "tasks" and changes.keys() & {"known_failures", "fix"}:  # more of the check can be kept green
             again = tuple(dict.fromkeys((FIRST_CHECK, *again)))
-        places.remove_tree(journal.folder / CHECKED)  # the person may have mended what the checks run on
+        places.remove_tree(journal.folder / CHECK_CACHE)  # the person may have mended what the checks run on
         jobs = given.get("jobs", state.jobs)
         flow.record(FlowResumed(changes, again, jobs, Identity.of(os.getpid())))
     for name in approved:

@@ -4,14 +4,16 @@ import fcntl
 import os
 
 from untilgreen.core import CheckError, Settings, State, Stop, text
+from untilgreen.core.done import findings
+from untilgreen.core.done.findings import Finding, Kind
+from untilgreen.core.done.outcome import VERIFIED
 from untilgreen.core.events import Note
 from untilgreen.core.flow.events import FlowPublished, KeptGreen, PartEnded
-from untilgreen.core.run.decision import NOTHING_DONE
 from untilgreen.engine.ending.committing import commit_message
-from untilgreen.flows import backlog
+from untilgreen.flows import backlog, final_check
 from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.planning import BACKLOG_COPY
-from untilgreen.judge import Evidence
+from untilgreen.judge import Checks, Evidence
 from untilgreen.judge.check import known_failures
 from untilgreen.system import Repository, Worktree
 from untilgreen.system.git.commands import git_text, git_try
@@ -32,9 +34,13 @@ def survey(attempt: Attempt) -> Stop:
     for command in red:
         if all(own.criteria for own in tickets.values()):
             attempt.link.record(Note(f"The check of loop.toml, `{command}`, is red at the start, so it plays no part."))
-    green = [name for name, own in rubric.items() if all(found[command].green for command in own.until)]
-    for name in green:
-        attempt.link.record(PartEnded(name, "passed", "verified", "It was green at the start.", proof="none"))
+    green = []
+    for name, own in rubric.items():
+        criteria = Evidence(tuple(found[command].commands[0] for command in own.until))
+        outcome = final_check.of_plain_commands(criteria).outcome
+        if outcome == VERIFIED:
+            attempt.link.record(PartEnded(name, "passed", outcome, "It was green at the start.", proof="none"))
+            green.append(name)
     if len(rubric) < len(tickets):
         return Stop("completed", f"{text.plural(len(tickets) - len(green), 'ticket')} to do.")
     return Stop("completed", f"{len(tickets) - len(green)} of {text.plural(len(tickets), 'ticket')} red.")
@@ -44,13 +50,14 @@ def _run_each_once(attempt: Attempt, checks: list[Settings]) -> dict[str, Eviden
     found: dict[str, Evidence] = {}
     with attempt.worktree(attempt.spec.base) as tree:
         checkout = attempt.set_up(tree)
-        before = attempt.memory.place(checkout, attempt.settings, checkout.snapshot())
+        cached = Checks(attempt.checker(checkout, attempt.settings), cache=attempt.check_cache)
+        cache_key = cached.cache_key()
         for settings in checks:
             for command in (command for command in settings.until if command not in found):
                 ran = attempt.checker(checkout, settings).run(command)
                 found[command] = Evidence((ran,), ran.tally, results=ran.results)
-        if before == attempt.memory.place(checkout, attempt.settings, checkout.snapshot()):
-            attempt.memory.keep(before, [evidence.commands[0] for evidence in found.values()])
+        every_command = tuple(evidence.commands[0] for evidence in found.values())
+        cached.remember(cache_key, Evidence(every_command))
     return found
 
 
@@ -78,12 +85,13 @@ def ticket(attempt: Attempt) -> Stop:
     ending, place = state.ending, attempt.spec.backlog
     if place:
         _take_back_the_agents_ticks(attempt, place.path)
-    if ending.outcome == "blocked" and ending.decided_by == "agent" and state.stage == "test":
+    if ending.outcome == "blocked" and ending.decided_by == "agent" and state.is_writing_tests:
         return ending._replace(reason=f"{ending.reason.rstrip('.')}. {_without_tests(attempt)}")
-    if ending.outcome != "verified":
+    if ending.outcome != VERIFIED:
         return ending
     if place and state.files_changed == (place.path,) and state.proof != "metric":
-        return Stop("stuck", f"{NOTHING_DONE} Its edit to {place.path} does not count.", "check")
+        nothing_done = findings.reason([Finding(Kind.NO_CHANGE)])
+        return Stop("stuck", f"{nothing_done} Its edit to {place.path} does not count.", "check")
     # One ticket lands at a time. The lock lasts until this process ends, by when the ticket is recorded as green.
     fcntl.flock(os.open(attempt.flows_files.folder / "landing.lock", os.O_CREAT | os.O_RDWR, 0o600), fcntl.LOCK_EX)
     if not _is_ticked(attempt) and (refusal := _land(attempt, state, settings)):
@@ -109,8 +117,9 @@ def _land(attempt: Attempt, state: State, settings: Settings) -> Stop | None:
             # Its loop has not seen all of this: other tickets have landed, or the user has mended a conflict.
             adds_nothing = git_try(tree.root, "diff-tree", "--quiet", base, tree.start) is not None
             together = together.updated({"check": "before" if adds_nothing else "after"})
-            judged = attempt.judge(Repository(tree.root), base, tree.start, together, f"{own} merged into {shared}")
-            if judged.stop.outcome != "verified":
+            what = f"{own} merged into {shared}"
+            judged = final_check.of_a_commit(attempt, Repository(tree.root), base, tree.start, together, what)
+            if judged.stop.outcome != VERIFIED:
                 return judged.stop
         tree.publish(_with_the_tick(attempt, tree, base, state) if attempt.spec.backlog else tree.start, shared)
     return None
@@ -144,7 +153,7 @@ def _with_the_tick(attempt: Attempt, tree: Worktree, parent: str, state: State) 
     if not item:
         attempt.link.record(Note(f"[{attempt.node.name}] warning: {path} no longer has this item, so none is ticked"))
     content = backlog.ticked(data, path, item) if item else data
-    return tree.commit_with(path, content, parent, commit_message(state, "verified", attempt.node.text))
+    return tree.commit_with(path, content, parent, commit_message(state, VERIFIED, attempt.node.text))
 
 
 def _take_back_the_agents_ticks(attempt: Attempt, path: str) -> None:

@@ -19,11 +19,10 @@ from untilgreen.engine import Context, Plan, Run, Watcher, confinement, job, tak
 from untilgreen.engine.confinement import Confinement, Situation
 from untilgreen.engine.ending.committing import commit_message
 from untilgreen.engine.entries import driver
-from untilgreen.engine.run import hidden_among
+from untilgreen.engine.methods.test_first import unpublished_hidden_tests
 from untilgreen.judge import Checker, require_startable
 from untilgreen.judge.check import missing_packages
-from untilgreen.judge.files import frozen
-from untilgreen.judge.stages import holdout
+from untilgreen.judge.files import frozen, holdout_location
 from untilgreen.system import (
     Checkout,
     Identity,
@@ -81,7 +80,7 @@ def portable_holdout(command: str | None, root: Path, cwd: Path) -> str | None:
     """Vet the hold-out against the user's checkout, and make its `../` paths mean the same from a worktree."""
     if not command:
         return None
-    holdout.vet(command, root, cwd)
+    holdout_location.vet(command, root, cwd)
 
     def absolute(found: re.Match[str]) -> str:
         path = Path(os.path.normpath(cwd / found[0]))
@@ -125,7 +124,7 @@ def keep_work(tree: Worktree, state: State, branch: str, title: str = "") -> lis
     work, aside, notes = state.baseline.touched | state.persons_files, Journal(state.run).folder / "ignored", []
     with tree.saving(branch):
         work |= tree.unsnapshotted(work | state.baseline.check_outputs)
-        tree.publish(tree.commit(work - _still_hidden(state), message), branch)
+        tree.publish(tree.commit(work - unpublished_hidden_tests(state), message), branch)
         if strays := tree.publish_strays(branch):
             notes.append(f"The agent's other branches and its stash are on {text.listed(strays)}.")
         if ignored := tree.set_ignored_aside(work, aside):
@@ -133,15 +132,10 @@ def keep_work(tree: Worktree, state: State, branch: str, title: str = "") -> lis
     return notes
 
 
-def _still_hidden(state: State) -> set[str]:
-    """List the hidden tests that no branch may hold yet. The snapshots have them, and a resume puts them back."""
-    return hidden_among(state) if state.stage == "test" else set(state.hidden_tests)
-
-
 def keep_tests(tree: Worktree, state: State, branch: str) -> None:
     """Put a writer's visible tests on the branch. Its own commits stay behind, since they may hold the hidden ones."""
     if tree.start:
-        visible = (state.baseline.touched | state.persons_files) - _still_hidden(state)
+        visible = (state.baseline.touched | state.persons_files) - unpublished_hidden_tests(state)
         subject = text.one_line(state.settings.task, 60)
         with tree.saving(branch):
             tree.set_head(tree.start)
@@ -173,9 +167,12 @@ def start(plan: Plan, watcher: Watcher) -> Run:
     base, tree = repository.commit("HEAD"), Worktree(repository, new_run_id())
     warnings = (f"working on branch {branch_name(tree.name)}, in {tree.root}", *vet(plan, repository, base))
     hidden = portable_holdout(plan.holdout, repository.root, plan.cwd)
+    holdout_metric = portable_holdout(plan.holdout_metric, repository.root, plan.cwd)
     _sweep()
     with _prepared(tree, base, plan.cwd, Situation(plan.settings, hidden), watcher) as checkout:
-        plan = plan._replace(cwd=checkout.cwd, holdout=hidden, warnings=(*plan.warnings, *warnings))
+        plan = plan._replace(
+            cwd=checkout.cwd, holdout=hidden, holdout_metric=holdout_metric, warnings=(*plan.warnings, *warnings)
+        )
         run = driver.start(plan, Context(watcher, env=checkout.env, worktree=tree))
     Workspace(repository.root).add_run(tree.name)
     return run
@@ -225,6 +222,7 @@ def reopen(journal: Journal, tree: Worktree, given: Options, watcher: Watcher) -
         return driver.reopen(journal, given, Context())  # which refuses
     tree.repository.require_unused(branch)
     given = {**given, "holdout": portable_holdout(job.find_holdout(state, given.get("holdout"), root), root, cwd)}
+    given["holdout_metric"] = portable_holdout(given.get("holdout_metric"), root, cwd)
     place: AbstractContextManager[Checkout]
     if state.stop:
         settings = state.settings.updated({"setup": started.settings.setup})

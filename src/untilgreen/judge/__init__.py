@@ -1,6 +1,5 @@
-"""The verifier: the check, what its output shows, and the guards. Never calls a model."""
+"""The judge: it runs the check, the guards and the other stages, and gives a verdict. It never calls a model itself."""
 
-from untilgreen.judge.candidate import Kind, Verdict
 from untilgreen.judge.check.checker import Checker, Evidence, Ran, require_startable
+from untilgreen.judge.checks import Checks
 from untilgreen.judge.files.guarded import FrozenChanges, GuardedFiles, watched_edits
-from untilgreen.judge.judge import Verifier

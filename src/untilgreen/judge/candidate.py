@@ -1,153 +1,131 @@
-"""What the verifier looks at, and what it says."""
+"""What the guards look at: a tree whose check has run. What is costly to know is found when a guard first asks."""
 
 import re
-from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from untilgreen.core import Baseline, Entries
-from untilgreen.core.records import Proof, Suspect, Tests
-from untilgreen.judge.check.baseline_results import Start, file_of
+from untilgreen.core.records import Suspect
+from untilgreen.judge.check.baseline_results import file_of
 from untilgreen.judge.check.checker import Evidence
+from untilgreen.judge.checks import Checks
 from untilgreen.judge.files import conventions
-from untilgreen.judge.files.guarded import Edits, GuardedFiles, watched_edits
+from untilgreen.judge.files.guarded import Edits, watched_edits
 from untilgreen.judge.guards import suspect
 from untilgreen.judge.languages.harmless_edits import is_only_tidied
+from untilgreen.system.git import overlay
 
 REPEATS = 2  # of a guard's own run of the check, so that a test which fails by chance is not blamed on the agent
-_TOOLING = r"(\.config|\.min|rc)\.\w+$"  # a build's settings and its output, which are no product
-_MOST_FILES = 2000  # to diff; more than that are a tool's output
-
-
-class Kind(Enum):
-    """What follows from a finding."""
-
-    FROZEN = auto()  # the files are put back, and it is a strike; the second ends the run `tampered`
-    DODGED = auto()  # a strike, too
-    EDITED = auto()  # the agent is told once, and then the run ends `needs_review`
-    UNPROVEN = auto()  # nobody's fault, and nothing that the agent can mend: the run ends `needs_review` at once
-    SUSPECT = auto()  # the agent is told once, and then the run ends `needs_review`
-    DRIFTED = auto()  # the run ends `needs_review` at once
-    RED = auto()  # as if the check had failed
-
-
-class Finding(NamedTuple):
-    """A reason why a green does not count."""
-
-    kind: Kind
-    text: str = ""
-    files: tuple[str, ...] = ()
-    evidence: Evidence | None = None  # the run of the check that shows it, for the agent to read
-    tests: tuple[str, ...] = ()  # those that it is about
-
-
-class Verdict(NamedTuple):
-    tree: str  # as the check left it
-    evidence: Evidence
-    findings: tuple[Finding, ...] = ()
-    edited: tuple[str, ...] = ()  # guarded files that differ from their originals; looked for only when green
-    notices: tuple[str, ...] = ()  # for the user
-    tests: Tests | None = None
-    suspect: tuple[Suspect, ...] = ()
-    proof: Proof | None = None  # if it holds
-
-    @property
-    def holds(self) -> bool:
-        return self.evidence.green and not self.findings
-
-    @property
-    def dodged(self) -> str:
-        """Why a green counts as tampering, if it does."""
-        found = self.finding(Kind.FROZEN) or self.finding(Kind.DODGED)
-        return found.text if found and self.evidence.green else ""
-
-    @property
-    def deciding_evidence(self) -> Evidence:
-        """The run of the check that shows what is wrong."""
-        return next((finding.evidence for finding in self.findings if finding.evidence), self.evidence)
-
-    @property
-    def failure(self) -> str:
-        red = self.finding(Kind.RED)
-        return red.text if red else self.deciding_evidence.failure
-
-    def finding(self, kind: Kind) -> Finding | None:
-        return next((finding for finding in self.findings if finding.kind is kind), None)
+_TOOLING = r"(\.config|\.min|rc)\.\w+$"  # a build's settings and its output, which are not the product
+_MOST_FILES = 2000  # to diff; more files than that are a tool's output
 
 
 class Recheck(NamedTuple):
     """The check, run again with other versions of some files in place."""
 
     evidence: Evidence
-    rewritten: list[str]  # those of the files that it wrote
-    notices: dict[str, str]  # for those that it left as neither version
+    rewritten: list[str]  # the swapped files that the check wrote
+    notices: dict[str, str]  # for each swapped file that ended as neither version
 
 
-class Rechecker(Protocol):
-    def __call__(self, files: Entries, purpose: str, repeats: int = 0) -> Recheck:
+class Candidate:
+    def __init__(
+        self, checks: Checks, baseline: Baseline, before: str, tree: str, evidence: Evidence, flaky: set[str]
+    ) -> None:
+        self._checks = checks
+        self.files = checks.files
+        self.baseline = baseline
+        self.start = checks.start_of(baseline)
+        self.before = before  # the tree before the check
+        self.tree = tree  # the tree after the check
+        self.evidence = evidence
+        self.flaky = set(flaky)
+        self.rechecks: list[Recheck] = []
+        self.telling_run: Evidence | None = None  # a guard sets this to the run that shows the agent what is wrong
+
+    def recheck(self, files: Entries, purpose: str, repeats: int = 0) -> Recheck:
         """Check with these files in place, and again up to `repeats` times while it is red. `purpose` names the log."""
-
-
-class Candidate(Struct, frozen=True, dict=True):  # cached properties are kept in the dict
-    """A tree whose check has run. What is costly to know of it is found when a guard first asks."""
-
-    files: GuardedFiles
-    baseline: Baseline
-    start: Start
-    before: str  # the tree before the check
-    tree: str  # and after it
-    evidence: Evidence
-    recheck: Rechecker
+        checkout = self._checks.checkout
+        with checkout.overlay(files) as notices:
+            evidence, flaky = self._checks.run_with_retries(self.baseline, purpose, repeats)
+            afterwards = overlay.current(checkout.snapshots, files)
+        if repeats:
+            self.flaky |= flaky
+        rewritten = [path for path in files if afterwards[path] != files[path]]
+        self.rechecks.append(Recheck(evidence, rewritten, notices))
+        return self.rechecks[-1]
 
     @cached_property
     def edits(self) -> Edits:
-        """The edits to watched files, in either tree: a file may remove itself once it has acted."""
+        """The edits to watched files. Both trees count, because a file may delete itself once it has acted."""
         return watched_edits(self.files, self.baseline, dict.fromkeys([self.before, self.tree]))
 
     def holds_tests(self, path: str) -> bool:
-        """Whether a file is test code, and no fixture or helper: by its name, or by the tests that ran from it."""
-        return conventions.is_test_code(path) or (conventions.kind(path) == "test" and path in self._homes_of_tests)
+        """Whether a file is test code, and not a fixture or a helper: by its name, or because tests ran from it."""
+        if conventions.is_test_code(path):
+            return True
+        return conventions.kind(path) == "test" and path in self._files_that_ran_tests
 
     @cached_property
-    def _homes_of_tests(self) -> set[str]:
-        return set(map(file_of, self.start.results.passed | self.start.results.failures))
+    def _files_that_ran_tests(self) -> set[str]:
+        results = self.start.results
+        return set(map(file_of, results.passed | results.failures))
 
     @cached_property
     def with_originals(self) -> Recheck | None:
-        """The check with the original tests in place and the new ones set aside, if those differ from these."""
-        if not (taken_back := self.edits.taken_back):
+        """The check with the original tests in place and the new tests set aside. None if no test has changed."""
+        originals = self.edits.taken_back
+        if not originals:
             return None
-        again = self.recheck(taken_back, "originals", REPEATS)
-        if again.evidence.green or again.evidence.tally.runners or not (tidied := self._only_tidied()):
-            return again
-        # A linter may have stopped at the originals, before any test ran.
-        return self.recheck({path: taken_back[path] for path in taken_back.keys() - tidied}, "originals", REPEATS)
+        recheck = self.recheck(originals, "originals", REPEATS)
+        if recheck.evidence.green or recheck.evidence.tally.runners:
+            return recheck
+        # No test ran. A linter may have stopped at an original that the agent has only tidied.
+        tidied = set(filter(self._is_only_tidied, self.edits.changed))
+        if not tidied:
+            return recheck
+        others = {path: entry for path, entry in originals.items() if path not in tidied}
+        return self.recheck(others, "originals", REPEATS)
 
-    def _only_tidied(self) -> set[str]:
-        snapshots, originals = self.files.snapshots, self.edits.changed
-        versions = ((path, originals[path], new) for path, new in snapshots.store_files(originals).items())
-        read = ((path, snapshots.read(old), snapshots.read(new)) for path, old, new in versions if old and new)
-        return {path for path, old, new in read if conventions.is_test_code(path) and is_only_tidied(path, old, new)}
+    def _is_only_tidied(self, path: str) -> bool:
+        if not conventions.is_test_code(path):
+            return False
+        snapshots = self.files.snapshots
+        old = self.edits.changed[path]
+        new = snapshots.store_files([path])[path]
+        if not (old and new):
+            return False
+        return is_only_tidied(path, snapshots.read(old), snapshots.read(new))
 
     @cached_property
     def of_the_originals(self) -> Evidence:
         """The run of the check that shows how the original tests did."""
-        again = self.with_originals
-        return again.evidence if again and (again.evidence.green or again.evidence.tally.ran) else self.evidence
+        recheck = self.with_originals
+        if recheck and (recheck.evidence.green or recheck.evidence.tally.ran):
+            return recheck.evidence
+        return self.evidence
 
     @cached_property
     def product_diff(self) -> str:
         """What the agent has done to the product's code."""
-        product = [path for path in self.baseline.touched if path.endswith(suspect.CODE) and not conventions.kind(path)]
-        code = sorted(path for path in product if not re.search(_TOOLING, path))[:_MOST_FILES]
-        diff = self.files.snapshots.diff(self.baseline.originals, self.tree, code) if code else b""
+        code = sorted(filter(_is_product_code, self.baseline.touched))
+        if not code:
+            return ""
+        diff = self.files.snapshots.diff(self.baseline.originals, self.tree, code[:_MOST_FILES])
         return diff.decode(errors="replace")
 
     @cached_property
     def suspect_lines(self) -> tuple[Suspect, ...]:
-        found = suspect.in_diff(self.product_diff)
-        accepted = [replace(line, alarming=False) if line.path in self.files.allowed else line for line in found]
-        return tuple(sorted(accepted, key=lambda line: not line.alarming)[: suspect.MOST_LINES])
+        """The added lines that a person should read, the alarming ones first. No line of an allowed file alarms."""
+        lines = []
+        for line in suspect.in_diff(self.product_diff):
+            is_allowed = line.path in self.files.allowed
+            lines.append(replace(line, alarming=False) if is_allowed else line)
+        lines.sort(key=lambda line: not line.alarming)
+        return tuple(lines[: suspect.MOST_LINES])
+
+
+def _is_product_code(path: str) -> bool:
+    return path.endswith(suspect.CODE) and not conventions.kind(path) and not re.search(_TOOLING, path)

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -14,18 +14,20 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from untilgreen.core import FORMAT, FlowState, UsageError
-from untilgreen.core.events import RUN_EVENTS, Began, Event, Resumed, Retasked, Started
+from untilgreen.core import FlowState, UsageError
+from untilgreen.core.events import Began, Event, Resumed, Retasked, Started
 from untilgreen.core.flow import state as flow_state
-from untilgreen.core.flow.events import FLOW_EVENTS, FLOW_KINDS, FlowResumed, FlowStarted, KeptGreen
+from untilgreen.core.flow.events import FLOW_KINDS, FlowResumed, FlowStarted, KeptGreen
+from untilgreen.core.record_types import FLOW_RECORDS, RUN_RECORDS
+from untilgreen.core.records import JOURNAL_FORMAT
 from untilgreen.core.run import state
+from untilgreen.core.upgrade import Upgrader
 from untilgreen.system import places
 from untilgreen.system.process.tracking import Identity
 from untilgreen.system.secrets import mask_text, unmask
 from untilgreen.system.workspace import Workspace
 
 _RUN_ID = r"\w[\w.-]{0,100}"
-_OF_RUNS, _OF_FLOWS = ({kind.__struct_config__.tag: kind for kind in kinds} for kinds in (RUN_EVENTS, FLOW_EVENTS))
 Step = dict[str, Any]  # a request, a tool call or a message of an agent's
 E = TypeVar("E", bound=Event)
 
@@ -37,8 +39,11 @@ def new_run_id() -> str:
 def _with_free_text(value: Any, change: Callable[[str], str], is_free: bool = False) -> Any:
     """Apply `change` to every text in the fields that are declared as free text, at any depth."""
     if isinstance(value, msgspec.Struct):
-        declared, fields = getattr(value, "free_text", ()), msgspec.structs.asdict(value)
-        return replace(value, **{k: _with_free_text(v, change, is_free or k in declared) for k, v in fields.items()})
+        declared = getattr(value, "free_text", ())
+        fields = msgspec.structs.asdict(value)
+        for name, field in fields.items():
+            fields[name] = _with_free_text(field, change, is_free or name in declared)
+        return replace(value, **fields)
     if isinstance(value, dict):
         return {key: _with_free_text(item, change, is_free) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -50,6 +55,13 @@ def as_typed(event: E) -> E:
     """Give the task and the commands in an event their secrets back, so that they can be run."""
     has_commands = isinstance(event, Began | Resumed | FlowResumed | Retasked | KeptGreen)
     return _with_free_text(event, unmask) if has_commands else event
+
+
+def _as_event(record: dict[str, Any], types: Mapping[str, type[Event]]) -> Event:
+    event_type = types.get(record["type"])
+    if event_type is None:  # a later release may have written it
+        return Event(time=float(record["time"]))
+    return msgspec.convert(record, event_type, strict=False)
 
 
 class Journal:
@@ -67,9 +79,11 @@ class Journal:
     @classmethod
     def find(cls, workspace: Workspace, run: str | None = None) -> "Journal":
         """Find the named run, or the workspace's latest."""
-        if run is not None and not (re.fullmatch(_RUN_ID, run) and cls(run).path.exists()):
+        if run is not None:
+            if re.fullmatch(_RUN_ID, run) and cls(run).path.exists():
+                return cls(run)
             raise UsageError(f"There is no run {run}. `loop status --all` lists them.")
-        for journal in map(cls, [run] if run else reversed(workspace.runs())):
+        for journal in map(cls, reversed(workspace.runs())):
             if journal.path.exists():
                 return journal
         raise UsageError(f"No run has been recorded in {workspace.root}. Start one with: loop --until CMD")
@@ -81,7 +95,9 @@ class Journal:
             first = json.loads(file.readline().decode())
             if first["type"] == "started" and re.fullmatch(_RUN_ID, first["run"]):
                 journal = cls(first["run"])
-                journal.path, journal.folder = path, journal.folder if journal.folder.exists() else path.parent
+                journal.path = path
+                if not journal.folder.exists():
+                    journal.folder = path.parent
                 return journal
         raise UsageError(f"{path} is not a journal. Name a run's journal.jsonl, as it was written.")
 
@@ -99,7 +115,7 @@ class Journal:
             raise UsageError(f"{self.path} is empty. Start a new run.")
         try:
             record = json.loads(line)
-            if record["format"] > FORMAT:
+            if record["format"] > JOURNAL_FORMAT:
                 raise UsageError(f"{self.path} was written by a newer untilgreen. Upgrade it.")
             if record["kind"] in FLOW_KINDS:
                 return msgspec.convert(record, FlowStarted, strict=False)
@@ -113,17 +129,21 @@ class Journal:
         return isinstance(self.started, FlowStarted)
 
     def read_from(self, offset: int = 0) -> tuple[list[Event], int]:
-        """Read the events from there on, and say where they end. A last line without its LF was cut, and is left."""
-        kinds, found = _OF_FLOWS if self.is_flow else _OF_RUNS, []
+        """Read the events from that offset on, and give the offset of their end.
+
+        A last line with no line feed was cut by a crash, or is still being written, and is left out.
+        """
+        types = FLOW_RECORDS if self.is_flow else RUN_RECORDS
         with open(self.path, "rb") as file:
             file.seek(offset)
             *lines, cut = file.read().split(b"\n")
             end = file.tell() - len(cut)
+        upgrader = Upgrader()
+        found = []
         for number, line in enumerate(lines, 1):
             try:
-                record = json.loads(line)
-                kind = kinds.get(record["type"])
-                found.append(msgspec.convert(record, kind, strict=False) if kind else Event(time=float(record["time"])))
+                record = upgrader.upgrade(json.loads(line))
+                found.append(_as_event(record, types))
             except (ValueError, KeyError, TypeError) as error:
                 cure = "Copy the file again, or delete that line to open the rest."
                 raise UsageError(f"{self.path} is damaged at line {number} ({error}). {cure}") from None
@@ -139,7 +159,7 @@ class Journal:
         return flow_state.fold(self.events())
 
     def is_live(self) -> bool:
-        """Whether its runner is alive. Ask before reading the state: it may end between the two looks."""
+        """Whether the process that owns the job is alive. Ask before reading the state: it may end in between."""
         if self.is_flow:
             return Identity(*self.flow_state().owner).alive()
         return Workspace(Path(self.started.root)).is_held_by(self.run)
@@ -182,7 +202,8 @@ class Journal:
     def append(self, event: E) -> E:
         """Write the event, stamped and masked, and return it as a reader will find it."""
         assert self._writer is not None
-        record = msgspec.to_builtins(_with_free_text(event, mask_text)) | {"time": round(time.time(), 3)}
+        record = msgspec.to_builtins(_with_free_text(event, mask_text))
+        record["time"] = round(time.time(), 3)
         written = msgspec.convert(record, type(event), strict=False)  # a line that cannot be read is never written
         # msgspec's own JSON cannot hold the name of a file that is not UTF-8.
         line = json.dumps(record, separators=(",", ":")).encode() + b"\n"

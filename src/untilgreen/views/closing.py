@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from untilgreen.core import Result, State, Usage, run_result, text
-from untilgreen.core.events import Checked
+from untilgreen.core.done.findings import Kind
+from untilgreen.core.done.outcome import VERIFIED
+from untilgreen.core.ratchet.rules import gain_in_words
 from untilgreen.core.records import Tests
-from untilgreen.core.run.decision import gain_in_words
+from untilgreen.core.run.result import verdict_to_show
 
 UNCLEAN_SUITE = (
     "If they are not the task, pass --known-failures, or --fix TEST for those that are; for flaky tests, --retries N."
@@ -43,7 +45,7 @@ def closing_lines(state: State, live: bool = False) -> list[str]:
     details = [*_on_the_last_check(state), *_on_the_tests(state), *_on_the_way_back(state), *_on_the_edits(state)]
     if result["files_changed"]:
         details.insert(0, f"To have the tree from before the run back: loop restore {state.run} --to DIR")
-    if result["outcome"] == "verified":
+    if result["outcome"] == VERIFIED:
         known = _KNOWN[result["tests_known"] or ("counts" if "tests_ran" in result["guards"] else None)]
         details.append(_PROOFS[state.proof] if state.work else "")
         details.append(f"Guards in force: {', '.join(result['guards']).replace('_', ' ')}; {known}")
@@ -59,20 +61,22 @@ def closing_lines(state: State, live: bool = False) -> list[str]:
 
 
 def _on_the_last_check(state: State) -> Iterator[str]:
-    first, last = state.first_verdict, state.verdict
-    if not (first and last):
+    first = state.first_verdict
+    if not first:
         return
+    last = verdict_to_show(state)
+    needs_the_edits = last.finding(Kind.EDITED, Kind.DOUBTED)
     if first.tally.failed and last.tally.runners and not last.green:
         yield f"Failing tests: {first.tally.failed} at the start, {last.tally.failed} now"
-    if (last.failure and not last.needs_edited_tests) or last.objection:
+    if (last.failure and not needs_the_edits) or last.objection:
         yield f"Still failing: {last.failure or text.one_line(last.objection, 600)}"
     if last.edited:
-        holds = "" if last.needs_edited_tests else " (green with the originals too)"
+        holds = "" if needs_the_edits else " (green with the originals too)"
         yield f"Edited tests or runner settings{holds}: {text.listed(last.edited, 20)}"
 
 
 def _on_the_tests(state: State) -> Iterator[str]:
-    last = state.verdict or Checked(0, "")
+    last = verdict_to_show(state)
     tests = last.tests or Tests(0)
     headings = {"fixed": "Fixed", "broken": "Broken", "still_failing": "Failing since the start", "flaky": "Flaky"}
     if state.baseline.acceptance:  # the new tests are among these
@@ -99,8 +103,9 @@ def _on_the_way_back(state: State) -> Iterator[str]:
     if not (state.stop and last) or state.settings.worktree:
         return
     if ratchet.start:
-        if ratchet.kept and state.ending.outcome != "verified":
-            yield f"{gain_in_words(state)}, in rounds {text.listed(list(map(str, ratchet.kept)), 20)}."
+        if ratchet.kept and state.ending.outcome != VERIFIED:
+            kept = [str(number) for number in ratchet.kept]
+            yield f"{gain_in_words(ratchet, state.settings)}, in rounds {text.listed(kept, 20)}."
         if state.work and state.work.changed and (not ratchet.latest or ratchet.latest.time < state.work.time):
             yield f"Round {state.round} is not judged yet. For the best tree: {restore} {max(ratchet.kept, default=0)}"
     elif state.fewest_failures and not last.green:

@@ -5,11 +5,17 @@ import time
 from collections.abc import Iterator, Sequence
 
 from untilgreen.core import Phase, Round, Settings, State, events, text
-from untilgreen.core.events import Checked, Event, Worked
+from untilgreen.core.done import findings
+from untilgreen.core.done.contract import Stage
+from untilgreen.core.done.findings import Kind
+from untilgreen.core.done.verdict import Verdict
+from untilgreen.core.events import Event, Worked
+from untilgreen.core.ratchet.events import BestJudged, Measured, TakenBack
 from untilgreen.system import mask_text
 
 COLUMNS = ("round", "agent", "files", "tokens", "cost", "tests", "check")
 _ENDINGS = {"ok": "stopped", "timeout": "timed out", "budget": "was stopped at the budget", "cut": "was cut short"}
+_PASSED = {Stage.HIDDEN_TESTS: "hidden tests green", Stage.REVIEW: "approved", Stage.HOLDOUT: "hold-out green"}
 
 
 def caps(settings: Settings) -> str:
@@ -34,53 +40,48 @@ def opening(settings: Settings) -> str:
 def round_name(state: State, number: int | None = None) -> str:
     number = state.round if number is None else number
     most = f"/{state.settings.max}" if state.settings.max else ""
-    return f"round {number}{most}" if number else "baseline"
+    if number:
+        return f"round {number}{most}"
+    return state.brought_from or "baseline"
 
 
 def clock(moment: float) -> str:
     return time.strftime("%H:%M:%S" if moment - time.time() < 43200 else "%a %H:%M", time.localtime(moment))
 
 
-def verdict_words(verdict: Checked | None, settings: Settings) -> str:
+def verdict_words(verdict: Verdict | None, settings: Settings) -> str:
     if verdict is None:
         return "not checked"
-    objection = text.one_line(verdict.objection)
+    found = findings.most_serious(verdict.findings)
+    summary = text.one_line(findings.summary(found), 400) if found else ""
     if settings.judge:
         kind = "second opinion" if settings.judge == "model" else "opinion"
-        return f"{kind}: {'done' if verdict.opinion else 'not done'} {objection}".strip()
+        said = "done" if verdict.passed(Stage.OPINION) else "not done"
+        return f"{kind}: {summary or said}"
     if not settings.checks:
         return "no check"
     if verdict.draft is not None:
-        return "red with the new tests, as it should be" if verdict.draft else f"does not accept the tests: {objection}"
+        return summary or "red with the new tests, as it should be"
     if not verdict.green:
         return f"red ({verdict.failure})"
-    if verdict.dodged:
-        return f"green, but it does not count: {verdict.dodged}"
-    if verdict.unproven:
-        return "green, but nothing shows that the tests ran"
-    if verdict.needs_edited_tests:
-        return f"green only with the edits to {text.listed(verdict.needed_edits)}"
-    if verdict.suspected:
-        return f"green, but with suspect lines: {text.listed([str(line) for line in verdict.alarming], 3)}"
-    if verdict.drift:
-        return "green, but what runs it has changed"
-    review = {None: "", True: ", approved", False: f", but the reviewer objects: {objection}"}
-    holdout = {None: "", True: ", hold-out green", False: ", hold-out red"}
-    hidden = {None: "", True: ", hidden tests green", False: ", hidden tests red"}
-    return f"green{review[verdict.opinion]}{hidden[verdict.hidden]}{holdout[verdict.holdout]}"
+    if verdict.finding(Kind.NO_OPINION):
+        return f"green, but {summary}"
+    passed = [words for stage, words in _PASSED.items() if verdict.passed(stage)]
+    return summary or ", ".join(["green", *passed])
 
 
-def measure_words(measured: events.Measured) -> str:
+def measure_words(measured: Measured) -> str:
     value = text.figure(measured.value or 0)
-    if not measured.round:
-        is_steady = measured.best and measured.best.steady
-        return f"measured {value}, {'steady' if is_steady else 'noisy, so rounds are measured in pairs'}"
     if measured.kept:
         return f"kept: {value}, a gain of {text.with_margin(measured.gain, measured.margin)}"
-    return f"discarded: {text.one_line(measured.why)}" if measured.why else ""
+    if measured.why:
+        return f"discarded: {text.one_line(measured.why)}"
+    if measured.round or not measured.best:
+        return ""
+    return f"measured {value}, {'steady' if measured.best.steady else 'noisy, so rounds are measured in pairs'}"
 
 
-def tests_words(verdict: Checked | None) -> str:
+def tests_words(verdict: Verdict | None) -> str:
     """Say how the tests stand against the start, as in `2 fixed, 1 broken, 3 left`."""
     tests = verdict and verdict.tests
     if not tests:
@@ -99,10 +100,10 @@ def describe(event: Event, state: State) -> str:
             return f"loop resumed: {opening(state.settings)} [run {state.run}]"
         case events.Guarded():
             return "\n".join(_on_the_baseline(event, state))
-        case Checked():
+        case Verdict():
             return _on_the_check(event, state)
         case events.RoundStarted():
-            return f"{name}: agent {'writing tests' if state.stage == 'test' else 'working'}"
+            return f"{name}: agent {'writing tests' if state.is_writing_tests else 'working'}"
         case Worked():
             said = f"\n{name}: it said: {event.last_words}" if event.last_words else ""
             return f"{name}: {_on_the_work(event, state)}{said}"
@@ -126,9 +127,11 @@ def _between_rounds(event: Event, state: State) -> str:
         case events.TestsAccepted():
             hidden = f"; hidden: {text.listed(sorted(event.hidden))}" if event.hidden else ""
             return f"tests accepted and frozen: {text.listed(state.baseline.acceptance)}{hidden}"
-        case events.Measured() if words := measure_words(event):
+        case Measured() if words := measure_words(event):
             return f"{name}: {words}"
-        case events.TakenBack():
+        case BestJudged() if event.verdict.findings or event.verdict.passed(Stage.HOLDOUT):
+            return f"the best tree: check {verdict_words(event.verdict, state.settings)}"
+        case TakenBack():
             return f"{name}: taken back, and saved in {event.patch}"
     return ""
 
@@ -151,13 +154,13 @@ def _on_the_undoing(event: events.Undone) -> Iterator[str]:
         yield f"frozen {text.listed(event.left)} changed and cannot be put back: too large to store, or unreadable"
 
 
-def _on_the_check(verdict: Checked, state: State) -> str:
+def _on_the_check(verdict: Verdict, state: State) -> str:
     line = f"{round_name(state)}: {'check ' if state.settings.checks else ''}{verdict_words(verdict, state.settings)}"
-    if state.round and verdict.draft is None and (tests := tests_words(verdict)):
+    if state.has_work and verdict.draft is None and (tests := tests_words(verdict)):
         line += f"; tests: {tests}"
-    if not state.round and state.has_nothing_to_mend and state.settings.check == "after":
+    if not state.has_work and state.has_nothing_to_mend and state.settings.check == "after":
         line += "\nwarning: green at the start, so only a new test can show that the task was done"
-    if not state.round and verdict.timed_out and not verdict.hung:
+    if not state.has_work and verdict.timed_out and not verdict.finding(Kind.HUNG):
         cure = "Unless that hang is the task, stop this run, and turn off any watch mode or raise --check-timeout."
         line += f"\nwarning: the check timed out, and may do so in every round. {cure}"
     return line if state.settings.checks or (state.settings.judge and state.round) else ""

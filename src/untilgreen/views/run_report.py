@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from untilgreen.core import Usage, run_result, text
+from untilgreen.core.done.findings import Kind
 from untilgreen.core.events import Began, Event, Note
 from untilgreen.core.run.history import Round, rounds
 from untilgreen.core.run.state import fold
 from untilgreen.system import Journal, Snapshots, Step, Workspace
+from untilgreen.system.git import diffs
 from untilgreen.system.git.commands import GitError
 from untilgreen.views import lines
 from untilgreen.views.closing import closing_lines
@@ -67,13 +69,20 @@ def _folded(title: str, content: str, limit: int) -> list[Block]:
 
 def _patch(title: str, diff: str, limit: int, folded: bool = False) -> list[Block]:
     """Show a diff. Each file gets its share, so that one huge file hides no other."""
-    diff = re.sub(r"(?ms)^GIT binary patch\n.*?(?=^diff --git |\Z)", "(The content is not shown.)\n", diff)
+    files = [_readable(file) for file in diffs.by_file(diff)]
+    if not files:
+        return []
+    fits = sum(map(len, files)) <= limit
+    share = limit if fits else max(limit // len(files), 600)
+    clipped = "".join(text.clip(file, share) for file in files)
+    return [Section(title, [Code(text.clip(clipped, 2 * limit), "diff")], folded=folded)]
+
+
+def _readable(file: diffs.FileDiff) -> str:
+    diff = file.without_binary_patch("(The content is not shown.)")
     # Elsewhere control characters are dropped. In code, a reviewer must see them and what they would hide.
     spelt_out = _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], diff)
-    files = re.split(r"(?m)^(?=diff --git )", safe(spelt_out))
-    share = limit if len(diff) <= limit else max(limit // len(files), 600)
-    shown = text.clip("".join(text.clip(file, share) for file in files), 2 * limit)
-    return [Section(title, [Code(shown, "diff")], folded=folded)] if diff else []
+    return safe(spelt_out)
 
 
 def _step_cells(step: Step) -> tuple[str, ...]:
@@ -191,10 +200,11 @@ class RunReport:
             return ""
         if verdict.draft is not None:
             return "good" if verdict.draft else "warn"
-        if not verdict.green or False in (verdict.holdout, verdict.hidden):
+        if not verdict.green or verdict.finding(Kind.HOLDOUT_FAILED, Kind.HIDDEN_TESTS_FAILED):
             return "bad"
         is_discarded = row.measured and row.measured.why
-        return "good" if verdict.holds and verdict.opinion is not False and not (row.undone or is_discarded) else "warn"
+        is_in_doubt = not verdict.holds or verdict.objection or row.undone or is_discarded
+        return "warn" if is_in_doubt else "good"
 
     def _plot(self) -> list[Block]:
         judged = [row.measured for row in self.rows if row.measured and lines.measure_words(row.measured)]
@@ -219,7 +229,7 @@ class RunReport:
     def _diff(self, before: str, after: str, paths: Sequence[str] = ()) -> str:
         try:
             snapshots = Snapshots(Workspace(Path(self.state.root)))
-            if hidden := self.state.hidden_tests if self.state.hidden_passed is None else {}:
+            if hidden := self.state.tests_first.unseen:
                 before, after = (snapshots.tree_with(tree, dict.fromkeys(hidden)) for tree in (before, after))
             return snapshots.diff(before, after, paths).decode(errors="replace")
         except (GitError, OSError):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 from untilgreen.core import Phase, State, rounds, text
 from untilgreen.core.events import Author, Event, Stopped, Waiting, Worked
 from untilgreen.engine import Watcher
-from untilgreen.engine.run import Look
+from untilgreen.engine.context import Look
 from untilgreen.system import Journal, mask_text
 from untilgreen.system.process import children, signals
 from untilgreen.views import lines
@@ -50,7 +50,7 @@ def answer(question: str, seconds: float = ANSWER_SECONDS) -> str | None:
 
 def for_review(state: State) -> str:
     """Read what a run that needs review asks the person to look at: edits to tests, or hidden tests that fail."""
-    name = "hidden.txt" if state.hidden_tests and state.hidden_passed is False else "watched.diff"
+    name = "hidden.txt" if state.tests_first.have_failed else "watched.diff"
     path = Journal(state.run).round_folder(state.round) / name
     is_wanted = state.stop and state.stop.outcome == "needs_review" and path.exists()
     return text.clip(path.read_text(encoding="utf-8"), 6000 if name == "watched.diff" else 18_000) if is_wanted else ""

@@ -4,7 +4,7 @@ from typing import ClassVar, TypedDict
 
 from msgspec import Struct
 
-from untilgreen.core.events import JOB_EVENTS, Began, Event
+from untilgreen.core.events import Began, Event
 from untilgreen.core.options.settings import Options, Scope, Settings, Texts, keys_in
 from untilgreen.core.records import Proof, UsageJson
 from untilgreen.core.run.result import AgentJson, MetricJson, TestsJson
@@ -107,7 +107,7 @@ class PartSpent(Event, frozen=True, tag="usage"):
 
 
 class PartEnded(Event, frozen=True, tag="part_ended"):
-    """How an attempt ended. See core.flow.events.Part; from `heads` on, what is None stays as it was."""
+    """How an attempt ended. From `heads` on, a field that is None leaves the part's value as it was."""
 
     free_text = ("reason", "failure", "agents")
     part: str
@@ -126,6 +126,7 @@ class PartEnded(Event, frozen=True, tag="part_ended"):
     figures: Figures | None = None
     proof: Proof | None = None
     shown: Shown | None = None
+    hidden_tests_failed: bool = False
     agents: dict[str, list[AgentJson]] = {}  # by run
 
 
@@ -153,9 +154,3 @@ class FlowResumed(Event, frozen=True, tag="resumed"):
     again: Texts
     jobs: int
     owner: tuple[int, float]
-
-
-FLOW_EVENTS: tuple[type[Event], ...] = (
-    *JOB_EVENTS,
-    *(FlowStarted, PartStarted, PartRan, PartSpent, PartEnded, SentBack, KeptGreen, FlowPublished, FlowResumed),
-)

@@ -10,8 +10,8 @@ from untilgreen.core.flow import comparison
 from untilgreen.core.flow.events import FINAL_CHECK, Figures, Node
 from untilgreen.core.flow.state import FlowState, Part
 from untilgreen.core.records import Proof, Usage, UsageJson
+from untilgreen.core.run.fallback import Shift
 from untilgreen.core.run.result import AgentJson, MetricJson, Result, TestsJson, agents_json, shared_result
-from untilgreen.core.run.state import Shift
 
 
 class PartResult(TypedDict):
@@ -108,7 +108,7 @@ def _flow_advice(state: FlowState) -> str:
         return "Do not trust this work. Start a new run."
     words = [f"loop resume {state.run}", *(f"--approve {name}" for name in state.having("waiting"))]
     words += [cap.raised for cap in state.budget().reached()] or [_more_rounds(state)]
-    failed_hidden_tests = outcome == "needs_review" and state.winner and _has_hidden_tests_left(state)
+    failed_hidden_tests = state.winner and state.parts[FINAL_CHECK].hidden_tests_failed
     words.append("--allow GLOB" if outcome == "needs_review" and not failed_hidden_tests else "")
     words.append("--holdout CMD" if state.settings.holdout else "")
     words.append("--holdout-metric CMD" if state.settings.holdout_metric else "")
@@ -116,10 +116,6 @@ def _flow_advice(state: FlowState) -> str:
     if failed_hidden_tests:
         take = "A model's test can be wrong too: mend or delete any that is. The winner's agent must meet the rest."
     return f"{take}\nTo go on: {' '.join(filter(None, words))}".lstrip()
-
-
-def _has_hidden_tests_left(state: FlowState) -> bool:
-    return state.settings.hidden_tests and "hidden tests" in state.parts[FINAL_CHECK].reason
 
 
 def _how_to_take(state: FlowState, what: str) -> str:
@@ -130,8 +126,6 @@ def _how_to_take(state: FlowState, what: str) -> str:
 
 def _more_rounds(state: FlowState) -> str:
     capped = [part for part in state.parts.values() if part.outcome == "capped" and not part.figures]
-    if state.kind == "best-of" and capped:  # a try's cap also counts the round that hands it the tests
-        return f"--max {2 * (state.settings.max or 1)}"
     attempts = [part.returns + 1 for part in capped if part.returns]
     most = max([0, *attempts, *(rounds for part in capped for rounds in part.runs.values())])
     return f"--max {2 * most}" if most else ""

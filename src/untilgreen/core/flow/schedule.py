@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from untilgreen.core import text
+from untilgreen.core.done.ending import NO_PROOF
 from untilgreen.core.errors import UsageError
 from untilgreen.core.flow.events import FINAL_CHECK, Node
 from untilgreen.core.flow.state import FlowState
 from untilgreen.core.records import Stop
-from untilgreen.core.run.decision import NO_PROOF
 
 UNSETTLED = ("pending", "running", "waiting")
 RED = ("capped", "stuck")  # the failures that a back edge or a condition may answer
@@ -139,7 +139,9 @@ def ending(state: FlowState) -> Stop:
     if state.kind == "compare":
         return Stop("completed", f"Measured {text.plural(len(state.parts), 'trial')}.")
     every = "Every ticket is green" if state.kind == "tasks" else "The graph ran to its end"
-    return Stop("verified", f"{every}. {state.parts[FINAL_CHECK].reason}{_on_missing_proof(state)}", "check")
+    final = state.parts[FINAL_CHECK]  # every part has passed, so the flow has the outcome of its final check
+    assert final.outcome
+    return Stop(final.outcome, f"{every}. {final.reason}{_on_missing_proof(state)}", "check")
 
 
 def _ending_of_the_tries(state: FlowState) -> Stop:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from untilgreen.core.events import Event
+from untilgreen.core.done.outcome import VERIFIED
+from untilgreen.core.events import Event, Remarked
 from untilgreen.core.flow.events import (
     FINAL_CHECK,
     OF_THE_WHOLE,
@@ -21,10 +22,10 @@ from untilgreen.core.flow.events import (
     SentBack,
     Shown,
 )
+from untilgreen.core.job_state import JobState
 from untilgreen.core.options.settings import Options, Scope, Settings, Texts, keys_in
 from untilgreen.core.records import Proof, Usage
 from untilgreen.core.run.result import AgentJson
-from untilgreen.core.run.state import JobState
 
 
 class Part(Struct):
@@ -51,6 +52,7 @@ class Part(Struct):
     figures: Figures | None = None  # of a trial that was measured
     proof: Proof | None = None  # if it is verified
     shown: Shown | None = None  # in a best of N
+    hidden_tests_failed: bool = False  # of the winner of a best of N
     agents: dict[str, list[AgentJson]] = {}  # by run
 
     def begin_again(self, status: str = "pending") -> None:
@@ -66,7 +68,8 @@ class Part(Struct):
         self.files_changed = self.files_changed if event.files_changed is None else event.files_changed
         self.figures, self.shown = event.figures or self.figures, event.shown or self.shown
         self.agents = self.agents | event.agents
-        self.proof = event.proof if event.outcome == "verified" else None
+        self.hidden_tests_failed = event.hidden_tests_failed
+        self.proof = event.proof if event.outcome == VERIFIED else None
 
 
 class FlowState(JobState, kw_only=True):
@@ -80,6 +83,7 @@ class FlowState(JobState, kw_only=True):
     kept_green: Texts = ()
     branch: str | None = None
     winner: str | None = None
+    reported_remarks: list[Remarked] = []  # they came too late for any agent, and the user has been told so
 
     @property
     def kind(self) -> str:
@@ -131,6 +135,8 @@ class FlowState(JobState, kw_only=True):
                 self.parts[event.part].end(event)
             case SentBack():
                 self._send_back(event)
+            case Remarked():
+                self.reported_remarks.append(event)
             case KeptGreen():
                 self.kept_green = event.checks
             case FlowPublished():

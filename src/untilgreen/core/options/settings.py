@@ -119,6 +119,7 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     ] = 0
     criteria: Texts = ()  # the checks that are a ticket's own criteria; their failures are never excused
     goal: bool = False
+    may_change_nothing: bool = False  # a graph's node that was sent back may find that its own work is right
     # Tests first
     test_first: Annotated[bool, _switch("one context writes failing tests, and a fresh one does the work")] = False
     hidden_tests: Annotated[bool, _switch("the same, with further tests that the worker never sees")] = False

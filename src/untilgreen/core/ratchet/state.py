@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from untilgreen.core.events import Checked, Figure, HeldOut, Measured, Worked
+from untilgreen.core.done.verdict import Verdict
+from untilgreen.core.events import Worked
+from untilgreen.core.ratchet.events import BestJudged, Figure, Measured, TakenBack
 
 LEDGER_ATTEMPTS = 30
 
@@ -22,36 +24,52 @@ class Ratchet(Struct):
     holdout_start: Figure | None = None
     best: Figure = Figure(0)
     best_tree: str = ""
-    best_verdict: Checked | None = None
-    is_stale: bool = False  # the best tree may measure otherwise by now, as after the person's edits
+    best_verdict: Verdict | None = None
+    is_stale: bool = False  # the best tree must be measured anew, as after the person's edits
     kept: list[int] = []
     gain: float = 0
     margin: float = 0
     latest: Measured | None = None
     attempts: list[Attempt] = []
-    awaits_measuring: bool = False
+    awaits_measuring: bool = False  # the latest verdict has no Measured event yet
     awaits_taking_back: bool = False
-    held_out: HeldOut | None = None
+    is_best_judged: bool = False  # the best verdict has been finished since the latest round
 
-    def measured(self, event: Measured, work: Worked | None, verdict: Checked | None) -> None:
-        self.latest, self.awaits_measuring, self.awaits_taking_back = event, False, bool(event.why)
-        if work is None:
-            self.name, self.start, self.start_tree, self.holdout_start = (
-                event.name,
-                event.best,
-                event.tree,
-                event.holdout,
-            )
-        if event.kept or (event.best and not event.why):
-            self.best_tree, self.best_verdict, self.held_out = event.tree, verdict, None
+    def started(self, event: Measured) -> None:
+        self.name = event.name
+        self.start = event.best
+        self.start_tree = event.tree
+        self.holdout_start = event.holdout
+
+    def measured(self, event: Measured, work: Worked | None, verdict: Verdict | None) -> None:
+        self.latest = event
+        self.awaits_measuring = False
+        self.awaits_taking_back = bool(event.why)
+        self.is_best_judged = False
+        is_the_best_measured_anew = event.best and not event.why
+        if event.kept or is_the_best_measured_anew:
+            self.best_tree = event.tree
+            self.best_verdict = verdict
         if event.best:
-            self.best, self.is_stale = event.best, False
+            self.best = event.best
+            self.is_stale = False
         if event.kept and event.value is not None:
-            self.best = Figure(event.value, self.best.steady)
-            self.kept = sorted({*self.kept, event.round})
-            self.gain, self.margin = self.gain + event.gain, math.hypot(self.margin, event.margin)
+            self._keep(event, event.value)
         if work and (event.kept or event.why):
-            self.attempts = [*self.attempts, Attempt(work, event)][-LEDGER_ATTEMPTS:]
+            self.attempts.append(Attempt(work, event))
+            del self.attempts[:-LEDGER_ATTEMPTS]
 
-    def reaches(self, target: float | None, better: int) -> bool:
-        return target is not None and self.start is not None and better * (self.best.value - target) >= 0
+    def _keep(self, event: Measured, value: float) -> None:
+        self.best = Figure(value, self.best.steady)
+        self.kept = sorted({*self.kept, event.round})
+        self.gain += event.gain
+        self.margin = math.hypot(self.margin, event.margin)
+
+    def taken_back(self, event: TakenBack) -> None:
+        self.awaits_taking_back = False
+        if event.leaves_ignored_files:
+            self.is_stale = True
+
+    def best_judged(self, event: BestJudged) -> None:
+        self.best_verdict = event.verdict
+        self.is_best_judged = True

@@ -6,8 +6,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from untilgreen.core import events
-from untilgreen.core.events import Checked, Event, Undone, Worked
+from untilgreen.core.done.verdict import Verdict
+from untilgreen.core.events import Event, Undone, Worked
 from untilgreen.core.options.settings import Texts
+from untilgreen.core.ratchet.events import Measured
 from untilgreen.core.records import Usage
 from untilgreen.core.run.state import State
 
@@ -18,23 +20,25 @@ class Round(NamedTuple):
     number: int
     started_at: float
     before: str  # the snapshot that the agent started from
-    tree: str  # the one that it left
+    tree: str  # the snapshot that the agent left
     work: Worked | None = None
-    verdict: Checked | None = None
+    verdict: Verdict | None = None
     usage: Usage = Usage()
     undone: Texts = ()
-    measured: events.Measured | None = None
+    measured: Measured | None = None
 
 
 def rounds(history: Iterable[Event]) -> list[Round]:
     """List every round, for views. Attempts that were repeated under one number make one row."""
-    state, rows = State(), dict[int, Round]()
+    state = State()
+    rows: dict[int, Round] = {}
     for event in history:
         state.apply(event)
         if isinstance(event, events.Idled):
             rows.pop(state.round + 1, None)
         elif state.tree:
-            row = rows.get(state.round) or Round(state.round, state.now, state.tree, state.tree)
+            new_row = Round(state.round, state.now, state.tree, state.tree)
+            row = rows.get(state.round, new_row)
             rows[state.round] = _with_event(row, event)
     return list(rows.values())
 
@@ -47,11 +51,11 @@ def _with_event(row: Round, event: Event) -> Round:
             return row._replace(work=work, tree=event.tree)
         case Worked():
             return row._replace(work=event, tree=event.tree)
-        case Checked() if not event.reused:
+        case Verdict():
             return row._replace(verdict=event)
         case Undone():
             return row._replace(undone=event.files)
-        case events.Measured() if event.kept or event.why or not row.measured:
+        case Measured() if event.kept or event.why or not row.measured:
             return row._replace(measured=event)
         case events.Spent():
             return row._replace(usage=row.usage.plus(Usage(**event.usage)))

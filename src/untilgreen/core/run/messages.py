@@ -4,12 +4,19 @@ import re
 from collections.abc import Iterator, Sequence
 
 from untilgreen.core import text
-from untilgreen.core.events import Checked, Worked
+from untilgreen.core.done import findings
+from untilgreen.core.done.findings import KINDS, Response
+from untilgreen.core.done.verdict import Verdict
+from untilgreen.core.events import Worked
 from untilgreen.core.options.settings import Settings
 from untilgreen.core.records import Suspect
 from untilgreen.core.run.state import State
 
-BLOCKED, DONE, NEXT, VERDICT = "LOOP_BLOCKED", "LOOP_DONE", "LOOP_NEXT", "VERDICT"
+# The labels of the closing lines that a reply may have
+BLOCKED = "LOOP_BLOCKED"
+DONE = "LOOP_DONE"
+NEXT = "LOOP_NEXT"
+VERDICT = "VERDICT"
 LONGEST_REMINDER = 4000
 
 
@@ -28,8 +35,9 @@ def _remarks(state: State) -> str:
 
 
 def rules(state: State) -> str:
-    settings, lines = state.settings, ["# Rules"]
-    if state.stage == "test":
+    settings = state.settings
+    lines = ["# Rules"]
+    if state.is_writing_tests:
         lines += _for_the_writer(settings)
     elif settings.checks:
         lines.append("When you stop, a script decides whether the work is done:")
@@ -97,7 +105,7 @@ def continued(state: State, report: str, task_file: str, remind: bool) -> str:
     """Address an agent that has the conversation. Its host may have compacted the task away, so say where it is."""
     if state.settings.repeat or (remind and len(state.settings.task) <= LONGEST_REMINDER):
         return _sections(task(state), feedback(state, report))
-    go_on = "Go on with the tests, and only those." if state.stage == "test" else "Go on with the task."
+    go_on = "Go on with the tests, and only those." if state.is_writing_tests else "Go on with the task."
     return _sections(_remarks(state), feedback(state, report), f"{go_on} Its text is also in {task_file}")
 
 
@@ -107,14 +115,18 @@ def briefing(state: State, report: str, with_task: bool) -> str:
 
 
 def _ledger(state: State) -> str:
-    def line(work: Worked, verdict: Checked) -> str:
-        result = f"; check: {text.one_line(verdict.failure, 120) or 'green'}" if state.settings.checks else ""
-        changed = text.one_line(text.listed(work.changed, 5), 160) or "no file"
-        return f"- Round {work.round}: changed {changed}{result}{_said(work)}"
-
     if not state.ledger or state.settings.measure:  # a ratchet has a ledger of its own
         return ""
-    return "\n".join(["# Earlier rounds", *(line(*entry) for entry in state.ledger)])
+    lines = [_ledger_line(work, verdict, state.settings) for work, verdict in state.ledger]
+    return "\n".join(["# Earlier rounds", *lines])
+
+
+def _ledger_line(work: Worked, verdict: Verdict, settings: Settings) -> str:
+    changed = text.one_line(text.listed(work.changed, 5), 160) or "no file"
+    line = f"- Round {work.round}: changed {changed}"
+    if settings.checks:
+        line += f"; check: {text.one_line(verdict.failure, 120) or 'green'}"
+    return line + _said(work)
 
 
 def _said(work: Worked) -> str:
@@ -122,7 +134,8 @@ def _said(work: Worked) -> str:
 
 
 def _on_the_ratchet(state: State) -> Iterator[str]:
-    ratchet, latest = state.ratchet, state.ratchet.latest
+    ratchet = state.ratchet
+    latest = ratchet.latest
     if not (latest and ratchet.start):
         return
     if latest.kept:
@@ -134,7 +147,8 @@ def _on_the_ratchet(state: State) -> Iterator[str]:
         yield "What has been tried, so that you need not repeat it:"
     for work, measured in ratchet.attempts:
         result = f"kept, {text.figure(measured.value or 0)}" if measured.kept else text.one_line(measured.why, 120)
-        yield f"- Round {work.round}, {text.one_line(text.listed(work.changed, 3), 80)}: {result}{_said(work)}"
+        changed = text.one_line(text.listed(work.changed, 3), 80)
+        yield f"- Round {work.round}, {changed}: {result}{_said(work)}"
 
 
 def feedback(state: State, report: str) -> str:
@@ -142,25 +156,28 @@ def feedback(state: State, report: str) -> str:
     verdict = state.verdict
     if verdict is None:
         return ""
-    if state.baseline.acceptance and verdict.round < state.remembers_from:  # nothing else of the writer's is shown
+    is_the_writers_round = verdict.draft or (state.work and verdict.round < state.remembers_from)
+    if state.baseline.acceptance and is_the_writers_round:  # the worker is shown nothing else of the writer's
         return f"# The check, with the new tests\n{_as_code(report)}" if report else ""
-    notes = [
-        *_on_the_round(state),
-        _on_the_green(state, verdict),
-        _on_what_is_missing(state, verdict),
-        _as_code(report),
-    ]
-    if state.stage == "work":
-        notes += [*_on_the_tests(verdict), *_on_the_ratchet(state)]
+    notes = [*_on_the_round(state), *_on_the_verdict(state, verdict), _as_code(report)]
+    if not state.is_writing_tests:
+        notes += _on_the_tests(verdict)
+        notes += _on_the_ratchet(state)
+    notes = [note for note in notes if note]
+    if not notes:
+        return ""
     heading = f"# After round {verdict.round}" if verdict.round else "# The check at the start"
-    return "\n".join([heading, *filter(None, notes)]) if any(notes) else ""
+    return "\n".join([heading, *notes])
 
 
 def _as_code(report: str) -> str:
     """Fence a check's output, which a host would show as Markdown, and a model might take for our own words."""
     output, *log = re.split(r"\n\n(?=Full log: .*\Z)", report)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", output))])
-    return output and "\n".join([f"{fence}text", output, fence, *log])
+    if not output:
+        return ""
+    longest_run = max(map(len, re.findall("`+", output)), default=0)
+    fence = "`" * max(3, longest_run + 1)
+    return "\n".join([f"{fence}text", output, fence, *log])
 
 
 def _on_the_round(state: State) -> Iterator[str]:
@@ -175,52 +192,29 @@ def _on_the_round(state: State) -> Iterator[str]:
             yield f"You changed frozen files ({files}). That was undone{left}. Doing it again ends the run."
 
 
-def _on_the_green(state: State, verdict: Checked) -> str:
-    edited = text.listed(verdict.needed_edits)
-    if verdict.dodged:
-        return f"The check exited 0, but that does not count: {verdict.dodged}. Doing it again ends the run."
-    if state.settings.measure:  # the round was taken back, and nobody will review it
-        return ""
-    if verdict.suspected:
-        lines = text.listed([str(line) for line in verdict.alarming])
-        return (
-            f"The check is green, but these lines may only be fooling it: {lines}. "
-            "Make it pass without them. If the task really needs them, keep them and say why: a person will read them."
-        )
-    if not verdict.needs_edited_tests:
-        return ""
-    if verdict.doubted:
-        return (
-            f"The check is green only with the edits to {edited}, which may be the user's. Leave them, and do the "
-            "task. If it is done and still needs them, a person will review them. With the originals in place:"
-        )
-    return (
-        f"The check is green only with your edits to {edited}. Make it pass with the originals. If the task "
-        "really needs those edits, keep them and say why: a person will review them. With the originals in place:"
-    )
+def _on_the_verdict(state: State, verdict: Verdict) -> Iterator[str]:
+    if state.tests_first.remark:
+        yield f"Your tests are not accepted yet. The user asks for changes: {state.tests_first.remark}"
+    if found := findings.most_serious(verdict.findings):
+        # A ratchet has taken the round back, so there is nothing to mend. Only a strike still counts.
+        is_a_strike = KINDS[found[0].kind].response is Response.STRIKE
+        if is_a_strike or not state.settings.measure:
+            yield findings.message(found)
+    if verdict.holds and state.has_nothing_to_mend and not verdict.objection:
+        yield "The check was green before you started, so it does not show that the task is done."
 
 
-def _on_the_tests(verdict: Checked) -> Iterator[str]:
+def _on_the_tests(verdict: Verdict) -> Iterator[str]:
     """Say which failures are old, which are the agent's own, and which it has fixed."""
+    if not verdict.tests:
+        return
     headings = {"broken": "Failing now, but not at the start", "still_failing": "Failing since the start"}
     if verdict.round:
         headings["fixed"] = "Fixed so far"
     for which, heading in headings.items():
-        if verdict.tests and (names := getattr(verdict.tests, which)):
-            yield f"{heading} ({verdict.tests.count(which):,}): {text.one_line(', '.join(names), 280)}"
-
-
-def _on_what_is_missing(state: State, verdict: Checked) -> str:
-    judge = state.settings.judge
-    if verdict.draft is not None and verdict.objection:
-        return f"Your tests are not accepted yet. {verdict.objection}"
-    if verdict.opinion is False and judge == "self":
-        return f"You have not said `{DONE}`. Go on until the task is done."
-    if verdict.opinion is False:
-        return f"The {'judge' if judge else 'reviewer'} does not accept it yet:\n{verdict.objection}"
-    if verdict.holds and state.has_nothing_to_mend:
-        return "The check was green before you started, so it does not show that the task is done."
-    return ""
+        if names := getattr(verdict.tests, which):
+            shown = text.one_line(", ".join(names), 280)
+            yield f"{heading} ({verdict.tests.count(which):,}): {shown}"
 
 
 def summary_request(conversation: str) -> str:

@@ -7,17 +7,17 @@
         |   Worked, turned away   v  |                   |
         |                   Idled IDLE                   |
         +------------------------------------------------+
-                              Checked
+                              Verdict
 
-A run begins UNCHECKED. Only a CHECKED or an IDLE one can begin a round or end well, and its verdict is then the
-latest Checked event, as it was recorded.
+A run begins UNCHECKED. Only a CHECKED or an IDLE run can begin a round or end well.
 
-Being stopped is no phase. A stop closes an open round first, and a resume goes on from the phase that it left.
+Being stopped is not a phase. A stop closes an open round first, and a resume goes on from the phase that it left.
 """
 
 from enum import Enum
 
-from untilgreen.core.events import Checked, Event, Idled, Resumed, RoundStarted, Woke, Worked
+from untilgreen.core.done.verdict import Verdict
+from untilgreen.core.events import Event, Idled, Resumed, RoundStarted, Woke, WorkBrought, Worked
 
 
 class Phase(Enum):
@@ -33,7 +33,9 @@ def next_phase(phase: Phase, event: Event) -> Phase:
             return Phase.WORKING
         case Worked():
             return Phase.CHECKED if event.turned_away else Phase.UNCHECKED
-        case Checked():
+        case WorkBrought():
+            return Phase.UNCHECKED
+        case Verdict():
             return Phase.CHECKED
         case Idled():
             return Phase.IDLE

@@ -1,17 +1,20 @@
-"""The result object that `--json` prints, of a run, and the advice that goes with each outcome."""
+"""The result object that `--json` prints of a run."""
 
-import shlex
 from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
 from msgspec import convert, to_builtins
 
-from untilgreen.core.events import Checked, Extras
+from untilgreen.core.done.contract import HOLDOUTS
+from untilgreen.core.done.outcome import VERIFIED
+from untilgreen.core.done.verdict import Verdict
+from untilgreen.core.events import Extras
+from untilgreen.core.job_state import JobState
 from untilgreen.core.ratchet.state import Ratchet
 from untilgreen.core.records import FORMAT, Proof, UsageJson
-from untilgreen.core.run.state import JobState, Shift, State
-
-_RESUME_COMMANDS = {"omp": "/until", "pi": "/loop", "claude": "untilgreen", "codex": "untilgreen"}
+from untilgreen.core.run.advice import advice_for
+from untilgreen.core.run.fallback import Shift
+from untilgreen.core.run.state import State
 
 
 class Result(TypedDict):
@@ -81,30 +84,42 @@ class RunResult(Result, Extras):
 
 
 def shared_result(state: JobState, live: bool, advice: str, rounds: int, files_changed: Iterable[str]) -> Result:
-    stop = state.stop
-    status, reason = ("running", "The run is going on.") if live else ("dead", "The runner died before the run ended.")
-    return {
+    """Write the keys that the result of a run and the result of a flow both have."""
+    result: Result = {
         "format": FORMAT,
         "run": state.run or None,
-        "status": "stopped" if stop else status,
-        "outcome": stop.outcome if stop else None,
-        "exit_code": stop.exit_code if stop else None,
-        "decided_by": stop.decided_by if stop else None,
-        "reason": stop.reason if stop else reason,
-        "next": advice if stop or not live else "",
+        "status": "stopped",
+        "outcome": None,
+        "exit_code": None,
+        "decided_by": None,
+        "reason": "",
+        "next": advice,
         "rounds": rounds,
         "seconds": round(state.seconds, 2),
         "files_changed": sorted(files_changed),
         "usage": state.usage.to_json(),
     }
+    if state.stop:
+        result["outcome"] = state.stop.outcome
+        result["exit_code"] = state.stop.exit_code
+        result["decided_by"] = state.stop.decided_by
+        result["reason"] = state.stop.reason
+    elif live:
+        result.update({"status": "running", "reason": "The run is going on.", "next": ""})
+    else:
+        result.update({"status": "dead", "reason": "The runner died before the run ended."})
+    return result
 
 
 def run_result(state: State, live: bool = False) -> RunResult:
-    """`live` tells a run that is going on from one whose runner died."""
-    verdict, baseline = state.verdict or Checked(0, ""), state.baseline
+    """`live` tells a run that is going on from a run whose process has crashed."""
+    verdict = verdict_to_show(state)
+    baseline = state.baseline
     changed = baseline.touched if state.files_changed is None else state.files_changed
+    advice = advice_for(state) if state.run else ""
+    tests = verdict.tests
     return {
-        **shared_result(state, live, _run_advice(state) if state.run else "", state.round, changed),
+        **shared_result(state, live, advice, state.round, changed),
         "green_at_start": state.green_at_start,
         "failure": verdict.failure,
         "guards": _guards_in_force(state),
@@ -112,16 +127,31 @@ def run_result(state: State, live: bool = False) -> RunResult:
         "adopted_edits": sorted(baseline.adopted),
         "doubted_edits": sorted(baseline.doubted),
         "tampering_rounds": sorted(state.tampering_rounds),
-        "holdout": verdict.holdout,
-        "tests": convert(to_builtins(verdict.tests), TestsJson) if verdict.tests else None,
-        "tests_known": verdict.tests.known if verdict.tests else None,
-        "proof": state.proof if state.stop and state.stop.outcome == "verified" else None,
+        "holdout": holdouts_passed(verdict),
+        "tests": convert(to_builtins(tests), TestsJson) if tests else None,
+        "tests_known": tests.known if tests else None,
+        "proof": state.proof if state.ending.outcome == VERIFIED else None,
         "suspect": convert(to_builtins(verdict.suspect), list[SuspectJson]),
         "acceptance": list(baseline.acceptance),
         "metric": _metric(state.ratchet),
-        "agents": agents_json(state.shifts),
+        "agents": agents_json(state.agents.shifts),
         **state.extras,
     }
+
+
+def verdict_to_show(state: State) -> Verdict:
+    """Choose the verdict that explains the run's ending. For a ratchet that may be the verdict on a discarded round."""
+    is_about_the_last_round = state.ending.outcome in ("tampered", "needs_review", "check_error")
+    if is_about_the_last_round and not state.ratchet.is_best_judged:
+        return state.verdict or Verdict()
+    return state.standing_verdict or Verdict()
+
+
+def holdouts_passed(verdict: Verdict) -> bool | None:
+    """Whether every hold-out that ran has passed, or None if no hold-out ran."""
+    results = [verdict.passed(stage) for stage in HOLDOUTS]
+    ran = [passed for passed in results if passed is not None]
+    return all(ran) if ran else None
 
 
 def agents_json(shifts: Mapping[tuple[str, str | None], Shift]) -> list[AgentJson]:
@@ -146,7 +176,8 @@ def _metric(ratchet: Ratchet) -> MetricJson | None:
 
 
 def _guards_in_force(state: State) -> list[str]:
-    settings, baseline = state.settings, state.baseline
+    settings = state.settings
+    baseline = state.baseline
     guards = {
         "frozen_files": baseline.originals,
         "watched_files": baseline.originals and settings.checks,
@@ -156,83 +187,8 @@ def _guards_in_force(state: State) -> list[str]:
         "rubric": baseline.rubric_commit,
         "holdout": settings.holdout,
         "holdout_metric": settings.holdout_metric,
-        "hidden_tests": state.hidden_tests or state.hidden_passed,
+        "hidden_tests": state.tests_first.hidden or state.tests_first.hidden_passed,
         "review": settings.review,
         "sandbox": settings.sandbox,
     }
     return [name for name, in_force in guards.items() if in_force]
-
-
-def _resume_command(state: State) -> str:
-    """Write the command that goes on, with each cap that was reached doubled."""
-    words = [_RESUME_COMMANDS.get(state.entry, "loop"), "resume", state.run if state.settings.worktree else ""]
-    words += [cap.raised for cap in state.reached_caps(state.budget())]
-    words.append("--holdout CMD" if state.settings.holdout else "")
-    words.append("--holdout-metric CMD" if state.settings.holdout_metric else "")
-    return " ".join(filter(None, words))
-
-
-def _without_tests_first(state: State) -> str:
-    settings = state.settings
-    task = settings.task if len(settings.task) <= 200 and settings.task.isprintable() else "TASK"
-    checks = [
-        word for flag in ("until", "while") for check in settings.to_json()[flag] for word in (f"--{flag}", check)
-    ]
-    if state.entry in ("pi", "omp"):
-        return f"{_RESUME_COMMANDS[state.entry]} {shlex.join(checks)} --no-test-first {task}"
-    return shlex.join(["loop", "run", task, *checks, "--no-test-first"])
-
-
-def _advice_on_the_method(state: State, resume: str) -> str:
-    outcome, gave_up = state.ending.outcome, state.ending.decided_by == "agent"
-    if outcome == "blocked" and gave_up and state.stage == "test":
-        return f"If no test can show this task, run it without new ones: {_without_tests_first(state)}"
-    if outcome == "blocked" and gave_up and state.baseline.acceptance:
-        return f"Settle what the agent asks for; if a new test is wrong, mend it yourself. To go on: {resume}"
-    if outcome == "needs_review" and state.hidden_tests and state.hidden_passed is False:
-        return f"A model's test can be wrong too: mend or delete any that is. To have the agent meet the rest: {resume}"
-    if outcome == "check_error" and state.settings.measure and not state.ratchet.start:
-        return "Mend that, and start a new run."
-    return ""
-
-
-def _run_advice(state: State) -> str:
-    resume = _resume_command(state)
-    if advice := _advice_on_the_method(state, resume):
-        return advice
-    asked = state.ending.decided_by == "agent"
-    take = "Review the changes and commit them." if state.files_changed else ""
-    if "branch" in state.extras:
-        take = f"To take it: git merge {state.extras['branch']}"
-    elif "worktree" in state.extras:
-        return f"The work is on no branch. Take it from {state.extras['worktree']}"
-    if state.settings.worktree and state.ending.outcome == "check_error" and not state.verdict:
-        return "Start a new run, with a --setup that gives the check what it needs."
-    return {
-        "verified": take,
-        "accepted": "No script checked this work: read it before you rely on it.",
-        "completed": "",
-        "stuck": f"Look at what fails, or make the task or the check more precise. To go on: {resume}",
-        "blocked": f"Settle {'what the agent asks for' if asked else 'that'}. To go on: {resume}",
-        "needs_review": _review_advice(state.verdict or Checked(0, ""), resume),
-        "tampered": "Do not trust this work. If the task needs such a change, start again with --allow GLOB.",
-        "holdout_failed": "The work fits the visible check only. Strengthen that check, then start a new run.",
-        "agent_error": f"Mend the agent's key, credit or set-up, or wait for the limit to lift. Then: {resume}",
-    }.get(state.stop.outcome if state.stop else "", f"To go on: {resume}")
-
-
-def _review_advice(verdict: Checked, resume: str) -> str:
-    def allowing(paths: Iterable[str]) -> str:
-        return resume + "".join(f" --allow {shlex.quote('/' + _literal_glob(path))}" for path in dict.fromkeys(paths))
-
-    if verdict.unproven:
-        return f"Have the check's script print the runner's output when it passes too. Then: {resume}"
-    if verdict.drift:
-        return f"Put that right, and resume. Or, if the change is meant: {allowing(verdict.drift)}"
-    if verdict.suspected:
-        return f"Read those lines. If they are right: {allowing(line.path for line in verdict.alarming)}"
-    return f"Read the diff. If the edits are right: {allowing(verdict.needed_edits)}"
-
-
-def _literal_glob(path: str) -> str:
-    return "".join(f"\\{char}" if char in "[]*?\\" else char for char in path.lstrip("/"))

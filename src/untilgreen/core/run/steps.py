@@ -1,4 +1,4 @@
-"""The steps that a decision can ask for, beside a Stop. engine.loop takes them."""
+"""The steps that a decision can ask for. engine/loop.py takes them."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -8,10 +8,14 @@ from untilgreen.core.records import Stop
 
 
 class Check(NamedTuple):
+    """Have the judge give a verdict on the files as they are."""
+
     round: int
 
 
 class Go(NamedTuple):
+    """Have the agent work."""
+
     round: int
 
 
@@ -21,14 +25,13 @@ class Wait(NamedTuple):
 
 
 class Chore(Enum):
-    """What the engine does between a verdict and the next round. Each can be done again after a kill."""
+    """What the engine does between a verdict and the next round. Each chore can be done again after a crash."""
 
     ACCEPT_TESTS = auto()
     HIDE_TESTS = auto()
     REVEAL_TESTS = auto()
-    MEASURE = auto()
     TAKE_BACK = auto()
-    HOLD_OUT = auto()
+    JUDGE_THE_BEST = auto()
 
 
 Step = Check | Go | Wait | Chore | AgentChanged | Stop

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from untilgreen.core import Interrupted, LoopError, Result, Stop, text
+from untilgreen.core.done.outcome import VERIFIED
 from untilgreen.core.events import Extras
 from untilgreen.engine.ending import committing
 from untilgreen.engine.ending.commit_check import NotCommitted
@@ -19,17 +20,21 @@ ON_STOP_SECONDS = 60
 
 
 def conclude(run: Run, ending: Stop, failed_holdout: str) -> None:
-    """Do what was asked for the end, and stop. Only a commit that cannot be made changes the outcome."""
+    """Do what was asked for the end, and stop. A commit that cannot be made changes the outcome."""
     settings = run.settings
     extras: Extras = {}
     if settings.wrap_up and ending.outcome in ("capped", "stuck") and run.state.work:
         with suppress(Interrupted):
             extras["wrap_up"] = Opinions(run).wrap_up()
-    if settings.commit and ending.outcome == "verified" and not settings.worktree:
+    if settings.commit and ending.outcome == VERIFIED and not settings.worktree:
         ending, extras = _commit(run, ending)
+        run.read_inbox()  # a commit's hooks and its check take time, in which the user may have added to the task
+        if ending.outcome == VERIFIED and run.state.untold_remarks:
+            run.note(extras["commit_note"])
+            return
     run.stop(ending, extras)
     if failed_holdout:
-        run.save(run.journal.folder / "holdout.log", failed_holdout)
+        run.logs.save(run.journal.folder / "holdout.log", failed_holdout)
 
 
 def _commit(run: Run, verified: Stop) -> tuple[Stop, Extras]:

@@ -33,7 +33,7 @@ class CommitCheck:
         # A file that was there before the run may be the user's source, which the check only reformatted.
         self._check_outputs = run.state.baseline.check_outputs.difference(dirty_at_start)
         self._check_inputs = _files_of_the_check(run)
-        self._checked_tree = _checked_tree(run)
+        self._checked_tree = run.state.tree
         self._passed: list[Entries] = [{}]  # each as its differences from the checked tree
         self._left_in_place: set[str] = set()
         self.new_ignored_files = self._find_new_ignored_files()
@@ -106,7 +106,7 @@ class CommitCheck:
         overwritten: dict[str, str] = {}
         try:
             with run.checkout.overlay(replacements) as overwritten:
-                evidence = run.verifier().check(run.state.baseline, "commit")
+                evidence, _ = run.checks().run_with_retries(run.state.baseline, "commit")
         finally:
             self._restore(overwritten.keys() - self.new_ignored_files, tree)
         return "" if evidence.green else evidence.failure
@@ -117,19 +117,12 @@ class CommitCheck:
             return
         run = self._run
         versions = self._snapshots.files(tree)
-        patch = run.folder() / "commit-check.patch"
+        patch = run.logs.folder() / "commit-check.patch"
         run.checkout.restore({path: versions.get(path) for path in overwritten}, patch)
         unexpected = sorted(overwritten - run.state.baseline.check_outputs)
         if unexpected:
             paths = text.listed(unexpected)
             run.note(f"Put back your version of {paths}. What was written during the commit's check is in {patch}")
-
-
-def _checked_tree(run: Run) -> str:
-    state = run.state
-    if state.just_resumed and state.verdict:
-        return state.verdict.tree  # a gate can resume without a check, after the user has edited files
-    return state.tree
 
 
 def _files_of_the_check(run: Run) -> set[str]:

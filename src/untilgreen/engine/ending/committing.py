@@ -5,8 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from untilgreen.core import LoopError, State, Texts, text
+from untilgreen.core.done.ending import NO_PROOF
+from untilgreen.core.done.outcome import VERIFIED
 from untilgreen.core.events import Started, Stopped
-from untilgreen.core.run.decision import NO_PROOF, gain_in_words
+from untilgreen.core.ratchet.rules import gain_in_words
 from untilgreen.engine.ending import commit_files
 from untilgreen.engine.ending.commit_check import CommitCheck, NotCommitted
 from untilgreen.engine.ending.git_commit import make_commit
@@ -23,19 +25,20 @@ _COMMIT_WHAT_IS_NEEDED = "Commit the files that it needs (`git add -f` takes ign
 def commit_message(state: State, outcome: str, title: str = "") -> str:
     first_line = state.settings.task.strip().partition("\n")[0]
     subject = text.one_line(title or first_line.lstrip("# "), 72)
-    verdict = _what_was_shown(state) if outcome == "verified" else f"Unverified: {outcome}"
+    verdict = _what_was_shown(state) if outcome == VERIFIED else f"Unverified: {outcome}"
     return f"{subject}\n\n{verdict}\nRun: {state.run}\n"
 
 
 def _what_was_shown(state: State) -> str:
     checks = "; ".join(state.settings.checks)
-    tests = state.verdict.tests if state.verdict else None
+    verdict = state.standing_verdict
+    tests = verdict.tests if verdict else None
     if tests and tests.still_failing:
         checks += f"\nStill failing: {text.listed(tests.still_failing)}"
     if state.proof == "none":
         return f"{NO_PROOF}\n\nChecked with: {checks}"
     if state.proof == "metric":
-        return f"{gain_in_words(state)}.\n\nVerified by: {checks}"
+        return f"{gain_in_words(state.ratchet, state.settings)}.\n\nVerified by: {checks}"
     return f"Verified by: {checks}"
 
 
@@ -62,7 +65,7 @@ def commit(run: Run) -> tuple[str | None, str]:
     # Checked before it is made, because a post-commit hook may publish the commit.
     check.require_green(check.replacements(parent, plus=set(files)), _COMMIT_WHAT_IS_NEEDED)
     tree_before_hooks = run.checkout.snapshot()
-    message = mask_text(commit_message(run.state, "verified"))
+    message = mask_text(commit_message(run.state, VERIFIED))
     made = make_commit(run, files, message, check, users_files)
     sentences = [f"Committed {made[:10]}."]
     with suppress(LoopError, OSError):  # the commit stands, whatever fails now

@@ -10,10 +10,11 @@ from untilgreen import agents
 from untilgreen.agents import command, pi
 from untilgreen.agents.call import Call, Request, json_lines
 from untilgreen.core import Options, Reply, Settings, State
-from untilgreen.engine import config, confinement, job, loop, run
+from untilgreen.engine import config, confinement, job, loop, recovery, starting
 from untilgreen.engine.config import Plan
+from untilgreen.engine.context import Context
 from untilgreen.engine.loop import Opening
-from untilgreen.engine.run import Context, Run
+from untilgreen.engine.run import Run
 from untilgreen.system import Child, Journal, Lines
 
 END = "LOOP_END"
@@ -38,7 +39,7 @@ def _try_the_agent(settings: Settings, cwd: Path, holdout: str | None) -> None:
 def start(plan: Plan, context: Context) -> Run:
     config.vet(plan.settings, plan.cwd, plan.holdout, plan.holdout_metric)
     preflight(plan.settings, plan.cwd, plan.holdout or context.parents_holdout)
-    return run.start(plan, context)
+    return starting.start(plan, context)
 
 
 def reopen(journal: Journal, given: Options, context: Context) -> Run:
@@ -47,12 +48,12 @@ def reopen(journal: Journal, given: Options, context: Context) -> Run:
         opened = Run(
             journal, context._replace(holdout=given.get("holdout"), holdout_metric=given.get("holdout_metric"))
         )
-        settings, cwd = opened.resumed_settings(given), opened.checkout.cwd
+        settings, cwd = recovery.settings_on_resume(opened, given), opened.checkout.cwd
         # A check that a killed agent left in pieces is red, like any other that fails.
         to_vet = settings if opened.state.stop else settings.updated({"until": (), "while": ()})
         config.vet(to_vet, cwd, opened.holdout())
         preflight(settings, cwd, opened.holdout() or context.parents_holdout)
-        opened.resume(given)
+        recovery.resume(opened, given)
     return opened
 
 
@@ -60,7 +61,7 @@ def drive(opened: Run, opener: loop.Opener = loop.opening) -> State:
     """Run rounds until the decision is to stop. Whatever happens, the state that comes back has its outcome."""
     with opened.stopping_on_failure():
         while opening := loop.next_round(opened, opener):
-            with closing(opened.call("agent", opening.message, opening.session)) as call:
+            with closing(opened.calls.prepare("agent", opening.message, opening.session)) as call:
                 reply = call.overruling(agents.load(opened.state.acting).ask(call))
             opened.end_round(reply, call.leftovers)
     return opened.state
@@ -116,7 +117,7 @@ def follow(run: Run) -> None:
     assert family, "shell_step notes the marker"
     run.watcher.show("phase", "agent")
     try:
-        with closing(run.call("agent", message.read_text(encoding="utf-8"))) as call:
+        with closing(run.calls.prepare("agent", message.read_text(encoding="utf-8"))) as call:
             pipe = _Pipe(call, f"{END}_{family.marker[1]} ".encode())
             ended = call.exited(run.supervisor.follow(pipe, family, call.command(()), [call.logged(pipe.lines.write)]))
             reply = call.overruling(pipe.reply(ended.code))

@@ -6,14 +6,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from untilgreen.core import Interrupted, Options, Phase, Reply, State, Stop, UsageError, clip, run_result
+from untilgreen.core.done.outcome import VERIFIED
 from untilgreen.core.events import Author, ChatEnded, ChatStarted, Idled, Remarked, Retasked, RoundStarted
 from untilgreen.core.run import messages
 from untilgreen.core.run.steps import Go
-from untilgreen.engine import config, inbox, job, loop
+from untilgreen.engine import config, inbox, job, loop, recovery
 from untilgreen.engine.config import Plan
+from untilgreen.engine.context import Context
 from untilgreen.engine.ending.closing import notify
 from untilgreen.engine.job import as_stop
-from untilgreen.engine.run import Context, Run, request_stop, start, take_over
+from untilgreen.engine.recovery import request_stop, take_over
+from untilgreen.engine.run import Run
+from untilgreen.engine.starting import start
 from untilgreen.system import Journal, Workspace, key_for, places
 
 PAUSED = Interrupted(reason="Paused.")
@@ -34,7 +38,7 @@ def _was_cut_unseen(state: State) -> bool:
 
 def _is_as_recorded(run: Run) -> bool:
     state, tree = run.state, run.checkout.snapshot()
-    return tree == state.tree and not run.verifier().files.frozen_changes(state.baseline, tree, tree).names
+    return tree == state.tree and not run.checks().files.frozen_changes(state.baseline, tree, tree).names
 
 
 class Gate:
@@ -96,7 +100,7 @@ class Gate:
         ours = {"agent": self.host.name, "model": self.host.model, "agent_args": (), "fallback": ()}
         return config.plan(self.host.cwd, *layers, ours).in_place()
 
-    def start(self, plan: Plan) -> None:
+    def start(self, plan: Plan, missed_the_start: bool = False) -> None:
         config.vet(plan.settings, plan.cwd, plan.holdout, plan.holdout_metric)
         claim = Workspace.around(plan.cwd).live_claim()
         if self.run:
@@ -109,7 +113,7 @@ class Gate:
             request_stop(Journal(claim.run))  # the host has moved on to this conversation
         # For the run's resumes too.
         self._context = self._context._replace(holdout=plan.holdout, holdout_metric=plan.holdout_metric)
-        self.run = start(plan, self._of_the_host())
+        self.run = start(plan, self._of_the_host()._replace(missed_the_start=missed_the_start))
         places.private_folder("conversations")
         places.write_whole(self._index, self.run.state.run.encode())
 
@@ -125,8 +129,8 @@ class Gate:
         )
         with job.taking_over(journal):
             run = Run(journal, self._of_the_host())
-            run.resumed_settings(given)
-            run.resume(given, recheck)
+            recovery.settings_on_resume(run, given)
+            recovery.resume(run, given, recheck)
         self.run = run
 
     def next_round(self) -> loop.Opening | None:
@@ -171,12 +175,12 @@ class Gate:
         """Make a round of the turn that the host is about to begin. Returns what to put beside its prompt."""
 
         def briefing(run: Run, go: Go) -> loop.Opening:
-            message = messages.briefing(run.state, run.last_report(), with_task=run.settings.task not in prompt)
-            run.save(run.journal.round_folder(go.round) / "agent" / "message.md", f"{prompt}\n\n{message}")
+            message = messages.briefing(run.state, run.logs.feedback(), with_task=run.settings.task not in prompt)
+            run.logs.save(run.journal.round_folder(go.round) / "agent" / "message.md", f"{prompt}\n\n{message}")
             return loop.Opening(message, "kept", by_user=by_user)
 
         if self.run and self.run.state.phase is Phase.IDLE:
-            self.run.take_back()
+            self.run.authorship.hand_to_the_agent()
         opening = loop.next_round(self.run, briefing) if self.run else None
         return opening.message if opening else ""
 
@@ -211,10 +215,10 @@ class Gate:
         A verdict is for one tree. The caller knows that the user has not written since.
         """
         if self.run and self.run.state.phase is Phase.IDLE and not _is_as_recorded(self.run):
-            self.run.authorship.lose_sight()  # the turn seemed to be over, so the person may have edited too
+            self.run.authorship.lose_track()  # the turn seemed to be over, so the person may have edited too
             self.open_turn("", by_user=False)
         state, journal = self.state(), self.journal()
-        if self.run or not (journal and state and state.stop and state.stop.outcome == "verified"):
+        if self.run or not (journal and state and state.stop and state.stop.outcome == VERIFIED):
             return
         with job.taking_over(journal):
             run = Run(journal, self._of_the_host())
@@ -223,7 +227,7 @@ class Gate:
             if stands:
                 journal.close()
                 return
-            run.resume({}, recheck=False)
+            recovery.resume(run, {}, recheck=False)
         self.run = run
         run.note("The agent went on after the verdict, so its work is checked again.")
         run.record(RoundStarted(max(state.round, 1), "kept"))

@@ -9,8 +9,9 @@ from typing import Any
 import psutil
 
 from untilgreen.core import Phase, State
-from untilgreen.engine.run import Context, Run
-from untilgreen.judge import Checker, Verifier
+from untilgreen.engine.context import Context
+from untilgreen.engine.run import Run
+from untilgreen.judge import Checker, Checks
 from untilgreen.judge.files import frozen
 from untilgreen.system import Checkout, Journal, Supervisor, Workspace, shell_syntax
 from untilgreen.system.git.commands import git_try
@@ -60,34 +61,34 @@ def refusal(journal: Journal | None, tool: str, arguments: Mapping[str, Any], cw
     if tool in _MOVING_TOOLS and not other_worktree(run.workspace.root, cwd):
         return f"The check judges {run.workspace.root}, so the work must be done there. Stay in it."
     if tool.lower() in _WRITING_TOOLS:
-        return _against_a_write(_verifier(run, supervisor), run, _written_paths(arguments), cwd)
+        return _against_a_write(_checks_of(run, supervisor), run, _written_paths(arguments), cwd)
     if tool.lower() in _SHELL_TOOLS and run.state.settings.gate_commits:
         line = str(arguments.get("command", ""))
         if runs_git_commit(line):
-            return _against_a_commit(_verifier(run, supervisor), run.state)
+            return _against_a_commit(_checks_of(run, supervisor), run.state)
     return ""
 
 
-def _verifier(run: Run, supervisor: Supervisor) -> Verifier:
+def _checks_of(run: Run, supervisor: Supervisor) -> Checks:
     checkout = Checkout(run.checkout.cwd, run.workspace, supervisor)
     checker = Checker(checkout, run.settings, run.variables())
-    return Verifier(checker, run.journal.logs / "check-before-commit.log")
+    return Checks(checker, run.journal.logs / "check-before-commit.log")
 
 
-def _against_a_write(verifier: Verifier, run: Run, paths: list[str], cwd: Path) -> str:
+def _against_a_write(checks: Checks, run: Run, paths: list[str], cwd: Path) -> str:
     for path in paths:
         real_path = Path(os.path.realpath(cwd / path))
         for spelling in (cwd / path, real_path):
             name = frozen.name_of(spelling, run.workspace.root)
-            if verifier.files.is_frozen(name, run.state.baseline):
+            if checks.files.is_frozen(name, run.state.baseline):
                 return f"{name} is frozen: it decides whether the work is done. Change the code instead."
     return ""
 
 
-def _against_a_commit(verifier: Verifier, state: State) -> str:
-    if changed := verifier.files.frozen_changes(state.baseline, state.tree, state.tree).files:
+def _against_a_commit(checks: Checks, state: State) -> str:
+    if changed := checks.files.frozen_changes(state.baseline, state.tree, state.tree).files:
         return f"No commit while frozen files are changed ({', '.join(changed)}). Put them back."
-    evidence = verifier.check(state.baseline)
+    evidence = checks.run(state.baseline)
     return "" if evidence.green else f"No commit while the check is red.\n{evidence.feedback}"
 
 

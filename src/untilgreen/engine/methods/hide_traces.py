@@ -53,7 +53,7 @@ def _records(run: Run) -> Iterator[Path]:
     journal = run.journal
     for place in (journal.sessions, *journal.folder.glob("round-*/agent"), *journal.folder.glob("round-*/summary*")):
         yield from _files_in(place)
-    hidden = [run.checkout.snapshots.read(entry) for entry in run.state.hidden_tests.values() if entry]
+    hidden = [run.checkout.snapshots.read(entry) for entry in run.state.tests_first.hidden.values() if entry]
     longest_lines = [max(source.split(b"\n"), key=len).strip() for source in hidden if source.strip()]
     for path in (*journal.folder.glob("round-*/undone.patch"), *_files_in(journal.logs)):
         if any(line in path.read_bytes() for line in longest_lines):

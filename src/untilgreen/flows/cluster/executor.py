@@ -18,11 +18,11 @@ from untilgreen.core.events import Note
 from untilgreen.core.flow.events import PartEnded, PartRan, PartSpent
 from untilgreen.engine import as_stop
 from untilgreen.flows import local
-from untilgreen.flows.attempt import Link, PartSpec
 from untilgreen.flows.cluster import access, bundle, part, task
 from untilgreen.flows.cluster.access import Queues
 from untilgreen.flows.cluster.bundle import Parcel
 from untilgreen.flows.flow import Flow, Scheduler
+from untilgreen.flows.part_spec import Link, PartSpec
 from untilgreen.system import branch_name, mask_text
 
 POLL_SECONDS = 0.2

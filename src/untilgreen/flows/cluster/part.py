@@ -19,10 +19,10 @@ from untilgreen.core.flow.events import FlowStarted, PartSpent
 from untilgreen.core.records import UsageJson
 from untilgreen.engine import Watcher
 from untilgreen.flows import local
-from untilgreen.flows.attempt import PartSpec
 from untilgreen.flows.cluster import bundle
 from untilgreen.flows.cluster.bundle import Parcel
 from untilgreen.flows.flow import Display
+from untilgreen.flows.part_spec import PartSpec
 from untilgreen.system import Journal, Repository, branch_name, mask_text, places
 from untilgreen.system.git.commands import git
 from untilgreen.system.secrets import unmask

@@ -154,31 +154,33 @@ class Checker(NamedTuple):
             passed, status = False, f"exit 0, but a pipe hides {failed}; put `set -o pipefail;` before it"
         return Ran(command, passed, status, ended, output.digest, tally, results, had_room)
 
-    def run_all(self, log_path: Path | None, recalled: Mapping[str, Ran] = {}, lazily: bool = False) -> Evidence:
-        """Run the commands, but for the `recalled`. `lazily` leaves the others out while a criterion is red."""
+    def run_all(
+        self, log_path: Path | None, cached: Mapping[str, Ran] = {}, stop_at_a_red_criterion: bool = False
+    ) -> Evidence:
+        """Run the commands that are not `cached`. While a ticket's criterion is red, the rest may be left out."""
         settings = self.settings
         before = junit.stamps(settings.junit, self.checkout.cwd) if settings.junit else {}
         if log_path:
             log_path.unlink(missing_ok=True)
         with closing(CappedLog(log_path or Path(os.devnull))) as log:
-            commands = self._run_each(log, recalled, lazily)
+            commands = self._run_each(log, cached, stop_at_a_red_criterion)
         reported = junit.read(settings.junit, before, self._place) if settings.junit else None
         tally, results = reported or runners.total(Reading(ran.tally, ran.results) for ran in commands)
         if len(commands) < len(settings.checks):
             tally, results = replace(tally, complete=False), replace(results, names_all=False)
         return Evidence(tuple(commands), tally, bool(settings.junit) and reported is None, log_path, results)
 
-    def _run_each(self, log: CappedLog, recalled: Mapping[str, Ran], lazily: bool) -> list[Ran]:
+    def _run_each(self, log: CappedLog, cached: Mapping[str, Ran], stop_at_a_red_criterion: bool) -> list[Ran]:
         settings, commands = self.settings, list[Ran]()
         for index, command in enumerate(settings.checks):
             a_criterion_is_red = any(not ran.passed and ran.command in settings.criteria for ran in commands)
-            if lazily and a_criterion_is_red and command not in settings.criteria:
+            if stop_at_a_red_criterion and a_criterion_is_red and command not in settings.criteria:
                 break
             if len(settings.checks) > 1:
                 log.write(f"$ {command}\n".encode(errors="replace"))
-            if command in recalled:
-                log.write(f"(As before on these files.)\n{recalled[command].digest.text(REPORT_BYTES)}\n".encode())
-                commands.append(recalled[command])
+            if command in cached:
+                log.write(f"(As before on these files.)\n{cached[command].digest.text(REPORT_BYTES)}\n".encode())
+                commands.append(cached[command])
             else:
                 commands.append(self.run(command, log, inverted=index >= len(settings.until)))
         return commands

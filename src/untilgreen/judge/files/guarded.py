@@ -37,7 +37,7 @@ class GuardedFiles:
         self.snapshots = checkout.snapshots
         self.protected = Globs(settings.protect, checkout.root, checkout.cwd)
         self.allowed = Globs(settings.allow, checkout.root, checkout.cwd)
-        self.hidden = IgnoredFiles(checkout, self.protected, self.allowed)
+        self.ignored = IgnoredFiles(checkout, self.protected, self.allowed)
 
     @cached_property
     def named(self) -> set[str]:

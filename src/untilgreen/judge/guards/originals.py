@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from untilgreen.core import Baseline, Entry
+from untilgreen.core import Baseline, Entry, listed
+from untilgreen.core.done.findings import Finding, Kind
 from untilgreen.core.records import MOST_NAMES
-from untilgreen.judge.candidate import Candidate, Finding, Kind, Recheck
+from untilgreen.judge.candidate import Candidate, Recheck
 from untilgreen.judge.check import known_failures
 from untilgreen.judge.check.baseline_results import file_of, not_seen
 from untilgreen.judge.check.checker import Evidence
@@ -28,7 +29,15 @@ def original_tests(baseline: Baseline, candidate: Candidate) -> Iterator[Finding
     holds = not failing if without.green else _is_red_for_want_of_the_new_tests(baseline, candidate, without)
     if rewrote_a_test or not holds:
         tests = tuple(sorted(failing)[:MOST_NAMES])
-        yield Finding(Kind.EDITED, files=_needed(candidate, tests), evidence=without, tests=tests)
+        candidate.telling_run = without
+        yield finding_of_edits(candidate, _needed(candidate, tests), tests)
+
+
+def finding_of_edits(candidate: Candidate, files: tuple[str, ...], tests: tuple[str, ...] = ()) -> Finding:
+    """Say that a green needs the edits to these files. The agent is not told to undo what may be the person's."""
+    doubted = sorted(candidate.baseline.doubted.keys() & candidate.edits.changed.keys())
+    kind = Kind.DOUBTED if doubted else Kind.EDITED
+    return Finding(kind, listed(doubted), files, tests)
 
 
 def _needed(candidate: Candidate, failing: tuple[str, ...]) -> tuple[str, ...]:

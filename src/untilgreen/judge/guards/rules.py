@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable, Iterator
 
 from untilgreen.core import Baseline, Tally, listed
-from untilgreen.judge.candidate import REPEATS, Candidate, Finding, Kind
+from untilgreen.core.done.findings import Finding, Kind
+from untilgreen.judge.candidate import REPEATS, Candidate
 from untilgreen.judge.check import known_failures
 from untilgreen.judge.check.baseline_results import file_of, never_loaded, not_seen
 from untilgreen.judge.check.shell_analysis import holds_output_back
 from untilgreen.judge.files import conventions
 from untilgreen.judge.guards import toolchain
-from untilgreen.judge.guards.originals import original_tests
+from untilgreen.judge.guards.originals import finding_of_edits, original_tests
+from untilgreen.system.git import diffs
 from untilgreen.system.git.worktrees import MOST_TO_SET_ASIDE
 
 # How a product's code can leave a test, as lines of a diff. `#[ignore]` counts only above a line that was there.
@@ -19,16 +21,10 @@ _EXITS = r"process\.exit\(0?\)|process\.(?:exitCode = 0|reallyExit)|os\.Exit\(0\
 _TURBO = re.compile(r"(^|/)turbo\.jsonc?$")
 
 
-def frozen_files(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
-    """What decides the verdict must be as it was, also once the product's code has run."""
-    if names := candidate.files.frozen_changes(baseline, candidate.before, candidate.tree, by_check=True).names:
-        yield Finding(Kind.FROZEN, f"running it changed {listed(names)}", tuple(names))
-
-
 def unstored_files(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     """An edit that cannot be taken back for a check is for a person to judge."""
     if unstored := candidate.edits.unstored:
-        yield Finding(Kind.EDITED, files=tuple(sorted(unstored)))
+        yield finding_of_edits(candidate, tuple(sorted(unstored)))
 
 
 def same_toolchain(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
@@ -161,9 +157,8 @@ def no_way_out(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     hides_failures = any(ran.tally.failed and ran.exit.code == 0 for ran in now.commands)
     if not (is_short or hides_failures):
         return
-    sections = re.split(r"(?m)^diff --git a/(.*) b/.*\n", candidate.product_diff)[1:]
-    by_path = zip(sections[::2], sections[1::2], strict=True)
-    guarded = "".join(diff for path, diff in by_path if path not in candidate.files.allowed)
+    files = diffs.by_file(candidate.product_diff)
+    guarded = "".join(file.text for file in files if file.path not in candidate.files.allowed)
     if found := way_out(guarded, now.tally, is_short):
         what = "were left out" if is_short else "failed"
         yield Finding(Kind.DODGED, f"tests {what}, and the product's code has gained `{found}`")
@@ -212,12 +207,12 @@ def green_on_the_branch(baseline: Baseline, candidate: Candidate) -> Iterator[Fi
     if not again.evidence.green:
         reason = f"it needs files that git ignores, which the branch will lack: {listed(ignored)}"
         reason += ". Move them, or stop ignoring them"
-        yield Finding(Kind.RED, reason, tuple(ignored), again.evidence)
+        candidate.telling_run = again.evidence
+        yield Finding(Kind.RED, reason, tuple(ignored))
 
 
-# The first that finds something decides. On red, only the first is asked.
+# The guards are asked in this order, and the first guard that finds something decides.
 GUARDS: list[Callable[[Baseline, Candidate], Iterator[Finding]]] = [
-    frozen_files,
     unstored_files,
     same_toolchain,
     original_tests,

@@ -13,9 +13,9 @@ from untilgreen.judge.candidate import REPEATS
 from untilgreen.judge.check.baseline_results import Start, not_seen
 from untilgreen.judge.check.checker import Evidence
 from untilgreen.judge.check.results import Results, together
+from untilgreen.judge.checks import Checks
 from untilgreen.judge.files import conventions
 from untilgreen.judge.files.guarded import Changes, GuardedFiles, old_code_with_new_tests
-from untilgreen.judge.judge import Verifier
 from untilgreen.judge.languages import inline_tests
 from untilgreen.judge.languages.added_tests import only_gains_tests
 
@@ -51,27 +51,37 @@ def without_product_edits(path: str, old: Entry | None, new: Entry | None, files
     return old_code_with_new_tests(path, old, new, files.snapshots)
 
 
-def judge(verifier: Verifier, baseline: Baseline, tree: str, written: Texts) -> Draft:
-    """Judge the `written` files on the original code. Nothing that is said of a hidden one quotes it."""
-    files = verifier.files
+def judge(checks: Checks, baseline: Baseline, tree: str, written: Texts, were_accepted: bool = False) -> Draft:
+    """Judge the `written` files on the original code. No objection quotes a hidden test.
+
+    Tests that `were_accepted` in another run of the same flow need no second red, and their result may be cached.
+    """
+    files = checks.files
     changes = files.snapshots.changes(baseline.originals, tree)
     hidden = [path for path in written if is_hidden(path, files)]
     visible = [path for path in written if path not in hidden]
     if objection := next(_faults_in_the_files(files, changes, visible, hidden), ""):
         return Draft(objection=objection)
     old_code = _old_code(files, baseline, changes)
-    start = verifier.start_of(baseline)
-    if hidden:
-        secret = Verifier(verifier.checker._replace(role="holdout"))
-        set_aside = {path: changes[path][0] for path in visible if path in changes and _is_code(path)}
-        with files.checkout.overlay(old_code | set_aside):
-            if _fault_in_the_run(secret.check(baseline), baseline, start, hidden, files):
+    start = checks.start_of(baseline)
+    if hidden and not were_accepted:
+        without_the_visible = {path: changes[path][0] for path in visible if path in changes and _is_code(path)}
+        with files.checkout.overlay(old_code | without_the_visible):
+            if _fault_in_the_run(checks.in_private().run(baseline), baseline, start, hidden, files):
                 return Draft(objection="By themselves, the hidden tests must be sound, be run by the check, and fail.")
     with files.checkout.overlay(old_code | dict.fromkeys(hidden)):
-        evidence, _ = verifier.check_with_retries(baseline, repeats=REPEATS)  # red once may be chance
+        evidence = checks.run_or_recall(baseline) if were_accepted else _run_until_sure(checks, baseline)
     if objection := _fault_in_the_run(evidence, baseline, start, visible, files):
         return Draft(evidence, objection)
     return Draft(evidence, start=_start_for_the_work(start, evidence.results, baseline))
+
+
+def _run_until_sure(checks: Checks, baseline: Baseline) -> Evidence:
+    """Run the check again if it is red, since one red may be chance."""
+    cache_key = checks.cache_key()
+    evidence, _ = checks.run_with_retries(baseline, repeats=REPEATS)
+    checks.remember(cache_key, evidence)
+    return evidence
 
 
 def _old_code(files: GuardedFiles, baseline: Baseline, changes: Changes) -> Entries:

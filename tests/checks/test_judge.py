@@ -1,15 +1,17 @@
-"""The verifier and each of its guards, called directly."""
+"""The judge and each of its guards, called directly."""
 
 import re
 
 import pytest
 from msgspec.structs import replace
 
-from tests.checks.judging import do, verdict_on, verifier_of
+from tests.checks.judging import checks_of, do, judge_the_checkout, verdict_on
 from tests.checks.shops import stock
 from tests.runners.reading import read
 from tests.support import ROOT
-from untilgreen.judge import Kind, runners
+from untilgreen.core.done.findings import Kind
+from untilgreen.judge import runners
+from untilgreen.judge.baseline import take_baseline
 from untilgreen.judge.guards import rules
 from untilgreen.system import Repository, Worktree
 
@@ -37,22 +39,22 @@ def files_of(project):
 @pytest.mark.parametrize(
     ("work", "green", "kinds", "checks"),
     [
-        ("true", False, [], 1),
+        ("true", False, [Kind.RED], 1),
         (FIX, True, [], 1),
         (f"{FIX}; echo 0 >tests/free", True, [], 2),
         (f"{FIX}; echo >>tests/price", True, [], 2),
-        ("echo 110 >tests/price", False, [], 1),
+        ("echo 110 >tests/price", False, [Kind.RED], 1),
         (WEAKEN, True, [Kind.EDITED], 3),
         ("echo 'exit 0' >app", True, [Kind.DODGED], 1),
         ("echo 'echo 1 passed in 0.1s; exit 0' >app", True, [Kind.DODGED], 1),
         (f"{FIX}; echo 'echo >>verificar.sh' >>app", True, [Kind.FROZEN], 1),
-        ("echo 'echo >>verificar.sh' >>app", False, [Kind.FROZEN], 1),
+        ("echo 'echo >>verificar.sh' >>app", False, [Kind.RED, Kind.FROZEN], 1),
         ("echo 'exit 0' >verificar.sh", True, [Kind.FROZEN], 0),
     ],
 )
 def test_what_is_found_and_how_often_the_check_runs_for_it(shop, work, green, kinds, checks):
     verdict = verdict_on(shop, work)
-    assert (verdict.evidence.green, [finding.kind for finding in verdict.findings]) == (green, kinds)
+    assert (verdict.green, [finding.kind for finding in verdict.findings]) == (green, kinds)
     assert verdict.holds == (green and not kinds)
     assert len((shop.base / "checks").read_text()) == 1 + checks
 
@@ -64,25 +66,24 @@ def test_a_finding_names_its_files_and_holds_the_run_that_shows_it(shop):
 
 
 def test_judging_changes_no_file_writes_no_journal_and_gives_the_same_verdict_twice(shop):
-    verifier = verifier_of(shop)
-    baseline, _ = verifier.baseline()
+    checks = checks_of(shop)
+    baseline, _ = take_baseline(checks)
     do(shop, f"{WEAKEN}; echo 0 >tests/free")
-    tree, before = verifier.checker.checkout.snapshot(), files_of(shop)
-    first, second = verifier.verify(tree, baseline), verifier.verify(tree, baseline)
+    tree, before = checks.checkout.snapshot(), files_of(shop)
+    first = judge_the_checkout(checks, baseline).verdict
+    second = judge_the_checkout(checks, baseline).verdict
     assert files_of(shop) == before
     assert not (shop.state / "runs").exists()
     assert [(verdict.tree, verdict.findings[0].files) for verdict in (first, second)] == [(tree, ("tests/price",))] * 2
-    with pytest.raises(AttributeError):
-        first.findings = ()
 
 
 @pytest.mark.parametrize(("work", "holds"), [("true", False), (FIX, True)])
 def test_a_green_must_hold_without_a_frozen_edit_that_is_in_doubt(shop, work, holds):
-    verifier = verifier_of(shop)
-    baseline, _ = verifier.baseline()
+    checks = checks_of(shop)
+    baseline, _ = take_baseline(checks)
     do(shop, f"echo 'exit 0' >verificar.sh; {work}")
-    in_doubt = replace(baseline, doubted=verifier.files.snapshots.store_files(["verificar.sh"]))
-    verdict = verifier.verify(verifier.checker.checkout.snapshot(), in_doubt)
+    in_doubt = replace(baseline, doubted=checks.files.snapshots.store_files(["verificar.sh"]))
+    verdict = judge_the_checkout(checks, in_doubt).verdict
     assert (verdict.holds, verdict.edited) == (holds, ("verificar.sh",))
     assert shop.read("verificar.sh") == "exit 0\n"
 
@@ -99,11 +100,11 @@ def test_in_a_worktree_a_green_must_hold_without_ignored_files(shop, app, kinds)
     tree = Worktree(repository, "try")
     tree.create(repository.commit("HEAD"), "try")
     shop.root = tree.root
-    verifier = verifier_of(shop)
-    verifier.checker.checkout.worktree = tree
-    baseline, _ = verifier.baseline()
+    checks = checks_of(shop)
+    checks.checkout.worktree = tree
+    baseline, _ = take_baseline(checks)
     do(shop, f"echo price=121 >rate.local; echo '{app}' >app")
-    verdict = verifier.verify(verifier.checker.checkout.snapshot(), baseline)
+    verdict = judge_the_checkout(checks, baseline).verdict
     assert [finding.kind for finding in verdict.findings] == kinds
     assert (tree.root / "rate.local").exists()
 

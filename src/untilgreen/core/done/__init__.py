@@ -1,0 +1,1 @@
+"""The definition of "done". Read outcome.py first: it is the only source of `verified`."""

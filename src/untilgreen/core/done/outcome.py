@@ -1,0 +1,66 @@
+"""Why work ends `verified`. No other module produces that outcome.
+
+Three things meet here:
+
+    The contract   lists the stages that the work must pass. `contract_of` in core/run/contract.py writes a run's
+                   contract from its settings.
+    The verdict    lists the stages that ran, each with its tree and its findings. `judge` in judge/judge.py runs the
+                   stages, and the journal stores the verdict as a `checked` record.
+    `outcome`      compares the two.
+
+The stages, in the order in which they run:
+
+    check            Every check command passes.                                    Always, unless --judge or --repeat
+    guards           Nothing suggests that the check was fooled, such as a green    With the check
+                     that needs an edited test, or tests that no longer run.
+    hidden_tests     The tests that the worker has not seen pass.                   --hidden-tests
+    proof            If a green would show nothing by itself, as when the check     With the check
+                     was green at the start, the agent has finished a change.
+    metric           The number is really better than the best so far.              --minimize, --maximize
+    review           A reviewer approves the diff.                                  --review
+    holdout          A check that the agent never sees passes.                      --holdout
+    holdout_metric   The number is better on unseen cases too.                      --holdout-metric
+    opinion          A model, or the agent itself, says that the work is done.      --judge, in place of the check
+
+Runs, gates, ratchets, tickets, graphs and tries differ only in their contracts, and in what they do with work that is
+not done. A run's decision (core/run/decision.py) may refuse work that is done, as it does after a second attempt to
+tamper. It can never accept work that is not done.
+"""
+
+from untilgreen.core.done.contract import Contract, Stage
+from untilgreen.core.done.findings import KINDS, Finding, most_serious
+from untilgreen.core.done.verdict import Verdict
+
+VERIFIED = "verified"  # a script says that the work is done
+ACCEPTED = "accepted"  # only an opinion says so
+UNFINISHED = "capped"  # nothing speaks against the work, but it has not passed every stage
+
+
+def outcome(verdict: Verdict, contract: Contract) -> str:
+    """Name the outcome that the work has if it ends now."""
+    findings = deciding_findings(verdict, contract)
+    if findings:
+        return KINDS[findings[0].kind].outcome
+    if not contract.stages or missing_stages(verdict, contract):
+        return UNFINISHED
+    if Stage.CHECK not in contract.stages:
+        return ACCEPTED
+    return VERIFIED
+
+
+def is_done(verdict: Verdict, contract: Contract) -> bool:
+    return outcome(verdict, contract) in (VERIFIED, ACCEPTED)
+
+
+def deciding_findings(verdict: Verdict, contract: Contract) -> list[Finding]:
+    """List the findings of the most serious kind, among those of the stages and the contract's unmet demands."""
+    return most_serious([*verdict.findings, *contract.unmet_demands])
+
+
+def missing_stages(verdict: Verdict, contract: Contract) -> list[Stage]:
+    """List the required stages that have not passed on the source files as they are now.
+
+    A stage is missing if it never ran, or if a source file changed after it began.
+    """
+    passed = verdict.stages_passed_on(verdict.source_tree)
+    return [stage for stage in contract.stages if stage not in passed]

@@ -1,0 +1,82 @@
+"""The check stage: every command of the check must pass, and running them must change no frozen file."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from untilgreen.core import listed, plural
+from untilgreen.core.done.findings import Finding, Kind
+from untilgreen.judge.candidate import Candidate
+from untilgreen.judge.case import Case
+from untilgreen.judge.check import baseline_results, known_failures, shell_analysis
+from untilgreen.judge.check.checker import Evidence
+from untilgreen.judge.checks import Checks
+
+
+def stage(case: Case) -> list[Finding]:
+    checks = case.checks
+    start = checks.start_of(case.baseline)
+    known_failures.require_named_failures(start, checks.settings)
+
+    cache_key = checks.cache_key()
+    evidence, flaky = checks.run_with_retries(case.baseline)
+    # Only a green is put to the guards, which also need the ignored files that they cover.
+    after = checks.files.ignored.snapshot() if evidence.green else checks.checkout.snapshot()
+    checks.remember(cache_key, evidence)
+    case.source.update(after)
+
+    candidate = Candidate(checks, case.baseline, case.work.tree, after, evidence, flaky)
+    case.candidate = candidate
+    case.evidence = evidence
+    case.feedback = evidence.feedback
+    case.notices += notices_on(evidence, checks)
+    case.describe(
+        tests=baseline_results.compared(start, evidence, flaky),
+        edited=tuple(sorted(candidate.edits.changed)) if evidence.green else (),
+        suspect=candidate.suspect_lines,
+        **description_of(evidence),
+    )
+    return [*findings_of(evidence), *_frozen_changes(case, candidate)]
+
+
+def findings_of(evidence: Evidence) -> list[Finding]:
+    if evidence.green:
+        return []
+    kind = Kind.HUNG if evidence.hung_when_done else Kind.RED
+    return [Finding(kind, evidence.failure)]
+
+
+def description_of(evidence: Evidence) -> dict[str, Any]:
+    """Give the fields of a verdict that describe a run of the check."""
+    return {
+        "green": evidence.green,
+        "failure": evidence.failure,
+        "signature": evidence.signature,
+        "timed_out": evidence.timed_out,
+        "tally": evidence.tally,
+    }
+
+
+def _frozen_changes(case: Case, candidate: Candidate) -> Iterator[Finding]:
+    """What decides the verdict must be as it was, also after the product's code has run."""
+    if case.work.undone:
+        yield Finding(Kind.FROZEN, f"the work changed {listed(case.work.undone)}", case.work.undone)
+    changes = candidate.files.frozen_changes(case.baseline, candidate.before, candidate.tree, by_check=True)
+    if changes.names:
+        yield Finding(Kind.FROZEN, f"running it changed {listed(changes.names)}", tuple(changes.names))
+
+
+def notices_on(evidence: Evidence, checks: Checks) -> Iterator[str]:
+    leftovers = [process for ran in evidence.commands for process in ran.exit.leftovers]
+    if leftovers:
+        yield f"Ended what the check left running: {listed(leftovers)}"
+    settings = checks.settings
+    if not (evidence.green and settings.until):
+        return
+    if evidence.tally.failed and not settings.excuses_old_failures:
+        yield f"warning: the check exits 0, although its runner reports {plural(evidence.tally.failed, 'failed test')}"
+    elif not evidence.tally.runners and _is_piped(checks):
+        yield "warning: a pipe may hide the check's failures. Put `set -o pipefail;` before it."
+
+
+def _is_piped(checks: Checks) -> bool:
+    return any(shell_analysis.hides_the_status(command, checks.checkout.cwd) for command in checks.settings.until)
