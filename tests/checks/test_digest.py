@@ -29,3 +29,28 @@ def test_the_signature_ignores_times_and_addresses_but_not_counts():
         return digest(f"<Cart at {address}>\n{count} failed in {seconds}s\n").signature()
 
     assert signature(2, 0.31, "0x7f01") == signature(2, 12.5, "0x7e99") != signature(1, 0.31, "0x7f01")
+
+
+@pytest.mark.parametrize(
+    "passing",
+    [
+        "tests/test_shop.py::test_fee_raises_error PASSED               [ 50%]",
+        "tests/test_shop.py::test_message[ValueError: FAIL] PASSED",
+        f"tests/test_shop.py::test_error[{'x' * 400}] PASSED",
+        "[gw1] [ 50%] PASSED tests/test_shop.py::test_error",
+        "tests/test_errors.py ..s.                   [100%]",
+        "=== 2 passed, 1 xfailed in 0.01s ===",
+        "test_error (test_shop.Shop.test_error) ... ok",
+        "test tests::panics_on_error ... ok",
+        "test result: ok. 2 passed; 0 failed; 0 ignored",
+        "PASS src/errors.test.js",
+        "web:test:   ✓ throws Error: no cart (2 ms)",
+        "# Subtest: reports an error\nok 1 - reports an error\n# fail 0",
+        "ok  \texample.com/shop/errors\t0.01s",
+    ],
+)
+def test_a_passing_line_is_never_shown_as_the_failure(passing):
+    assert digest(f"{passing}\n1 file would be reformatted\n").headline() == "1 file would be reformatted"
+    assert digest(f"{passing}\n").headline() == ""
+    noise = "compiling\n" * 1000
+    assert "failing lines" not in digest(noise, f"{passing}\n", noise).text(2000)

@@ -46,7 +46,7 @@ class CheckCache(NamedTuple):
 
     def store(self, key: str, commands: Iterable[Ran]) -> None:
         for ran in commands:
-            if ran.exit.timed_out:
+            if ran.exit.timed_out or ran.is_narrowed:
                 continue
             unexcused = ran._replace(passed=ran.passed and ran.exit.code == 0)  # another part may excuse other failures
             record = json.dumps(msgspec.to_builtins(unexcused))

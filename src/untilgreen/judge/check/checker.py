@@ -34,6 +34,7 @@ class Ran(NamedTuple):
     tally: Tally
     results: Results = Results()
     had_room: bool = True  # for its runners' own reports
+    is_narrowed: bool = False  # a runner left out the tests of files that were not selected
 
 
 class Evidence(NamedTuple):
@@ -52,6 +53,11 @@ class Evidence(NamedTuple):
     @property
     def green(self) -> bool:
         return not self.red
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether a runner left tests out because of `Checker.only_files`."""
+        return any(ran.is_narrowed for ran in self.commands)
 
     @property
     def timed_out(self) -> bool:
@@ -122,6 +128,7 @@ class Checker(NamedTuple):
     settings: Settings
     variables: Mapping[str, str] = {}
     role: Role = "check"
+    only_files: frozenset[str] = frozenset()  # the test files to run, from the root, where a runner allows a choice
 
     @property
     def _place(self) -> Place:
@@ -137,6 +144,8 @@ class Checker(NamedTuple):
         """Run one command. `inverted` is `--while`: it passes on exit 1. A higher code is how grep and test break."""
         timeout, env = self.settings.check_timeout, self.environment
         with probe_reports.report_folder() as folder:
+            if folder and self.only_files:
+                probe_reports.select(folder, [self.checkout.root / file for file in self.only_files])
             tests = Reader(self._place, folder)
             env = tests.environment(env, "\n".join(shell_analysis.texts_of(command, self.checkout.cwd)))
             asked = Command(shell(command), timeout, env, role=self.role, reaches=(folder,) if folder else ())
@@ -144,6 +153,7 @@ class Checker(NamedTuple):
                 ended = self.checkout.spawn(asked, output.write)
             tally, results = tests.reading(exited_0=ended.code == 0)
             had_room = probe_reports.has_room(folder)
+            is_narrowed = probe_reports.was_narrowed(folder)
         if ended.code is None:
             status = f"timed out after {text.duration(min(timeout, ended.seconds))}"
         else:
@@ -152,7 +162,7 @@ class Checker(NamedTuple):
         if ended.code == 0 and passed and tally.failed and shell_analysis.hides_the_status(command, self.checkout.cwd):
             failed = text.plural(tally.failed, "failed test")
             passed, status = False, f"exit 0, but a pipe hides {failed}; put `set -o pipefail;` before it"
-        return Ran(command, passed, status, ended, output.digest, tally, results, had_room)
+        return Ran(command, passed, status, ended, output.digest, tally, results, had_room, is_narrowed)
 
     def run_all(
         self, log_path: Path | None, cached: Mapping[str, Ran] = {}, stop_at_a_red_criterion: bool = False

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from itertools import takewhile
 
 from msgspec import Struct, field
 
@@ -15,6 +16,18 @@ _MOST_EXAMINED = 300_000  # lines; past this limit the search would slow down th
 _SURE = re.compile(r"FAIL|[Ee]rror:|error\[|ERROR|Traceback|panicked|not ok|^E  |[✕✖●]", re.M)
 # Words that may mean a failure, but may also be part of a name.
 _LIKELY = re.compile("fail|error|exception|assert|expected|fatal|panic", re.I)
+# A line that reports a success or a skip, whatever words the test's name has.
+_PASSING = re.compile(
+    r"""
+    ^(?:\S+:\ )?\s*(?:\[gw\d+\]\ \[\ *\d+%\]\ )?(?:PASS(?:ED)?|SKIP(?:PED)?|XFAIL|XPASS|ok|[✓✔√○↓]|\(pass\)|\(skip\))\s
+    | ::.*\ (?:PASSED|SKIPPED|XFAIL|XPASS)\b
+    | \ \.\.\.\ (?:ok$|skipped\b|ignored\b|expected\ failure$)
+    | ^\S+\.py\ [.sxX]+\ *(?:\[\ *\d+%\])?$
+    | ^(?:\S+:\ )?\s*(?:\#\ Subtest:|test\ result:\ ok\.|[\#\u2139]\ fail\ 0$|0\ fail$)
+    | ^[=\ ]*\d+\ passed(?:,\ \d+\ (?:skipped|deselected|xfailed|xpassed|warnings?))*\ in\b
+    """,
+    re.VERBOSE,
+)
 _SURE_RANK = 0
 _LIKELY_RANK = 1
 _STATES_THE_CAUSE = re.compile(r"Error: |^FAILED \S+::|error(\[\w+\])?: ")
@@ -61,6 +74,8 @@ class Digest(Struct):
                 continue
             start, end = _line_around(block, sign.start())
             self._examined[rank] += 1
+            if _is_in_a_passing_line(block, sign.start()):
+                continue
             position = self._size + start
             shape = block[start:end].translate(_NO_DIGITS)
             alike = self._shapes.get(shape, 0)
@@ -101,8 +116,9 @@ class Digest(Struct):
         sure = [line for line in self._found[_SURE_RANK].values() if _SURE.search(line)]
         with_a_cause = [line for line in sure if _STATES_THE_CAUSE.search(line)]
         likely = self._found[_LIKELY_RANK].values()
-        last_line = self._tail.strip().rpartition("\n")[2]
-        best_first = [*with_a_cause, *sure, *likely, last_line]
+        last_lines = reversed(self._tail.strip().split("\n"))
+        others = [line for line in last_lines if line.strip() and not _PASSING.search(line)]
+        best_first = [*with_a_cause, *sure, *likely, *others, ""]
         return best_first[0].strip(" |\n").partition("\n")[0]
 
     def signature(self) -> int:
@@ -117,13 +133,20 @@ class Digest(Struct):
         return zlib.crc32(stable.encode())
 
 
+def _is_in_a_passing_line(block: str, position: int) -> bool:
+    """Look at more of the line than is ever shown, since the outcome may stand after a long name."""
+    start, end = _line_around(block, position, width=4 * _WIDEST_LINE)
+    return bool(_PASSING.search(block[start:end]))
+
+
 def _with_explanation(block: str, start: int, end: int, is_sure: bool) -> str:
     """Return a failing line with the text that explains it: indented lines below, or Go's messages above."""
     line = block[start:end]
     explanation = ""
     below = _INDENTED_DETAIL.match(block, end)
     if is_sure and below and not _SURE.search(below[0]):
-        explanation += below[0]
+        details = takewhile(lambda detail: not _PASSING.search(detail), below[0].split("\n"))
+        explanation += "\n".join(details)
     if "--- FAIL: " in line:
         before = block[max(0, start - 800) : start]
         if messages := re.search(_GO_MESSAGES, before):
@@ -146,11 +169,11 @@ def _last_bytes(text: str, limit: int) -> str:
     return _first_bytes(text[::-1], limit)[::-1]
 
 
-def _line_around(block: str, position: int) -> tuple[int, int]:
+def _line_around(block: str, position: int, width: int = _WIDEST_LINE) -> tuple[int, int]:
     """Find the bounds of the line at `position`. Of a very long line, only the part around `position` is taken."""
-    earliest = max(0, position - _WIDEST_LINE // 2)
+    earliest = max(0, position - width // 2)
     previous_newline = block.rfind("\n", earliest, position)
     start = earliest if previous_newline < 0 else previous_newline + 1
-    latest = min(len(block), start + _WIDEST_LINE)
+    latest = min(len(block), start + width)
     next_newline = block.find("\n", position, latest)
     return start, latest if next_newline < 0 else next_newline

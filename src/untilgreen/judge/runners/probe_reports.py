@@ -11,7 +11,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -24,6 +24,8 @@ _PROBES = Path(__file__).with_name("probes")
 _FOR_NODE = "node_modules"  # coverage tools skip a folder of this name
 _REQUEST = "request.json"  # for each variable: the text that was prepended, and whether the variable was set
 _UNCAPTURED = "loud"  # a probe creates this file if the runner does not capture its tests' output
+_SELECTION = "selection.json"  # the only test files that are to run
+_NARROWED = "narrowed"  # a probe creates this file when it leaves out a file that is not selected
 _decode_test = msgspec.json.Decoder(tuple[Outcome, str, str, bool]).decode
 
 
@@ -46,6 +48,17 @@ def _copy_probes(folder: Path) -> None:
     for probe in _PROBES.glob("*.*"):
         destination = folder if probe.suffix == ".py" else folder / _FOR_NODE
         shutil.copyfile(probe, destination / probe.name)
+
+
+def select(folder: Path, files: Iterable[Path]) -> None:
+    """Ask the runners to run only the tests of these files. If the request cannot be written, they run every test."""
+    paths = sorted(os.path.realpath(file) for file in files)
+    with suppress(OSError):
+        (folder / _SELECTION).write_text(json.dumps(paths))
+
+
+def was_narrowed(folder: Path | None) -> bool:
+    return folder is not None and (folder / _NARROWED).exists()
 
 
 def has_uncaptured_output(folder: Path) -> bool:

@@ -1,5 +1,6 @@
 // Reports Jest's tests. A reporter of ours would replace the user's, so this wraps Jest's own addResult.
 const { begin, onRequire, safely } = require("./node_report.cjs");
+const { hasSelection, leavesOut } = require("./node_selection.cjs");
 
 const OUTCOMES = { passed: "passed", failed: "failed" };
 let report;
@@ -18,6 +19,16 @@ function replacing(exported, name, replacement) {
   return Object.create(exported, { [name]: { value: replacement, enumerable: true } });
 }
 
+const runOnlySelectedFiles = safely(({ prototype }, options) => {
+  const { getTestPaths } = prototype;
+  prototype.getTestPaths = async function (...values) {
+    const found = await getTestPaths.apply(this, values);
+    return { ...found, tests: found.tests.filter((test) => !leavesOut(test.path)) };
+  };
+  options.passWithNoTests = true;
+  options.coverageThreshold = "{}"; // a few tests cannot reach the whole suite's threshold
+});
+
 onRequire((request, exported) => {
   if (request === "@jest/test-result" && exported.addResult) {
     return replacing(exported, "addResult", (all, result) => {
@@ -30,6 +41,7 @@ onRequire((request, exported) => {
       const runsNoTests = options.listTests || options.showConfig || options.clearCache;
       if (report || runsNoTests) return exported.runCLI(options, ...rest);
       report = begin("jest");
+      if (hasSelection) runOnlySelectedFiles(exported.SearchSource, options);
       const ran = await exported.runCLI(options, ...rest);
       if (ran.results && ran.results.wasInterrupted) report.stopped();
       report.end();

@@ -2,9 +2,11 @@
 
 import os
 
+import untilgreen_selection
 from pluggy import HookimplMarker
 from untilgreen_report import Report
 
+load = globals()["load"]  # given by untilgreen_start.py
 hookimpl = HookimplMarker("pytest")
 
 
@@ -20,6 +22,9 @@ def pytest_load_initial_conftests(early_config):
         session = Session(report, early_config)
         early_config.pluginmanager.register(session, "untilgreen-session")
         early_config.add_cleanup(lambda: report.close(keep=session.has_begun))
+    if report and untilgreen_selection.FILES:
+        selection = load("untilgreen_pytest_selection").Selection()
+        early_config.pluginmanager.register(selection, "untilgreen-selection")
     error = (yield).excinfo
     if report and error:
         session.has_begun = True
@@ -51,7 +56,9 @@ class Session:
     def pytest_runtest_logreport(self, report):
         name = report.nodeid
         when = report.when
-        outcome = None if when == "setup" else self.outcomes.get(name)
+        outcome = self.outcomes.get(name)
+        if when == "setup" and outcome == "rerun":  # with --reruns, a failed subtest is reported before the setup
+            outcome = None
         if report.outcome == "rerun" or outcome == "rerun":
             outcome = "rerun"
         elif report.failed or outcome == "failed":

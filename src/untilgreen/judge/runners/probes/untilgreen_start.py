@@ -5,6 +5,7 @@ import sys
 
 FOLDER = globals()["FOLDER"]  # given by sitecustomize.py
 PROBES = {"_pytest.config": "untilgreen_pytest", "unittest.main": "untilgreen_unittest"}
+SHARED = ("untilgreen_report", "untilgreen_selection")
 
 
 def load(name):
@@ -15,6 +16,7 @@ def load(name):
             code = compile(file.read(), "<" + name + ">", "exec")
         module = sys.modules[name] = type(sys)(name)
         module.FOLDER = FOLDER
+        module.load = load
         exec(code, module.__dict__)
     return sys.modules[name]
 
@@ -32,7 +34,8 @@ class Watcher:
                 del spec.loader.exec_module
                 spec.loader.exec_module(module)
                 try:
-                    load("untilgreen_report")
+                    for shared in SHARED:
+                        load(shared)
                     load(PROBES[name]).attach(module)
                 except Exception:
                     pass  # the runner goes on without a probe, and its output is parsed
@@ -62,6 +65,7 @@ def run_original_sitecustomize():
         sys.modules.setdefault("sitecustomize", ours)
 
 
-if sys.version_info >= (3, 6):
-    sys.meta_path.insert(0, Watcher())
-run_original_sitecustomize()
+if __name__ == "untilgreen_start":  # an xdist worker takes only `load` from this file
+    if sys.version_info >= (3, 6):
+        sys.meta_path.insert(0, Watcher())
+    run_original_sitecustomize()

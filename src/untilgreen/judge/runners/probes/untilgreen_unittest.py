@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from functools import wraps
 
+import untilgreen_selection
 from untilgreen_report import Report
 
 
@@ -19,6 +20,36 @@ def attach(main_module):
     runner = main_module.runner.TextTestRunner
     program.__init__ = reporting(program.__init__)
     runner.run = reporting(recording_tests(runner.run))
+    if untilgreen_selection.FILES:
+        loader = main_module.loader.TestLoader
+        loader._match_path = matching_selected_files(loader._match_path)
+
+
+def matching_selected_files(match_path):
+    """Keep discovery from importing other files, unless a test has started the discovery."""
+
+    @wraps(match_path)
+    def wrapper(loader, name, path, pattern):
+        if not match_path(loader, name, path, pattern):
+            return False
+        is_nested = State.is_running or Report.current is not State.report
+        return is_nested or not untilgreen_selection.leaves_out(path)
+
+    return wrapper
+
+
+def keep_selected_tests(suite):
+    """Remove the tests of other files from a suite. They are there if the command names them."""
+    kept = []
+    for test in suite._tests:
+        if hasattr(test, "_tests"):
+            keep_selected_tests(test)
+            kept.append(test)
+            continue
+        file = name_of(test)[0]
+        if not (file and untilgreen_selection.leaves_out(file)):
+            kept.append(test)
+    suite._tests = kept
 
 
 def reporting(function):
@@ -63,6 +94,9 @@ def recording_tests(run):
             result.startTest = note_and_start
             return result
 
+        if untilgreen_selection.FILES and hasattr(tests, "_tests"):
+            keep_selected_tests(tests)
+            sys.modules["unittest.main"]._NO_TESTS_EXITCODE = 0
         runner._makeResult = make_watched_result
         State.is_running = State.has_run = True
         try:

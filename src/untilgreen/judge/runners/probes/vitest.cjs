@@ -2,6 +2,7 @@
 const Module = require("module");
 const { pathToFileURL } = require("url");
 const { begin, safely } = require("./node_report.cjs");
+const { hasSelection, leavesOut } = require("./node_selection.cjs");
 
 let report;
 
@@ -24,6 +25,18 @@ function noteTask(task, file, titles) {
   }
 }
 
+const runOnlySelectedFiles = safely((vitest) => {
+  const finder = vitest.specifications || vitest; // Vitest 3 moved the method
+  const filter = finder.filterTestsBySource.bind(finder);
+  finder.filterTestsBySource = async (specifications) => {
+    const found = await filter(specifications);
+    return found.filter((specification) => !leavesOut(specification.moduleId || specification[1]));
+  };
+  vitest.config.passWithNoTests = true;
+  // A few tests cannot reach the whole suite's thresholds.
+  if (vitest.coverageProvider) vitest.coverageProvider.options.thresholds = undefined;
+});
+
 function reporter() {
   let vitest;
   let hasEnded = false;
@@ -39,7 +52,10 @@ function reporter() {
     report.end();
   });
   return {
-    onInit: (context) => void (vitest = context),
+    onInit(context) {
+      vitest = context;
+      if (hasSelection) runOnlySelectedFiles(vitest);
+    },
     onPathsCollected: start, // until Vitest 3
     onFinished: end,
     onTestRunStart: start,
