@@ -1,10 +1,10 @@
 """A pytest plugin that runs only the selected test files. Under xdist, it passes itself on to each worker."""
 
+import pytest
 import untilgreen_selection
-from pluggy import HookimplMarker
+from _pytest.reports import CollectReport
 
 FOLDER = globals()["FOLDER"]  # given by untilgreen_start.py
-hookimpl = HookimplMarker("pytest")
 NO_TESTS_COLLECTED = 5
 START_IN_WORKER = """
 import _pytest.config
@@ -27,7 +27,7 @@ def pytest_configure(config):
 
 
 class Selection:
-    @hookimpl(optionalhook=True)
+    @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node):
         if node.gateway.spec.popen:  # a worker on another machine cannot read our folder
             node.gateway.remote_exec(START_IN_WORKER.format(folder=FOLDER)).waitclose()
@@ -37,12 +37,9 @@ class Selection:
         if coverage:  # a few tests cannot reach the whole suite's threshold
             coverage.options.cov_fail_under = 0
 
-    @hookimpl(tryfirst=True)
+    @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector):
         """Give an empty collection for any other file, so that the file is not imported."""
-        import pytest
-        from _pytest.reports import CollectReport
-
         if not isinstance(collector, pytest.File) or isinstance(collector, pytest.Package):
             return None
         if any("::" in str(argument) for argument in collector.config.args):  # pytest insists on finding these
