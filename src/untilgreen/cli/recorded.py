@@ -21,7 +21,7 @@ from untilgreen.views.document import as_junit, as_markdown, as_text
 from untilgreen.views.flow_report import report_on
 from untilgreen.views.flow_terminal import FlowTerminal
 from untilgreen.views.page import as_html
-from untilgreen.views.run_report import Detail
+from untilgreen.views.report_blocks import Detail
 from untilgreen.views.terminal import Terminal, say
 
 _FORMATS = {".txt": "text", ".md": "md", ".json": "json", ".xml": "junit", ".html": "html"}

@@ -10,13 +10,16 @@ from untilgreen.core.flow.state import FlowState, fold
 from untilgreen.system import Journal
 from untilgreen.views.document import Block, Chart, Code, Graph, Mark, Node, Paragraph, Section, Table
 from untilgreen.views.flows import FIGURES, closing, drawn_needs, findings, measured, outcome_of, tables, tone_of
-from untilgreen.views.run_report import Detail, RunReport, label_notice, moment, overview
+from untilgreen.views.report_blocks import Detail, label_notice, moment, overview
+from untilgreen.views.run_report import RunReport
 
 _TITLES = {"graph": "Graph", "tasks": "Tickets", "compare": "Comparison", "best-of": "Tries"}
 
 
 def report_on(journals: Sequence[Journal], detail: Detail) -> "RunReport | FlowReport":
     """Choose the report. Several journals are the shards of a comparison."""
+    for journal in journals:
+        journal.learn_secrets()
     if len(journals) > 1:
         merged = merge_shards([journal.events() for journal in journals])
         return FlowReport(False, fold(merged), detail)
