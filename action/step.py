@@ -4,7 +4,6 @@ import glob
 import json
 import os
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from untilgreen.core.options import values
 from untilgreen.core.text import clip, one_line
 from untilgreen.system import places
 from untilgreen.system.journal import Journal
-from untilgreen.system.secrets import is_model_key
+from untilgreen.system.secrets import is_model_key, mask
 from untilgreen.views.document import Code, Section, as_markdown, safe
 from untilgreen.views.terminal import say
 
@@ -111,7 +110,9 @@ def perform(folder: Path) -> tuple[int, dict[str, Any]]:
     if not result.get("run"):
         outcome = result.get("outcome") or ("internal_error" if code else "not_run")
         return code, notice(folder, outcome, result.get("reason") or said or NO_DETAILS)
-    shutil.copyfile(Journal(result["run"]).path, folder / "journal.jsonl")
+    journal = Journal(result["run"])
+    journal.learn_secrets()
+    (folder / "journal.jsonl").write_bytes(mask(journal.path.read_bytes()))  # it has the commands as they were typed
     write_reports(folder, [result["run"], *report_flags])
     return code, result
 

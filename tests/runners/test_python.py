@@ -185,7 +185,8 @@ sys.exit(any("/tmp/loop-" in file for file in files))
 
 
 def test_a_secret_in_a_name_is_masked(spaced, monkeypatch):
-    monkeypatch.setattr(secrets, "_replacements", lambda: [(b"hunter2hunter2", b"[masked:TOKEN]")])
+    monkeypatch.setenv("TOKEN", "hunter2hunter2")
+    monkeypatch.setattr(secrets, "_known", secrets._secrets_of_the_environment)
     found = check(spaced, PYTEST, {"test_a.py": "def test_hunter2hunter2(): pass"})
     assert found.results.passed == {"test_a.py::test_[masked:TOKEN]"}
 

@@ -63,7 +63,9 @@ def only_word(arguments: Arguments, name: str) -> str | None:
 
 
 def chosen_run(arguments: Arguments) -> Journal:
-    return Journal.find(workspace(), only_word(arguments, "run"))
+    journal = Journal.find(workspace(), only_word(arguments, "run"))
+    journal.learn_secrets()
+    return journal
 
 
 def write_new(path: Path | str, content: bytes, cure: str, verb: str = "write", mode: int = 0o666) -> None:

@@ -85,6 +85,7 @@ class Authorship:
     def after_round(self, may_ask: bool) -> tuple[str, Texts]:
         """Settle a round's edits. Returns the tree that the round left, and the files that are its work."""
         state = self._state
+        self._job.journal.record_secrets()  # the round may have written a `.env` file
         if state.author is Author.UNKNOWN:
             return self._doubt_all()
         tree = self._checkout.snapshot()
@@ -144,6 +145,7 @@ class Authorship:
         state = self._state
         baseline = state.baseline
         files = self._files
+        self._job.journal.record_secrets()
         files.snapshots.sight.unhide()  # a file that the person has stopped ignoring is not the agent's work
         files.snapshots.sight.note_the_users(since=state.handed_over_at)
         tree = files.ignored.snapshot()

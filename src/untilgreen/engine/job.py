@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from untilgreen import __version__
-from untilgreen.core import Interrupted, JobState, LoopError, Stop, UsageError, one_line
+from untilgreen.core import Interrupted, JobState, LoopError, Stop, UsageError, listed, one_line
 from untilgreen.core.events import Began, Event, Extras, Note, Stopped
 from untilgreen.judge.files import holdout_location
 from untilgreen.system import Journal, Workspace, as_typed, mask_text, places
@@ -59,6 +59,7 @@ class Job(Generic[S]):
         self.last_beat = journal.path.stat().st_mtime  # the previous owner of the job was alive until then
         self._offset = 0
         self._next_beat = 0.0
+        journal.record_secrets()
         self.refresh()
 
     def refresh(self) -> None:
@@ -86,6 +87,9 @@ class Job(Generic[S]):
     def require_resumable(self) -> None:
         if self.state.stop and self.state.is_final:
             raise UsageError(f"Run {self.state.run} ended {self.state.stop.outcome}, which is final. Start a new run.")
+        if unset := self.journal.unset_variables():
+            cause = f"The task or a command of run {self.state.run} holds the value of {listed(unset)}"
+            raise UsageError(f"{cause}, which is secret and so was not recorded. Set it, and resume again.")
 
     def _wind_up(self, ending: Stop, extras: Extras) -> Stopped:
         """End whatever is under way, and make the last event."""

@@ -1,75 +1,133 @@
-"""Keep the values of secret-named environment variables out of everything that is recorded."""
+"""Mask secrets in everything that is recorded, shown or sent as feedback. secret_values says what is secret."""
 
 import json
 import os
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from untilgreen.system import secret_checksums, secret_values
 from untilgreen.system.places import write_whole
+from untilgreen.system.secret_checksums import Checksum
+from untilgreen.system.secret_values import SHORTEST_SECRET as SHORTEST_SECRET
+from untilgreen.system.secret_values import is_model_key as is_model_key
+from untilgreen.system.secret_values import is_secret as is_secret
+from untilgreen.system.workspace import Workspace
 
-SHORTEST_SECRET = 8  # masking `1` or `true` would ruin every log
-_WORDS = ("KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "PASSPHRASE", "CREDENTIAL", "PAT", "DSN")
-_WORD_ENDINGS = ("PASS", "APIKEY", "TOKEN", "SECRET", "PASSWORD")  # as in PGPASSWORD
-_MODEL_PROVIDERS = (
-    *("ANTHROPIC_", "CLAUDE_", "OPENAI_", "CODEX_", "AZURE_OPENAI_", "GEMINI_", "GOOGLE_API_", "DEEPSEEK_", "GROQ_"),
-    *("MISTRAL_", "OPENROUTER_", "XAI_", "ZAI_", "CEREBRAS_", "TOGETHER_", "FIREWORKS_", "MOONSHOT_", "KIMI_"),
-    *("MINIMAX_", "OPENCODE_", "AI_GATEWAY_", "AWS_BEARER_TOKEN_BEDROCK", "COPILOT_"),
+_MASK_START = "[masked:"
+_LOOKALIKE_START = "[masked::"  # stands for _MASK_START in text that the user typed
+_LONGEST_HELD_LINE = 8192
+# The places in a URL where a password may stand. The group is the password.
+_PASSWORD_PATTERNS = (
+    re.compile(secret_values.URL_PASSWORD.encode()),
+    re.compile(rb"://([\w-]{20,500})@"),  # a token in place of the user's name
+    re.compile(rb"""password=(?<=[?&;]password=)([^\s&;"'\\]{1,500})"""),
 )
 
 
-def is_secret(name: str) -> bool:
-    words = name.upper().split("_")
-    if name.startswith("LOOP_TOKEN_"):  # the marker that identifies a command's processes
-        return False
-    if words[-1] in ("FILE", "PATH", "DIR"):
-        return False
-    return any(word.removesuffix("S") in _WORDS or word.endswith(_WORD_ENDINGS) for word in words)
+class _Secrets:
+    """A set of secrets, each with the label that its mask shows."""
+
+    def __init__(self) -> None:
+        self.labels: dict[bytes, str] = {}  # the longest secret comes first, since it may contain another
+        self._checksums: set[Checksum] = set()  # of the secrets that have not been seen yet
+
+    def add(self, label: str, secret: str) -> None:
+        escaped_for_json = json.dumps(secret)[1:-1]
+        self._add_spelling(label, os.fsencode(secret))
+        self._add_spelling(label, escaped_for_json.encode())
+
+    def _add_spelling(self, label: str, spelling: bytes) -> None:
+        if spelling not in self.labels:
+            pairs = [*self.labels.items(), (spelling, label)]
+            self.labels = dict(sorted(pairs, key=lambda pair: -len(pair[0])))
+
+    def add_checksum(self, checksum: Checksum) -> None:
+        if not any(map(checksum.matches, self.labels)):
+            self._checksums.add(checksum)
+
+    def mask(self, data: bytes) -> bytes:
+        for checksum in list(self._checksums):
+            if secret := checksum.find_in(data):
+                self._add_spelling(checksum.label, secret)
+                self._checksums.discard(checksum)
+        for secret, label in self.labels.items():
+            if secret in data:
+                data = data.replace(secret, f"{_MASK_START}{label}]".encode(errors="replace"))
+        return data
 
 
-def is_model_key(name: str) -> bool:
-    return is_secret(name) and name.upper().startswith(_MODEL_PROVIDERS)
+def _secrets_of_the_environment() -> _Secrets:
+    secrets = _Secrets()
+    for label, secret in secret_values.in_the_environment().items():
+        secrets.add(label, secret)
+    return secrets
 
 
-def _secrets() -> dict[str, str]:
-    """Map a label to each secret. The lines of a multi-line secret count too: a diff or a log prefixes every line."""
-    variables = {name: value for name, value in os.environ.items() if is_secret(name)}
-    by_label = dict(variables)
-    for name, value in variables.items():
-        lines = value.replace("\\n", "\n").splitlines()  # .env files and JSON keep a key on one line, with \n in it
-        if len(lines) > 1 or value != value.strip():
-            for number, line in enumerate(lines, 1):
-                by_label[f"{name}:{number}"] = line.strip()
-    return {label: secret for label, secret in by_label.items() if len(secret) >= SHORTEST_SECRET}
+_variables = cache(_secrets_of_the_environment)
 
 
 @cache
-def _replacements() -> list[tuple[bytes, bytes]]:
-    """Pair each secret, both raw and escaped for JSON, with its placeholder. The longest secrets come first."""
-    placeholders = {}
-    for label, secret in _secrets().items():
-        placeholder = f"[masked:{label}]".encode(errors="replace")
-        escaped = json.dumps(secret)[1:-1]
-        placeholders[os.fsencode(secret)] = placeholder
-        placeholders[escaped.encode()] = placeholder
-    return sorted(placeholders.items(), key=lambda pair: -len(pair[0]))
+def _known() -> _Secrets:
+    """Give all the secrets that this process knows. It begins with those of its environment and its workspace."""
+    secrets = _secrets_of_the_environment()
+    with suppress(OSError):  # the current folder may be gone
+        for label, secret in secret_values.in_env_files(Workspace.around(Path.cwd()).root):
+            secrets.add(label, secret)
+    return secrets
+
+
+# Learning of more secrets
+
+
+def learn_env_files(root: Path) -> None:
+    for label, secret in secret_values.in_env_files(root):
+        _known().add(label, secret)
+
+
+def save_checksums(path: Path, salt: str) -> None:
+    """Let other processes recognise the secrets that this process knows."""
+    labels = _known().labels
+    secret_checksums.add_to(path, [Checksum.of(secret, label, salt) for secret, label in labels.items()])
+
+
+def learn_checksums(path: Path) -> None:
+    for checksum in secret_checksums.load(path):
+        _known().add_checksum(checksum)
+
+
+# Masking
 
 
 def mask(data: bytes) -> bytes:
-    for secret, label in _replacements():
-        data = data.replace(secret, label)
+    data = _known().mask(data)
+    for pattern in _PASSWORD_PATTERNS:
+        data = pattern.sub(_without_the_password, data)
     return data
 
 
+def _without_the_password(found: re.Match[bytes]) -> bytes:
+    if secret_values.is_no_real_password(os.fsdecode(found[1])):
+        return found[0]
+    before = found.string[found.start() : found.start(1)]
+    after = found.string[found.end(1) : found.end()]
+    return b"%s[masked:password]%s" % (before, after)
+
+
 def mask_text(text: str) -> str:
-    if not _replacements():
-        return text
-    return mask(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+    return _decoded(mask(_encoded(text)))
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")
 
 
 def mask_files(folder: Path) -> None:
-    if not _replacements():
-        return
     for path in folder.rglob("*.json*"):
         if path.is_symlink() or not path.is_file():  # a link could lead to what a sandbox hides
             continue
@@ -79,37 +137,50 @@ def mask_files(folder: Path) -> None:
             write_whole(path, masked)
 
 
-def unmask(text: str) -> str:
-    """Restore a recorded command or task as it was typed, given the same environment."""
-    return re.sub(r"\[masked:([\w:]+)\]", lambda found: _secrets().get(found[1], found[0]), text)
-
-
 class StreamMask:
-    """Masks a stream, holding back an end that may be the start of a secret."""
+    """Masks a stream. It holds back an unfinished line, which may end in the first part of a secret."""
 
     def __init__(self) -> None:
         self._held = b""
 
     def feed(self, data: bytes) -> bytes:
-        data = mask(self._held + data)
-        cut = len(data)
-        for secret, _ in _replacements():
-            cut = min(cut, _start_of_partial_match(data, secret))
-        self._held = data[cut:]
-        return data[:cut]
+        data = self._held + data
+        end_of_lines = data.rfind(b"\n") + 1
+        if len(data) - end_of_lines <= 2 * _LONGEST_HELD_LINE:
+            self._held = data[end_of_lines:]
+            return mask(data[:end_of_lines])
+        masked = mask(data)
+        self._held = masked[-_LONGEST_HELD_LINE:]
+        return masked[:-_LONGEST_HELD_LINE]
 
     def flush(self) -> bytes:
         held = self._held
         self._held = b""
-        return held
+        return mask(held)
 
 
-def _start_of_partial_match(data: bytes, secret: bytes) -> int:
-    """Find where the longest end of `data` begins that is a start of the secret. Returns len(data) if there is none."""
-    first_byte = secret[:1]
-    position = data.find(first_byte, max(0, len(data) - len(secret)))
-    while position >= 0:
-        if secret.startswith(data[position:]):
-            return position
-        position = data.find(first_byte, position + 1)
-    return len(data)
+# Tasks and commands, which must come back exactly as they were typed
+
+
+def mask_reversibly(text: str) -> str:
+    """Mask the secrets of the environment, and mark text that only looks like a mask. `unmask` undoes both."""
+    marked = text.replace(_MASK_START, _LOOKALIKE_START)
+    return _decoded(_variables().mask(_encoded(marked)))
+
+
+def unmask(text: str) -> str:
+    """Undo `mask_reversibly`. A mask whose variable is not set stays."""
+
+    def original(found: re.Match[str]) -> str:
+        if found[0] == _LOOKALIKE_START:
+            return _MASK_START
+        return secret_values.in_the_environment().get(found[1], found[0])
+
+    return re.sub(r"\[masked:(?::|([\w:]+)\])", original, text)
+
+
+def unset_variables(text: str) -> set[str]:
+    """Name the variables that `unmask` needs for this text, but that are not set."""
+    labels = set(re.findall(r"\[masked:(\w[\w:]*)\]", text))
+    missing = labels.difference(secret_values.in_the_environment())
+    return {label.partition(":")[0] for label in missing}

@@ -24,7 +24,8 @@ _COMMIT_WHAT_IS_NEEDED = "Commit the files that it needs (`git add -f` takes ign
 
 def commit_message(state: State, outcome: str, title: str = "") -> str:
     first_line = state.settings.task.strip().partition("\n")[0]
-    subject = text.one_line(title or first_line.lstrip("# "), 72)
+    masked = mask_text(title or first_line.lstrip("# "))  # before the cut, which could leave half a secret
+    subject = text.one_line(masked, 72)
     verdict = _what_was_shown(state) if outcome == VERIFIED else f"Unverified: {outcome}"
     return f"{subject}\n\n{verdict}\nRun: {state.run}\n"
 

@@ -13,6 +13,7 @@ from untilgreen.engine.ending.commit_files import head
 from untilgreen.engine.run import Run
 from untilgreen.system import Command, Tail
 from untilgreen.system.git.commands import environment, git, git_text, joined, names, undirected
+from untilgreen.system.secret_values import without_model_keys
 
 _PATHS_FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 _OUTPUT_LIMIT = 400
@@ -66,6 +67,8 @@ def _run_git_commit(run: Run, files: list[str], message: str, index: str) -> Non
     argv = ["git", "commit", "--only", "-m", message, *_PATHS_FROM_STDIN]
     pathspecs = joined(f":(top,literal){path}" for path in files)
     env = undirected(os.environ) | in_the_copy
+    if run.settings.hide_keys:  # a hook may run the tests
+        env = without_model_keys(env)
     output = Tail(_OUTPUT_LIMIT)
     ended = run.checkout.spawn(Command(argv, run.settings.check_timeout, env, pathspecs, role="check"), output.write)
     if ended.timed_out:

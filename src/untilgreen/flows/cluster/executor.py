@@ -23,7 +23,8 @@ from untilgreen.flows.cluster.access import Queues
 from untilgreen.flows.cluster.bundle import Parcel
 from untilgreen.flows.flow import Flow, Scheduler
 from untilgreen.flows.part_spec import Link, PartSpec
-from untilgreen.system import branch_name, mask_text
+from untilgreen.system import branch_name
+from untilgreen.system.secrets import mask_reversibly
 
 POLL_SECONDS = 0.2
 BEAT_SECONDS = 2  # how often to check that the worker is alive, and to repeat unchanged orders
@@ -95,7 +96,7 @@ class _StandIn:
         tests = [f"refs/heads/{spec.writer.branch}"] if spec.writer else []
         refs |= bundle.refs_in(repository, self._branch, *tests)
         packed = bundle.pack(repository, refs, [spec.before.attempt])
-        masked = mask_text(json.dumps(msgspec.to_builtins(spec)))
+        masked = mask_reversibly(json.dumps(msgspec.to_builtins(spec)))
         return msgspec.msgpack.encode(part.Assignment(masked, packed, self._flow.display.verbose))
 
     def _follow(self, client: Any, assignment: bytes) -> None:
