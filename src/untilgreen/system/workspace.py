@@ -5,7 +5,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +40,9 @@ class Workspace:
         """With a `scratch` folder for its snapshots, the workspace leaves no trace in the state directory."""
         self.root = root
         self.folder = scratch or places.state_dir() / "workspaces" / key_for(str(root))
+        # Called whenever files are snapshotted or replaced. A run has it raise Blocked: see engine.own_branch.
+        self.require_own_branch: Callable[[], None] = lambda: None
+        self.tell: Callable[..., None] = lambda *notices: None  # a run has it record notes for the user
 
     @classmethod
     def around(cls, cwd: Path) -> "Workspace":

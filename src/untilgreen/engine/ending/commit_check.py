@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
 
 from untilgreen.core import Entries, text
 from untilgreen.core.records import are_stored
@@ -9,6 +11,7 @@ from untilgreen.engine.ending import commit_files
 from untilgreen.engine.run import Run
 from untilgreen.judge.files import conventions, frozen
 from untilgreen.system import named_paths
+from untilgreen.system.git import overlay
 from untilgreen.system.git.commands import stored_in
 from untilgreen.system.git.worktrees import MOST_TO_SET_ASIDE, TOOLS_OWN
 
@@ -88,41 +91,70 @@ class CommitCheck:
                 differences[path] = entry
         return differences
 
+    def regenerated(self, candidates: set[str], replacements: Entries) -> set[str]:
+        """Find the candidates that the check itself brings up to date, if it runs with these replacements.
+
+        The other candidates were edited by a person while the check ran.
+        """
+        present = overlay.current(self._snapshots, candidates)
+        differences = self._differences_from_the_checked_tree(replacements)
+        failure, written = self._check_with(replacements, outdated=candidates)
+        regenerated = overlay.in_both(written, present)
+        if not (failure or regenerated):
+            self._passed.append(differences)
+        return regenerated
+
     def require_green(self, replacements: Entries, cure: str) -> None:
         """Raise NotCommitted if the check is red with these replacements."""
         differences = self._differences_from_the_checked_tree(replacements)
         if differences in self._passed:
             return
-        failure = self._failure_with(replacements)
+        failure, _ = self._check_with(replacements)
         if failure:
             paths = text.listed(sorted(differences))
             detail = f"the commit differs from the checked files in {paths}, and its check is red ({failure})."
             raise NotCommitted("the commit would fail the check by itself", detail, cure)
         self._passed.append(differences)
 
-    def _failure_with(self, replacements: Entries) -> str:
+    def _check_with(self, replacements: Entries, outdated: Collection[str] = ()) -> tuple[str, Entries]:
+        """Run the check with these replacements. Returns how it failed, if it did, and which of them were rewritten."""
         run = self._run
-        tree = run.checkout.snapshot()
-        overwritten: dict[str, str] = {}
-        try:
-            with run.checkout.overlay(replacements) as overwritten:
-                evidence, _ = run.checks().run_with_retries(run.state.baseline, "commit")
-        finally:
-            self._restore(overwritten.keys() - self.new_ignored_files, tree)
-        return "" if evidence.green else evidence.failure
+        before = overlay.current(self._snapshots, replacements)
+        with run.checkout.overlay(replacements) as notices:
+            for path in outdated:  # or make would take the file for up to date
+                with suppress(OSError):
+                    os.utime(self._root / path, (1, 1), follow_symlinks=False)
+            evidence, _ = run.checks().run_with_retries(run.state.baseline, "commit")
+            afterwards = overlay.current(self._snapshots, replacements)
+        written = {path: entry for path, entry in afterwards.items() if entry != replacements[path]}
+        overwritten = {path: written[path] for path in notices.keys() & written.keys()}
+        for path in self.new_ignored_files:
+            overwritten.pop(path, None)
+        by_the_check = self._written_by_the_check(overwritten, replacements)
+        self._restore({path: before[path] for path in by_the_check})
+        run.note(*(notices[path] for path in overwritten if path not in by_the_check))
+        return "" if evidence.green else evidence.failure, written
 
-    def _restore(self, overwritten: set[str], tree: str) -> None:
-        """Bring back the user's version of each replaced file that was written during the check."""
-        if not overwritten:
+    def _written_by_the_check(self, written: Entries, replacements: Entries) -> set[str]:
+        run = self._run
+        outputs = written.keys() & run.state.baseline.check_outputs
+        if outputs == written.keys():
+            return outputs
+        check = partial(run.checks().run, run.state.baseline, "commit")
+        written_again = overlay.written_by(check, self._snapshots, replacements)
+        return outputs | overlay.in_both(written, written_again)
+
+    def _restore(self, versions: Entries) -> None:
+        """Bring back the user's version of each replaced file that the check has overwritten."""
+        if not versions:
             return
         run = self._run
-        versions = self._snapshots.files(tree)
         patch = run.logs.folder() / "commit-check.patch"
-        run.checkout.restore({path: versions.get(path) for path in overwritten}, patch)
-        unexpected = sorted(overwritten - run.state.baseline.check_outputs)
+        run.checkout.restore(versions, patch)
+        unexpected = sorted(versions.keys() - run.state.baseline.check_outputs)
         if unexpected:
             paths = text.listed(unexpected)
-            run.note(f"Put back your version of {paths}. What was written during the commit's check is in {patch}")
+            run.note(f"Put back your version of {paths}. What the commit's check wrote there is in {patch}")
 
 
 def _files_of_the_check(run: Run) -> set[str]:

@@ -58,6 +58,11 @@ def commit(run: Run) -> tuple[str | None, str]:
 
     check = CommitCheck(run, _dirty_at_start(run))
     files = _files_to_commit(run, work, users_files, dirty)
+    unexplained = _changed_outside_the_rounds(run).difference(files, users_files)
+    if unexplained:
+        regenerated = check.regenerated(unexplained, check.replacements(parent, plus=set(files)))
+        files = sorted({*files, *regenerated})
+        users_files |= unexplained - regenerated
     if not files:
         if not work:  # the work may consist of ignored files alone
             check.require_green(dict.fromkeys(check.new_ignored_files), _COMMIT_WHAT_IS_NEEDED)
@@ -86,6 +91,10 @@ def _remarks(run: Run, check: CommitCheck, users_files: set[str], tree_before_ho
         ignored = snapshots.sight.users_written(TOOLS_OWN, run.state.work.time)
         if ignored:
             yield f"Also changed, but ignored by git: {text.listed(ignored)}."
+        written_later = snapshots.changes(run.state.work.tree, run.state.tree).keys() & run.state.baseline.touched
+        written_later -= run.state.baseline.check_outputs | run.state.persons_files
+        if written_later and not run.settings.measure:
+            yield f"The commit has what was written to {text.listed(sorted(written_later))} after the agent's round."
     rewritten = snapshots.changes(tree_before_hooks, run.checkout.snapshot())
     if rewritten:
         yield f"Your git hooks changed {text.listed(list(rewritten))}."
@@ -128,15 +137,14 @@ def _uncommitted(run: Run, work: Texts, parent: str, dirty: set[str]) -> list[st
 
 
 def _files_to_commit(run: Run, work: Texts, users_files: set[str], dirty: set[str]) -> list[str]:
-    side_effects = _regenerated(run)
-    if run.settings.measure:
-        side_effects |= run.state.baseline.touched  # the agent may have committed a round that was taken back
-    wanted = (side_effects - users_files).union(work)
+    wanted = set(work)
+    if run.settings.measure:  # the agent may have committed a round that was taken back
+        wanted |= run.state.baseline.touched - users_files
     return sorted(wanted & dirty)
 
 
-def _regenerated(run: Run) -> set[str]:
-    """List the tracked files that the check brought up to date with the work, such as a lock file."""
+def _changed_outside_the_rounds(run: Run) -> set[str]:
+    """List the tracked files that the check may have brought up to date with the work, such as a lock file."""
     state = run.state
     modified = names(git(run.workspace.root, "ls-files", "-zm"))
     changed = run.checkout.snapshots.changes(state.first_tree, state.tree)

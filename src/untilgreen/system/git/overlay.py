@@ -1,31 +1,38 @@
 """Write stored versions of files to the working tree: permanently, or as a swap that is undone after one check.
 
 Before a swap changes any file, both versions are stored and listed in a note. The swap holds a lock, so a note with no
-lock means that the process died. Any later command then undoes the swap.
+lock means that the process died. Any later command then undoes the swap. `loop restore --in-place` uses the same note,
+so that a later command finishes its work.
 """
 
 import fcntl
 import json
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
-from untilgreen.core import Entries, Entry
-from untilgreen.core.records import EXECUTABLE, LINK, are_stored
+from untilgreen.core import Blocked, Entries, Entry
+from untilgreen.core.records import LINK, are_stored
 from untilgreen.system import places
 from untilgreen.system.git.snapshot_scope import as_spelled, other_spellings
-from untilgreen.system.git.snapshots import USUAL_PERMISSIONS, Snapshots
+from untilgreen.system.git.snapshots import USUAL_PERMISSIONS, Snapshots, file_mode
 from untilgreen.system.workspace import Workspace
 
 NOTE = "swap.json"
-_Plan = dict[str, tuple[Entry | None, Entry | None]]  # for each path: the swapped-in version and the agent's
+_NOTICE = "swap.txt"  # what to tell the user, if the note is not that of an ordinary swap
+_Plan = dict[str, tuple[Entry | None, Entry | None]]  # for each path: the passing version, and the version to end with
 
 
 def put_all(snapshots: Snapshots, files: Entries) -> None:
     """Write each file, or delete it if its entry is None."""
+    snapshots.workspace.require_own_branch()
+    _put_all(snapshots, files)
+
+
+def _put_all(snapshots: Snapshots, files: Entries) -> None:
     permissions = snapshots.permissions()
     for path, entry in files.items():  # deletions first: those files may be in the way
         if entry is None:
@@ -55,9 +62,7 @@ def put(snapshots: Snapshots, path: str, entry: Entry, permissions: int) -> None
     else:
         temporary.touch(0o600)
         temporary.write_bytes(content)
-        if entry.mode == EXECUTABLE:
-            permissions |= (permissions & 0o444) >> 2  # whoever may read the file may run it
-        temporary.chmod(permissions)
+        temporary.chmod(file_mode(entry, permissions))
     os.replace(temporary, target)
 
 
@@ -139,16 +144,55 @@ def applied(workspace: Workspace, snapshots: Snapshots, files: Entries) -> Itera
     Yields a dict that, after the swap back, holds a notice for each file that someone wrote meanwhile.
     """
     notices: dict[str, str] = {}
-    with open(workspace.folder / "swap.lock", "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    workspace.require_own_branch()
+    with _locked(workspace):
         plan = _plan_swap(snapshots, files)
         snapshots.note_permissions(plan)
+        (workspace.folder / _NOTICE).unlink(missing_ok=True)
         places.write_whole(workspace.folder / NOTE, json.dumps(plan).encode())
         try:
-            put_all(snapshots, {path: swapped_in for path, (swapped_in, _) in plan.items()})
+            _put_all(snapshots, {path: swapped_in for path, (swapped_in, _) in plan.items()})
             yield notices
-        finally:
-            notices.update(_swap_back(workspace, snapshots))
+        except BaseException:
+            workspace.tell(*_swap_back(workspace, snapshots).values())  # the caller will not get to it
+            raise
+        notices.update(_swap_back(workspace, snapshots))
+
+
+@contextmanager
+def _locked(workspace: Workspace) -> Iterator[None]:
+    with open(workspace.folder / "swap.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def written_by(command: Callable[[], object], snapshots: Snapshots, files: Entries) -> Entries:
+    """Run the command with these versions swapped in, and return what it writes in their place.
+
+    This tells a command's writes from a person's: a command writes the same again, and a person does not.
+    """
+    with applied(snapshots.workspace, snapshots, files):
+        command()
+        afterwards = current(snapshots, files)
+    return {path: entry for path, entry in afterwards.items() if entry != files[path]}
+
+
+def in_both(first: Entries, second: Entries) -> set[str]:
+    """List the paths that have the same version in both."""
+    return {path for path in first.keys() & second.keys() if first[path] == second[path]}
+
+
+@contextmanager
+def finished_after_a_crash(snapshots: Snapshots, files: Entries, notice: str) -> Iterator[None]:
+    """Wrap the writing of these files. If it is cut short, the next command finishes it and shows the notice."""
+    folder = snapshots.workspace.folder
+    with _locked(snapshots.workspace):
+        swap = _plan_swap(snapshots, files)
+        plan = {path: (present, wanted) for path, (wanted, present) in swap.items()}
+        places.write_whole(folder / _NOTICE, os.fsencode(notice))
+        places.write_whole(folder / NOTE, json.dumps(plan).encode())
+        yield
+        (folder / NOTE).unlink()
 
 
 def _plan_swap(snapshots: Snapshots, files: Entries) -> _Plan:
@@ -171,28 +215,50 @@ def recover(workspace: Workspace) -> list[str]:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if (workspace.folder / NOTE).exists():
             notice = "A run died while the original tests were in place; the agent's versions are back."
+            with suppress(FileNotFoundError):
+                notice = os.fsdecode((workspace.folder / _NOTICE).read_bytes())
             return [notice, *_swap_back(workspace, Snapshots(workspace)).values()]
     return []
 
 
 def _swap_back(workspace: Workspace, snapshots: Snapshots) -> dict[str, str]:
-    """Restore the agent's versions, except of files that were written during the swap. Returns a notice for those."""
+    """Put the earlier versions back. What was written during the swap is kept: returns a notice for each such file."""
     note = workspace.folder / NOTE
     plan = msgspec.convert(json.loads(note.read_bytes()), _Plan)
     on_disk = current(snapshots, plan)
     to_restore = {}
     notices = {}
-    for path, (swapped_in, agents_version) in plan.items():
+    for path, (swapped_in, earlier) in plan.items():
         with suppress(OSError):
             temporary_for(snapshots.sight.place_of(path)).unlink()
+        if on_disk[path] == earlier:
+            continue
         if on_disk[path] == swapped_in:
-            to_restore[path] = agents_version
-        elif on_disk[path] != agents_version:
-            notices[path] = f"{path} was written during the swap and is left as it is"
-            if agents_version:
-                saved = workspace.folder / "set-aside" / agents_version.blob[:12] / path.lstrip("/")
-                put(snapshots, str(saved), agents_version, 0o600)
-                notices[path] += f"; the agent's version is {saved}"
-    put_all(snapshots, to_restore)
+            to_restore[path] = earlier
+            continue
+        with_both = snapshots.merge(swapped_in, earlier, on_disk[path])
+        if with_both and with_both != on_disk[path] and _is_on_own_branch(workspace):
+            to_restore[path] = with_both
+            notices[path] = f"{path} was written during the swap, and that edit is kept"
+        else:
+            notices[path] = _set_aside(snapshots, path, earlier)
+    _put_all(snapshots, to_restore)
     note.unlink()
     return notices
+
+
+def _is_on_own_branch(workspace: Workspace) -> bool:
+    with suppress(Blocked):
+        workspace.require_own_branch()
+        return True
+    return False
+
+
+def _set_aside(snapshots: Snapshots, path: str, earlier: Entry | None) -> str:
+    """Save the version that cannot go back in its place. Returns a notice."""
+    notice = f"{path} was written during the swap and is left as it is"
+    if not earlier:
+        return notice
+    saved = snapshots.workspace.folder / "set-aside" / earlier.blob[:12] / path.lstrip("/")
+    put(snapshots, str(saved), earlier, 0o600)
+    return f"{notice}; the version from before the swap is {saved}"

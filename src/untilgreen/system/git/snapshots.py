@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 
 from untilgreen.core import Entries, Entry
+from untilgreen.core.merging import merged
 from untilgreen.core.records import EXECUTABLE, LINK, REGULAR, UNSTORED, are_stored
 from untilgreen.system import places
 from untilgreen.system.git.commands import GitError, environment, git, joined, names
@@ -72,7 +73,7 @@ class Snapshots:
         self.store = workspace.folder / "snapshots.git"
         self.stored_bytes = Counter[str]()  # of each file that this object's snapshots have stored
         self.unstored: set[str] = set()  # the files that they could only fingerprint
-        self._workspace = workspace
+        self.workspace = workspace
         self._env = {**environment(), "GIT_DIR": str(self.store), "GIT_WORK_TREE": str(self.root)}
         self._latest = self.store / "latest"  # names the tree that the store's index holds
 
@@ -86,7 +87,7 @@ class Snapshots:
     def prepare(self) -> None:
         """Make the store ready for writing. The caller must be the only process that uses the workspace."""
         if not (self.store / "sight.json").exists() or not (self.store / "HEAD").exists():
-            self._workspace.prepared()
+            self.workspace.prepared()
             for folder in ("objects", "refs", "info"):
                 (self.store / folder).mkdir(parents=True, exist_ok=True)
             for name, content in _STORE_FILES.items():
@@ -106,7 +107,11 @@ class Snapshots:
         if unlisted:
             self.sight.add_unlisted(unlisted)
             self.sight.save()
-        also = [*also, *unlisted]
+        tree = self._take_patiently([*also, *unlisted])
+        self.workspace.require_own_branch()  # so that the tree is known to hold no file of another branch
+        return tree
+
+    def _take_patiently(self, also: list[str]) -> str:
         for _ in range(2):  # a file that changes while git reads it makes git fail
             with suppress(GitError):
                 return self._take(also)
@@ -171,13 +176,21 @@ class Snapshots:
 
     def keep_private(self, paths: Iterable[str]) -> None:
         """Keep the content of these files out of every diff that people and models read."""
-        attributes = self.store / "info" / "attributes"
-        lines = attributes.read_text().splitlines()
-        for path in paths:
-            pattern = re.sub(r"[^A-Za-z0-9/._-]", "*", path)  # a wildcard needs no quoting
-            lines.append(f"/{pattern} -diff")
-        unique_lines = dict.fromkeys(lines)
-        attributes.write_text("".join(f"{line}\n" for line in unique_lines))
+        self._write_attributes([*self._attributes(), *map(_no_diff_attribute, paths)])
+
+    def make_public(self, paths: Iterable[str]) -> None:
+        """Undo `keep_private`."""
+        attributes = self._attributes()
+        if len(attributes) > 1:  # the first line is for every file
+            unwanted = set(map(_no_diff_attribute, paths))
+            self._write_attributes([line for line in attributes if line not in unwanted])
+
+    def _attributes(self) -> list[str]:
+        return (self.store / "info" / "attributes").read_text().splitlines()
+
+    def _write_attributes(self, lines: list[str]) -> None:
+        content = "".join(f"{line}\n" for line in dict.fromkeys(lines))
+        places.write_whole(self.store / "info" / "attributes", content.encode())
 
     # Permissions, of which git keeps only the executable bit
 
@@ -232,6 +245,18 @@ class Snapshots:
     def store_bytes(self, mode: str, content: bytes) -> Entry:
         return Entry(mode, self._git("hash-object", "-w", "--stdin", stdin=content).decode().strip())
 
+    def merge(self, base: Entry | None, first: Entry | None, second: Entry | None) -> Entry | None:
+        """Store a version that has both edits of `base`. Returns None if the edits do not go together."""
+        if not (base and first and second):
+            return None
+        if not {base.mode, first.mode, second.mode} <= {REGULAR, EXECUTABLE}:
+            return None
+        content = merged(self.read(base), self.read(first), self.read(second))
+        if content is None:
+            return None
+        mode = first.mode if second.mode == base.mode else second.mode
+        return self.store_bytes(mode, content)
+
     def store_files(self, paths: Iterable[str]) -> Entries:
         """Store files as they are now. Each path is absolute, or relative to the root."""
         modes = self.sight.modes(paths)
@@ -276,10 +301,27 @@ class Snapshots:
 
     def export(self, tree: str, folder: Path) -> list[str]:
         """Write the tree into the folder. Returns the files that the tree holds only as fingerprints."""
-        unstored = [path for path, entry in self.files(tree).items() if not are_stored(entry)]
+        files = self.files(tree)
+        unstored = [path for path, entry in files.items() if not are_stored(entry)]
         with self._scratch_index(self.tree_with(tree, dict.fromkeys(unstored))) as env:
             git(self.store, "checkout-index", "--all", f"--prefix={folder}/", env=env)
+        for path, permissions in self.permissions().items():
+            entry = files.get(path)
+            if entry and entry.mode in (REGULAR, EXECUTABLE):
+                (folder / path).chmod(file_mode(entry, permissions))
         return unstored
+
+
+def file_mode(entry: Entry, permissions: int) -> int:
+    """Add the executable bits to the noted permissions: whoever may read a program may run it."""
+    if entry.mode == EXECUTABLE:
+        return permissions | (permissions & 0o444) >> 2
+    return permissions
+
+
+def _no_diff_attribute(path: str) -> str:
+    pattern = re.sub(r"[^A-Za-z0-9/._-]", "*", path)  # a wildcard needs no quoting
+    return f"/{pattern} -diff"
 
 
 def _entry(mode: str, blob: str) -> Entry | None:
