@@ -15,9 +15,9 @@ MEMORY = f"""
 import resource, sys
 from pathlib import Path
 from untilgreen.core import Settings
-from untilgreen.system import Checkout
-from untilgreen.verify import Checker
-assert len(Checker(Checkout(Path.cwd()), Settings()).run({PYTEST!r}).results.passed) == 50_000
+from untilgreen.system import Checkout, unconfined
+from untilgreen.judge import Checker
+assert len(Checker(Checkout(Path.cwd(), policy_for=unconfined), Settings()).run({PYTEST!r}).results.passed) == 50_000
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 """
 

@@ -9,6 +9,7 @@ from untilgreen.agents import adapter
 from untilgreen.agents.call import Call, Request
 from untilgreen.core.options.settings import Settings
 from untilgreen.core.records import Reply, Usage
+from untilgreen.system import unconfined
 from untilgreen.system.checkout import Checkout
 from untilgreen.system.process.supervisor import Supervisor
 
@@ -52,7 +53,7 @@ def new_call(project, message="", session=None, tools="all", cwd=".", until=None
             call.abandon()
 
     request = request._replace(spend=meter.spend, show=meter.show)
-    call = Call(request, Checkout(request.cwd, supervisor=Supervisor(pulse=pulse)))
+    call = Call(request, Checkout(request.cwd, supervisor=Supervisor(pulse=pulse), policy_for=unconfined))
     return call, meter
 
 

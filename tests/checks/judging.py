@@ -9,11 +9,11 @@ from untilgreen.judge import Checker, Checks
 from untilgreen.judge.baseline import take_baseline
 from untilgreen.judge.case import Work
 from untilgreen.judge.judge import judge
-from untilgreen.system import Checkout, Workspace
+from untilgreen.system import Checkout, Workspace, unconfined
 
 
 def checks_of(project, until=("./verificar.sh",), **settings):
-    checkout = Checkout(project.root, Workspace(project.root), env=project.env)
+    checkout = Checkout(project.root, Workspace(project.root), env=project.env, policy_for=unconfined)
     return Checks(Checker(checkout, Settings(until=until).updated(settings)))
 
 

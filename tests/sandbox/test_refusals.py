@@ -34,7 +34,8 @@ def start(project, **given):
     [
         (None, ["apt install bubblewrap"]),
         ("bwrap: setting up uid map: Permission denied", ["uid map", "AppArmor", "seccomp"]),
-        ("bwrap: No permissions to create new namespace", ["seccomp=unconfined"]),
+        ("bwrap: No permissions to create new namespace", ["seccomp=unconfined", "apparmor_parser -r"]),
+        ("bwrap: Cannot mount proc on /newroot/proc: Operation not permitted", ["/proc of its own", "systempaths"]),
     ],
 )
 def test_a_sandbox_that_cannot_start_is_refused_with_its_cure(here, monkeypatch, said, cures):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.support import alive, pid_in, wait_for
-from untilgreen.system import Checkout, Command, Supervisor
+from untilgreen.system import Checkout, Command, Supervisor, unconfined
 from untilgreen.system.process import tracking
 from untilgreen.system.process.tracking import Family, Identity
 
@@ -159,7 +159,9 @@ def test_a_command_that_is_followed_has_its_tools_shells_seen(launch, hidden_var
             (tmp_path / "go").touch()
 
     tool = "touch tool; until [ -e go ]; do sleep 0.01; done; sleep 100 & echo $! >job"
-    checkout = Checkout(tmp_path, supervisor=Supervisor(pulse=pulse), env={"PATH": "/usr/bin:/bin"})
+    checkout = Checkout(
+        tmp_path, supervisor=Supervisor(pulse=pulse), env={"PATH": "/usr/bin:/bin"}, policy_for=unconfined
+    )
     checkout.spawn(Command([sys.executable, "-S", "-c", AGENT, tool], 60), print)
     assert not alive(launch.job())
 
@@ -167,7 +169,7 @@ def test_a_command_that_is_followed_has_its_tools_shells_seen(launch, hidden_var
 def test_a_commands_doubtful_orphan_is_named(launch, hidden_variables, tmp_path, monkeypatch):
     monkeypatch.setattr(Family, "watch", lambda family: None)  # as if the shell had exited between two looks
     command = Command([sys.executable, "-S", "-c", AGENT, "sleep 100 & echo $! >job"], 60)
-    ended = Checkout(tmp_path, env={"PATH": "/usr/bin:/bin"}).spawn(command, print)
+    ended = Checkout(tmp_path, env={"PATH": "/usr/bin:/bin"}, policy_for=unconfined).spawn(command, print)
     job = launch.job()
     assert any(line.startswith(f"{job} ") and "not ended" in line for line in ended.leftovers)
     assert alive(job)

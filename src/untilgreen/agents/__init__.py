@@ -10,7 +10,7 @@ from typing import Protocol, cast
 from untilgreen.agents.call import Call
 from untilgreen.agents.home import Home
 from untilgreen.core import AgentError, Reply, Settings, one_line
-from untilgreen.system import Checkout, Command, Tail
+from untilgreen.system import Checkout, Command, Tail, unconfined
 
 # Each agent's program, in order of preference. The key is both the value of --agent and the name of the adapter.
 PROGRAMS: dict[str, str | None] = {
@@ -43,7 +43,7 @@ def version(program: str, cwd: Path) -> str:
     errors = Tail(2000)
     command = Command([program, "--version"], timeout=30)
     with suppress(OSError):
-        ended = Checkout(cwd).spawn(command, output.write, errors.write)
+        ended = Checkout(cwd, policy_for=unconfined).spawn(command, output.write, errors.write)
         if ended.code == 0:
             return output.text()
     raise AgentError(f"`{program} --version` failed: {one_line(output.text() + errors.text())}")

@@ -77,7 +77,14 @@ def home(env: Mapping[str, str]) -> Home:
     files = ("settings.json", "settings.local.json", ".claude.json", "CLAUDE.md")
     settings = (*files, "local", "plugins/", "hooks/", "commands/", "agents/", "skills/")
     in_a_project = (".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".mcp.json")
-    return Home(_config_folder(env), settings, {"settings.json": "{}\n"}, ".credentials.json", in_a_project)
+    blanks = {"settings.json": "{}\n"}
+    elsewhere = (_state_file(env), Path(env.get("HOME", ""), ".local", "state", "claude"))
+    folder = _config_folder(env)
+    return Home(folder, settings, blanks, ".credentials.json", in_a_project, elsewhere, uses_the_keychain=True)
+
+
+def _state_file(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or env.get("HOME", ""), ".claude.json")
 
 
 def _warn_that_the_key_is_billed(call: Call) -> None:
@@ -92,8 +99,7 @@ def _has_subscription(env: Mapping[str, str]) -> bool:
     if env.get("CLAUDE_CODE_OAUTH_TOKEN") or (_config_folder(env) / ".credentials.json").exists():
         return True
     with suppress(OSError):  # a Mac has the login in its keychain, and only the account's name in a file
-        state = Path(env.get("CLAUDE_CONFIG_DIR") or env.get("HOME", ""), ".claude.json")
-        return b'"oauthAccount"' in state.read_bytes()
+        return b'"oauthAccount"' in _state_file(env).read_bytes()
     return False
 
 

@@ -14,11 +14,17 @@ class Home(NamedTuple):
     blanks: Mapping[str, str]  # the content of each settings file when nothing is set
     login: str  # the file that holds the credentials
     in_a_project: tuple[str, ...]  # a project's settings, relative to the workspace's root
+    elsewhere: tuple[Path, ...] = ()  # what else the agent writes when it can; the full sandbox keeps that read-only
+    uses_the_keychain: bool = False  # on macOS, it saves a renewed login there
+
+    def create(self) -> None:
+        with suppress(OSError):
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
 
     def prepare(self) -> None:
         """Create the folder and the missing settings, empty: only what exists can be made read-only."""
+        self.create()
         with suppress(OSError):
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
             for name in self.settings:
                 path = self.folder / name
                 if os.path.lexists(path):

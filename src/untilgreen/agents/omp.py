@@ -36,7 +36,11 @@ def home(env: Mapping[str, str]) -> Home:
     settings = (*(f"agent/{name}" for name in names), "plugins/", ".env")
     blanks = {"agent/config.yml": "{}\n", "agent/mcp.json": '{"mcpServers": {}}\n'}
     in_a_project = tuple(f".omp/{name}" for name in names)
-    return Home(Path(env.get("HOME", ""), ".omp"), settings, blanks, "agent/agent.db", in_a_project)
+    folder = Path(env.get("HOME", ""), env.get("PI_CONFIG_DIR") or ".omp")
+    elsewhere = [Path(env[name], "omp") for name in ("XDG_DATA_HOME", "XDG_STATE_HOME") if env.get(name)]
+    if moved := env.get("PI_CODING_AGENT_DIR"):
+        elsewhere.append(Path(moved))
+    return Home(folder, settings, blanks, "agent/agent.db", in_a_project, tuple(elsewhere))
 
 
 def preflight(call: Call) -> None:

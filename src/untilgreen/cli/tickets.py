@@ -11,7 +11,7 @@ from untilgreen.engine.config import in_ci
 from untilgreen.judge import Checker, Checks, Evidence, Ran
 from untilgreen.judge.files import rubric
 from untilgreen.judge.runners import Reading, loop_verify
-from untilgreen.system import Checkout, Repository, Supervisor
+from untilgreen.system import Checkout, Repository, Supervisor, unconfined
 from untilgreen.system.git.commands import git, git_try
 from untilgreen.system.textfiles import decode, parse_toml
 from untilgreen.views.terminal import say
@@ -77,7 +77,7 @@ def check(found: project.Project, ticket: project.Ticket) -> Evidence:
     """Run a ticket's criteria. It takes no snapshot, since it is often the check of a run that has the workspace."""
     settings = Settings(hide_keys=in_ci() and "LOOP_RUN_ID" not in os.environ)  # a run has made its own choice
     criteria = {"until": tuple(ticket.criteria.values()), "while": ()}
-    checkout = Checkout(found.folder, supervisor=Supervisor(f"verify{os.getpid()}"))
+    checkout = Checkout(found.folder, supervisor=Supervisor(f"verify{os.getpid()}"), policy_for=unconfined)
     settings = settings.updated({**found.options, **ticket.options, **criteria})
     return Checks(Checker(checkout, settings)).run()
 

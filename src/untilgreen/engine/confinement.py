@@ -69,6 +69,8 @@ class Confinement:
         policy.give(Access.HIDDEN, self._hidden_on_request(now.settings))
         policy.give(Access.READ if is_holdout else Access.HIDDEN, [places.state_dir(), *holdouts])
         policy.give(Access.READ, [*now.logs, *self._git.borrowed])
+        if not is_holdout:
+            policy.give(Access.WRITE, self._git.shared_lfs_store)
         policy.give(Access.WRITE, command.reaches)
         if not is_holdout:  # a hold-out's output is never recorded, so its refused writes are not reported
             policy.freeze(self._frozen(now, whole_folders=command.role == "agent"))
@@ -90,7 +92,7 @@ class Confinement:
 
     @cached_property
     def _caches(self) -> list[Path]:
-        return default_paths.caches(self._env)
+        return default_paths.paths_of(default_paths.CACHES, self._env)
 
     @cached_property
     def _usually_writable(self) -> list[Path]:
@@ -106,12 +108,15 @@ class Confinement:
         logins = [home.folder / home.login for home in self._homes.values()]
         credentials = default_paths.credentials(self._env)
         sockets = default_paths.sockets(self._env)
-        policy.give(Access.HIDDEN, [*credentials, *sockets, *logins])
+        policy.give(Access.HIDDEN, [*credentials, *sockets, *logins, default_paths.WSL_SECOND_ROOT])
         # Those rules must not take away what the work needs: a project or a tool may well lie in /tmp.
         needed = self._needed(settings)
         _uncover(policy, real("/tmp"), [*needed, *self._git.sources])
         for folder in default_paths.runtime_folders(self._env):
             _uncover(policy, real(folder), needed)
+        for folder in default_paths.apples_temporary_folders():
+            policy.give(Access.WRITE, [folder])
+            _uncover(policy, real(folder), [*needed, *self._git.sources])
 
     def _needed(self, settings: Settings) -> list[Path]:
         """List the places that the work cannot do without."""
@@ -171,10 +176,16 @@ class Confinement:
         outside_workspace = [path for path in _granted(settings) if self._root not in path.parents]
         policy.give(Access.READ, [path for path in outside_workspace if path != real("/tmp")])
         policy.give(Access.COPIED, [self._root])
-        policy.moved_caches = list(default_paths.working_caches(self._env))
+        policy.moved_caches = [cache.variable for cache in default_paths.WORKING_CACHES]
+        # Gradle cannot start with a read-only home, but it can take its downloads from one.
+        policy.moved_caches.append("GRADLE_USER_HOME")
+        gradles_caches = default_paths.gradle_home(self._env) / "caches"
+        if (gradles_caches / "modules-2").is_dir():
+            policy.variables["GRADLE_RO_DEP_CACHE"] = str(gradles_caches)
 
     def _open_the_work(self, policy: Policy, settings: Settings, role: Role) -> None:
         granted = _granted(settings)
+        default_paths.create_missing(default_paths.FIXED_CACHES, self._env, self._checkout.cwd)
         caches = self._untouchable(self._caches, settings)
         policy.give(Access.WRITE, [self._root, *self._git.outside, *caches])
         if role == "agent":
@@ -182,11 +193,16 @@ class Confinement:
                 home.prepare()
                 policy.rules.pop(real(home.folder / home.login), None)  # the agent needs its own login
                 policy.give(Access.WRITE, self._untouchable([home.folder], settings))
+                if home.uses_the_keychain:
+                    policy.give(Access.WRITE, default_paths.keychains(self._env))
         policy.give(Access.WRITE, granted)
-        policy.freeze(path for path in self._run_later if real(path) not in granted)
-        policy.never_made = self._git.redirections
-        movable_caches = default_paths.movable_caches(self._env)
-        policy.moved_caches = [name for name, path in movable_caches.items() if not path.exists()]
+        gradles_settings = default_paths.gradles_settings(self._env)
+        policy.freeze(path for path in (*self._run_later, *gradles_settings) if real(path) not in granted)
+        missing_settings = [path for path in gradles_settings if not os.path.lexists(path)]
+        creatable_settings = [path for path in missing_settings if policy.access(real(path)) is Access.WRITE]
+        policy.never_made = [*self._git.redirections, *creatable_settings]
+        missing_caches = [cache for cache in default_paths.MOVABLE_CACHES if not cache.path(self._env).exists()]
+        policy.moved_caches = [cache.variable for cache in missing_caches]
 
     def _homes_in_use(self, settings: Settings) -> list[Home]:
         names: set[str] = set()
@@ -280,9 +296,10 @@ def require(settings: Settings, cwd: Path, holdout: str | None = None) -> None:
     if settings.confirm:
         raise UsageError("--confirm asks on your terminal, which the sandbox takes away. Drop one of the two.")
     _require_usable_paths(settings, cwd)
-    checkout = checkout_for(settings, cwd, holdout)
+    checkout = Checkout(cwd)
+    confinement = Confinement(checkout, lambda: Situation(settings, holdout))
     probe = Command(["/bin/sh", "-c", ":"], 60, role="check")
-    policy = checkout.policy_for(probe)
+    policy = confinement.policy_for(probe)
     report = real(cwd / (settings.junit or "."))
     if policy and policy.access(report) is not Access.WRITE:
         raise UsageError(f"The confined check cannot write {report}. Have it write the report in the workspace.")

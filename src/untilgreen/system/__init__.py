@@ -8,6 +8,7 @@ from untilgreen.system.process.children import Child, Command, shell
 from untilgreen.system.process.streams import BothEnds, CappedLog, Lines, Tail
 from untilgreen.system.process.supervisor import Exit, Pulse, Sink, Supervisor
 from untilgreen.system.process.tracking import Identity, adopt_orphans
+from untilgreen.system.sandbox import unconfined
 from untilgreen.system.secrets import StreamMask, is_model_key, mask, mask_files, mask_text
 from untilgreen.system.shell_commands import named_paths, simple_commands
 from untilgreen.system.startable import why_unstartable

@@ -19,6 +19,8 @@ from untilgreen.system.process.tracking import Family
 from untilgreen.system.sandbox.policy import Policy
 from untilgreen.system.workspace import Workspace
 
+PolicyFor = Callable[[Command], Policy | None]  # None lets the command run unconfined
+
 
 class Checkout:
     def __init__(
@@ -28,15 +30,19 @@ class Checkout:
         supervisor: Supervisor | None = None,
         env: Mapping[str, str] = os.environ,
         worktree: Worktree | None = None,
+        policy_for: PolicyFor | None = sandbox.unconfined,
     ) -> None:
-        """Commands run in `cwd`, with `env` unless they bring their own. Snapshots cover the whole workspace."""
+        """Commands run in `cwd`, with `env` unless they bring their own. Snapshots cover the whole workspace.
+
+        No command starts until the checkout has a `policy_for`: engine.confinement's, or `sandbox.unconfined`.
+        """
         self.cwd = cwd
         self.env = env
         self.worktree = worktree
         self.workspace = workspace or Workspace.around(cwd)
         self.root = self.workspace.root
         self.supervisor = supervisor or Supervisor()
-        self.policy_for: Callable[[Command], Policy | None] = lambda command: None  # see engine.confinement
+        self.policy_for = policy_for
 
     @cached_property
     def snapshots(self) -> Snapshots:
@@ -70,16 +76,19 @@ class Checkout:
 
         One sink takes all output; two take stdout and stderr.
         """
+        if self.policy_for is None:
+            raise RuntimeError("This checkout was not told its policy, so it starts no command.")
         self.supervisor.tick()
         if not os.path.isdir(self.cwd):
             raise Blocked(f"The folder where commands run, {self.cwd}, is gone. Put it back, or start further up.")
         command = command._replace(env=command.env or self.env)
         if policy := self.policy_for(command):
-            start = partial(self._run, confined=True)
+            start = partial(self._run, confined=not policy.limits_only_writes)
             return sandbox.run(command, policy, self.cwd, sinks, start, self.supervisor.tick)
         return self._run(command, sinks)
 
     def _run(self, command: Command, sinks: Sequence[Sink], confined: bool = False) -> Exit:
+        """`confined` says that the command runs below a sandbox's own process."""
         with signals.deferred():
             name, value = self.supervisor.new_marker()
             family = Family((name, value), folder=self.cwd, confined=confined)

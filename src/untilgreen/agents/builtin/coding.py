@@ -11,7 +11,7 @@ from pydantic import Field
 from untilgreen.agents.builtin.models import CREDENTIALS
 from untilgreen.agents.builtin.tools import Tool, ToolError
 from untilgreen.core import plain
-from untilgreen.system import BothEnds, Checkout, Command, Supervisor
+from untilgreen.system import BothEnds, Checkout, Command, Supervisor, unconfined
 from untilgreen.system.secrets import SHORTEST_SECRET, is_secret
 
 LONGEST_OUTPUT = 24_000
@@ -88,7 +88,8 @@ class _Workspace:
         shell = Command([shutil.which("bash") or "/bin/sh", "-c", command], timeout, _without_model_keys())
         kept = bytearray()
         ends = BothEnds(kept.extend, LONGEST_OUTPUT // 2, LONGEST_OUTPUT // 2)
-        checkout = Checkout(self._cwd, supervisor=Supervisor(f"BASH_{os.getpid()}"))
+        # The shell inherits whatever confines this process.
+        checkout = Checkout(self._cwd, supervisor=Supervisor(f"BASH_{os.getpid()}"), policy_for=unconfined)
         ended = checkout.spawn(shell._replace(spare=self._keep_processes), ends.write)
         ends.close()
         output = plain(kept.decode(errors="replace"))

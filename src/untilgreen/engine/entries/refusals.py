@@ -70,7 +70,7 @@ def refusal(journal: Journal | None, tool: str, arguments: Mapping[str, Any], cw
 
 
 def _checks_of(run: Run, supervisor: Supervisor) -> Checks:
-    checkout = Checkout(run.checkout.cwd, run.workspace, supervisor)
+    checkout = Checkout(run.checkout.cwd, run.workspace, supervisor, policy_for=run.checkout.policy_for)
     checker = Checker(checkout, run.settings, run.variables())
     return Checks(checker, run.journal.logs / "check-before-commit.log")
 

@@ -34,6 +34,8 @@ class Command(NamedTuple):
     role: Role = "other"
     reaches: tuple[Path, ...] = ()  # folders of ours that the command reads and writes, also in a sandbox
     descriptors: tuple[int, ...] = ()  # open files that the command inherits
+    has_own_sandbox: bool = False  # the program confines itself, and cannot do that inside Landlock
+    before_start: Callable[[], None] | None = None  # called in the new process, before the program replaces it
 
 
 def shell(line: str, *options: str) -> list[str]:
@@ -67,13 +69,14 @@ class Process:
     def __init__(self, command: Command, cwd: Path, env: Mapping[str, str], outputs: int) -> None:
         # The command gets its own session, so Ctrl-C reaches only us. We then send SIGTERM, on which it cleans up.
         start = partial(Popen, command.argv, bufsize=0, cwd=cwd, env=env, start_new_session=True)
-        start = partial(start, pass_fds=command.descriptors)
+        prepare = partial(_take_terminal, command.before_start) if command.pty else command.before_start
+        start = partial(start, pass_fds=command.descriptors, preexec_fn=prepare)
         streams: list[IO[Any] | None]  # our ends of the command's stdin, and then of its outputs
         if command.pty:
             our_end, commands_end = os.openpty()
             streams = [FileIO(os.dup(our_end), "w"), FileIO(our_end)]
             with FileIO(commands_end) as terminal:
-                self._process = start(stdin=terminal, stdout=terminal, stderr=terminal, preexec_fn=_take_terminal)
+                self._process = start(stdin=terminal, stdout=terminal, stderr=terminal)
         else:
             self._process = start(stdin=PIPE, stdout=PIPE, stderr=PIPE if outputs > 1 else STDOUT)
             streams = [self._process.stdin, self._process.stdout, self._process.stderr]
@@ -105,13 +108,15 @@ class Process:
             pipe.close()
 
 
-def _take_terminal() -> None:
+def _take_terminal(then: Callable[[], None] | None) -> None:
     """Make stdin the controlling terminal of this new session, with 50 rows, 200 columns and no echo."""
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", 50, 200, 0, 0))
     modes = termios.tcgetattr(0)
     modes[tty.LFLAG] &= ~termios.ECHO
     termios.tcsetattr(0, termios.TCSANOW, modes)
+    if then:
+        then()
 
 
 def _as_typed(text: bytes) -> bytes:

@@ -16,19 +16,24 @@ from untilgreen.system.process.supervisor import Exit
 from untilgreen.system.sandbox.policy import Access, CannotConfine, Policy, Start, real
 
 _INSTALL = "Install the package bubblewrap (apt install bubblewrap, or dnf, pacman, apk), or drop --sandbox."
-_NAMESPACES = (
-    "It needs user namespaces. On Ubuntu 24.04 and later, load the AppArmor profile bwrap-userns-restrict (package "
-    "apparmor-profiles), or run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0. Docker's default seccomp "
-    "profile refuses them: start the container with --security-opt seccomp=unconfined --security-opt "
-    "apparmor=unconfined --security-opt systempaths=unconfined. Or drop --sandbox."
+_IN_DOCKER = (
+    "In Docker, start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined "
+    "--security-opt systempaths=unconfined."
 )
+_ON_UBUNTU = (
+    "On Ubuntu 24.04, load the AppArmor profile once: sudo apt install apparmor-profiles && "
+    "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict."
+)
+_NAMESPACES = f"It needs user namespaces. {_ON_UBUNTU} {_IN_DOCKER} Or drop --sandbox."
+_OWN_PROC = f"It needs a /proc of its own, which a container forbids. {_IN_DOCKER} Or drop --sandbox."
 
 
 def arguments(policy: Policy, cwd: Path, copies: Mapping[Path, Path]) -> list[str]:
     """Turn the policy into bubblewrap's arguments. A later mount covers an earlier mount."""
     # No --die-with-parent or --new-session: the supervisor gives the sandbox a session, and ends it like any command.
     args = ["--unshare-pid", "--unshare-ipc", *_privileges(cwd)]
-    rules = policy.changes()
+    rules = _rules_to_mount(policy)
     pinned = policy.pinned()
     args += _mount(Path("/"), rules.pop(Path("/")), copies)
     # A mount point cannot be renamed, even if a later mount covers it. These mounts are covered below, since moving
@@ -50,6 +55,15 @@ def arguments(policy: Policy, cwd: Path, copies: Mapping[Path, Path]) -> list[st
     return [*args, "--dir", str(_temporary(policy)), "--chdir", str(real(cwd))]
 
 
+def _rules_to_mount(policy: Policy) -> dict[Path, Access]:
+    rules = {}
+    for path, access in policy.changes().items():
+        is_already_out_of_sight = access is Access.HIDDEN and policy.access(path.parent) is Access.TEMPORARY
+        if not is_already_out_of_sight:
+            rules[path] = access
+    return rules
+
+
 def _temporary(policy: Policy) -> Path:
     """Choose $TMPDIR. It lies below the command's own /tmp, since Codex will not work from a home folder inside it."""
     own = Path("/tmp/untilgreen-sandbox")
@@ -66,11 +80,18 @@ def _privileges(cwd: Path) -> list[str]:
     return ["--unshare-user", *capabilities]
 
 
+def _is_device(path: Path) -> bool:
+    """Tell whether the path is a device, such as /dev/kvm, or a folder of devices, such as /dev/dri."""
+    return path.is_relative_to("/dev") and not path.is_relative_to("/dev/shm")
+
+
 def _mount(path: Path, access: Access, copies: Mapping[Path, Path]) -> list[str]:
     if access in (Access.HIDDEN, Access.TEMPORARY):
         if path.is_dir():
             return ["--tmpfs", str(path)]
         return ["--dev-bind", os.devnull, str(path)]
+    if _is_device(path):  # any other kind of mount makes devices unusable
+        return ["--dev-bind", str(path), str(path)]
     option = "--ro-bind" if access is Access.READ else "--bind"
     source = copies.get(path, path)
     return [option, str(source), str(path)]
@@ -146,6 +167,8 @@ def run(command: Command, policy: Policy, cwd: Path, start: Start, tick: Callabl
 
 def _failure(errors: str) -> CannotConfine:
     cause = one_line(errors, 300).rstrip(".")
+    if "mount proc" in cause:
+        return CannotConfine(cause, _OWN_PROC)
     if re.search("namespace|uid map|not permitted|Permission denied|make / slave", cause):
         return CannotConfine(cause, _NAMESPACES)
     return CannotConfine(cause, "Mend that, or drop --sandbox.")

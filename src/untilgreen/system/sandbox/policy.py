@@ -32,9 +32,13 @@ def real(path: Path | str) -> Path:
 class Policy:
     """A path with no rule of its own inherits its parent's. A later rule for a path replaces the earlier rule."""
 
-    def __init__(self, copies: Path) -> None:
-        """`copies` is where to put the copies of COPIED folders. It must be out of every agent's sight."""
+    def __init__(self, copies: Path, limits_only_writes: bool = False) -> None:
+        """`copies` is where to put the copies of COPIED folders. It must be out of every agent's sight.
+
+        A policy that `limits_only_writes` has only READ and WRITE rules, and leaves other processes in sight.
+        """
         self.copies = copies
+        self.limits_only_writes = limits_only_writes
         self.rules = {Path("/"): Access.READ}
         self.variables: dict[str, str] = {}
         self.moved_caches: list[str] = []  # variables to point into the command's temporary folder
@@ -56,7 +60,9 @@ class Policy:
 
     def environment(self, temporary: Path) -> dict[str, str]:
         caches = {name: str(temporary / name.lower()) for name in self.moved_caches}
-        return {**self.variables, **caches, "TMPDIR": str(temporary)}
+        # Claude Code and zsh use /tmp whatever TMPDIR says, so they are told by variables of their own.
+        folders = {"TMPDIR": str(temporary), "CLAUDE_CODE_TMPDIR": str(temporary), "TMPPREFIX": str(temporary / "zsh")}
+        return {**self.variables, **caches, **folders}
 
     def changes(self) -> dict[Path, Access]:
         """List the rules that make a difference, the outermost first."""
@@ -64,13 +70,7 @@ class Policy:
         return {path: self.rules[path] for path in ordered if self._makes_a_difference(path)}
 
     def _makes_a_difference(self, path: Path) -> bool:
-        if path == Path("/"):
-            return True
-        access = self.rules[path]
-        inherited = self.access(path.parent)
-        if access is Access.HIDDEN and inherited is Access.TEMPORARY:  # an empty folder has nothing to hide
-            return False
-        return access is not inherited
+        return path == Path("/") or self.rules[path] is not self.access(path.parent)
 
     def pinned(self) -> list[Path]:
         """List the writable folders that must not be renamed, because a guarded path would move with them."""

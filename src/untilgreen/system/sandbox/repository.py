@@ -42,6 +42,22 @@ class GitFiles:
         work_tree = git_try(Path("/"), "config", "-f", str(folder / "config"), "core.worktree")
         return [folder] if work_tree and real(folder / work_tree) == self._root else []
 
+    @cached_property
+    def wherever_git_writes(self) -> list[Path]:
+        """The folders that git itself names for this workspace, also where .git is a link or points elsewhere."""
+        named = git_try(self._root, "rev-parse", "--git-dir", "--git-common-dir") if self._dot_git.exists() else None
+        return [self._root / folder for folder in (named or "").splitlines()]
+
+    @cached_property
+    def shared_lfs_store(self) -> list[Path]:
+        """Git LFS's store in the source repository. A worktree's git writes there even for `git status`."""
+        git_dir = git_try(self._source, "rev-parse", "--git-common-dir") if self._source else None
+        if not (self._source and git_dir):
+            return []
+        store = real(self._source / git_dir / "lfs")
+        is_in_a_git_dir = store.name == "lfs" and (store.parent / "HEAD").is_file()  # a link could lead anywhere
+        return [store] if is_in_a_git_dir else []
+
     @property
     def borrowed(self) -> list[Path]:
         return [self._source / ".git"] if self._source else []
