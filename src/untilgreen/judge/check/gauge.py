@@ -7,6 +7,7 @@ from statistics import fmean
 from untilgreen.core import text
 from untilgreen.core.ratchet.events import Figure
 from untilgreen.core.ratchet.figures import Figures, NoFigure
+from untilgreen.judge.check import crashes
 from untilgreen.judge.check.checker import Checker
 from untilgreen.system import Command, Lines, Tail, mask_text, shell
 
@@ -21,9 +22,41 @@ class NoNumber(Exception):
         self.output = output
 
 
+class _Output:
+    """Takes the lines of one measurement."""
+
+    def __init__(self, name: str | None) -> None:
+        self.figures = Figures(name)
+        self.tail = Tail(2000)
+        self.crash = ""  # the first line that shows a crash
+        self.missing = ""  # the last line that says that a program or a file is missing
+        self._previous_line = ""
+
+    def read(self, is_stderr: bool, data: bytes) -> None:
+        self.tail.write(data + b"\n")
+        decoded = text.plain(data.decode("utf-8-sig", "replace"))
+        for line in decoded.split("\n"):
+            self.figures.read(line, is_stderr)
+            if not self.crash and crashes.shows_a_crash(line, self._previous_line):
+                self.crash = line
+            if crashes.shows_something_missing(line):
+                self.missing = line
+            self._previous_line = line
+
+    def value(self) -> float:
+        """Give the number, unless the output shows that a script has made the number out of a failure."""
+        value = self.figures.value()
+        sign = self.crash
+        if not sign and value == 0:  # with any other value, the script has done without what is missing
+            sign = self.missing
+        if sign:
+            raise NoFigure(f"a program failed, as `{text.one_line(sign, 100)}` shows. If that is expected, hide it.")
+        return value
+
+
 class Gauge:
     def __init__(self, checker: Checker, command: str, name: str | None) -> None:
-        """`name` is that of the METRIC line. The first reading settles it, so that no other line can cut in later."""
+        """`name` selects the figure. The first reading settles it, so that no other line can cut in later."""
         self._checker = checker
         self._command = command
         self.name = name
@@ -32,17 +65,9 @@ class Gauge:
     def read(self) -> float:
         """Measure once."""
         self.count += 1
-        figures = Figures(self.name)
-        output = Tail(2000)
-
-        def on_line(is_stderr: bool, line: bytes) -> None:
-            output.write(line + b"\n")
-            decoded = text.plain(line.decode("utf-8-sig", "replace"))
-            for shown in decoded.split("\n"):
-                figures.read(shown, is_stderr)
-
-        stdout = Lines(partial(on_line, False))
-        stderr = Lines(partial(on_line, True))
+        output = _Output(self.name)
+        stdout = Lines(partial(output.read, False))
+        stderr = Lines(partial(output.read, True))
         checker = self._checker
         command = Command(shell(self._command), checker.settings.check_timeout, checker.environment, role=checker.role)
         ended = checker.checkout.spawn(command, stdout.write, stderr.write)
@@ -51,11 +76,11 @@ class Gauge:
         try:
             if ended.code != 0:
                 raise NoFigure("it timed out." if ended.timed_out else f"it exited with {ended.code}.")
-            value = figures.value()
+            value = output.value()
         except NoFigure as why:
-            printed = text.plain(mask_text(output.text()))
+            printed = text.plain(mask_text(output.tail.text()))
             raise NoNumber(mask_text(str(why)), printed.strip()) from None
-        self.name = figures.name or ""
+        self.name = output.figures.name or ""
         return value
 
     def figure(self) -> Figure:
