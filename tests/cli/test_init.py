@@ -4,7 +4,9 @@ import pytest
 
 PYTEST = {"tests/test_a.py": "import os\ndef test_done():\n    assert os.path.exists('done')\n"}
 NPM = {"package.json": '{"scripts": {"test": "test -f done || exit 3"}}'}
-MAKE = {"Makefile": "CC := cc\nlint test: \n\ttest -f done\n"}
+MAKE = {"Makefile": "CC := cc\nall test: \n\ttest -f done\n"}
+SCRIPTS = '{"scripts": {"test": "vitest", "typecheck": "tsc --noEmit", "lint": "eslint .%s"}}'
+TOOLS = {"pyproject.toml": "[tool.ruff.lint]\n[tool.mypy]\nfiles = ['src']\n[tool.pyright]\n"}
 
 
 def write_all(project, files):
@@ -13,7 +15,7 @@ def write_all(project, files):
 
 
 def commands(project):
-    return re.findall(r"(?m)^(.*) \|\| exit 1$", project.read("verificar.sh"))[1:]
+    return project.read("verificar.sh").partition('cd "$(dirname "$0")"\n')[2].splitlines()
 
 
 def test_from_nothing_to_a_verified_run(empty_project):
@@ -43,6 +45,14 @@ def test_the_script_runs_the_real_command_from_anywhere_and_exits_0_or_1(empty_p
         ({"pytest.ini": "", ".venv/bin/python": ""}, [".venv/bin/python -m pytest"]),
         ({**PYTEST, **NPM, **MAKE}, ["make test"]),
         ({**PYTEST, "Makefile": "test := 1\ncheck:\n"}, ["python3 -m pytest"]),
+        ({"package.json": SCRIPTS % ""}, ["npm run typecheck", "npm run lint", "CI=true npm test"]),
+        ({"package.json": SCRIPTS % " --fix", "bun.lock": ""}, ["bun run typecheck", "CI=true bun run test"]),
+        ({**TOOLS, "Makefile": "test:\n\tpytest\nlint:\n\truff check\n"}, ["make lint", "make test"]),
+        ({**TOOLS, **PYTEST}, ["ruff check .", "mypy", "python3 -m pytest"]),
+        (
+            {**PYTEST, "mypy.ini": "[mypy]\n", "uv.lock": 'name = "mypy"'},
+            ["uv run python -m mypy .", "uv run python -m pytest"],
+        ),
         ({"Makefile": "check:\n"}, ["make check"]),
         ({"pom.xml": "", "mvnw": ""}, ["./mvnw --batch-mode --fail-at-end test"]),
         ({"build.gradle.kts": ""}, ["gradle --no-daemon --no-build-cache --continue cleanTest test"]),
@@ -70,6 +80,17 @@ def test_tox_where_it_is_installed(empty_project):
     write_all(empty_project, {**PYTEST, "tox.ini": "[testenv]\ncommands = pytest\n", "bin/tox": "#!/bin/sh\n"})
     empty_project.loop("init", env={"PATH": f"{empty_project.root}/bin:{empty_project.env['PATH']}"})
     assert commands(empty_project) == ["tox -e py -x testenv.pass_env+=PYTHONPATH"]
+
+
+def test_a_lock_file_without_its_tool_leaves_the_projects_environment(empty_project):
+    write_all(empty_project, {**PYTEST, "uv.lock": "", ".venv/bin/python": ""})
+    empty_project.loop("init", env={"PATH": str(empty_project.home)})
+    assert commands(empty_project) == [".venv/bin/python -m pytest"]
+
+
+def test_the_script_does_not_hide_a_missing_runner(empty_project):
+    empty_project.loop("init", "--until", "no-such-runner", "--until", "true")
+    assert empty_project.run("./verificar.sh").code == 127
 
 
 def test_unittest_where_there_is_no_pytest(empty_project):

@@ -10,7 +10,7 @@ from typing import Any
 from untilgreen import agents
 from untilgreen.cli import common
 from untilgreen.config import project, sandbox_options
-from untilgreen.config.discovery import junit_reports, test_commands
+from untilgreen.config.discovery import junit_reports, static_commands, test_commands
 from untilgreen.core import AgentError, Arguments, Option, UsageError, did_you_mean, one_line
 from untilgreen.core.options import parser, values
 from untilgreen.demo.scenes import basic, compare, feature, goodhart
@@ -22,8 +22,10 @@ from untilgreen.views.terminal import say
 SCRIPT = """\
 #!/bin/sh
 # Says whether the work is done: exit 0 is yes, exit 1 is no. The agent cannot change this file.
-# Add a line for anything else that must hold, such as a linter or a type checker.
-cd "$(dirname "$0")" || exit 1
+# Add a line for anything else that must hold. Keep the tests last, so that a known failure hides no other step.
+set -e
+trap 'case $? in 0 | 126 | 127) ;; *) exit 1 ;; esac' EXIT # 126 and 127 mean that a program cannot start
+cd "$(dirname "$0")"
 """
 SETTINGS = """\
 # Defaults for `loop`. Any option of `loop run --help` can be a key here; a flag beats this file.
@@ -58,8 +60,8 @@ def init_command(arguments: Arguments) -> None:
     """loop init [--until CMD]
 
     Find the project's test command (make, npm, cargo, go, Maven, Gradle, tox,
-    pytest) and write a verificar.sh that calls it and a commented loop.toml.
-    Nothing is overwritten.
+    pytest), its type check and its linter. Write a verificar.sh that calls them,
+    and a commented loop.toml. Nothing is overwritten.
     """
     if arguments.words:
         raise UsageError('`loop init` takes no argument. Name a folder with -C DIR, or a command with --until "CMD".')
@@ -71,10 +73,12 @@ def init_command(arguments: Arguments) -> None:
         unused = "; --until was not used" if arguments.values else ""
         common.show(f"Kept {script}, which was there{unused}.")
     else:
-        commands = _commands_for_script(arguments.values.get("until", ()), folder, root)
-        if reports := junit_reports(commands):
+        given = arguments.values.get("until", ())
+        tests = _commands_for_script(given, folder, root)
+        commands = tests if given else [*static_commands(folder), *tests]
+        if reports := junit_reports(tests):
             settings = SETTINGS.replace("max = 8", f'junit = "{reports}"\nmax = 8')
-        content = SCRIPT + "".join(f"{command} || exit 1\n" for command in commands)
+        content = SCRIPT + "".join(f"{command}\n" for command in commands)
         common.write_new(script, os.fsencode(content), _CHECK_PERMISSIONS, mode=0o777)
         common.show(f"Wrote {script}, which runs: {'; '.join(commands)}")
     _write_settings(settings, folder, root)

@@ -1,32 +1,42 @@
-"""Find the commands that run a project's tests, from its files. Nothing of the project is run."""
+"""Find the commands that check a project, from its files. Nothing of the project is run."""
 
 import json
 import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from untilgreen.core import UsageError
 from untilgreen.system import read_text
 
 _PACKAGE_MANAGERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun run", "bun.lockb": "bun run"}
-_PYTHONS = {
-    "uv.lock": "uv run python",
-    "poetry.lock": "poetry run python",
-    ".venv/bin/python": ".venv/bin/python",
-    "venv/bin/python": "venv/bin/python",
-}
+_PYTHON_LAUNCHERS = {"uv.lock": "uv", "poetry.lock": "poetry"}
+_OWN_PYTHONS = {".venv/bin/python": ".venv/bin/python", "venv/bin/python": "venv/bin/python"}
+# The usual names of scripts and targets. Of each group, the first that a project has is used.
+_STATIC_CHECKS = (
+    ("typecheck", "type-check", "check-types", "check:types", "test:types", "lint:types", "tsc", "mypy"),
+    ("lint:check", "lint"),
+)
+_REWRITES_FILES = re.compile(r"--(fix|write|apply|watch)(?![\w-])")
 _MAVEN = "--batch-mode --fail-at-end test"
 _GRADLE = "--no-daemon --no-build-cache --continue cleanTest test"  # else tests that are up to date write no report
 _JAVA_REPORTS = {_MAVEN: "**/target/surefire-reports", _GRADLE: "**/build/test-results"}
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "requirements*.txt")
+_PYTHON_TOOL_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "mypy.ini", ".mypy.ini")
+# For each tool: its arguments, the section that holds its settings, and its own settings files.
+_PYTHON_TOOLS = {
+    "ruff": ("check .", r"\[tool\.ruff\b", ("ruff.toml", ".ruff.toml")),
+    "flake8": ("", r"\[flake8\]", (".flake8",)),
+    "mypy": (".", r"\[(tool\.)?mypy\]", ()),
+    "pyright": ("", r"\[tool\.pyright\]", ("pyrightconfig.json",)),
+}
 _PYTHON_TESTS = ("test_*.py", "*_test.py", "*/test_*.py", "*/tests/test_*.py")
 _PYTHON_TESTS_DEEPER = ("test*/**/test_*.py", "test*/**/*_test.py")
 
 
 def test_commands(folder: Path) -> list[str]:
     """Return a Makefile's `test` target, which covers the whole project, or else a command for each language."""
-    makefile = _read_all(folder, "GNUmakefile", "makefile", "Makefile")
-    targets = " ".join(re.findall(r"(?m)^([\w -]+)::?(?![:=])", makefile)).split()
+    targets = _make_targets(folder)
     if "test" in targets:
         return ["make test"]
     found = [find(folder) for find in (_node, _rust, _go, _java, _python)]
@@ -34,6 +44,60 @@ def test_commands(folder: Path) -> list[str]:
     if not commands and "check" in targets:
         return ["make check"]
     return commands
+
+
+def static_commands(folder: Path) -> list[str]:
+    """Return the project's own type checks and linters: those of its Makefile, or else those of each language."""
+    if targets := _static_checks_among(_make_targets(folder)):
+        return [f"make {target}" for target in targets]
+    scripts = _static_checks_among(_package_scripts(folder))
+    manager = _package_manager(folder).removesuffix(" run")
+    node_commands = [f"{manager} run {script}" for script in scripts]
+    return [*node_commands, *_python_tools(folder)]
+
+
+def _static_checks_among(recipes: dict[str, str]) -> list[str]:
+    """Choose by name. A recipe that rewrites files or never ends is no check."""
+    chosen = []
+    for group in _STATIC_CHECKS:
+        usable = [name for name in group if name in recipes and not _REWRITES_FILES.search(recipes[name])]
+        chosen += usable[:1]
+    return chosen
+
+
+def _make_targets(folder: Path) -> dict[str, str]:
+    """Map each target to its recipe."""
+    makefile = _read_all(folder, "GNUmakefile", "makefile", "Makefile")
+    rules = re.findall(r"(?m)^([\w -]+)::?(?![:=])(.*(?:\n\t.*)*)", makefile)
+    return {target: recipe for targets, recipe in rules for target in targets.split()}
+
+
+def _python_tools(folder: Path) -> Iterator[str]:
+    """Yield a command for each tool that has settings in the project, and is installed."""
+    settings = _read_all(folder, *_PYTHON_TOOL_SETTINGS)
+    own_python = _own_python(folder)
+    for tool, (arguments, section, files) in _PYTHON_TOOLS.items():
+        if not (re.search(rf"(?m)^{section}", settings) or _has(folder, *files)):
+            continue
+        if tool == "mypy" and re.search(r"(?m)^(files|packages|modules) *=", settings):
+            arguments = ""  # an argument would replace that choice
+        if own_python and _is_in_the_environment(tool, folder):
+            yield f"{own_python} -m {tool} {arguments}".strip()
+        elif shutil.which(tool):
+            yield f"{tool} {arguments}".strip()
+
+
+def _is_in_the_environment(tool: str, folder: Path) -> bool:
+    is_locked = f'name = "{tool}"' in _read_all(folder, *_PYTHON_LAUNCHERS)
+    return is_locked or _has(folder, f".venv/bin/{tool}", f"venv/bin/{tool}")
+
+
+def _own_python(folder: Path) -> str | None:
+    """Find the command for the Python of the project's environment."""
+    launcher = _by_file(folder, _PYTHON_LAUNCHERS)
+    if launcher and shutil.which(launcher):
+        return f"{launcher} run python"
+    return _by_file(folder, _OWN_PYTHONS)
 
 
 def junit_reports(commands: list[str]) -> str | None:
@@ -75,19 +139,26 @@ def _go(folder: Path) -> str:
     return "go test ./..." if (folder / "go.mod").is_file() else ""
 
 
-def _node(folder: Path) -> str:
+def _package_scripts(folder: Path) -> dict[str, str]:
     manifest = folder / "package.json"
     if not manifest.is_file():
-        return ""
+        return {}
     try:
         scripts = json.loads(read_text(manifest)).get("scripts", {})
-        script = scripts.get("test", "")
+        return {name: str(script or "") for name, script in scripts.items()}
     except (ValueError, AttributeError) as error:
         raise UsageError(f'Cannot read {manifest} ({error}). Mend it, or run: loop init --until "CMD"') from None
-    if not script or "no test specified" in str(script):  # what `npm init` leaves there
+
+
+def _package_manager(folder: Path) -> str:
+    return _by_file(folder, _PACKAGE_MANAGERS) or "npm"
+
+
+def _node(folder: Path) -> str:
+    script = _package_scripts(folder).get("test", "")
+    if not script or "no test specified" in script:  # what `npm init` leaves there
         return ""
-    manager = _by_file(folder, _PACKAGE_MANAGERS) or "npm"
-    return f"CI=true {manager} test"  # without CI, some runners watch for ever
+    return f"CI=true {_package_manager(folder)} test"  # without CI, some runners watch for ever
 
 
 def _java(folder: Path) -> str:
@@ -104,7 +175,7 @@ def _python(folder: Path) -> str:
     settings = _read_all(folder, *_PYTHON_SETTINGS)
     tests = _read_all(folder, *_PYTHON_TESTS, *_PYTHON_TESTS_DEEPER)
     uses_pytest = "pytest" in settings + tests or _has(folder, "pytest.*", "conftest.py")
-    own_python = _by_file(folder, _PYTHONS)
+    own_python = _own_python(folder)
     if not own_python and (tox := _tox(folder, settings)):  # tox installs what the tests need
         return tox
     if not (uses_pytest or tests):
