@@ -18,7 +18,7 @@ from untilgreen.engine.entries.refusals import governing, refusal
 from untilgreen.engine.loop import Opening
 from untilgreen.hooks import arming, install, unquoted
 from untilgreen.hooks.channel import Channel, Message, noun
-from untilgreen.system import Identity, Supervisor, mask_text, textfiles
+from untilgreen.system import Identity, Supervisor, mask_text
 from untilgreen.system.process import signals
 from untilgreen.views import lines
 from untilgreen.views.closing import closing_lines
@@ -64,7 +64,6 @@ class Relay:
         host = Identity.of(os.getppid())
         context = Context(self._channel, owner=lambda: host, pulse=self._while_busy)
         self._gate = Gate(Host(name, "", Path(), False), context)
-        textfiles.tell_guesses_to(partial(self._channel.tell, level="warning"))
         self._turn: Turn | None = None
         self._about: Message = {}  # what the host last said of itself
         self._flags_off = False  # after a pause or a stop, the host's --until flag starts no new run

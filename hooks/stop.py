@@ -24,7 +24,7 @@ from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop, 
 from untilgreen.engine.entries.refusals import governing, other_worktree, refusal
 from untilgreen.hooks import arming
 from untilgreen.hooks.notices import describe
-from untilgreen.system import Identity, Supervisor, Workspace, mask_text, places, textfiles
+from untilgreen.system import Identity, Supervisor, Workspace, mask_text, places
 from untilgreen.system.process import signals
 from untilgreen.views.closing import closing_lines
 
@@ -305,7 +305,6 @@ def _context(kind: str, context: str) -> Output:
 
 def serve(name: str, argv: list[str]) -> int:
     notices, event, hook = _Notices(), {}, None
-    textfiles.tell_guesses_to(notices.lines.append)
     try:
         event = json.loads(sys.stdin.buffer.read())
         hook = Hook(name, parser.parse(argv, arming.OPTIONS).values, event, notices)

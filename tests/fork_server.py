@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 
-LOADED_ON_USE = ("charset_normalizer", "pathspec", "markdown_it.tree", "genai_prices.data")
+LOADED_ON_USE = ("pathspec", "markdown_it.tree", "genai_prices.data")
 
 
 @cache

@@ -5,7 +5,7 @@ import pytest
 from tests.support import LOOP, ROOT
 
 TOML = '# mañana\n\nUntil = "test -f done"\nMAX = 3\nmax_wait = "1M"\nmode = "Reset"\nprompt = """añade\nel IVA"""\n'
-SAVED_AS = [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\n"), ("cp1252", "\r\n")]
+SAVED_AS = [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\n"), ("utf-32", "\r\n")]
 
 
 def settings(project, *args, **options):
@@ -145,19 +145,14 @@ def test_the_agents_arguments_add_up_however_they_are_given(project):
     assert ran.json["settings"]["agent_args"] == ["--one", "--two"]
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "año €".encode("cp1252"),
-        "año €".encode("utf-16"),
-        "添加导出功能".encode("gbk"),
-        "añade el IVA ".encode() + b"\xff ok",
-    ],
-    ids=["cp1252", "utf-16", "gbk", "a stray byte"],
-)
-def test_a_file_that_is_not_utf_8_is_never_read_in_silence(project, content):
-    project.write("task.md", content)
-    assert "task.md is not UTF-8, so it was read as" in project.loop("--prompt-file", "task.md", "--dry-run").err
+@pytest.mark.parametrize("key", ["until", "while", "minimize"])
+def test_a_command_of_the_file_is_not_run_in_another_folder(project, key):
+    project.write("loop.toml", f'{key} = "pytest"\n')
+    project.write("web/verificar.sh", "#!/bin/sh\n")
+    refused = project.loop("--dry-run", cwd="web")
+    assert refused.code == 2
+    assert "-C .." in refused.err
+    assert settings(project, f"--{key}", "true", cwd="web")[key] in (["true"], "true")
 
 
 def test_a_file_in_an_unknown_encoding_is_refused_and_utf_8_needs_no_word(project):

@@ -11,10 +11,9 @@ import pytest
 from tests.checks.shops import stock
 from tests.faults.scenes import FIX, as_a_user, once
 from tests.support import LOOP, finish, pid_in, wait_for
-from untilgreen.core import Reply, Settings, UsageError
+from untilgreen.core import Reply, Settings
 from untilgreen.engine import Context, Plan, as_stop, loop, starting
 from untilgreen.system.git.commands import GitError
-from untilgreen.system.textfiles import decode
 
 
 @pytest.mark.parametrize("command", [["--commit"], ["--worktree"], ["tasks"]])
@@ -78,26 +77,6 @@ def test_a_protected_ignored_file_is_in_no_report(shop, name, work):
     stock(shop, {".gitignore": ".env\nconf/\n", name: "PASSWORD=hunter2\n"})
     ran = shop.loop("--protect", name, *shop.scripted(work, FIX))
     assert ran.json["files_changed"] == ["price"] and "hunter2" not in all_that_is_shown(shop, ran)
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        ("添加导出功能", "gbk"),
-        ("Add CSV export. 请不要修改测试。\n", "gbk"),
-        ("Исправь тест", "cp1251"),
-        ("Fix the tax in shop.py (НДС)\n", "cp1251"),
-        ("テストを直す", "shift_jis"),
-        ("Añade el IVA", "cp1252"),
-    ],
-)
-def test_a_legacy_encoding_is_refused_or_its_reading_is_told(recwarn, text, encoding):
-    try:
-        decode(text.encode(encoding), "task.md")
-        said = str(recwarn.pop(UnicodeWarning).message)
-    except UsageError as refusal:
-        said = str(refusal)
-    assert "task.md is not" in said and "ave it as UTF-8" in said
 
 
 def test_the_stop_names_a_tool_that_was_denied_in_round_1_only(inside):

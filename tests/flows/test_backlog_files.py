@@ -38,8 +38,7 @@ def test_a_checklist_gives_its_items_with_their_details_and_headings():
     assert first.title == second.title == "Same" and first.task.endswith("Café > Import")
 
 
-@pytest.mark.filterwarnings("ignore::UnicodeWarning")
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_tick_leaves_every_other_byte(encoding, line_end):
     def saved(content):

@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+import warnings
 from contextlib import suppress
 from typing import NoReturn
 
@@ -23,9 +24,8 @@ from untilgreen.cli import (  # noqa: F401  # importing a module registers its c
 from untilgreen.cli.common import COMMANDS
 from untilgreen.core import Interrupted, UsageError, did_you_mean, one_line
 from untilgreen.core.options import parser
-from untilgreen.system import places, textfiles
+from untilgreen.system import places
 from untilgreen.system.process import signals
-from untilgreen.views.terminal import say
 
 OVERVIEW = """\
 Keep a coding agent working until a script says the work is done.
@@ -143,7 +143,7 @@ def _refuse(error: BaseException, argv: list[str]) -> int:
 def main() -> NoReturn:
     argv = sys.argv[1:]
     signals.install()
-    textfiles.tell_guesses_to(say)
+    warnings.simplefilter("ignore")  # a library's warnings are not for the user
     _prepare_streams()
     try:
         code = _dispatch(argv)

@@ -92,6 +92,7 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
     in_the_file = sandbox_options.anchored(found.options, found.folder)
     given = layered(ci_defaults, defaults or {}, in_the_file, *layers)
     given = sandbox_options.anchored(given, cwd)
+    _require_the_folder_of_the_file(found, cwd, given, layered(*layers))
     if "prompt_file" in given:
         given["prompt"] = _prompt_from(given, cwd)
     if not any(given.get(key) for key in _WHO_DECIDES):
@@ -119,6 +120,17 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
         holdout_metric=holdout_metric,
         jobs=given.get("jobs"),
     )
+
+
+def _require_the_folder_of_the_file(found: project.Project, cwd: Path, given: Options, flags: Options) -> None:
+    """Refuse to run a command of loop.toml in a subfolder, where it would check other files or none."""
+    if found.folder == cwd:
+        return
+    for key in ("until", "while", "minimize", "maximize"):
+        if given.get(key) and found.options.get(key) and not flags.get(key):
+            cause = f"`{key}` in {found.folder / project.NAME} is a command for that folder, not for this one."
+            cure = f"Start there (-C {os.path.relpath(found.folder, cwd)}), or give --{key} CMD."
+            raise UsageError(f"{cause} {cure}")
 
 
 def _implied(given: Options) -> Options:

@@ -1,8 +1,7 @@
 """Read the files that people type, however their editor saved them."""
 
+import json
 import sys
-import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,6 @@ from untilgreen.system.places import trying_to
 
 LARGEST_FILE_BYTES = 2 * 2**20
 _INVISIBLE = ("\u00a0", "\u202f", "\u3000", "\u200b", "\ufeff")
-# Left to guess among all encodings, the library takes a short Spanish text for Czech.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def read_text(path: Path | str) -> str:
@@ -31,38 +28,15 @@ def read_text(path: Path | str) -> str:
 
 
 def decode(data: bytes, name: str) -> str:
-    """Turn a file's bytes into text. Any encoding but UTF-8 is a guess, which is reported as a UnicodeWarning."""
-    guess = _guess_encoding(data)
-    if guess is None:
-        raise UsageError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    encoding, text = guess
-    if encoding != "utf_8":
-        notice = f"{name} is not UTF-8, so it was read as {encoding}. If that is wrong, save it as UTF-8."
-        warnings.warn(notice, UnicodeWarning, stacklevel=1)
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a BOM. A code page cannot be guessed from a short text."""
+    refusal = UsageError(f"{name} is not text in UTF-8, UTF-16 or UTF-32. Save it as UTF-8.")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeError:
+        raise refusal from None
+    if "\0" in text:
+        raise refusal
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _guess_encoding(data: bytes) -> tuple[str, str] | None:
-    """Return the likeliest encoding and the decoded text, or None if the data is not text."""
-    import charset_normalizer  # heavy, and most starts of a hook read no file
-
-    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=99, preemptive_behaviour=False)
-    candidates = [match for match in matches if "\0" not in str(match)]
-    # Valid UTF-8 is taken however odd it looks: the library's own best guess at a short line can be UTF-16.
-    for match in candidates:
-        if match.encoding == "utf_8":
-            return match.encoding, str(match)
-    for match in candidates:
-        if match.chaos < 1:
-            return match.encoding, str(match)
-    return None
-
-
-def tell_guesses_to(tell: Callable[[str], None]) -> None:
-    """Pass the warnings about guessed encodings to `tell`, and silence all other warnings."""
-    warnings.simplefilter("ignore")
-    warnings.simplefilter("default", UnicodeWarning)
-    warnings.showwarning = lambda message, *_where: tell(f"warning: {message}")
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
