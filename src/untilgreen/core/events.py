@@ -170,6 +170,7 @@ class Worked(Event, frozen=True, tag="worked"):
     changed: Texts = ()
     leftovers: Texts = ()
     last_words: str = ""  # the end of its reply
+    writes_confined: bool | None = None  # by default, not by --sandbox; unknown after a crash
     seconds: float = 0
 
     @property

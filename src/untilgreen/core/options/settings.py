@@ -178,9 +178,13 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     review: Annotated[bool, _switch("after green, a second agent reviews the diff")] = False
     gate_commits: Annotated[bool, _switch("inside an agent: refuse git commit while the check is red", SINGLE)] = False
     hide_keys: Annotated[bool, _switch("keep model keys out of the check's environment (on in CI)")] = False
-    sandbox: Annotated[bool, _switch("confine the agent, the check and the hold-out, or refuse to run", DOCTOR)] = False
-    writable: Annotated[Texts, _takes(several, "PATH", "in the sandbox: may be written too (repeatable)", GLOBS)] = ()
+    # If `sandbox` is None, only the agent's writes are confined.
+    sandbox: Annotated[
+        bool | None, _switch("confine the check and the hold-out too, and hide credentials, or refuse to run", DOCTOR)
+    ] = None
+    writable: Annotated[Texts, _takes(several, "PATH", "a confined agent may write it too (repeatable)", GLOBS)] = ()
     hide: Annotated[Texts, _takes(several, "PATH", "in the sandbox: may not be read (repeatable)", GLOBS)] = ()
+    kept_from_keys: Texts = ()  # the keys of loop.toml that would need the user's yes if a model key were set
     # Several tries
     best_of: Annotated[
         int | None,

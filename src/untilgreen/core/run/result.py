@@ -190,5 +190,6 @@ def _guards_in_force(state: State) -> list[str]:
         "hidden_tests": state.tests_first.hidden or state.tests_first.hidden_passed,
         "review": settings.review,
         "sandbox": settings.sandbox,
+        "confined_writes": state.writes_confined,
     }
     return [name for name, in_force in guards.items() if in_force]

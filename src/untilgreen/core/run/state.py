@@ -58,6 +58,7 @@ class State(JobState, kw_only=True):
     tampering_rounds: set[int] = set()
     fewest_failures: tuple[int, int] | None = None  # a count of failing tests, and the first round that had so few
     streaks: Streaks = field(default_factory=Streaks)
+    writes_confined: bool | None = None  # in every round so far
     # What the user has added to the task
     remarks: list[events.Remarked] = []
     remarks_sent: int = 0  # how many of them were in the latest round's message
@@ -311,6 +312,8 @@ class State(JobState, kw_only=True):
         self.has_agent_worked |= not work.turned_away
         self._saw(work.tree, work.changed)
         self.streaks.worked(work)
+        if work.writes_confined is not None and self.writes_confined is not False:
+            self.writes_confined = work.writes_confined
         if work.session or work.status in ("ok", "failed"):  # a call that was cut short may not have named its session
             self.session = work.session
         if not work.unfinished:
