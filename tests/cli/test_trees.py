@@ -42,7 +42,7 @@ def test_a_ratchets_diff_is_its_best_tree(project):
     assert project.loop("diff").out.endswith("-9\n+5\n")
 
 
-def test_in_place_waits_for_the_run_can_be_taken_back_and_is_the_persons_edit(project):
+def test_in_place_waits_for_the_run_can_be_taken_back_and_stays_the_agents_work(project):
     agent = project.scripted("echo 1 > work", hanging(project, "echo 2 > work; touch extra", "touch done"))
     running = start(project, *agent[:2])
     pid_in(project.base / "pid")
@@ -59,8 +59,9 @@ def test_in_place_waits_for_the_run_can_be_taken_back_and_is_the_persons_edit(pr
     assert git == ((project.root / ".git/index").read_bytes(), project.git("rev-parse", "HEAD"))
     project.loop(*restore)
     (project.base / "go").touch()
-    assert project.loop("resume").code == 0
-    assert any("work" in (record.get("edited") or ()) for record in project.records())
+    resumed = project.loop("resume", "--json")
+    assert (resumed.code, resumed.json["files_changed"]) == (0, ["done", "work"])
+    assert not any("work" in (record.get("edited") or ()) for record in project.records())
 
 
 def test_in_place_of_a_worktrees_run_spares_the_users_other_files(project):

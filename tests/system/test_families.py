@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.support import alive, pid_in, wait_for
-from untilgreen.system import Checkout, Command, Supervisor, unconfined
+from untilgreen.system import Checkout, Command, unconfined
 from untilgreen.system.process import tracking
 from untilgreen.system.process.tracking import Family, Identity
 
@@ -151,17 +151,17 @@ def test_an_orphan_whose_variables_show_it_a_stranger_is_not_named(launch, tmp_p
 
 def test_a_command_that_is_followed_has_its_tools_shells_seen(launch, hidden_variables, tmp_path, monkeypatch):
     monkeypatch.setattr(tracking, "_PID_REUSE_SECONDS", 1000)
-    pulses = []
+    monkeypatch.setattr(tracking, "_CENSUS_SECONDS", 1000)  # so only a new process prompts a look
+    watch = Family.watch
 
-    def pulse():  # the shell lives for a few ticks, which is less than the time between two censuses
-        pulses.extend(tmp_path.glob("tool"))
-        if len(pulses) == 4:
+    def watch_and_let_the_shell_go(family):
+        watch(family)
+        if family._sessions - {family.leader.pid}:
             (tmp_path / "go").touch()
 
-    tool = "touch tool; until [ -e go ]; do sleep 0.01; done; sleep 100 & echo $! >job"
-    checkout = Checkout(
-        tmp_path, supervisor=Supervisor(pulse=pulse), env={"PATH": "/usr/bin:/bin"}, policy_for=unconfined
-    )
+    monkeypatch.setattr(Family, "watch", watch_and_let_the_shell_go)
+    tool = "until [ -e go ]; do sleep 0.01; done; sleep 100 & echo $! >job"
+    checkout = Checkout(tmp_path, env={"PATH": "/usr/bin:/bin"}, policy_for=unconfined)
     checkout.spawn(Command([sys.executable, "-S", "-c", AGENT, tool], 60), print)
     assert not alive(launch.job())
 
