@@ -137,9 +137,10 @@ def test_a_noisy_number_is_measured_in_pairs(counted):
     assert "at 95%" in ran.json["reason"]
 
 
-def test_a_discarded_commit_stays_on_the_branch_and_the_run_says_so(counted):
+def test_a_discarded_commit_is_undone_by_a_commit_and_the_run_says_so(counted):
     ran = counted.loop(*LOWER, "--max", 2, "--commit", *going(counted, "touch a; git add a; git commit -qm worse", 3))
-    assert "committed round 1" in ran.err and counted.git("log", "-1", "--format=%s", "HEAD^") == "worse"
+    assert "committed round 1" in ran.err
+    assert counted.git("log", "-2", "--format=%s", "HEAD^").splitlines() == ["Take back round 1", "worse"]
     assert not counted.git("status", "--porcelain")
 
 

@@ -180,6 +180,7 @@ def _write(name: str, content: str) -> None:
 @common.command(
     Option("older-than", values.duration_or_zero, "TIME", "runs that have been idle that long (7d; 0 is every run)"),
     parser.switch("all", "of every workspace"),
+    parser.switch("force", "also runs that hold the only copy of a file"),
     parser.switch("dry-run", "say what would go, and remove nothing"),
     parser.JSON,
 )
@@ -192,7 +193,7 @@ def clean_command(arguments: Arguments) -> int:
     given, words = arguments
     if words and given.keys() & {"older_than", "all"}:
         raise UsageError("Name the runs, or choose them with --older-than and --all. Not both.")
-    given = {"older_than": OLD_SECONDS, "dry_run": False, **given}
+    given = {"older_than": OLD_SECONDS, "dry_run": False, "force": False, **given}
     workspace = common.workspace()
     named = [Journal.find(workspace, word).run for word in dict.fromkeys(words)]
     removed, kept = _remove(named, workspace, given)
@@ -210,7 +211,7 @@ def _remove(named: list[str], workspace: Workspace, given: Options) -> tuple[lis
     if not given.get("all"):
         candidates.intersection_update(workspace.runs())
     chosen = named or [run for run in sorted(candidates) if _idle_seconds(run) >= given["older_than"]]
-    removed, kept = cleaning.remove_all(chosen, runs, parts | unreadable, given["dry_run"])
+    removed, kept = cleaning.remove_all(chosen, runs, parts | unreadable, given["dry_run"], given["force"])
     if not given["dry_run"]:
         roots = {runs[run].root for run in removed}
         for root in {workspace.root, *roots}:

@@ -10,15 +10,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from untilgreen.cli import common
-from untilgreen.core import Arguments, Entries, FlowState, Option, Round, UsageError, rounds, text
-from untilgreen.core.events import Started
+from untilgreen.core import Arguments, Entries, Entry, FlowState, Option, Round, UsageError, rounds, text
 from untilgreen.core.options import parser, values
 from untilgreen.core.records import are_stored
-from untilgreen.engine import recovery, request_stop
-from untilgreen.system import Checkout, Identity, Journal, Repository, Snapshots, Workspace, places
+from untilgreen.core.run.safekeeping import IgnoredSaved
+from untilgreen.engine import only_copies, recovery, request_stop
+from untilgreen.engine.cleaning import users_root
+from untilgreen.system import EMPTY_TREE, Checkout, Identity, Journal, Repository, Snapshots, Workspace, places
 from untilgreen.system.git import overlay
 from untilgreen.system.git.commands import git
 from untilgreen.system.process import signals
+from untilgreen.views.report_blocks import spelt_out
 from untilgreen.views.terminal import say
 
 _OBEYED_BY_TERMINALS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -34,23 +36,28 @@ def diff_command(arguments: Arguments) -> None:
     Print the work of a run or a flow (by default this workspace's latest) as a patch
     that `git apply` takes. Of a ratchet, that is its best tree.
     """
-    journal, number = common.chosen_run(arguments), arguments.values.get("round")
-    if journal.is_flow and number:
-        raise UsageError(f"Run {journal.run} is made of other runs. Name one: `loop status --json` lists them.")
+    journal = common.chosen_run(arguments)
+    number = arguments.values.get("round")
+    if number:
+        _refuse_a_flow(journal)
     patch = _patch_of_a_flow(journal.flow_state()) if journal.is_flow else _patch_of_a_run(journal, number)
     if not patch:
         say("No file was changed.")
     elif arguments.values.get("stat"):
-        common.show(
-            git(Path("/"), "apply", "--stat", "--whitespace=nowarn", stdin=patch).decode(errors="replace").rstrip()
-        )
+        counts = git(Path("/"), "apply", "--stat", "--whitespace=nowarn", stdin=patch)
+        common.show(counts.decode(errors="replace").rstrip())
     elif sys.stdout.isatty():
         lines = patch.decode(errors="backslashreplace").removesuffix("\n")
-        common.show(re.sub(_OBEYED_BY_TERMINALS, lambda found: ascii(found[0])[1:-1], lines))
+        common.show(re.sub(_OBEYED_BY_TERMINALS, spelt_out, lines))
     else:
         with suppress(BrokenPipeError):
             sys.stdout.buffer.write(patch)
             sys.stdout.buffer.flush()
+
+
+def _refuse_a_flow(journal: Journal) -> None:
+    if journal.is_flow:
+        raise UsageError(f"Run {journal.run} is made of other runs. Name one: `loop status --json` lists them.")
 
 
 def _patch_of_a_flow(state: FlowState) -> bytes:
@@ -62,22 +69,34 @@ def _patch_of_a_flow(state: FlowState) -> bytes:
             raise UsageError(f"Run {state.run} has no winner. {cure}")
         raise UsageError(f"Nothing has landed on the branch of run {state.run} yet. {cure}")
     repository = Repository(Path(state.root))
-    return git(
-        repository.root, "diff-tree", "-r", "-p", "--binary", state.started.base, repository.commit(state.branch)
-    )
+    tip = repository.commit(state.branch)
+    return git(repository.root, "diff-tree", "-r", "-p", "--binary", state.started.base, tip)
 
 
 def _patch_of_a_run(journal: Journal, number: int | None) -> bytes:
-    state, snapshots = journal.state(), _snapshots_of(journal)
-    before, after, work = state.first_tree, state.ratchet.best_tree or state.tree, state.baseline.touched
+    state = journal.state()
     if number:
         row = _round(journal, number)
-        before, after, work = row.before, row.tree, frozenset(row.work.changed if row.work else ())
+        before, after = row.before, row.tree
+        work = set(row.work.changed if row.work else ())
+    else:
+        before, after = state.first_tree, state.ratchet.best_tree or state.tree
+        work = set(state.baseline.touched)
     work -= state.tests_first.unseen
-    changes = {path: change for path, change in snapshots.changes(before, after).items() if path in work}
-    stored = {path: new for path, (old, new) in changes.items() if are_stored(old, new)}
-    _warn_of_unstored(changes.keys() - stored.keys())
-    return snapshots.diff(before, snapshots.tree_with(before, stored), binary=True) if stored else b""
+    work -= {loss.path for loss in state.safekeeping.losses}  # they were ignored, so they may hold secrets
+
+    snapshots = _snapshots_of(journal)
+    changed: Entries = {}
+    unstored = []
+    for path, (old, new) in snapshots.changes(before, after).items():
+        if path in work and are_stored(old, new):
+            changed[path] = new
+        elif path in work:
+            unstored.append(path)
+    _warn_of_unstored(unstored)
+    if not changed:
+        return b""
+    return snapshots.diff(before, snapshots.tree_with(before, changed), binary=True)
 
 
 def _snapshots_of(journal: Journal) -> Snapshots:
@@ -85,7 +104,7 @@ def _snapshots_of(journal: Journal) -> Snapshots:
 
 
 def _round(journal: Journal, number: int) -> Round:
-    rows = {row.number: row for row in rounds(journal.events()) if row.work or not row.number}
+    rows = {row.number: row for row in rounds(journal.events()) if row.work or row.number == 0}
     if number not in rows:
         raise UsageError(f"Run {journal.run} has no snapshot of round {number}. It has: {sorted(rows) or 'none'}.")
     return rows[number]
@@ -104,84 +123,149 @@ def _warn_of_unstored(paths: Collection[str]) -> None:
 def restore_command(arguments: Arguments) -> None:
     """loop restore [RUN] --to DIR [--round N]  |  --in-place --round N
 
-    Bring back the tree as it was before the run, uncommitted work included, or as
-    round N left it. --in-place prints the command that takes it back, and leaves
-    your index and branch alone.
+    Bring back the tree as it was before the run, with your uncommitted work and your
+    ignored files, or as round N left it. --in-place prints the command that takes it
+    back, and leaves your index and branch alone.
     """
-    journal, given = common.chosen_run(arguments), arguments.values
-    if journal.is_flow:
-        raise UsageError(f"Run {journal.run} is made of other runs. Name one: `loop status --json` lists them.")
-    number, snapshots = given.get("round", 0), _snapshots_of(journal)
+    journal = common.chosen_run(arguments)
+    _refuse_a_flow(journal)
+    given = arguments.values
+    number = given.get("round", 0)
     row = _round(journal, number)
-    tree = row.tree
-    if ("to" in given) == given.get("in_place", False):
+    in_place = given.get("in_place", False)
+    if in_place == ("to" in given):
         raise UsageError("Say where the files should go: --to DIR, or else --in-place.")
-    if hidden := journal.state().tests_first.unseen:
-        tree = snapshots.tree_with(tree, dict.fromkeys(hidden))
-    which = f"The tree {f'after round {number}' if number else 'from before the run'}"
-    if "to" in given:
-        folder = _empty_folder(given["to"])
-        _warn_of_unstored(snapshots.export(tree, folder))
-        common.show(f"{which} is in {folder}")
-    elif "round" not in given:
+    if in_place and "round" not in given:
         raise UsageError("Say which tree is to take the place of your files: --round N (0 is the start).")
-    else:
-        common.show(f"{which} {_put_in_place(journal, tree, row)}")
+
+    tree = row.tree
+    if hidden := journal.state().tests_first.unseen:
+        tree = _snapshots_of(journal).tree_with(tree, dict.fromkeys(hidden))
+    how_it_went = _put_in_place(journal, tree, row) if in_place else _put_in_a_folder(journal, tree, row, given["to"])
+    which = f"after round {number}" if number else "from before the run"
+    common.show(f"The tree {which} {how_it_went}")
 
 
-def _empty_folder(name: str) -> Path:
+def _ignored_files(journal: Journal, row: Round) -> Entries:
+    """Find the copies of the user's ignored files as they were before the next round."""
+    tree = EMPTY_TREE
+    for event in journal.events():
+        if isinstance(event, IgnoredSaved) and event.round <= row.number:
+            tree = event.tree
+    files = _snapshots_of(journal).files(tree)
+    for loss in reversed(journal.state().safekeeping.losses):  # the closing lines promise exactly these versions
+        if loss.round == row.number and loss.version:
+            files[loss.path] = loss.version
+    return files
+
+
+def _put_in_a_folder(journal: Journal, tree: str, row: Round, name: str) -> str:
+    folder = _private_empty_folder(name)
+    snapshots = _snapshots_of(journal)
+    if ignored := _ignored_files(journal, row):
+        tree = snapshots.tree_with(tree, ignored | snapshots.files(tree))
+    _warn_of_unstored(snapshots.export(tree, folder))
+    return f"is in {folder}"
+
+
+def _private_empty_folder(name: str) -> Path:
+    """Only the user may enter it, since the workspace or a folder in it may have been private."""
     folder = Path(os.path.abspath(name))
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    is_an_empty_folder = folder.is_dir() and not any(folder.iterdir())
+    if folder.exists() and not is_an_empty_folder:
         raise UsageError(f"{folder} is not empty, and nothing is overwritten. Name a new folder.")
     with places.trying_to(f"make {folder}", "Name another folder."):
         folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
     return folder
-
-
-def _users_root(journal: Journal) -> Path:
-    started = journal.started
-    if started.parent:
-        return _users_root(Journal(started.parent))
-    return Path((isinstance(started, Started) and started.checkout) or started.root)
 
 
 def _put_in_place(journal: Journal, tree: str, row: Round) -> str:
     """Put the tree in the user's workspace, and say how it went."""
-    workspace, name = Workspace(_users_root(journal)), f"restore-{time.time_ns()}"
+    workspace = Workspace(users_root(journal))
+    _require_a_free_workspace(journal, workspace)
+    name = f"restore-{time.time_ns()}"
+    patch = journal.folder / f"{name}.patch"
+    command = shlex.join(["git", "-C", str(workspace.root), "apply", "--whitespace=nowarn", str(patch)])
+    way_back = f"To take that back: {command}"
+    checkout = Checkout(workspace.root, workspace)
+    workspace.claim(name, Identity.of(os.getpid()))
+    try:
+        for notice in overlay.recover(workspace):
+            say(notice)
+        files = _differing(journal, tree, checkout)
+        lost = _lost_ignored_files(journal, row, checkout)
+        checkout.snapshots.note_permissions(files.keys() - lost.keys())  # a round may have widened those
+        files |= lost
+        if not files:
+            return f"is in {workspace.root} already."
+        only_copies.note_replaced(patch, _users_own_versions(journal, checkout, files))
+        with signals.deferred():
+            if journal.started.root == str(workspace.root):  # before the files move, so that no crash can skip it
+                recovery.record_restore(journal, tree, row)
+            _replace(checkout, files, patch, way_back)
+    finally:
+        workspace.release(name)
+    return f"is in {workspace.root}. Changed: {text.listed(sorted(files))}\n{way_back}"
+
+
+def _require_a_free_workspace(journal: Journal, workspace: Workspace) -> None:
     if not workspace.root.is_dir():
         raise UsageError(f"The folder of run {journal.run}, {workspace.root}, is gone. Use --to DIR.")
     if claim := workspace.live_claim():
         raise UsageError(f"Run {claim.run} is working in {workspace.root}. End it with `loop stop`, or use --to DIR.")
-    if (dead := workspace.recorded_claim()) and Journal(dead.run).path.exists():
+    dead = workspace.recorded_claim()
+    if dead and Journal(dead.run).path.exists():
         request_stop(Journal(dead.run))  # so that a resume does not take what follows for the crashed round's work
-    checkout, patch = Checkout(workspace.root, workspace), journal.folder / f"{name}.patch"
-    workspace.claim(name, Identity.of(os.getpid()))
-    try:
-        overlay.recover(workspace)
-        if not (files := _differing(journal, tree, checkout)):
-            return f"is in {workspace.root} already."
-        checkout.snapshots.note_permissions(files)
-        with signals.deferred():
-            if journal.started.root == str(workspace.root):  # before the files move, so that no crash can skip it
-                recovery.record_restore(journal, tree, row)
-            _warn_of_unstored(checkout.restore(files, patch))
-    finally:
-        workspace.release(name)
-    back = shlex.join(["git", "-C", str(workspace.root), "apply", "--whitespace=nowarn", str(patch)])
-    return f"is in {workspace.root}. Changed: {text.listed(sorted(files))}\nTo take that back: {back}"
+
+
+def _replace(checkout: Checkout, files: Entries, patch: Path, way_back: str) -> None:
+    restorable = checkout.save_as_patch(files, patch)
+    notice = f"A `loop restore --in-place` was cut short, and has now been finished.\n{way_back}"
+    with overlay.finished_after_a_crash(checkout.snapshots, restorable, notice):
+        overlay.put_all(checkout.snapshots, restorable)
+    _warn_of_unstored(files.keys() - restorable.keys())
 
 
 def _differing(journal: Journal, tree: str, checkout: Checkout) -> Entries:
-    """Find the tree's versions of the files that are otherwise in the checkout."""
-    source, target = _snapshots_of(journal), checkout.snapshots
+    """Find the tree's version of each file that is different in the checkout."""
+    source = _snapshots_of(journal)
+    target = checkout.snapshots
     if source.root == target.root:
         changes = target.changes(checkout.snapshot(), tree)
-        # The guards also watch some files that git ignores, and those are the user's.
-        return {path: new for path, (_, new) in changes.items() if path not in target.sight.notes.hidden}
-    # A worktree never had the user's uncommitted files, so only those that the run worked on are replaced.
-    files, found = source.files(tree), target.store_files(journal.state().baseline.touched)
-    wanted = {path: files.get(path) for path in found if found[path] != files.get(path)}
-    for entry in filter(None, wanted.values()):
-        if are_stored(entry):
-            target.store_bytes(entry.mode, git(source.store, "--git-dir=.", "cat-file", "blob", entry.blob))
-    return wanted
+        ignored = target.sight.notes.hidden  # the guards watch these files, but they are the user's
+        return {path: new for path, (_, new) in changes.items() if path not in ignored}
+
+    # A worktree never had the user's uncommitted files, so only the files that the run worked on are replaced.
+    in_the_tree = source.files(tree)
+    differing = {}
+    for path, present in target.store_files(journal.state().baseline.touched).items():
+        wanted = in_the_tree.get(path)
+        if wanted == present:
+            continue
+        differing[path] = wanted
+        if wanted and are_stored(wanted):
+            target.store_bytes(wanted.mode, source.read(wanted))
+    return differing
+
+
+def _lost_ignored_files(journal: Journal, row: Round, checkout: Checkout) -> Entries:
+    """Find the ignored files to bring back. The user's other ignored files are not the run's business."""
+    saved = _ignored_files(journal, row)
+    lost = [loss.path for loss in journal.state().safekeeping.losses if loss.path in saved]
+    present = overlay.current(checkout.snapshots, lost)
+    return {path: saved[path] for path in lost if saved[path] != present[path]}
+
+
+def _users_own_versions(journal: Journal, checkout: Checkout, paths: Collection[str]) -> Entries:
+    """Find the present versions that the run never had, so that only the patch will hold them."""
+    state = journal.state()
+    known: set[Entry | None] = set()
+    for tree in {state.tree, *(row.tree for row in rounds(journal.events()))}:
+        known.update(_snapshots_of(journal).files(tree).values())
+    edited = state.persons_files
+    own: Entries = {}
+    for path, entry in overlay.current(checkout.snapshots, paths).items():
+        if entry and are_stored(entry) and (entry not in known or path in edited):
+            own[path] = entry
+    return own

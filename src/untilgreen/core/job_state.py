@@ -1,11 +1,12 @@
 """What the state of a run and the state of a flow have in common: settings, spending, and the stop."""
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Struct, field
 
 from untilgreen.core.budget import Budget
 from untilgreen.core.events import Began, Event, Stopped
 from untilgreen.core.options.settings import Settings
 from untilgreen.core.records import CRASHED, FINAL_OUTCOMES, Stop, Usage
+from untilgreen.core.run.safekeeping import Safekeeping
 
 
 class JobState(Struct, kw_only=True):
@@ -20,6 +21,7 @@ class JobState(Struct, kw_only=True):
     seconds: float = 0
     usage: Usage = Usage()
     stop: Stop | None = None
+    safekeeping: Safekeeping = field(default_factory=Safekeeping)
 
     @property
     def is_idle(self) -> bool:
@@ -46,6 +48,7 @@ class JobState(Struct, kw_only=True):
             until = event.time if event.alive_until is UNSET else event.alive_until
             self.seconds += max(0, until - self.now)
         self.now = event.time
+        self.safekeeping.apply(event)
         if isinstance(event, Began):
             self.run = event.run
             self.root = event.root

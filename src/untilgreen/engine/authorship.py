@@ -14,16 +14,19 @@ from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
 
-from untilgreen.core import Baseline, Entries, State, Texts, listed
+from untilgreen.core import Baseline, Entries, Phase, State, Texts, listed
 from untilgreen.core.events import Author, Guarded, Snapshot, Undone
 from untilgreen.core.records import Toolchain
+from untilgreen.engine import ignored_copies
 from untilgreen.engine.job import Job
+from untilgreen.engine.own_branch import OwnBranch
 from untilgreen.judge import FrozenChanges, GuardedFiles, watched_edits
 from untilgreen.judge.files import conventions
 from untilgreen.judge.files.rubric import TAG_NAME
 from untilgreen.judge.guards import toolchain
 from untilgreen.judge.stages import drafts
 from untilgreen.system import Checkout
+from untilgreen.system.git.ignored_backup import Writer
 
 
 class Authorship:
@@ -32,6 +35,7 @@ class Authorship:
         self._state = job.state
         self._checkout = checkout
         self._ask = ask
+        self._branch = OwnBranch(job)
         self._asked_about: set[str] = set()
 
     @property
@@ -49,14 +53,17 @@ class Authorship:
         """Settle the edits since the last snapshot, and record who makes the next edits."""
         previous = self._state.author
         stays_with_the_agent = previous is Author.AGENT and author is Author.AGENT
-        if stays_with_the_agent or not self._state.baseline.originals:
+        if stays_with_the_agent or not self._state.baseline.originals or self._branch.is_left():
             return
         changed: Texts = ()
         if previous is Author.AGENT:
             tree = self._with_the_agents_ignored_files()
+            self.save_ignored_files(Writer.AGENT if self._state.phase is Phase.IDLE else Writer.CHECK)
         elif previous is Author.PERSON:
+            self._branch.choose()
             tree = self._adopt_all()
             self._adopt_the_toolchain()
+            self.save_ignored_files(Writer.PERSON)
         else:
             tree, changed = self._doubt_all()
         tools = self._toolchain() if author is Author.PERSON else None
@@ -66,6 +73,26 @@ class Authorship:
         """Settle the edits that were made while no round was open, before the next round."""
         self.hand_to(Author.AGENT)
         self.ask_about_doubts()
+
+    def before_round(self) -> None:
+        """Note what has changed since the verdict, so that it does not pass for the round's work."""
+        state = self._state
+        if state.author is not Author.AGENT:
+            return
+        snapshots = self._checkout.snapshots
+        tree = self._checkout.snapshot()
+        if tree != state.tree:
+            if state.ratchet.best_tree:
+                edits = {path: new for path, (_, new) in snapshots.changes(state.tree, tree).items()}
+                best_tree = snapshots.tree_with(state.ratchet.best_tree, edits)
+                self._job.record(Guarded(state.baseline.originals, best=best_tree))
+            self.doubt(guarded_edits(self._files, state.baseline, state.tree, tree), tree)
+            self._job.record(Snapshot(tree))
+        self._branch.note_the_head(in_a_round=False)
+        self.save_ignored_files(Writer.CHECK)
+
+    def save_ignored_files(self, writer: Writer) -> None:
+        ignored_copies.update(self._job, self._checkout.snapshots, writer)
 
     def _with_the_agents_ignored_files(self) -> str:
         """Add the guarded files that git ignores to the last snapshot, or they would later pass for the person's."""
@@ -94,6 +121,8 @@ class Authorship:
             tree = self.undo(changes)
         if state.is_writing_tests:
             tree = self._undo_the_product(tree)
+        self._branch.note_the_head(in_a_round=True)
+        self.save_ignored_files(Writer.AGENT)
         return tree, self._checkout.snapshots.work(state.tree, tree)
 
     # The agent's edits
@@ -204,11 +233,17 @@ class Authorship:
         files = self._files
         changed = files.snapshots.work(state.tree, self._checkout.snapshot())
         tree = files.ignored.snapshot()
-        doubted = self._doubts_with(guarded_edits(files, baseline, state.tree, tree), tree)
-        if doubted != baseline.doubted:
-            self._job.record(Guarded(baseline.originals, doubted=doubted))
+        self.doubt(guarded_edits(files, baseline, state.tree, tree), tree)
+        self.save_ignored_files(Writer.CHECK)
         not_frozen = [path for path in changed if not files.is_frozen(path, baseline)]
         return tree, tuple(path for path in not_frozen if path not in baseline.check_outputs)
+
+    def doubt(self, names: Iterable[str], tree: str) -> None:
+        """Put the edits to these guarded files in doubt. `tree` is the present snapshot."""
+        baseline = self._state.baseline
+        doubted = self._doubts_with(names, tree)
+        if doubted != baseline.doubted:
+            self._job.record(Guarded(baseline.originals, doubted=doubted))
 
     def _doubts_with(self, names: Iterable[str], tree: str) -> Entries:
         """Add these to the edits in doubt, and drop the edits that have been changed back."""

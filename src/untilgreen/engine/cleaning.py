@@ -5,8 +5,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from untilgreen.core import UsageError
+from untilgreen.core import UsageError, listed
+from untilgreen.core.events import Started
 from untilgreen.core.flow.events import PartRan, PartStarted
+from untilgreen.engine import only_copies
 from untilgreen.system import Journal, Snapshots, Workspace, places
 from untilgreen.system.git import overlay
 from untilgreen.system.git.commands import environment, git
@@ -58,21 +60,39 @@ def _why_needed(member: Recorded) -> str:
     return ""
 
 
+def _why_irreplaceable(member: Recorded) -> str:
+    files = only_copies.held_by(member.journal, users_root(member.journal))
+    if not files:
+        return ""
+    cure = f"`loop restore {member.journal.run} --to DIR` has your files, and --force removes it all the same"
+    return f"it holds the only copy of {listed(files)}; {cure}"
+
+
+def users_root(journal: Journal) -> Path:
+    """Find the user's own workspace, also for a run in a worktree."""
+    started = journal.started
+    if started.parent and Journal(started.parent).path.exists():
+        return users_root(Journal(started.parent))
+    if isinstance(started, Started) and started.checkout:
+        return Path(started.checkout)
+    return Path(started.root)
+
+
 def remove_all(
-    chosen: list[str], runs: dict[str, Recorded], refused: dict[str, str], dry_run: bool
+    chosen: list[str], runs: dict[str, Recorded], refused: dict[str, str], dry_run: bool, force: bool
 ) -> tuple[list[str], dict[str, str]]:
     """Remove the chosen runs with their parts. Return the removed runs, and why each other run must stay."""
     removed = []
     kept = {}
     for run in chosen:
-        if reason := refused.get(run) or _remove(_family(run, runs), dry_run):
+        if reason := refused.get(run) or _remove(_family(run, runs), dry_run, force):
             kept[run] = reason
         else:
             removed += [member.journal.run for member in _family(run, runs)]
     return removed, kept
 
 
-def _remove(members: list[Recorded], dry_run: bool) -> str:
+def _remove(members: list[Recorded], dry_run: bool, force: bool) -> str:
     """Remove a run and all its parts, or nothing. Return the reason if the run must stay."""
     with ExitStack() as held:
         for member in reversed(members):  # holding a journal keeps `loop resume` out
@@ -80,6 +100,8 @@ def _remove(members: list[Recorded], dry_run: bool) -> str:
             if not member.journal.acquire():
                 return "it is still going"
             if reason := _why_needed(member):
+                return reason
+            if not force and (reason := _why_irreplaceable(member)):
                 return reason
         if dry_run:
             return ""
@@ -101,7 +123,8 @@ def prune_snapshots(root: Path) -> None:
         journals = [Journal(run).path for run in workspace.runs()]
         journals = [path for path in journals if path.exists()]
         if journals:
-            _prune_store(store, [*journals, *store.glob("latest")])
+            notes = [note for path in journals for note in path.parent.glob(only_copies.REPLACED)]
+            _prune_store(store, [*journals, *notes, *store.glob("latest")])
         else:
             _delete_store(store)
 

@@ -21,7 +21,8 @@ from untilgreen.judge.baseline import baseline_of, take_baseline
 from untilgreen.judge.case import Judgement
 from untilgreen.judge.check.missing_packages import require_installed_packages
 from untilgreen.judge.files.conventions import Globs
-from untilgreen.system import Snapshots
+from untilgreen.system import Snapshots, is_model_key
+from untilgreen.system.git.ignored_backup import Writer
 from untilgreen.system.git.snapshot_scope import MOST_BYTES
 from untilgreen.system.process import signals
 
@@ -37,8 +38,10 @@ def begin(run: Run, checks: Checks) -> Judgement | None:
     """Take the baseline, and give its verdict. There is none if work was inherited: that is still to be judged."""
     earlier = State() if run.state.baseline.originals else inheritance.predecessor(run)
     run.watcher.show("phase", "snapshot")
+    run.branch.choose()
     with signals.interruptible():  # the first snapshot of a large tree takes a while
         run.record(Snapshot(checks.files.ignored.first_snapshot()))
+        run.authorship.save_ignored_files(Writer.PERSON)
     run.note(*_on_what_is_stored(run.checkout.snapshots))
 
     if run.context.missed_the_start:
@@ -51,6 +54,7 @@ def begin(run: Run, checks: Checks) -> Judgement | None:
 
     baseline, judgement = _from_the_last_green(run, checks, earlier) or take_baseline(checks, run.state.tree)
     _require_a_workable_start(run, judgement)
+    run.note(*_on_hidden_keys(run, judgement))
     _record(run, baseline, judgement.verdict.tree)
     return judgement
 
@@ -64,6 +68,7 @@ def _require_a_workable_start(run: Run, judgement: Judgement) -> None:
 
 def _record(run: Run, baseline: Baseline, tree: str, doubted: Entries | None = None) -> None:
     run.checkout.snapshots.sight.note_the_users()
+    run.authorship.save_ignored_files(Writer.FIRST_CHECK)
     guarded = Guarded(
         baseline.originals,
         tree,
@@ -142,6 +147,14 @@ def _is_loop_toml_accepted(run: Run, its_options: Options) -> bool:
     allowed = Globs(tuple(allowed_by_flags), run.checkout.root, run.checkout.cwd)
     accepted = [*baseline.adopted, *(path for path in baseline.doubted if path in allowed)]
     return project.NAME in map(os.path.basename, accepted)
+
+
+def _on_hidden_keys(run: Run, judgement: Judgement) -> Iterator[str]:
+    """Name the model keys that a red check asks for, since no round could give them to it."""
+    output = judgement.evidence.red_output
+    missed = [name for name in run.checkout.env if is_model_key(name) and name in output]
+    if missed and run.settings.hide_keys:
+        yield f"The check mentions {listed(missed)}, which is kept from it. If it needs that, pass --no-hide-keys."
 
 
 def _on_what_is_stored(snapshots: Snapshots) -> Iterator[str]:

@@ -14,7 +14,7 @@ from untilgreen.core.run.decision import decide
 from untilgreen.core.run.steps import Check, Chore, Go, Wait
 from untilgreen.engine import judging
 from untilgreen.engine.ending import closing
-from untilgreen.engine.methods import ratchet, test_first
+from untilgreen.engine.methods import taking_back, test_first
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
 
@@ -55,7 +55,7 @@ CHORES: dict[Chore, Callable[[Run], None]] = {
     Chore.ACCEPT_TESTS: test_first.accept,
     Chore.HIDE_TESTS: test_first.hide,
     Chore.REVEAL_TESTS: test_first.reveal,
-    Chore.TAKE_BACK: ratchet.take_back,
+    Chore.TAKE_BACK: taking_back.take_back,
 }
 
 
@@ -91,6 +91,7 @@ def next_round(run: Run, opener: Opener = opening) -> Opening | None:
 def _begin(run: Run, go: Go, opener: Opener) -> Opening | None:
     begun = opener(run, go)
     if begun:
+        run.authorship.before_round()
         run.record(RoundStarted(go.round, begun.context, begun.by_user))
         run.watcher.show("phase", "agent")
     return begun

@@ -27,6 +27,7 @@ def settings_on_resume(run: Run, given: Options) -> Settings:
     run.require_resumable()
     if not run.checkout.cwd.is_dir():
         raise UsageError(f"The folder of run {run.state.run}, {run.checkout.cwd}, is gone. Start a new run.")
+    run.branch.require_for_a_resume()
     run.holdout()  # these two raise an error if the command was not given again
     run.holdout_metric()
     if given.get("holdout_metric") and not run.settings.holdout_metric:
@@ -49,6 +50,8 @@ def resume(run: Run, given: Options, recheck: bool = True) -> None:
         _bring_the_hidden_drafts_back(run)
     if not state.stop or state.phase is Phase.WORKING:
         recover_from_crash(run)
+    elif state.phase is Phase.UNCHECKED and not state.is_final:  # a run that stopped on another branch left it open
+        run.close_what_is_open()
     # A stop that failed half way did not hand the workspace over. Nor does a final stop: a gate may reopen that run.
     if state.is_idle and state.author is Author.AGENT and not state.is_final:
         run.authorship.hand_to(Author.PERSON)
@@ -107,7 +110,8 @@ def recover_from_crash(run: Run) -> None:
     is_in_a_worktree = run.journal.started.parent or run.journal.started.base  # where only the agent works
     if was_working and not is_in_a_worktree:
         run.authorship.lose_track()
-    run.close_what_is_open()
+    if not run.branch.is_left():
+        run.close_what_is_open()
 
 
 def request_stop(journal: Journal) -> State:

@@ -15,11 +15,12 @@ from untilgreen.engine.agent_calls import AgentCalls, variables_of, work_of
 from untilgreen.engine.authorship import Authorship
 from untilgreen.engine.confinement import Confinement, Situation
 from untilgreen.engine.context import Context
+from untilgreen.engine.own_branch import OwnBranch
 from untilgreen.engine.run_logs import RunLogs
 from untilgreen.judge import Checker, Checks
 from untilgreen.system import Checkout, Journal, Supervisor, Workspace, mask_files
-from untilgreen.system.git import overlay
-from untilgreen.system.git.commands import git_try
+from untilgreen.system.git import branches, overlay
+from untilgreen.system.git.ignored_backup import Writer
 
 _MOST_BYTECODE_FILES = 200
 
@@ -29,7 +30,10 @@ class Run(job.Job[State]):
         super().__init__(journal, State(), context.watcher.recorded)
         self.context = context
         self.watcher = context.watcher
+        self.branch = OwnBranch(self)
         self.workspace = Workspace(Path(self.state.root))
+        self.workspace.require_own_branch = self.branch.require
+        self.workspace.tell = self.note
         self.supervisor = Supervisor(journal.run, self._pulse, journal.process_note, context.deadline)
         self.checkout = Checkout(Path(self.state.cwd), self.workspace, self.supervisor, context.env, context.worktree)
         self.logs = RunLogs(journal, self.state)
@@ -77,7 +81,7 @@ class Run(job.Job[State]):
 
     def head(self) -> str:
         """Give the commit that the workspace is on, or nothing if it has none."""
-        return git_try(self.workspace.root, "rev-parse", "-q", "--verify", "HEAD") or ""
+        return branches.head(self.workspace.root)
 
     def files_changed(self, tree: str) -> Texts:
         """List what the agent's work comes to, without what only the check wrote and what was changed back."""
@@ -129,16 +133,24 @@ class Run(job.Job[State]):
             last_active = min(turn.last_active, time.time())
             self.record(Woke(alive_until=last_active) if turn.is_over else Woke())
             self.authorship.lose_track()
+        if self.branch.is_left():  # the files are another branch's, so a resume has to close what is open
+            self.supervisor.end_orphans()
+            return Stopped(*ending, files_changed=self.files_changed(state.tree), extras=extras, head=self.head())
         self.close_what_is_open()
         stopped = Stopped(*ending, files_changed=self.files_changed(state.tree), extras=extras)
         if ending.outcome not in FINAL_OUTCOMES:
             # A Stop hook cannot end a turn or its subagents, so the agent may work on after a round that was cut.
             may_work_on = state.transcript and state.work and state.work.status == "cut"
             self.authorship.hand_to(Author.UNKNOWN if may_work_on else Author.PERSON)
-        elif not self.context.parent:
-            for remark in inbox.unread(self.journal, state.remarks):
-                self.note(f"warning: the run ended before the agent was told: {text.one_line(remark.text)}")
+        else:
+            self.authorship.save_ignored_files(Writer.CHECK)
+            self._name_the_unread_remarks()
         return replace(stopped, head=self.head()) if ending.exit_code else stopped
+
+    def _name_the_unread_remarks(self) -> None:
+        if not self.context.parent:
+            for remark in inbox.unread(self.journal, self.state.remarks):
+                self.note(f"warning: the run ended before the agent was told: {text.one_line(remark.text)}")
 
     def _let_go(self) -> None:
         self.workspace.release(self.state.run)

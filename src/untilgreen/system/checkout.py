@@ -58,14 +58,19 @@ class Checkout:
 
         Returns the files that are left as they are, because one version or the other cannot be stored.
         """
+        restorable = self.save_as_patch(files, patch)
+        overlay.put_all(self.snapshots, restorable)
+        return [path for path in files if path not in restorable]
+
+    def save_as_patch(self, files: Entries, patch: Path) -> Entries:
+        """Add to the patch what would undo putting these versions in place. Returns the versions that it covers."""
         current = self.snapshots.store_files(files)
         restorable = {path: entry for path, entry in files.items() if are_stored(entry, current[path])}
         restored_tree = self.snapshots.tree_with(EMPTY_TREE, restorable)
         current_tree = self.snapshots.tree_with(EMPTY_TREE, {path: current[path] for path in restorable})
         with open(patch, "ab") as file:
             file.write(self.snapshots.diff(restored_tree, current_tree, binary=True))
-        overlay.put_all(self.snapshots, restorable)
-        return [path for path in files if path not in restorable]
+        return restorable
 
     def overlay(self, files: Entries) -> AbstractContextManager[dict[str, str]]:
         """Put these versions in place for a while. See system.git.overlay."""

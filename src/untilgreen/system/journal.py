@@ -20,7 +20,7 @@ from untilgreen.core.flow import state as flow_state
 from untilgreen.core.flow.events import FLOW_KINDS, FlowResumed, FlowStarted, KeptGreen
 from untilgreen.core.record_types import FLOW_RECORDS, RUN_RECORDS
 from untilgreen.core.records import JOURNAL_FORMAT
-from untilgreen.core.run import state
+from untilgreen.core.run import safekeeping, state
 from untilgreen.core.upgrade import Upgrader
 from untilgreen.system import places, secrets
 from untilgreen.system.process.tracking import Identity
@@ -172,7 +172,7 @@ class Journal:
 
         A last line with no line feed was cut by a crash, or is still being written, and is left out.
         """
-        types = FLOW_RECORDS if self.is_flow else RUN_RECORDS
+        types = FLOW_RECORDS if self.is_flow else RUN_RECORDS | safekeeping.RECORDS
         with open(self.path, "rb") as file:
             file.seek(offset)
             *lines, cut_line = file.read().split(b"\n")

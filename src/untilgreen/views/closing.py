@@ -43,6 +43,7 @@ def summary(result: Result, details: list[str], advice: str) -> list[str]:
 def closing_lines(state: State, live: bool = False) -> list[str]:
     result = run_result(state, live)
     details = [*_on_the_last_check(state), *_on_the_tests(state), *_on_the_way_back(state), *_on_the_edits(state)]
+    details += _on_lost_files(state)
     if result["files_changed"]:
         details.insert(0, f"To have the tree from before the run back: loop restore {state.run} --to DIR")
     if result["outcome"] == VERIFIED:
@@ -114,6 +115,23 @@ def _on_the_way_back(state: State) -> Iterator[str]:
         if number != last.round and is_worse:
             failing = text.plural(fewest, "failing test")
             yield f"Round {number} was better, with {failing}. To go back: {restore} {number}"
+
+
+def _on_lost_files(state: State) -> Iterator[str]:
+    """Name the user's ignored files that were deleted or overwritten, with the command that has their copies."""
+    by_round: dict[int, set[str]] = {}
+    unsaved = set()
+    for loss in state.safekeeping.losses:
+        if loss.version:
+            by_round.setdefault(loss.round, set()).add(loss.path)
+        else:
+            unsaved.add(loss.path)
+    heading = "Ignored files of yours that were deleted or overwritten"
+    for number, paths in sorted(by_round.items()):
+        command = f"loop restore {state.run} --to DIR --round {number}"
+        yield f"{heading}: {text.listed(sorted(paths), 10)}. To have them back: {command}"
+    if unsaved:
+        yield f"{heading}, and were too large for a copy: {text.listed(sorted(unsaved), 10)}"
 
 
 def _on_the_edits(state: State) -> Iterator[str]:

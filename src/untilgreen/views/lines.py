@@ -4,7 +4,7 @@ import textwrap
 import time
 from collections.abc import Iterator, Sequence
 
-from untilgreen.core import Phase, Round, Settings, State, events, text
+from untilgreen.core import Phase, Round, Settings, State, Texts, events, text
 from untilgreen.core.done import findings
 from untilgreen.core.done.contract import Stage
 from untilgreen.core.done.findings import Kind
@@ -132,8 +132,12 @@ def _between_rounds(event: Event, state: State) -> str:
         case BestJudged() if event.verdict.findings or event.verdict.passed(Stage.HOLDOUT):
             return f"the best tree: check {verdict_words(event.verdict, state.settings)}"
         case TakenBack():
-            return f"{name}: taken back, and saved in {event.patch}"
+            return f"{name}: taken back{_in_brackets(event.files)}, and saved in {event.patch}"
     return ""
+
+
+def _in_brackets(files: Texts) -> str:
+    return f" ({text.listed(files)})" if files else ""
 
 
 def _on_the_baseline(event: events.Guarded, state: State) -> Iterator[str]:

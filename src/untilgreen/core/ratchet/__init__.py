@@ -13,5 +13,5 @@ A ratchet is an ordinary run whose contract has the metric stage.
     rules.py                     When a ratchet is over, and how its gain is put into words
     figures.py, noise.py         Reading a number from a command's output; telling a gain from noise
     judge/stages/metric.py       Running the measuring command, and the two stages that use it
-    engine/methods/ratchet.py    Recording the measurements, and taking a round back
+    engine/methods/ratchet.py    Recording the measurements; taking_back.py takes a round back
 """

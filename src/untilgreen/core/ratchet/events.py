@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.events import Event
+from untilgreen.core.options.settings import Texts
 
 
 class Figure(Struct, frozen=True):
@@ -37,6 +38,7 @@ class TakenBack(Event, frozen=True, tag="taken_back"):
     tree: str
     patch: str
     leaves_ignored_files: bool = False  # the round wrote some, and they may move the best tree's number
+    files: Texts = ()
 
 
 class BestJudged(Event, frozen=True, tag="best_judged"):

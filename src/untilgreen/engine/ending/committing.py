@@ -14,6 +14,7 @@ from untilgreen.engine.ending.commit_check import CommitCheck, NotCommitted
 from untilgreen.engine.ending.git_commit import make_commit
 from untilgreen.engine.run import Run
 from untilgreen.system import Repository, as_typed, mask_text
+from untilgreen.system.git import branches
 from untilgreen.system.git.commands import git, names, stored_in
 from untilgreen.system.git.snapshot_scope import as_spelled
 from untilgreen.system.git.worktrees import TOOLS_OWN, in_nested_repositories
@@ -73,10 +74,18 @@ def commit(run: Run) -> tuple[str | None, str]:
     tree_before_hooks = run.checkout.snapshot()
     message = mask_text(commit_message(run.state, VERIFIED))
     made = make_commit(run, files, message, check, users_files)
-    sentences = [f"Committed {made[:10]}."]
+    sentences = [f"Committed {made[:10]}{_if_on_a_new_branch(run)}."]
     with suppress(LoopError, OSError):  # the commit stands, whatever fails now
         sentences += _remarks(run, check, users_files, tree_before_hooks)
     return made, " ".join(sentences)
+
+
+def _if_on_a_new_branch(run: Run) -> str:
+    start = run.state.safekeeping.start
+    branch = branches.current(run.workspace.root)
+    if not start or branch == start.branch:
+        return ""
+    return f" on branch {branch}, which was made during the run" if branch else " on a detached HEAD"
 
 
 def _remarks(run: Run, check: CommitCheck, users_files: set[str], tree_before_hooks: str) -> Iterator[str]:

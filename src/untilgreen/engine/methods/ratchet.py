@@ -1,4 +1,4 @@
-"""The ratchet's side of a run: record what was measured, and take a round back. See core/ratchet/__init__.py."""
+"""The ratchet's side of a run: record what was measured. See core/ratchet/__init__.py."""
 
 import os
 from collections.abc import Sequence
@@ -12,15 +12,14 @@ from untilgreen.core.done.contract import Contract
 from untilgreen.core.done.findings import Finding, Kind
 from untilgreen.core.done.outcome import missing_stages
 from untilgreen.core.done.verdict import Verdict
-from untilgreen.core.ratchet.events import Figure, Measured, TakenBack
+from untilgreen.core.ratchet.events import Figure, Measured
+from untilgreen.engine.methods.taking_back import take_back
 from untilgreen.engine.run import Run
 from untilgreen.judge.case import Case, StageFunction
 from untilgreen.judge.check.gauge import Gauge, NoNumber
 from untilgreen.judge.files import frozen
-from untilgreen.judge.stages.metric import Meter, differences, unseen_gauge
+from untilgreen.judge.stages.metric import Meter, unseen_gauge
 from untilgreen.system import named_paths
-from untilgreen.system.git.snapshot_scope import changed_at
-from untilgreen.system.git.worktrees import TOOLS_OWN
 
 
 def review_stage(meter: Meter, review: StageFunction, case: Case) -> Sequence[Finding] | None:
@@ -31,17 +30,11 @@ def review_stage(meter: Meter, review: StageFunction, case: Case) -> Sequence[Fi
 def record_measurement(run: Run, meter: Meter, verdict: Verdict, contract: Contract) -> None:
     """Record what becomes of the tree that has this verdict, and take it back if it is not kept."""
     state = run.state
-    previous = state.ratchet.latest
     measured = _of_a_round(run, meter, verdict, contract) if state.has_work else _of_the_start(run, verdict)
     measured = replace(measured, tree=run.checkout.snapshot(), head=run.head())
     run.record(measured)
-    if not measured.why:
-        return
-    was_committed = previous and previous.head != measured.head
-    if was_committed and not run.context.worktree:
-        cure = "Your branch was not moved, so it still has that commit; the files are as they were."
-        run.note(f"warning: the agent committed round {state.round} ({measured.head[:10]}), which is discarded. {cure}")
-    take_back(run)
+    if measured.why:
+        take_back(run)
 
 
 def _of_the_start(run: Run, verdict: Verdict) -> Measured:
@@ -107,29 +100,3 @@ def _why_it_is_not_kept(verdict: Verdict) -> str:
     if verdict.objection:
         return f"the reviewer objects: {verdict.objection}"
     return f"the check is {findings.summary(found)}" if verdict.green else f"the check is red ({verdict.failure})"
-
-
-def take_back(run: Run) -> None:
-    """Save the round as a patch, and put the best tree back."""
-    state = run.state
-    snapshots = run.checkout.snapshots
-    best, discarded = differences(snapshots, state.baseline, state.ratchet.best_tree, state.tree)
-    # After a crash, somebody may have written a file since. Such a file is left as it is.
-    found = snapshots.store_files(best)
-    to_restore = {path: best[path] for path in best if found[path] == discarded[path]}
-    patch = run.logs.folder() / "discarded.patch"
-    too_large = run.checkout.restore(to_restore, patch)
-    if too_large:
-        run.note(f"warning: too large to store, and so not taken back: {listed(too_large)}")
-    written_since = [path for path in best if found[path] not in (best[path], discarded[path])]
-    tree = snapshots.tree_with(state.tree, best) if written_since else run.checkout.snapshot()
-    run.record(TakenBack(state.round, tree, str(patch), _has_written_ignored_files(run)))
-
-
-def _has_written_ignored_files(run: Run) -> bool:
-    if run.state.work is None:
-        return False
-    began = run.state.round_started_at - 0.01  # a file system's clock may lag a little
-    ended = run.state.work.time
-    ignored = run.checkout.snapshots.sight.unseen(TOOLS_OWN)
-    return any(began <= changed_at(run.workspace.root / path) <= ended for path in ignored)

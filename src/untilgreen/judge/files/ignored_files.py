@@ -95,6 +95,7 @@ class IgnoredFiles:
             unseen = self._sight.unseen(conventions.NOT_SEARCHED)
         if missing := self._guarded_files(unseen):
             tree = self._snapshots.take(hidden=missing)
+        self._snapshots.make_public(in_git)  # an earlier run may have found such a file ignored
         self._keep_private()
         self._snapshots.note_permissions(plain_files if tree == plain_tree else self._snapshots.files(tree))
         return tree

@@ -19,18 +19,23 @@ from untilgreen.judge.files import conventions
 from untilgreen.system import Snapshots
 
 
-def differences(snapshots: Snapshots, baseline: Baseline, other: str, present: str) -> tuple[Entries, Entries]:
+def differences(
+    snapshots: Snapshots, baseline: Baseline, other: str, present: str, touched_only: bool = True
+) -> tuple[Entries, Entries]:
     """Give the other tree's versions of the files that differ, and the present tree's.
 
-    The check's own output is left out, and so are edits that may be the person's.
+    The check's own output is left out, and so are edits that may be the person's. With `touched_only`, so is any file
+    that no round has changed.
     """
     others: Entries = {}
     presents: Entries = {}
     for path, (old, new) in snapshots.changes(other, present).items():
+        is_untouched = path not in baseline.touched and path not in snapshots.sight.notes.hidden
         is_output = path in baseline.check_outputs and path not in baseline.touched
-        if not is_output and path not in baseline.doubted:
-            others[path] = old
-            presents[path] = new
+        if is_output or path in baseline.doubted or (touched_only and is_untouched):
+            continue
+        others[path] = old
+        presents[path] = new
     return others, presents
 
 
@@ -61,8 +66,9 @@ class Meter:
         self._checks.announce("measuring")
         best_files, _ = self._differences(self._ratchet.best_tree, tree)
         try:
-            with self._checks.checkout.overlay(best_files):
+            with self._checks.checkout.overlay(best_files) as notices:
                 self.best = self.gauge.figure()
+            self._checks.checkout.workspace.tell(*notices.values())
         except NoNumber as failure:
             if not self.differs_from_the_best(tree):  # then no round is to blame
                 raise CheckError(f"The best tree no longer gives a number: {failure.why}") from None

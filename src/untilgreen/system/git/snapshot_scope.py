@@ -73,11 +73,15 @@ class Sight:
     def _modified_and_untracked(self) -> tuple[list[str], list[str]]:
         # In a large tree these two scans are most of a round's own time, so they run side by side.
         with children.tool(["git", "ls-files", "-zm"], self._root, self._env) as scan:
-            untracked = self._ls_files("-o", *_exclude_options(self._root))
+            untracked = self.untracked()
             output, _ = scan.communicate()
         if scan.returncode:
             return self._ls_files("-m"), untracked  # run it again, to raise its error
         return names(output), untracked
+
+    def untracked(self) -> list[str]:
+        """List the files that git does not ignore, and that the latest snapshot lacks."""
+        return self._ls_files("-o", *_exclude_options(self._root))
 
     def _expand_folders(self, paths: Iterable[str]) -> Iterator[str]:
         """Replace each folder by its files. Git lists a nested repository as a folder."""

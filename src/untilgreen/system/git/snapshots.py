@@ -237,7 +237,8 @@ class Snapshots:
     # Single files
 
     def read(self, entry: Entry) -> bytes:
-        return self._git("cat-file", "blob", entry.blob)
+        env = {**environment(), "GIT_DIR": str(self.store)}  # the workspace may be gone
+        return git(self.store, "cat-file", "blob", entry.blob, env=env)
 
     def has(self, tree: str, path: str) -> bool:
         return bool(self._git("ls-tree", tree, "--", path))
