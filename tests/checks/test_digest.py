@@ -46,6 +46,9 @@ def test_the_signature_ignores_times_and_addresses_but_not_counts():
         "PASS src/errors.test.js",
         "web:test:   ✓ throws Error: no cart (2 ms)",
         "# Subtest: reports an error\nok 1 - reports an error\n# fail 0",
+        "(pass) cart > reports an error [0.02ms]\n 0 fail",
+        "[1/5] a.spec.js:2:31 \u203a shows an error",
+        "  ✓  1 a.spec.js:2:31 \u203a shows an error (14ms)",
         "ok  \texample.com/shop/errors\t0.01s",
     ],
 )

@@ -47,7 +47,7 @@ def test_the_digest_keeps_gos_message_and_drops_its_progress():
 def test_gos_saved_flags_stay_in_force(spaced):
     spaced.write("bin/go", "#!/bin/sh\n")
     env = {"PATH": str(spaced.root / "bin"), "GOENV": str(spaced.write("env", "GOFLAGS=-tags=a -race\n"))}
-    assert go.Go.options(env) == {"GOFLAGS": "-test.v -tags=a -race"}
+    assert go.Go(Place(spaced.root, spaced.root)).options(env) == {"GOFLAGS": "-test.v -tags=a -race"}
 
 
 def test_cargo_names_every_test():
@@ -59,6 +59,19 @@ def test_cargo_names_every_test():
     assert names(found) == {"passed": passed | outside, "failed": failed, "skipped": skipped}
     assert found.results.inline == passed | failed | skipped
     assert (found.tally, known(found)) == (Tally(("cargo",), 8, 1, 2), (set(), True, True))
+
+
+@pytest.mark.parametrize("name", ["go-verbose", "cargo"])
+def test_a_second_try_has_the_same_tests(name):
+    assert names(read(recorded(name) * 2)) == names(read(recorded(name)))
+
+
+def test_a_go_test_that_passes_at_the_second_try_is_flaky():
+    reader = Reader(Place(Path("/shop"), Path("/shop")))
+    reader.read("=== RUN   TestA\n--- FAIL: TestA (0.00s)\nFAIL\tshop\t0.1s\n")
+    reader.read("=== RUN   TestA\n--- PASS: TestA (0.00s)\nok  \tshop\t0.1s\n")
+    tally, results = reader.reading(exited_0=True)
+    assert (tally.failed, results.retried) == (0, {"shop::TestA"})
 
 
 def test_quiet_cargo_names_only_failures():

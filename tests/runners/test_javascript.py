@@ -1,8 +1,8 @@
-"""The real node:test, Jest, Vitest and Mocha."""
+"""The real node:test, Jest, Vitest, Mocha and Bun. recorded/ has the output of Playwright 1.66."""
 
 import pytest
 
-from tests.runners.reading import check, known, names, read
+from tests.runners.reading import RECORDED, check, known, names, read
 from untilgreen.core import Tally
 
 SUITE = """
@@ -128,3 +128,39 @@ def test_node_is_not_asked_where_it_could_not_read_the_probe(spaced):
 def test_turbo_says_which_tests_it_did_not_run(output, cached, complete):
     tally, results = read(output)
     assert (results.cached, results.names_all, tally) == (cached, not cached, Tally(complete=complete))
+
+
+BUN = 'import { describe, it, afterAll } from "bun:test"\n' + SUITE.replace("AFTER", "afterAll")
+
+
+@pytest.mark.parametrize("variable", ["", "CLAUDECODE", "FORCE_COLOR", "GITHUB_ACTIONS"])
+def test_bun_names_every_test(spaced, variable):
+    spaced.env[variable or "UNUSED"] = "true" if variable == "GITHUB_ACTIONS" else "1"
+    many = "for (let n = 0; n < 30; n++) it(`row ${n}`, () => {})\n"  # Bun then repeats the failures
+    files = {"web/a.test.js": BUN + many, "b.test.ts": "import 'nowhere'"}
+    found = check(spaced, "env -u NODE_OPTIONS bun test", files)
+    rows = {f"{AT}row {n}" for n in range(30)}
+    assert names(found) == {
+        "passed": {f"{AT}cart > adds", f"{AT}cart > twin", f"{AT}messy > works", *rows},
+        "failed": {f"{AT}cart > twin #2"},
+        "skipped": {f"{AT}cart > later"},
+        "errors": {f"{AT}messy > (unnamed)", "b.test.ts"},
+    }
+    assert (found.tally, known(found)) == (Tally(("bun test",), 34, 1, 3, False), (set(), True, True))
+
+
+def test_an_early_exit_from_bun_is_unfinished(spaced):
+    found = check(spaced, "bun test", {"a.test.js": f"{BUN}\nprocess.exit(0)"})
+    assert names(found) == {"unfinished": {"bun test"}}
+
+
+def test_playwright_by_its_output():
+    found = read((RECORDED / "playwright.txt").read_text(encoding="utf-8"))
+    assert names(found) == {"failed": {"a.spec.js::cart > bad"}}
+    assert (found.tally, known(found)) == (Tally(("playwright",), 4, 1, 1), (set(), True, False))
+
+
+def test_nx_is_asked_to_run_its_tasks_aloud(spaced):
+    spaced.env["NX_DEFAULT_OUTPUT_STYLE"] = "stream"
+    found = check(spaced, "env | grep ^NX_ | sort", {"nx.json": "{}"})
+    assert found.commands[0].digest.text(100) == "NX_DEFAULT_OUTPUT_STYLE=stream\nNX_SKIP_NX_CACHE=true"

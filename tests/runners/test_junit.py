@@ -29,6 +29,18 @@ def test_tests_of_one_name_do_not_hide_each_other(spaced):
     assert names(found) == {"passed": {"Cart::a"}, "failed": {"Cart::a #2"}}
 
 
+@pytest.mark.parametrize(("suite_name", "outcome"), [("cart", "failed"), ("high", "errors")], ids=["ctest", "maven"])
+def test_a_name_that_equals_its_class_is_a_test_unless_the_class_is_the_suite(spaced, suite_name, outcome):
+    report = f'<testsuite name="{suite_name}"><testcase classname="high" name="high"><failure/></testcase></testsuite>'
+    assert names(check(spaced, "cp new out.xml", {"new": report}, junit="out.xml")) == {outcome: {"high::high"}}
+
+
+def test_failed_subtests_are_their_test(spaced):
+    report = suite(case("test_double (n=1)", "<failure/>"), case("test_double [big] (n=2)", "<failure/>"))
+    found = check(spaced, "cp new out.xml", {"new": report}, junit="out.xml")
+    assert names(found) == {"failed": {"Cart::test_double"}}
+
+
 def test_a_broken_report_among_others_is_an_error(spaced):
     files = {"new/a.xml": suite(case("a")), "new/b.xml": "<testsuite><testc"}
     found = check(spaced, "cp -r new out", files, junit="out")

@@ -13,13 +13,15 @@ _MOST_ALIKE = 3  # lines that differ only in their digits
 _NO_DIGITS = dict.fromkeys(b"0123456789")
 _MOST_EXAMINED = 300_000  # lines; past this limit the search would slow down the check itself
 # Words that runners and compilers use for a failure.
-_SURE = re.compile(r"FAIL|[Ee]rror:|error\[|ERROR|Traceback|panicked|not ok|^E  |[✕✖●]", re.M)
+_SURE = re.compile(r"FAIL|[Ee]rror:|error\[|ERROR|Traceback|panicked|not ok|^E  |^\(fail\) |[✕✖✗✘●]", re.M)
 # Words that may mean a failure, but may also be part of a name.
 _LIKELY = re.compile("fail|error|exception|assert|expected|fatal|panic", re.I)
 # A line that reports a success or a skip, whatever words the test's name has.
 _PASSING = re.compile(
     r"""
-    ^(?:\S+:\ )?\s*(?:\[gw\d+\]\ \[\ *\d+%\]\ )?(?:PASS(?:ED)?|SKIP(?:PED)?|XFAIL|XPASS|ok|[✓✔√○↓]|\(pass\)|\(skip\))\s
+    ^(?:\S+:\ )?\s*(?:\[gw\d+\]\ \[\ *\d+%\]\ )?
+      (?:PASS(?:ED)?|SKIP(?:PED)?|XFAIL|XPASS|ok|[✓✔√○↓]|\((?:pass|skip|todo)\))\s
+    | ^\ *\[\d+/\d+\]\ .*\ \u203a\s  # Playwright's progress
     | ::.*\ (?:PASSED|SKIPPED|XFAIL|XPASS)\b
     | \ \.\.\.\ (?:ok$|skipped\b|ignored\b|expected\ failure$)
     | ^\S+\.py\ [.sxX]+\ *(?:\[\ *\d+%\])?$

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from untilgreen.core import Tally
 from untilgreen.judge.check.results import Results
 from untilgreen.judge.runners import (
+    bun,
     cargo,
     go,
     jest,
@@ -18,6 +19,8 @@ from untilgreen.judge.runners import (
     mocha,
     nextest,
     node_test,
+    nx,
+    playwright,
     probe_reports,
     pytest,
     turbo,
@@ -36,10 +39,13 @@ RUNNERS: list[type[OutputParser]] = [
     vitest.Vitest,
     node_test.NodeTest,
     mocha.Mocha,
+    playwright.Playwright,
+    bun.Bun,
     go.Go,
     cargo.Cargo,
     loop_verify.LoopVerify,
     turbo.Turbo,
+    nx.Nx,
 ]
 
 
@@ -57,8 +63,8 @@ class Reader:
         if self._folder is None:
             return original
         options: dict[str, str] = {}
-        for parser_class in RUNNERS:
-            options.update(parser_class.options(original))
+        for parser in self._parsers:
+            options.update(parser.options(original))
         return probe_reports.with_request(original, self._folder, options, check_text)
 
     def read(self, block: str) -> None:
@@ -75,13 +81,11 @@ class Reader:
     def _reading_of(self, parser: OutputParser, all_reports: list[Path], exited_0: bool) -> Reading:
         prefix = probe_reports.report_prefix(parser.name)
         reports = [path for path in all_reports if path.name.startswith(prefix)]
-        printed = parser.reading()
-        if not reports:
-            return printed
-        runs = [self._read_report(parser, path) for path in reports]
+        printed = parser.attempts()
+        runs = [self._read_report(parser, path) for path in reports] or printed
         reading = total(runs)
-        if reading.tally.complete and self._printed_more_runs(parser, len(reports)):
-            reading = total([reading, _unreported(reading.tally, printed.tally)])
+        if reports and reading.tally.complete and self._printed_more_runs(parser, len(reports)):
+            reading = total([reading, _unreported(reading.tally, total(printed).tally)])
         if exited_0 and len(runs) > 1:
             return _with_retries(reading, runs)
         return reading

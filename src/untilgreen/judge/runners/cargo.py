@@ -39,11 +39,13 @@ class Cargo(OutputParser):
     def _program(self, line: Line) -> None:
         self._note_an_early_exit()
         unittests, file, program = line.groups()
+        self.begin_program(program)
         self._file = _source_file(file, program, self.builder.place.cwd)
         self._is_inline = bool(unittests)
 
     def _doctests(self, line: Line) -> None:
         self._note_an_early_exit()
+        self.begin_program(line[0])
         self._file = ""
         self._is_inline = True
 
@@ -100,6 +102,7 @@ class Cargo(OutputParser):
         self._note_an_early_exit()
         if self._may_have_stopped:
             self.builder.complete = False
+        self._may_have_stopped = False
         return self.builder.reading()
 
 

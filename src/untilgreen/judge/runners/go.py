@@ -39,8 +39,7 @@ class Go(OutputParser):
         self._open: dict[str, _Package] = {}  # in plain output, a package's name comes after its tests
         self._mute: set[str] = set()  # packages whose output names no passing test
 
-    @staticmethod
-    def options(env: Mapping[str, str]) -> Mapping[str, str]:
+    def options(self, env: Mapping[str, str]) -> Mapping[str, str]:
         """Ask for -test.v, which unlike -v means nothing to `go build`."""
         if not shutil.which("go", path=env.get("PATH")):
             return {}
@@ -102,6 +101,7 @@ class Go(OutputParser):
                 self._close(package, event.package, has_failed=event.action == "fail", may_be_empty=True)
 
     def _close(self, package: _Package, name: str, has_failed: bool, may_be_empty: bool) -> None:
+        self.begin_program(name)
         builder = self.builder
         builder.runs += 1
         for test, outcome in package.tests.items():
@@ -117,9 +117,12 @@ class Go(OutputParser):
             builder.distrust_counts()
             self._mute.add(name)
 
-    def reading(self) -> Reading:
+    def attempts(self) -> list[Reading]:
         if any(package.is_verbose for package in self._open.values()):  # its closing line never came
             self.builder.distrust_counts()
+        return super().attempts()
+
+    def reading(self) -> Reading:
         tally, results = self.builder.reading()
         return Reading(tally, replace(results, mute=frozenset(self._mute)))
 

@@ -12,6 +12,7 @@ from untilgreen.judge.runners.results_builder import Outcome, Place, Reading, Re
 
 Stamps = dict[str, tuple[int, ...]]
 _NO_TESTS = ("initializationError", "executionError", "classMethod")  # Gradle's names for the failure of a whole class
+_SUBTEST = re.compile(r"(test\w*) [(\[].*", re.DOTALL)  # as unittest prints it: `test_double (n=1)`
 
 
 class _Case(NamedTuple):
@@ -85,7 +86,8 @@ def _cases(path: str) -> list[_Case] | None:
         elif tag == "testsuite":
             if _lists_attempts(element.attrib, suite):
                 suite = _last_attempts(suite)
-            cases += _with_failed_hooks_as_errors(suite)
+            suite = _with_subtests_folded(suite)
+            cases += _with_errors_outside_tests(suite, element.get("name", ""))
             suite = []
         if tag in ("testcase", "testsuite"):
             element.clear()
@@ -107,7 +109,7 @@ def _outcome(case: Any, attributes: dict[str, str]) -> Outcome:
     if not (case.is_failure or case.is_error):
         return "passed"
     is_unloadable = any(result.message == "collection failure" for result in case.result)
-    is_a_whole_class = case.classname and case.name in (None, "", case.classname)
+    is_a_whole_class = case.classname and not case.name
     return "errors" if is_unloadable or is_a_whole_class or case.name in _NO_TESTS else "failed"
 
 
@@ -123,11 +125,27 @@ def _last_attempts(suite: list[_Case]) -> list[_Case]:
     return list(latest.values())
 
 
-def _with_failed_hooks_as_errors(suite: list[_Case]) -> Iterator[_Case]:
-    """Vitest lists a `describe` whose hook failed as one more test."""
+def _with_subtests_folded(suite: list[_Case]) -> list[_Case]:
+    """unittest-xml-reporting lists a subtest only when it fails, and then leaves the subtest's test out."""
+    others = []
+    folded: dict[str, _Case] = {}
+    for case in suite:
+        subtest = _SUBTEST.fullmatch(case.name)
+        if not subtest or not re.fullmatch(r"[\w.]+", case.classname):
+            others.append(case)
+            continue
+        test = case._replace(name=subtest[1])
+        if test.title not in folded or test.outcome == "failed":
+            folded[test.title] = test
+    return [*others, *folded.values()]
+
+
+def _with_errors_outside_tests(suite: list[_Case], suite_name: str) -> Iterator[_Case]:
+    """Vitest lists a `describe` whose hook failed as one more test. Maven does so for a class, which is its suite."""
     groups = {group for case in suite for group in _enclosing_groups(case.name)}
     for case in suite:
-        if case.outcome == "failed" and case.name in groups:
+        is_the_class = case.name == case.classname == suite_name
+        if case.outcome == "failed" and (case.name in groups or is_the_class):
             yield case._replace(outcome="errors")
         else:
             yield case

@@ -21,8 +21,7 @@ class Nextest(OutputParser):
         super().__init__(place)
         self._tests: dict[tuple[str, str], Outcome] = {}  # each test's last attempt
 
-    @staticmethod
-    def options(env: Mapping[str, str]) -> Mapping[str, str]:
+    def options(self, env: Mapping[str, str]) -> Mapping[str, str]:
         is_wanted = "NEXTEST_STATUS_LEVEL" not in env and shutil.which("cargo-nextest", path=env.get("PATH"))
         return {"NEXTEST_STATUS_LEVEL": "skip"} if is_wanted else {}
 

@@ -32,13 +32,14 @@ class OutputParser:
         self.builder = ResultsBuilder(self.name, place)
         self.has_quoted = False
         self._is_quoting = False
+        self._programs: set[str] = set()  # of the present attempt
+        self._earlier_attempts: list[Reading] = []
 
     def lines(self) -> Mapping[str, Callable[[Line], None]]:
         """Give a pattern for each kind of line, with the method that handles a match."""
         raise NotImplementedError
 
-    @staticmethod
-    def options(env: Mapping[str, str]) -> Mapping[str, str]:
+    def options(self, env: Mapping[str, str]) -> Mapping[str, str]:
         """Give the variables that make the runner print every test's name, where no probe can report them."""
         return {}
 
@@ -86,7 +87,19 @@ class OutputParser:
         if not self._is_quoting:
             yield block[position:]
 
+    def begin_program(self, program: str) -> None:
+        """Note the test program that is read next. If the program has run before, the runner was started again."""
+        if program in self._programs:
+            self._earlier_attempts.append(self.reading())
+            self.builder = ResultsBuilder(self.name, self.builder.place)
+            self._programs.clear()
+        self._programs.add(program)
+
+    def attempts(self) -> list[Reading]:
+        return [*self._earlier_attempts, self.reading()]
+
     def reading(self) -> Reading:
+        """Sum up the present attempt."""
         return self.builder.reading()
 
     def from_report(self, path: Path) -> Reading | None:

@@ -47,7 +47,8 @@ function reporter() {
     if (hasEnded) return;
     hasEnded = true;
     for (const file of files) noteTask(file, file.filepath, []);
-    if (errors && errors.length) report.test("errors", "", ["an unhandled error"]);
+    const mindsErrors = !vitest.config.dangerouslyIgnoreUnhandledErrors;
+    if (mindsErrors && errors && errors.length) report.test("errors", "", ["an unhandled error"]);
     if (vitest.isCancelling || files.some((file) => !file.result && file.mode === "run")) report.stopped();
     report.end();
   });
@@ -64,4 +65,10 @@ function reporter() {
 }
 
 globalThis[Symbol.for("untilgreen.reporter")] = reporter;
-Module.register(pathToFileURL(`${__dirname}/vitest_loader.mjs`));
+if (parseInt(process.versions.node, 10) >= 25) {
+  // These versions deprecate `register`.
+  const { withOurReporter } = require("./vitest_loader.mjs");
+  Module.registerHooks({ load: (url, context, next) => withOurReporter(url, next(url, context)) });
+} else {
+  Module.register(pathToFileURL(`${__dirname}/vitest_loader.mjs`));
+}

@@ -6,7 +6,10 @@ createReporters = ((create) => async (...values) => {
 })(createReporters);`;
 
 export async function load(url, context, next) {
-  const loaded = await next(url, context);
+  return withOurReporter(url, await next(url, context));
+}
+
+export function withOurReporter(url, loaded) {
   if (loaded.format !== "module" || !url.includes("/vitest/dist/")) return loaded;
   const source = Buffer.from(loaded.source).toString();
   return /^(async )?function createReporters\(/m.test(source) ? { ...loaded, source: source + ADDITION } : loaded;
