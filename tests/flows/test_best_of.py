@@ -107,7 +107,7 @@ def test_the_best_number_is_the_one_measured_in_the_final_check(project):
 
 def test_tests_are_written_once_and_the_hidden_ones_wait_for_the_winner(empty_project):
     shop = stock(empty_project, PYTHON, {"shop.py": "def price(net):\n    return net * 121 // 100\n"})
-    look = f"grep -rl 3517 . $LOOP_STATE_DIR >>{shop.base}/seen; git log --all -p | grep 3517 >>{shop.base}/seen"
+    look = f"grep -rlw 3517 . $LOOP_STATE_DIR >>{shop.base}/seen; git log --all -p | grep 3517 >>{shop.base}/seen"
     agent = by_part(
         shop,
         tests=f"{WRITES}\n{WRITES_HIDDEN}\ngit add -A; git commit -qm tests",

@@ -87,7 +87,7 @@ def test_a_killed_part_says_where_its_ignored_files_are_and_gets_them_back(proje
     STOPS["part killed"](project, process)
     said = finish(process).err
     (kept,) = project.state.glob("runs/*/ignored/notes")
-    assert f"[a] New files that git ignores (notes) are in {kept.parent}" in said
+    assert f"[a] New or changed files that git ignores (notes) are in {kept.parent}" in said
     (project.base / "go").touch()
     assert project.git("show", f"{project.loop('resume', '--json').json['branch']}:done") == "mine"
 

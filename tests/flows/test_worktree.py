@@ -13,8 +13,8 @@ def test_the_work_is_left_on_a_branch_without_what_setup_and_the_check_wrote(pro
         "--worktree", "--setup", setup, "--until", "touch log; test -f done", *project.scripted("cp deps done")
     )
     assert ran.ending == (0, "verified", 1)
-    assert files_on(project, ran.json["branch"]) == {"verificar.sh", "done"}
-    assert ran.json["branch"] in ran.err and "without your changes to staged, untracked" in ran.err
+    assert files_on(project, ran.json["branch"]) == {"verificar.sh", "done", "staged", "untracked"}
+    assert ran.json["branch"] in ran.err and "your uncommitted changes to staged, untracked" in ran.err
     assert project.loop("status", "--json").json["branch"] == ran.json["branch"]
     assert checkout(project) == before and not worktrees(project)
 
@@ -91,8 +91,6 @@ def test_what_cannot_work_in_a_worktree_is_refused_with_the_cure(empty_project, 
     assert "has none. Commit" in empty_project.loop(*flags, "false").err
     empty_project.commit()
     empty_project.write("new.sh", "#!/bin/sh\nexit 1\n")
-    assert "new.sh, which is not in commit" in empty_project.loop(*flags, "./new.sh").err
-    empty_project.commit()
     assert "Give a relative path" in empty_project.loop(*flags, empty_project.root / "new.sh").err
     assert "git init" in Project(tmp_path, "plain", git=False).loop(*flags, "false").err
 

@@ -58,11 +58,16 @@ def latest_turn(workspace: Workspace) -> str:
 
 
 def predecessor(run: Run) -> State:
-    """Find the latest other run that took a baseline here. A run that cannot be read must not hold up a new one."""
-    for name in reversed(_turns(run.workspace)):
+    """Find the latest other run that took a baseline here."""
+    return latest_run(run.workspace, other_than=run.state.run)
+
+
+def latest_run(workspace: Workspace, other_than: str = "") -> State:
+    """Find the latest run that took a baseline here. A run that cannot be read must not hold up a new one."""
+    for name in reversed(_turns(workspace)):
         with suppress(OSError, LoopError):
             journal = Journal(name)
-            if name != run.state.run and journal.started.root == run.state.root and not journal.is_flow:
+            if name != other_than and journal.started.root == str(workspace.root) and not journal.is_flow:
                 state = _state_at_its_end(journal)
                 if state.baseline.originals:
                     return state

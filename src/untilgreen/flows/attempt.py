@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,11 +12,11 @@ from msgspec.structs import replace
 from untilgreen.core import Settings, State, UsageError, run_result
 from untilgreen.core.events import Note
 from untilgreen.engine import Context, Plan
-from untilgreen.engine.confinement import Confinement, Situation
+from untilgreen.engine.confinement import Situation
 from untilgreen.engine.ending import closing
 from untilgreen.engine.entries import driver
 from untilgreen.engine.loop import Opener, opening
-from untilgreen.flows import worktree_run
+from untilgreen.flows import preparation, worktree_run
 from untilgreen.flows.part_spec import Link, PartSpec
 from untilgreen.flows.progress import Progress
 from untilgreen.judge import Checker
@@ -62,7 +63,7 @@ class Attempt:
     def worktree(
         self, start: str, merging: Sequence[str] = (), source: Repository | None = None, suffix: str = ""
     ) -> Iterator[Worktree]:
-        tree = Worktree(source or self.repository, self.spec.before.attempt + suffix)
+        tree = Worktree(source or self.repository, self.spec.before.attempt + suffix, Path(self.spec.users_root))
         try:
             if not tree.start:  # otherwise its work could not be saved last time, and is still there
                 tree.create(start, self.own_branch.replace(" ", "-"), sealed=bool(self.node.arm))
@@ -71,33 +72,37 @@ class Attempt:
         finally:
             tree.remove()
 
-    def checkout(self, tree: Worktree) -> Checkout:
-        spec = self.spec
-        outputs = self.flows_files.outputs
-        env = {**os.environ, "LOOP_PART": self.node.name, "LOOP_OUTPUTS": str(outputs)}
-        folder = Path(spec.cwd).relative_to(spec.root)
-        checkout = worktree_run.checkout_of(tree, folder, env, self.link.heed_stop)
-        # The survey and the final check run the commands of other parts.
-        every_command = (*self.settings.until, *spec.judged_by.until)
-        situation = Situation(self.settings.updated({"until": every_command}), spec.unseen_holdout, logs=(outputs,))
-        Confinement(checkout, lambda: situation, self.note, tree)
-        return checkout
+    @property
+    def folder(self) -> Path:
+        """Where commands run, from a worktree's root."""
+        return Path(self.spec.cwd).relative_to(self.spec.root)
 
     def set_up(self, tree: Worktree, least_time: float = 0) -> Checkout:
-        """Run --setup within the flow's time. With `least_time`, it has that long even if the time is up."""
-        checkout = self.checkout(tree)
+        """Prepare the worktree within the flow's time. With `least_time`, it has that long even if the time is up."""
         time_left = max(least_time, self.link.budget().seconds_left)
-        settings = self.settings.updated({"round_timeout": min(self.settings.round_timeout, time_left)})
+        began = time.monotonic()
         try:
-            self.found.setup_seconds += worktree_run.set_up(tree, checkout, settings, self.spec.users_root)
+            return preparation.prepare(tree, self._needs(time_left))
         except UsageError:
             if self.link.budget().out_of_time() and not least_time:
                 raise OutOfTime("The time ran out during --setup.") from None
             raise
-        return checkout
+        finally:
+            self.found.setup_seconds += time.monotonic() - began
+
+    def _needs(self, time_left: float) -> preparation.Needs:
+        spec = self.spec
+        outputs = self.flows_files.outputs
+        env = {**os.environ, "LOOP_PART": self.node.name, "LOOP_OUTPUTS": str(outputs)}
+        # The survey and the final check run the commands of other parts.
+        every_command = (*self.settings.until, *spec.judged_by.until)
+        time_limit = min(self.settings.round_timeout, time_left)
+        settings = self.settings.updated({"until": every_command, "round_timeout": time_limit})
+        situation = Situation(settings, spec.unseen_holdout, logs=(outputs,))
+        return preparation.Needs(situation, self.folder, env, self.note, self.link.heed_stop)
 
     def set_up_for_new_dependencies(self, tree: Worktree, base: str, work: str, least_time: float) -> None:
-        """Run --setup again, if the work that was just brought in may need other packages than `base` does."""
+        """Prepare the worktree again, if the work that was just brought in may need other packages than `base` does."""
         changed = tree.repository.changed_lines(base, work)
         if any(conventions.kind(path) == "manifest" or "requirements" in path for path in changed):
             with suppress(UsageError):  # the set-up worked at the base, so its failure is for the check to find

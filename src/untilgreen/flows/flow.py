@@ -26,9 +26,10 @@ from untilgreen.core.flow.events import (
 )
 from untilgreen.core.records import Usage
 from untilgreen.engine import Job, Watcher, inbox, job, request_stop
-from untilgreen.flows import worktree_run
+from untilgreen.flows import preparation, worktree_run
 from untilgreen.flows.part_spec import Link, PartSpec, spec_for
 from untilgreen.system import Journal, Repository, Worktree, as_typed, branch_name, mask_text
+from untilgreen.system.environments import copies
 from untilgreen.system.git import worktrees
 from untilgreen.system.process import signals
 
@@ -119,7 +120,7 @@ class Flow(Job[FlowState]):
         attempt, branch = self.state.parts[node.name].attempt, None
         for name in reversed([name for name in worktrees.all_names() if f"{name}-".startswith(f"{attempt}-")]):
             journal, tree = Journal(name), Worktree(self.repository, name)
-            if orphans := worktree_run.supervisor_of(name).end_orphans():
+            if orphans := preparation.supervisor_of(name).end_orphans():
                 self.note(f"Ended what {node.name} left running: {text.listed(orphans)}")
             with suppress(FileNotFoundError):
                 if journal.path.stat().st_size and not journal.is_flow:
@@ -149,6 +150,7 @@ def stop_flow(journal: Journal, display: Display) -> FlowState:
     if not flow.state.stop:
         flow.recover_from_crash()
     flow.stop(job.STOPPED_ON_REQUEST)
+    copies.prune_the_pool()
     return flow.state
 
 
@@ -180,6 +182,8 @@ class Scheduler:
                     self._reap()
             flow.record(Woke())
             flow.stop(self._ending())
+        if not flow.journal.started.parent:
+            copies.prune_the_pool()
         return self._state
 
     def _ending(self) -> Stop:

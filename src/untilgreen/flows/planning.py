@@ -14,9 +14,9 @@ from untilgreen.core.options import parser
 from untilgreen.core.records import JOURNAL_FORMAT
 from untilgreen.engine import Plan, config, confinement, job
 from untilgreen.engine.entries import driver
-from untilgreen.flows import worktree_run
+from untilgreen.flows import starting_point
 from untilgreen.flows.attempt import CHECK_CACHE
-from untilgreen.flows.cluster import access
+from untilgreen.flows.cluster import access, bundle
 from untilgreen.flows.flow import FREE_KINDS, Display, Flow
 from untilgreen.system import Identity, Journal, Repository, Workspace, branch_name, new_run_id, places
 
@@ -35,10 +35,11 @@ class Blueprint(NamedTuple):
     nodes: Sequence[Node]
     jobs: int
     agents: Sequence[Settings]  # the settings of each part that calls an agent
-    base: str = "HEAD"
+    base: str = ""  # the commit to start from, if that is not what the user sees
     experiment: Mapping[str, Any] = {}  # the fields of FlowStarted that only a comparison has
     backlog: Backlog | None = None
     backlog_content: bytes = b""
+    before_merging: str = ""
 
     def started(self, run: str, parent: str | None = None) -> FlowStarted:
         return FlowStarted(
@@ -54,6 +55,7 @@ class Blueprint(NamedTuple):
             nodes=tuple(self.nodes),
             jobs=self.jobs,
             backlog=self.backlog,
+            before_merging=self.before_merging,
             **self.experiment,
         )
 
@@ -77,7 +79,7 @@ class Planner:
         self.layers = layers
         self.plan = _plan(cwd, str(file), *layers, NO_METHOD, {} if has_trials else {"cluster": None})
         self.agents: list[Settings] = []
-        self._scripts = tuple(f"/{path}" for path in worktree_run.scripts_of(self.plan))
+        self._scripts = tuple(f"/{path}" for path in starting_point.scripts_of(self.plan))
 
     def part(self, own: Mapping[str, Any], where: str, has_agent: bool = True) -> Options:
         """Find the settings in which the part differs from the flow."""
@@ -110,24 +112,33 @@ def _preflight(agents: Iterable[Settings], cwd: Path) -> None:
         driver.preflight(settings, cwd)
 
 
+def _starting_point(blueprint: Blueprint, repository: Repository) -> starting_point.StartingPoint:
+    if blueprint.base:
+        return starting_point.of_a_commit(repository, blueprint.base)
+    backlog = [blueprint.backlog.path] if blueprint.backlog else []  # which is committed with its first tick
+    return starting_point.of_the_checkout(repository, except_for=backlog)
+
+
 def start(blueprint: Blueprint, display: Display) -> Flow:
     plan = blueprint.plan
     repository = Repository(Workspace.around(plan.cwd).root)
-    base = repository.commit(blueprint.base)
-    warnings = worktree_run.vet(plan, repository, base)
-    holdout = worktree_run.portable_holdout(plan.holdout, repository.root, plan.cwd)
-    holdout_metric = worktree_run.portable_holdout(plan.holdout_metric, repository.root, plan.cwd)
+    origin = _starting_point(blueprint, repository)
+    starting_point.vet(plan, repository, origin.commit)
+    if plan.settings.cluster:
+        bundle.require_sendable(repository, origin.commit)
+    holdout = starting_point.portable_holdout(plan.holdout, repository.root, plan.cwd)
+    holdout_metric = starting_point.portable_holdout(plan.holdout_metric, repository.root, plan.cwd)
     confinement.require(plan.settings, plan.cwd, holdout)
     if plan.settings.cluster:  # the workers use their own agents, so ours need no preflight
         access.require(plan.settings.cluster)
     else:
         _preflight(blueprint.agents, plan.cwd)
-    started = blueprint._replace(base=base).started(new_run_id())
+    started = blueprint._replace(base=origin.commit, before_merging=origin.before_merging).started(new_run_id())
     flow = Flow(job.create(started), display, holdout, holdout_metric=holdout_metric)
     if blueprint.backlog:
         (flow.journal.folder / BACKLOG_COPY).write_bytes(blueprint.backlog_content)
     display.recorded(started, flow.state)
-    flow.note(*plan.warnings, *warnings)
+    flow.note(*plan.warnings, *origin.notes)
     return flow
 
 
@@ -142,8 +153,8 @@ def resume(journal: Journal, given: Options, display: Display) -> Flow:
         if not state.is_final:
             holdout = job.find_holdout(state, given.get("holdout"), root)
             holdout_metric = _holdout_metric(state, given)
-        holdout = worktree_run.portable_holdout(holdout, root, Path(state.cwd))
-        holdout_metric = worktree_run.portable_holdout(holdout_metric, root, Path(state.cwd))
+        holdout = starting_point.portable_holdout(holdout, root, Path(state.cwd))
+        holdout_metric = starting_point.portable_holdout(holdout_metric, root, Path(state.cwd))
         flow = Flow(journal, display, holdout, holdout_metric=holdout_metric)
         flow.require_resumable()
         if not flow.state.stop:

@@ -14,7 +14,7 @@ from untilgreen.flows import backlog, final_check
 from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.planning import BACKLOG_COPY
 from untilgreen.judge import Checks, Evidence
-from untilgreen.judge.check import known_failures
+from untilgreen.judge.check import known_failures, missing_packages
 from untilgreen.system import Repository, Worktree
 from untilgreen.system.git.commands import git_text, git_try
 
@@ -56,6 +56,7 @@ def _run_each_once(attempt: Attempt, checks: list[Settings]) -> dict[str, Eviden
             for command in (command for command in settings.until if command not in found):
                 ran = attempt.checker(checkout, settings).run(command)
                 found[command] = Evidence((ran,), ran.tally, results=ran.results)
+                missing_packages.require_environment(tree, checkout.cwd, settings, found[command].red_output)
         every_command = tuple(evidence.commands[0] for evidence in found.values())
         cached.remember(cache_key, Evidence(every_command))
     return found

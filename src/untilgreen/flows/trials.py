@@ -60,7 +60,9 @@ def _as_a_loop(attempt: Attempt, tree: Worktree) -> _Work:
 def _as_a_graph(attempt: Attempt, tree: Worktree, arm: Arm) -> _Work:
     spec = attempt.spec
     settings = Settings().updated({**arm.settings, "holdout": False})
-    blueprint = Blueprint("graph", Plan(settings, attempt.checkout(tree).cwd), arm.nodes, arm.jobs, (), spec.base)
+    cwd = tree.root / attempt.folder
+    cwd.mkdir(parents=True, exist_ok=True)
+    blueprint = Blueprint("graph", Plan(settings, cwd), arm.nodes, arm.jobs, (), spec.base)
     state = attempt.link.run_graph(blueprint.started(tree.name, spec.flow))
     parts = state.parts.values()
     attempt.found.halts = any(part.halts for part in parts)

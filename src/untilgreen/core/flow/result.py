@@ -6,6 +6,7 @@ from typing import TypedDict
 from msgspec import convert
 from msgspec.structs import asdict
 
+from untilgreen.core import cures
 from untilgreen.core.flow import comparison
 from untilgreen.core.flow.events import FINAL_CHECK, Figures, Node
 from untilgreen.core.flow.state import FlowState, Part
@@ -115,13 +116,18 @@ def _flow_advice(state: FlowState) -> str:
     take = _how_to_take(state, "what is done") if state.started.backlog else ""
     if failed_hidden_tests:
         take = "A model's test can be wrong too: mend or delete any that is. The winner's agent must meet the rest."
-    return f"{take}\nTo go on: {' '.join(filter(None, words))}".lstrip()
+    resume = cures.applied(" ".join(filter(None, words)), *(part.reason for part in state.parts.values()))
+    return f"{take}\nTo go on: {resume}".lstrip()
 
 
 def _how_to_take(state: FlowState, what: str) -> str:
+    if not state.branch:
+        return ""
+    if state.started.before_merging:
+        return f"To take {what}: {state.started.before_merging} && git merge {state.branch}"
     backlog = state.started.backlog
     first = f", move your uncommitted {backlog.path} aside, then" if backlog and not backlog.is_committed else ""
-    return f"To take {what}{first}: git merge {state.branch}" if state.branch else ""
+    return f"To take {what}{first}: git merge {state.branch}"
 
 
 def _more_rounds(state: FlowState) -> str:

@@ -12,6 +12,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from msgspec import Struct
 
+from untilgreen.core import UsageError
 from untilgreen.system import Journal, Repository, Workspace, places
 from untilgreen.system.git import worktrees
 from untilgreen.system.git.commands import git, git_text, git_try
@@ -32,11 +33,44 @@ def refs_in(repository: Repository, *which: str) -> dict[str, str]:
     return dict(line.rsplit(" ", 1) for line in listing.split("\n") if line)
 
 
-def pack(repository: Repository, refs: dict[str, str], runs: Iterable[str], known: str | None = None) -> Parcel:
-    """Pack the refs and the runs. `known` is a commit that the receiver has, whose history is left out."""
-    shallow_file = repository.git_dir / "shallow"
-    shallow = shallow_file.read_bytes() if shallow_file.exists() else b""
-    return Parcel(refs, _bundle(repository, refs, shallow, known), shallow, _archive(runs), _our_folders())
+def pack_for_a_worker(repository: Repository, base: str, branches: Iterable[str], run: str) -> Parcel:
+    """Pack the base with its history and tags, the branches that build on it, and the attempt's run so far.
+
+    A partial clone lacks the files of earlier commits, so its history is cut off at the base.
+    """
+    refs = {"refs/heads/base": base, **refs_in(repository, *branches)}
+    if _is_partial(repository):
+        refs |= refs_in(repository, "--points-at", base, "refs/tags")
+        shallow = f"{base}\n".encode()
+    else:
+        refs |= refs_in(repository, "--merged", base, "refs/tags")
+        shallow = _shallow_file(repository)
+    return Parcel(refs, _bundle(repository, refs, shallow, None), shallow, _archive([run]), _our_folders())
+
+
+def pack_the_result(repository: Repository, refs: dict[str, str], runs: Iterable[str], base: str) -> Parcel:
+    """Pack the refs and the runs. The receiver has the base, so its history is left out."""
+    shallow = _shallow_file(repository)
+    return Parcel(refs, _bundle(repository, refs, shallow, base), shallow, _archive(runs), _our_folders())
+
+
+def _shallow_file(repository: Repository) -> bytes:
+    file = repository.git_dir / "shallow"
+    return file.read_bytes() if file.exists() else b""
+
+
+def _is_partial(repository: Repository) -> bool:
+    return any((repository.git_dir / "objects" / "pack").glob("*.promisor"))
+
+
+def require_sendable(repository: Repository, base: str) -> None:
+    """Refuse a partial clone that lacks files of the base itself, as a sparse one does."""
+    if not _is_partial(repository):
+        return
+    objects = git_text(repository.root, "rev-list", "--objects", "--no-walk", "--missing=print", base)
+    if re.search(r"(?m)^\?", objects):
+        cause = f"This is a partial clone that lacks files of commit {base[:10]}, so it cannot be sent to workers."
+        raise UsageError(f"{cause} Fetch them with `git archive {base[:10]} > /dev/null`, or drop --cluster.")
 
 
 def new_repository(root: Path, like: str, shallow: bytes) -> Repository:

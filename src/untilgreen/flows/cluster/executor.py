@@ -23,6 +23,7 @@ from untilgreen.flows.cluster.access import Queues
 from untilgreen.flows.cluster.bundle import Parcel
 from untilgreen.flows.flow import Flow, Scheduler
 from untilgreen.flows.part_spec import Link, PartSpec
+from untilgreen.judge.check import missing_packages
 from untilgreen.system import branch_name
 from untilgreen.system.secrets import mask_reversibly
 
@@ -92,12 +93,14 @@ class _StandIn:
         repository = self._flow.repository
         if not spec.settings.sandbox:  # only a sandbox needs the outer flow's hold-out, to hide its files
             spec = msgspec.structs.replace(spec, unseen_holdout=None)
-        refs = {"refs/heads/base": spec.base, **bundle.refs_in(repository, "--merged", spec.base, "refs/tags")}
         tests = [f"refs/heads/{spec.writer.branch}"] if spec.writer else []
-        refs |= bundle.refs_in(repository, self._branch, *tests)
-        packed = bundle.pack(repository, refs, [spec.before.attempt])
+        packed = bundle.pack_for_a_worker(repository, spec.base, [self._branch, *tests], spec.before.attempt)
         masked = mask_reversibly(json.dumps(msgspec.to_builtins(spec)))
-        return msgspec.msgpack.encode(part.Assignment(masked, packed, self._flow.display.verbose))
+        # A signing key stays here, so the worker gets only the name and the address.
+        identity = [(key, value) for key, value in repository.identity() if key.endswith((".name", ".email"))]
+        inventory = missing_packages.inventory_of(repository.root)
+        assignment = part.Assignment(masked, packed, self._flow.display.verbose, identity, inventory)
+        return msgspec.msgpack.encode(assignment)
 
     def _follow(self, client: Any, assignment: bytes) -> None:
         """Wait until the part has ended or is lost, or is called off before its start."""

@@ -23,8 +23,10 @@ from untilgreen.flows.cluster import bundle
 from untilgreen.flows.cluster.bundle import Parcel
 from untilgreen.flows.flow import Display
 from untilgreen.flows.part_spec import PartSpec
+from untilgreen.judge.check import missing_packages
 from untilgreen.system import Journal, Repository, branch_name, mask_text, places
 from untilgreen.system.git.commands import git
+from untilgreen.system.git.git_dir import Setting
 from untilgreen.system.secrets import unmask
 
 # The contents of the part's folder
@@ -41,6 +43,8 @@ class Assignment(msgspec.Struct, frozen=True):
     spec: str  # a PartSpec as JSON, with the sender's secrets masked
     parcel: Parcel
     verbose: bool
+    identity: list[Setting]  # who the user commits as
+    inventory: missing_packages.Inventory  # only the names of the user's packages, to tell what the worker lacks
 
 
 class Orders(TypedDict):
@@ -60,7 +64,7 @@ def do(assignment: Assignment, folder: Path, display: Display, worker: int) -> N
     link.record(local.run_part(spec, link))
     branches = bundle.refs_in(repository, f"refs/heads/{branch_name(spec.flow)}*")
     runs = [path.parent.name for path in (places.state_dir() / "runs").glob("*/journal.jsonl")]
-    parcel = bundle.pack(repository, branches, runs, spec.base)
+    parcel = bundle.pack_the_result(repository, branches, runs, spec.base)
     places.write_whole(folder / RESULT, msgspec.msgpack.encode(parcel))
     if link.is_orphaned and not has_worktrees(folder):  # the worker's task is gone, and cannot remove the folder
         places.remove_tree(folder)
@@ -87,9 +91,10 @@ def _settle_in(assignment: Assignment, folder: Path) -> tuple[PartSpec, Reposito
     repository = bundle.new_repository(root, spec.base, sent.shallow)
     bundle.take_commits(sent, repository)
     bundle.set_refs(repository, sent.refs)
-    is_graph = spec.arm and spec.arm.nodes
-    if spec.settings.setup or spec.judged_by.setup or is_graph:  # their commands may read $LOOP_CHECKOUT
-        git(root, "checkout", "-q", "--detach", spec.base)
+    git(root, "checkout", "-q", "--detach", spec.base)  # the clone stands in for the user's checkout
+    for key, value in assignment.identity:
+        git(root, "config", "--", key, value)
+    (root / missing_packages.SENDERS_INVENTORY).write_text(json.dumps(assignment.inventory))
     bundle.take_runs(sent, spec.before.attempt)
     places.private_folder("logs", spec.flow, Journal(spec.flow).outputs.name)
     return _localised(spec, root, sent.folders), repository

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from untilgreen.core import CheckError, Settings, Tally, text
 from untilgreen.judge import runners
-from untilgreen.judge.check import shell_analysis
+from untilgreen.judge.check import own_code, shell_analysis
 from untilgreen.judge.check.digest import Digest
 from untilgreen.judge.check.results import Results
 from untilgreen.judge.runners import Place, Reader, Reading, junit, probe_reports
@@ -152,6 +152,7 @@ class Checker(NamedTuple):
             with closing(_Output(log, tests)) as output:
                 ended = self.checkout.spawn(asked, output.write)
             tally, results = tests.reading(exited_0=ended.code == 0)
+            own_code.require_no_imports_from_the_checkout(folder, env)
             had_room = probe_reports.has_room(folder)
             is_narrowed = probe_reports.was_narrowed(folder)
         if ended.code is None:

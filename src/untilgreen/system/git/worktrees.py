@@ -7,16 +7,20 @@ user's branches and tags. From our worktrees, nothing reaches the repository but
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
 from untilgreen.core import Blocked, UsageError, listed, one_line
 from untilgreen.core.records import REGULAR
 from untilgreen.system import places
+from untilgreen.system.environments import editable
+from untilgreen.system.git import worktree_notes
 from untilgreen.system.git.commands import GitError, environment, git, git_text, git_try, joined, names, stored_in
-from untilgreen.system.git.git_dir import create_git_dir
+from untilgreen.system.git.git_dir import Setting, create_git_dir
 from untilgreen.system.git.snapshot_scope import MOST_BYTES, as_spelled
 from untilgreen.system.git.snapshots import CACHES
+from untilgreen.system.git.worktree_notes import Prepared
 from untilgreen.system.secrets import mask_text
 from untilgreen.system.workspace import is_repository
 
@@ -29,6 +33,7 @@ TOOLS_OWN = (*CACHES, "*venv/", ".tox/", ".nox/", ".gradle/", ".next/", "*.egg-i
 MOST_TO_SET_ASIDE = 500  # ignored files, for one check; more than that are a tool's output
 _SUBMODULE_MODE = "160000"
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
+_IDENTITY_KEYS = r"^(user|author|committer|gpg)\.|^(commit|tag)\.gpgsign$"
 _FALLBACK_IDENTITY = ("-c", "user.name=untilgreen", "-c", "user.email=untilgreen@localhost")
 
 
@@ -86,8 +91,17 @@ class Repository:
         if folder:
             raise UsageError(f"A branch of this run is checked out in {folder}. Switch to another one there first.")
 
+    def identity(self) -> list[Setting]:
+        """List the settings that say who commits here. They may come from an `includeIf` that names this folder."""
+        listing = git_try(self.root, "config", "-z", "--get-regexp", _IDENTITY_KEYS) or ""
+        settings = []
+        for entry in listing.split("\0")[:-1]:
+            key, has_a_value, value = entry.partition("\n")
+            settings.append((key, value if has_a_value else "true"))
+        return settings
+
     @cached_property
-    def identity(self) -> tuple[str, ...]:
+    def fallback_identity(self) -> tuple[str, ...]:
         """The options that let git commit even if the user has set no name."""
         return () if git_try(self.root, "var", "GIT_COMMITTER_IDENT") else _FALLBACK_IDENTITY
 
@@ -116,6 +130,9 @@ def holder(name: str) -> Path:
 def remove(name: str) -> None:
     folder = holder(name)
     (folder / _START_NOTE).unlink(missing_ok=True)  # first, so that a half-deleted worktree is never saved as work
+    prepared = worktree_notes.read(folder)
+    with suppress(OSError):
+        editable.point_back(map(Path, prepared.users_sites), Path(prepared.root), Path(prepared.users_root))
     for parent, subfolders, _ in os.walk(folder):  # Go, for one, makes its folders read-only
         for subfolder in subfolders:
             path = Path(parent, subfolder)
@@ -135,6 +152,11 @@ def in_nested_repositories(root: Path, paths: Iterable[str]) -> list[str]:
 
 def _is_file_or_link(path: Path) -> bool:
     return os.path.islink(path) or os.path.isfile(path)
+
+
+def _is_in_a_tools_folder(path: str) -> bool:
+    *folders, _ = path.split("/")
+    return any(fnmatchcase(f"{folder}/", pattern) for folder in folders for pattern in TOOLS_OWN)
 
 
 def _has_no_links(path: Path) -> bool:
@@ -170,8 +192,10 @@ def _fill_submodules(root: Path, users_root: Path) -> None:
 
 
 class Worktree:
-    def __init__(self, repository: Repository, name: str) -> None:
+    def __init__(self, repository: Repository, name: str, users_root: Path | None = None) -> None:
+        """`users_root` is the user's checkout, if `repository` is another worktree's."""
         self.repository = repository
+        self.users_root = users_root or repository.root
         self.name = name
         self.root = holder(name) / (repository.root.name or "root")
         self._unsaved = False
@@ -186,7 +210,7 @@ class Worktree:
     def _git(self, *args: str, stdin: bytes = b"", **variables: str) -> str:
         options = list(_NO_HOOKS)
         if args[0] in ("commit-tree", "merge"):
-            options += self.repository.identity
+            options += self.repository.fallback_identity
         output = git(self.root, *options, *args, stdin=stdin, env=self._env(**variables))
         return os.fsdecode(output).strip()
 
@@ -202,7 +226,8 @@ class Worktree:
         """Check the commit out. A `sealed` worktree gets no branch or tag that is ahead of the commit."""
         places.remove_tree(self.root)
         refs = self._refs_to_copy(merged_into=commit if sealed else None)
-        create_git_dir(self.root / ".git", self.repository.git_dir, refs, branch, commit)
+        create_git_dir(self.root / ".git", self.repository.git_dir, refs, branch, commit, self.repository.identity())
+        self.note_prepared(Prepared(str(self.root), str(self.users_root)))
         try:
             self.reset(commit)
         except GitError as error:
@@ -269,7 +294,14 @@ class Worktree:
         setup_note = holder(self.name) / _SETUP_NOTE
         if setup_note.exists():
             paths.difference_update(names(setup_note.read_bytes()))
-        return paths
+        return self.prepared.without_these(paths)
+
+    @property
+    def prepared(self) -> Prepared:
+        return worktree_notes.read(holder(self.name))
+
+    def note_prepared(self, prepared: Prepared) -> None:
+        worktree_notes.write(holder(self.name), prepared)
 
     def note_the_setup(self) -> None:
         """Note the changes so far as the set-up's, so that they are nobody's work. Only the first call counts."""
@@ -292,9 +324,14 @@ class Worktree:
         not_ignored = self._list_files("ls-files", "-o", "--exclude-standard")
         return untracked - not_ignored
 
+    def changed_copies(self) -> list[str]:
+        """List the copies of the user's ignored files that were changed here, except those in build folders."""
+        changed = self.prepared.changed_copies()
+        return [path for path in changed if not _is_in_a_tools_folder(path)]
+
     def set_ignored_aside(self, work: Collection[str], folder: Path) -> list[str]:
-        """Move the new files that no branch will hold into that folder, and list them."""
-        ignored = sorted(self.ignored().difference(work))
+        """Move the new and changed files that no branch will hold into that folder, and list them."""
+        ignored = sorted(self.ignored().difference(work).union(self.changed_copies()))
         for path in ignored:
             _move(path, self.root, folder)
         return ignored
@@ -339,7 +376,7 @@ class Worktree:
 
         What the agent staged, or told git to overlook, makes no difference. If nothing changes, no commit is made.
         """
-        paths = sorted(paths)
+        paths = sorted(self.prepared.without_these(paths))
         if nested := in_nested_repositories(self.root, paths):
             raise GitError(f"a nested repository holds {listed(nested)}")
         present = [path for path in as_spelled(self.root, paths) if _is_file_or_link(self.root / path)]
@@ -347,11 +384,21 @@ class Worktree:
         self._git_with_own_index("update-index", "-z", "--force-remove", "--stdin", stdin=joined(paths))
         self._git_with_own_index("update-index", "-z", "--add", "--stdin", stdin=joined(present))
         tree = self._git_with_own_index("write-tree")
-        tip = "HEAD" if _is_ancestor(self.root, self.start, "HEAD") else self.start
+        keeps_its_commits = _is_ancestor(self.root, self.start, "HEAD") and not self._has_the_users_files("HEAD")
+        tip = "HEAD" if keeps_its_commits else self.start
         parent, parents_tree = self._git("rev-parse", tip, f"{tip}^{{tree}}").split()
         if tree == parents_tree:
             return parent
         return self._commit_tree(tree, parent, message)
+
+    def _has_the_users_files(self, commit: str) -> bool:
+        """Whether the agent has committed a copy of an ignored file, such as .env, on the way to this commit."""
+        prepared = self.prepared
+        if not (prepared.copies or prepared.packages):
+            return False
+        options = ("-z", "-m", "--format=", "--name-only", "--no-renames", "--no-show-signature")
+        committed = set(names(git(self.root, "log", *options, f"{self.start}..{commit}", env=self._env())))
+        return prepared.without_these(committed) != committed
 
     def commit_with(self, path: str, content: bytes | None, parent: str, message: str) -> str:
         """Commit the starting commit's tree on `parent`, with one file replaced, or removed if `content` is None."""
@@ -387,7 +434,7 @@ class Worktree:
             if not ref_file.is_file() or ref_file.suffix == ".lock":
                 continue
             commit = ref_file.read_text().strip()
-            if not self.repository.find(commit):
+            if not (self.repository.find(commit) or self._has_the_users_files(commit)):
                 aside = _aside_branch(branch, commit)
                 self.publish(commit, aside)
                 published.append(aside)

@@ -68,4 +68,6 @@ def run_original_sitecustomize():
 if __name__ == "untilgreen_start":  # an xdist worker takes only `load` from this file
     if sys.version_info >= (3, 6):
         sys.meta_path.insert(0, Watcher())
+        if os.environ.get("LOOP_WATCHED_CHECKOUT"):
+            load("untilgreen_imports").watch(os.environ["LOOP_WATCHED_CHECKOUT"])
     run_original_sitecustomize()
