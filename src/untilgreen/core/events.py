@@ -42,6 +42,7 @@ class Began(Event, frozen=True, kw_only=True, omit_defaults=True):
     label: str | None = None  # says in reports what kind of figures these are, such as "replayed"
     parent: str | None = None  # the flow that it is a part of
     base: str = ""  # the commit that its worktrees start from
+    before_merging: str = ""  # the command that clears the user's uncommitted work out of a merge's way
 
 
 class Note(Event, frozen=True, tag="note"):

@@ -15,6 +15,7 @@ class JobState(Struct, kw_only=True):
     run: str = ""
     root: str = ""
     cwd: str = ""
+    before_merging: str = ""
     settings: Settings = Settings()
     started_at: float = 0
     now: float = 0  # the time of the latest event
@@ -36,6 +37,11 @@ class JobState(Struct, kw_only=True):
     def ending(self) -> Stop:
         return self.stop or CRASHED
 
+    def merge_command(self, branch: str) -> str:
+        """Write the command with which the user takes the work of a worktree."""
+        merge = f"git merge {branch}"
+        return f"{self.before_merging} && {merge}" if self.before_merging else merge
+
     def budget(self, now: float | None = None, parent: Budget | None = None) -> Budget:
         """Set what was spent against the caps. With `now`, the time since the latest event counts too."""
         seconds = self.seconds
@@ -53,6 +59,7 @@ class JobState(Struct, kw_only=True):
             self.run = event.run
             self.root = event.root
             self.cwd = event.cwd
+            self.before_merging = event.before_merging
             self.settings = event.settings
             self.started_at = event.time
         elif isinstance(event, Stopped):

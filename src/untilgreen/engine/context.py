@@ -55,6 +55,7 @@ class Context(NamedTuple):
     missed_the_start: bool = False  # the agent has worked before the run could take its baseline
     # In a worktree, and as a part of a flow
     worktree: Worktree | None = None
+    before_merging: str = ""  # see events.Began
     parent: str | None = None
     parents_holdout: str | None = None  # never run here, but a sandbox hides it
     shared_budget: Callable[[], Budget | None] = lambda: None

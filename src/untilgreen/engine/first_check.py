@@ -19,7 +19,7 @@ from untilgreen.engine.run import Run
 from untilgreen.judge import Checks
 from untilgreen.judge.baseline import baseline_of, take_baseline
 from untilgreen.judge.case import Judgement
-from untilgreen.judge.check.missing_packages import require_installed_packages
+from untilgreen.judge.check import missing_packages
 from untilgreen.judge.files.conventions import Globs
 from untilgreen.system import Snapshots, is_model_key
 from untilgreen.system.git.ignored_backup import Writer
@@ -60,8 +60,8 @@ def begin(run: Run, checks: Checks) -> Judgement | None:
 
 
 def _require_a_workable_start(run: Run, judgement: Judgement) -> None:
-    if run.checkout.worktree:
-        require_installed_packages(run.checkout.worktree, judgement.evidence)
+    if tree := run.checkout.worktree:
+        missing_packages.require_environment(tree, run.checkout.cwd, run.settings, judgement.evidence.red_output)
     if run.settings.test_first:
         test_first.require_a_start_that_can_turn_red(judgement.evidence)
 

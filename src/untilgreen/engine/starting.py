@@ -51,6 +51,7 @@ def _first_event(plan: Plan, context: Context, workspace: Workspace) -> Started:
         conversation=context.conversation,
         dirty=tuple(dirty),
         base=worktree.start if worktree else "",
+        before_merging=context.before_merging,
         checkout=users_root,
         checkout_cwd=users_cwd,
     )

@@ -47,7 +47,8 @@ def start(plan: Plan, watcher: Watcher) -> Run:
     needs = _needs(tree, plan.cwd, Situation(plan.settings, holdout), watcher)
     with _new_worktree(tree, origin.commit, needs) as checkout:
         plan = plan._replace(cwd=checkout.cwd, holdout=holdout, holdout_metric=holdout_metric, warnings=warnings)
-        run = driver.start(plan, Context(watcher, env=checkout.env, worktree=tree))
+        context = Context(watcher, env=checkout.env, worktree=tree, before_merging=origin.before_merging)
+        run = driver.start(plan, context)
     Workspace(repository.root).add_run(tree.name)
     return run
 

@@ -82,7 +82,6 @@ class FlowStarted(Began, frozen=True, kw_only=True, tag="started"):
     nodes: tuple[Node, ...]
     jobs: int
     backlog: Backlog | None = None
-    before_merging: str = ""  # the command that clears the user's uncommitted work out of a merge's way
     # Of a comparison
     arms: dict[str, Arm] = {}
     trials: int = 0

@@ -123,11 +123,11 @@ def _flow_advice(state: FlowState) -> str:
 def _how_to_take(state: FlowState, what: str) -> str:
     if not state.branch:
         return ""
-    if state.started.before_merging:
-        return f"To take {what}: {state.started.before_merging} && git merge {state.branch}"
     backlog = state.started.backlog
-    first = f", move your uncommitted {backlog.path} aside, then" if backlog and not backlog.is_committed else ""
-    return f"To take {what}{first}: git merge {state.branch}"
+    first = ""
+    if backlog and not backlog.is_committed and not state.before_merging:
+        first = f", move your uncommitted {backlog.path} aside, then"
+    return f"To take {what}{first}: {state.merge_command(state.branch)}"
 
 
 def _more_rounds(state: FlowState) -> str:

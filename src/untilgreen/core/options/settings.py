@@ -201,7 +201,7 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     wrap_up: Annotated[bool, _switch("when capped or stuck, ask the agent what is missing", RESUME)] = False
     commit: Annotated[bool, _switch("commit the agent's work once it is verified", SINGLE)] = False
     worktree: Annotated[bool, _switch("work on a branch of its own, in another folder", DRIVER | SINGLE)] = False
-    setup: Annotated[str | None, _command("prepare each worktree", DRIVER)] = None
+    setup: Annotated[str | None, _command("prepare each worktree", DRIVER | RESUME)] = None
     on_stop: Annotated[str | None, _command("gets the result object on stdin", CAP)] = None
 
     @property

@@ -2,6 +2,7 @@
 
 import shlex
 
+from untilgreen.core import cures
 from untilgreen.core.done import findings
 from untilgreen.core.done.findings import KINDS
 from untilgreen.core.done.outcome import ACCEPTED, VERIFIED
@@ -29,10 +30,12 @@ def advice_for(state: State) -> str:
         return _how_to_take_the_work(state)
     if outcome == "blocked" and state.ending.decided_by == "agent":
         return _after_giving_up(state, resume)
+    if outcome == "check_error" and (cured := cures.applied(resume, state.ending.reason)) != resume:
+        return f"To go on: {cured}"
     if outcome == "check_error" and state.settings.measure and not state.ratchet.start:
         return "Mend that, and start a new run."
     if outcome == "check_error" and state.settings.worktree and not state.verdict:
-        return "Start a new run, with a --setup that gives the check what it needs."
+        return "Mend that in your checkout, and start a new run."
     general = _BY_OUTCOME.get(outcome, "To go on: {resume}")
     return _on_the_findings(state, resume) or general.format(resume=resume)
 
@@ -48,7 +51,7 @@ def _on_the_findings(state: State, resume: str) -> str:
 
 def _how_to_take_the_work(state: State) -> str:
     if "branch" in state.extras:
-        return f"To take it: git merge {state.extras['branch']}"
+        return f"To take it: {state.merge_command(state.extras['branch'])}"
     return "Review the changes and commit them." if state.files_changed else ""
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from untilgreen.core import CheckError, Settings, cures
 from untilgreen.judge.check import shell_analysis
-from untilgreen.judge.check.checker import Evidence
 from untilgreen.system import Worktree
 from untilgreen.system.environments import dependencies, editable, untracked
 from untilgreen.system.environments.dependencies import normalized
@@ -48,11 +47,6 @@ def inventory_of(users_root: Path) -> Inventory:
         for site in editable.sites_of(folder):
             python.update(re.sub(r"-\d.*|\.py$|\.pth$", "", entry.name) for entry in site.iterdir())
     return {"node": sorted(node), "python": sorted(python)}
-
-
-def require_installed_packages(tree: Worktree, evidence: Evidence) -> None:
-    settings = Settings(until=tuple(ran.command for ran in evidence.commands))
-    require_environment(tree, tree.root, settings, evidence.red_output)
 
 
 def require_environment(tree: Worktree, cwd: Path, settings: Settings, red_output: str) -> None:
