@@ -46,7 +46,7 @@ def commit_versions(snapshots: Snapshots, files: Entries, message: str) -> str:
         git(root, "update-index", "-z", "--force-remove", "--stdin", stdin=joined(files), env=env)
         git(root, "update-index", "-z", "--index-info", stdin=_index_info(snapshots, files), env=env)
         tree = git(root, "write-tree", env=env).decode().strip()
-    commit = git_text(root, *Repository(root).identity, "commit-tree", "-p", parent, "-m", message, tree)
+    commit = git_text(root, *Repository(root).fallback_identity, "commit-tree", "-p", parent, "-m", message, tree)
     git(root, "reset", "-q", commit, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=joined(files))
     git(root, "update-ref", "-m", "untilgreen: take back a round", "HEAD", commit, parent)
     return commit
