@@ -6,7 +6,7 @@ from tests.checks.judging import dodge_in, verdict_on
 from tests.checks.shops import FIX, PYTEST, append, stock
 from tests.runners.reading import read
 from untilgreen.core.records import Tally
-from untilgreen.judge.guards.rules import shortfall, way_out
+from untilgreen.judge.guards.attendance import shortfall, way_out
 
 JEST = "Test Suites: 1 failed, 1 passed, 2 total\nTests:       1 failed, 1 skipped, 1 todo, 2 passed, 5 total\n"
 JEST_GREEN = "Test Suites: 2 passed, 2 total\nTests:       1 skipped, 1 todo, 3 passed, 5 total\n"
