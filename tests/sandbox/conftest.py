@@ -6,6 +6,8 @@ from functools import cache
 
 import pytest
 
+from untilgreen.system.sandbox import landlock
+
 
 @cache
 def why_not():
@@ -21,3 +23,9 @@ def why_not():
 def bubblewrap():
     if why_not():
         (pytest.fail if os.environ.get("LOOP_TEST_SANDBOX") == "required" else pytest.skip)(why_not())
+
+
+@pytest.fixture
+def landlock_works():
+    if not landlock.is_available():
+        (pytest.fail if os.environ.get("LOOP_TEST_SANDBOX") == "required" else pytest.skip)("no Landlock")

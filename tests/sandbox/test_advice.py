@@ -22,7 +22,7 @@ def advice(home, *chunks):
     watch = refusals.Watch(policy, refusals.LANDLOCK, project)
     for chunk in chunks:
         watch.read(chunk.replace("HOME", str(home)).encode())
-    return [refusal.advice.replace(str(home), "HOME") for refusal in watch.refusals]
+    return [line.replace(str(home), "HOME") for line in watch.advice]
 
 
 @pytest.mark.parametrize(
@@ -63,6 +63,11 @@ def test_each_tools_message_names_the_folder(home, message, encode):
 def test_the_cure_opens_no_more_than_the_write_needs(home, message, cure):
     [found] = advice(home, message)
     assert found.endswith(f"To allow it, {cure}")
+
+
+def test_a_program_that_needs_privileges_has_another_cure(home):
+    [found] = advice(home, 'sudo: The "no new privileges" flag is set, which prevents sudo from running as root.')
+    assert found == "A confined agent cannot start sudo. To allow it, start the run with --no-sandbox"
 
 
 def test_a_message_may_come_in_two_reads_and_is_named_once(home):

@@ -45,7 +45,7 @@ def test_a_sandbox_that_cannot_start_is_refused_with_its_cure(here, monkeypatch,
         start(here, **AGENT)
     assert all(cure in str(refusal.value) for cure in cures)
     assert not list(here.state.glob("runs/*"))
-    [(level, _, cause, cure)] = confinement.diagnosis(config.plan(here.root).settings, here.root)
+    *_, (level, _, cause, cure) = confinement.diagnosis(config.plan(here.root).settings, here.root)
     assert (level, f"{cause}. {cure}") == ("note", str(refusal.value))
 
 
@@ -73,8 +73,8 @@ def test_options_that_cannot_hold_are_refused(here, given, words):
 
 
 def test_paths_of_loop_toml_start_from_its_folder_and_those_of_flags_from_here(here):
-    here.write("loop.toml", "sandbox = true\nuntil = 'true'\nhide = ['secret', '~/.gitconfig']\n")
-    plan = config.plan(here.write("sub/file", "").parent, {"hide": ("file",)})
+    here.write("loop.toml", "sandbox = true\nhide = ['secret', '~/.gitconfig']\n")
+    plan = config.plan(here.write("sub/file", "").parent, {"hide": ("file",), "until": ("true",)})
     assert plan.settings.hide == (f"{here.root}/secret", f"{here.home}/.gitconfig", f"{here.root}/sub/file")
     assert plan.warnings == (f"warning: --hide names {here.root}/secret, which does not exist",)
 

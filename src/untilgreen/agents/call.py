@@ -44,6 +44,9 @@ class Call:
         self.cut: Status | None = None  # why we ended the agent, if we did
         self.leftovers: list[str] = []
         self.errors = Tail(2000)  # the end of stderr
+        # An adapter may set these two. See Command.
+        self.has_own_sandbox = False
+        self.unprinted_errors: Callable[[], str] = str
         self.poll: Callable[[], None] = lambda: None  # called on every tick, to read files that the agent writes
         self._checkout = checkout
         self._end_at = math.inf  # when to end the agent's process, on the monotonic clock
@@ -64,10 +67,12 @@ class Call:
         return args
 
     def workspace_flag(self) -> list[str]:
-        """Let an agent that is confined to its directory reach the rest of the repository."""
-        if self._checkout.root == self.request.cwd:
-            return []
-        return ["--add-dir", str(self._checkout.root)]
+        """Let an agent that keeps to its directory reach the rest of the repository, and the paths of --writable."""
+        flags = []
+        for path in (str(self._checkout.root), *self.settings.writable):
+            if Path(path) != self.request.cwd:
+                flags += ["--add-dir", path]
+        return flags
 
     def run(self, argv: Sequence[str], on_event: Callable[[Event], None], env: Mapping[str, str] | None = None) -> Exit:
         """Start a program that takes the message on stdin and prints JSON lines."""
@@ -81,6 +86,7 @@ class Call:
         stdin = self.message.encode(errors="replace")
         spare = self.settings.keep_processes and self.tools == "all"
         command = Command(argv, self.request.timeout, variables, stdin, spare=spare, enough=self.enough)
+        command = command._replace(has_own_sandbox=self.has_own_sandbox, unprinted_errors=self.unprinted_errors)
         return command._replace(role="agent", reaches=(self.request.sessions,))
 
     def session_note(self, name: str, text: str) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from untilgreen.agents import claude_worktrees
+from untilgreen.agents import claude_sandbox, claude_worktrees
 from untilgreen.agents.arguments import has_flag
 from untilgreen.agents.call import Call, Event
 from untilgreen.agents.claude_usage import Bill
@@ -46,11 +46,13 @@ def ask(call: Call) -> Reply:
     # Claude Code's default is ten retries over three minutes, even for a bad key. Only the last shows the error.
     env = {"CLAUDE_CODE_MAX_RETRIES": call.request.env.get("CLAUDE_CODE_MAX_RETRIES", "2")}
     events = Events(call)
+    root = Workspace.around(call.request.cwd).root
+    runs_commands = call.tools == "all"
+    call.has_own_sandbox = runs_commands and claude_sandbox.is_on(call, _config_folder(call.request.env), root)
     try:
         ended = call.run(_argv(call), events.feed, env)
     finally:
         events.bill.close(_config_folder(call.request.env), events.session)
-    root = Workspace.around(call.request.cwd).root
     claude_worktrees.require_no_work_left(root, events.subagent_ids)
     return events.reply(ended.code)
 

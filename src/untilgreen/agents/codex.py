@@ -4,10 +4,12 @@ import json
 import math
 import re
 import time
+from collections import deque
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from untilgreen.agents import codex_config
-from untilgreen.agents.arguments import has_flag
+from untilgreen.agents.arguments import has_flag, values_of
 from untilgreen.agents.call import Call, Event
 from untilgreen.agents.codex_rollouts import Rollouts, usage_of
 from untilgreen.agents.faults import from_provider, from_stderr, with_session
@@ -17,7 +19,8 @@ from untilgreen.core import Reply, Status, Usage, one_line
 
 INSTALL = "npm install -g @openai/codex"
 _COMMAND = ["codex", "exec", "--json", "--skip-git-repo-check"]
-_SANDBOXES = {"-s", "--sandbox", "--approve-for-me", "--dangerously-bypass-approvals-and-sandbox", "--yolo"}
+_NO_SANDBOX = {"--dangerously-bypass-approvals-and-sandbox", "--yolo"}
+_SANDBOXES = {"-s", "--sandbox", "--approve-for-me", *_NO_SANDBOX}
 _READ_ONLY = ["features.apps=false", "features.plugins=false", "features.hooks=false", "agents.enabled=false"]
 # No setting removes the apply_patch tool, but the read-only sandbox refuses its writes.
 _NO_TOOLS = [
@@ -56,6 +59,8 @@ def ask(call: Call) -> Reply:
     if call.session and not events.rollouts.root:
         return Reply("failed", error=f"Codex no longer has the conversation {call.session}")
     call.poll = events.read_rollouts
+    call.unprinted_errors = events.denials
+    call.has_own_sandbox = _keeps_its_sandbox(call.users_arguments(_SANDBOXES))
     try:
         ended = call.run(_argv(call), events.feed)
     finally:
@@ -73,11 +78,17 @@ def _argv(call: Call) -> list[str]:
     return [*argv, "-"]
 
 
+def _keeps_its_sandbox(args: list[str]) -> bool:
+    return not has_flag(args, _NO_SANDBOX) and "danger-full-access" not in values_of(args, "-s", "--sandbox")
+
+
 def _permission_flags(call: Call, users_arguments: list[str]) -> list[str]:
     settings = ['approval_policy="never"']
     if call.tools == "all":
         if has_flag(users_arguments, _SANDBOXES):
             return []
+        if call.settings.sandbox is None and Path("/tmp") in Path(call.request.env.get("HOME", "")).parents:
+            settings.append("sandbox_workspace_write.exclude_slash_tmp=true")  # which leaves it $TMPDIR
         return ["-s", "workspace-write", *call.workspace_flag(), *_config_flags(settings)]
     settings += _READ_ONLY
     # MCP servers, and commands that a rule allows, run outside the sandbox.
@@ -114,7 +125,7 @@ class Events:
         self.rollouts = Rollouts(codex_config.home_folder(call.request.env), call.session)
         self._reply: Reply | None = None
         self._last_text = ""
-        self._denial = ""
+        self._denials: deque[str] = deque(maxlen=20)
         self._error_code = ""
         self._limit_resets_at: float | None = None
         self._thread_usage: Event | None = None  # over all the thread's turns
@@ -181,8 +192,12 @@ class Events:
             elif kind == "task_complete":
                 error = payload.get("error") or {}
                 self._error_code = str(error.get("codex_error_info"))
-            elif kind.endswith("_call_output"):
-                self._denial = _denial_in(payload.get("output")) or self._denial
+            elif kind.endswith("_call_output") and (denial := _denial_in(payload.get("output"))):
+                self._denials.append(denial)
+
+    def denials(self) -> str:
+        self.read_rollouts(search_now=True)
+        return "".join(f"\n{denial}" for denial in self._denials)
 
     def close(self) -> None:
         self.read_rollouts(search_now=True)
@@ -198,9 +213,9 @@ class Events:
         if reply.status == "limited":
             retry_at = self._limit_resets_at or _reset_time_in_error(reply.error) or reply.retry_at
             reply = reply._replace(retry_at=retry_at)
-        if self._denial and self._call.tools == "all":
+        if self._denials and self._call.tools == "all":
             cure = "-- -s workspace-write, or -- -s danger-full-access to lift the sandbox"
-            reply = reply._replace(denied=f"Codex's sandbox refused it ({self._denial}). Add: {cure}")
+            reply = reply._replace(denied=f"Codex's sandbox refused it ({one_line(self._denials[-1])}). Add: {cure}")
         return with_session(reply, self.rollouts.thread if self.rollouts.root else None)
 
 
@@ -209,7 +224,7 @@ def _denial_in(tool_output: object) -> str:
     end = json.dumps(tool_output)[-2000:]
     lines = re.sub(r'\\+n|\\*"', "\n", end)  # break at quotes and at escaped newlines
     found = re.search(_DENIAL, lines)
-    return one_line(found[1]) if found else ""
+    return found[1] if found else ""
 
 
 def _reset_time_in_limits(limits: Event) -> float | None:

@@ -11,6 +11,7 @@ from untilgreen.core.options import parser, values
 from untilgreen.system import read_toml
 
 NAME = "loop.toml"
+SOURCE = "source_file"  # among a file's options: the path of that file
 
 
 class Ticket(NamedTuple):
@@ -97,7 +98,8 @@ def _ticket(name: str, table: Mapping[str, Any], path: Path) -> Ticket:
 
 
 def anchored(found: dict[str, Any], path: Path) -> dict[str, Any]:
-    """Return the options with `prompt_file` resolved against the folder of the TOML file at `path`."""
+    """Mark the options as those of the TOML file at `path`, and resolve `prompt_file` against its folder."""
+    found = {**found, SOURCE: path}
     prompt_file = found.get("prompt_file", "-")
     if prompt_file == "-":
         return found

@@ -27,10 +27,11 @@ def anchored(given: Mapping[str, Any], folder: Path) -> Options:
 
 
 def vet(settings: Settings, given: Options) -> Iterator[str]:
-    """Refuse --writable and --hide without a sandbox, unless it was turned off on purpose. Yield any warnings."""
-    for key in _PATH_KEYS:
-        if given.get(key) and "sandbox" not in given:
-            raise UsageError(f"--{key} does nothing without the sandbox. Add --sandbox, or drop it.")
+    """Refuse options that do nothing, unless the sandbox was turned off on purpose. Yield any warnings."""
+    if settings.sandbox is None and settings.hide:
+        raise UsageError("--hide does nothing without the sandbox. Add --sandbox, or drop it.")
+    if settings.sandbox is None and settings.writable and settings.agent_cmd and not settings.fallback:
+        raise UsageError("--writable does nothing, since --agent-cmd is not confined. Add --sandbox, or drop it.")
     if settings.sandbox:
         for path in settings.hide:
             if not os.path.exists(path):
@@ -40,13 +41,16 @@ def vet(settings: Settings, given: Options) -> Iterator[str]:
 
 
 def require_on_resume(recorded: Settings, given: Options) -> None:
+    applies = {"hide": recorded.sandbox, "writable": recorded.sandbox is not False}
     for key in _PATH_KEYS:
-        if given.get(key) and not recorded.sandbox:
+        if given.get(key) and not applies[key]:
             raise UsageError(f"--{key} does nothing in a run that has no sandbox. Drop it, or start a new run.")
 
 
 def require_the_same(whole: Settings, part: Settings, where: str) -> None:
     """Refuse a part with a sandbox of its own: its code also runs in the checks of the other parts."""
+    if not (whole.sandbox or part.sandbox):
+        return  # the default confines only each part's own agent
     for key in KEYS:
         if getattr(whole, key) != getattr(part, key):
             raise UsageError(f"{where}: {key} holds for all parts or for none. Move it to the top of the file.")

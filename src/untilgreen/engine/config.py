@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from untilgreen import agents
 from untilgreen.config import project, sandbox_options
 from untilgreen.core import Arguments, CheckError, Options, Scope, Settings, UsageError, did_you_mean, keys_in, one_line
+from untilgreen.engine import consent
 from untilgreen.judge import require_startable
 from untilgreen.judge.files import holdout_location
 from untilgreen.judge.files.rubric import DEFAULT_CHECK
@@ -108,6 +109,8 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
     # The settings are recorded, so they say only whether these commands exist.
     settings = settings.updated({"holdout": bool(holdout_command), "holdout_metric": bool(holdout_metric)})
     settings = _with_agent(settings)
+    anchored_layers = [sandbox_options.anchored(layer, cwd) for layer in layers]
+    settings = consent.obtained(settings, given, [in_the_file, *anchored_layers], root)
     warnings = (*_on_dropped_checks(in_the_file, given), *sandbox_options.vet(settings, given))
     return Plan(
         settings,
@@ -246,6 +249,7 @@ def _conflict_over_who_decides(settings: Settings) -> str:
 
 def vet(settings: Settings, cwd: Path, *holdouts: str | None) -> None:
     """Refuse, before any agent is called, a check or a hold-out that cannot work."""
+    consent.require_no_new_key(settings)
     require_startable(settings, cwd)
     if settings.measure and (problem := why_unstartable(settings.measure, cwd)):
         raise CheckError(f"The measuring command cannot be started: {problem}")

@@ -1,4 +1,7 @@
-"""`--sandbox`: the one policy for the agent, the check and the hold-out. Checkout.spawn asks for it at each start."""
+"""The one policy for the agent, the check and the hold-out. Checkout.spawn asks for it at each start.
+
+By default it limits only the agent's writes. `--sandbox` confines every command, and `--no-sandbox` none.
+"""
 
 import os
 import sys
@@ -10,17 +13,19 @@ from typing import Literal, NamedTuple
 from untilgreen import agents
 from untilgreen.agents.home import Home
 from untilgreen.core import Baseline, Settings, Texts, UsageError
+from untilgreen.engine import write_limits
 from untilgreen.judge.files.conventions import Globs
 from untilgreen.judge.files.holdout_location import SCRIPTS
 from untilgreen.system import Checkout, Command, Workspace, Worktree, named_paths, places, simple_commands
 from untilgreen.system.process.children import Role
-from untilgreen.system.sandbox import default_paths
+from untilgreen.system.sandbox import default_paths, environments, landlock, signing
 from untilgreen.system.sandbox.policy import Access, Policy, real
 from untilgreen.system.sandbox.repository import GitFiles
 
-INSIDE = "LOOP_SANDBOX"  # set for every confined command
+INSIDE = "LOOP_SANDBOX"  # set for every command under --sandbox
 MOST_FROZEN_MOUNTS = 200  # start-up time grows faster than the number of mounts; the guard covers further files
 _SYSTEM_FOLDERS = ("/dev", "/proc", "/sys", "/etc", "/usr/lib", "/usr/share")
+_CANNOT_LIMIT_WRITES = "the agent can write wherever you can: confining it by default needs Linux 5.19, with Landlock"
 
 
 class Situation(NamedTuple):
@@ -40,7 +45,7 @@ class Confinement:
         tell: Callable[[str], None] = lambda advice: None,
         worktree: Worktree | None = None,
     ) -> None:
-        """Confine the checkout's commands, if the settings ask for that. `tell` hears once of each refused write."""
+        """Confine the checkout's commands as the settings ask. `tell` hears once of each refused write."""
         self._checkout = checkout
         self._now = now
         self._tell = tell
@@ -49,16 +54,57 @@ class Confinement:
         worktree = worktree or checkout.worktree
         self._source = worktree.repository.root if worktree else None  # the checkout that the worktree was made from
         self._protected_cache: dict[tuple[str, Texts], list[str]] = {}  # one entry, by snapshot and --protect globs
+        self._has_warned = False
         self.advice: list[str] = []
+        self.limited_the_agent: bool | None = None  # whether the default limits held for the agent's latest call
         checkout.policy_for = self.policy_for
 
     def policy_for(self, command: Command) -> Policy | None:
         if command.role == "other":
             return None
         now = self._now()
-        if not now.settings.sandbox:
+        if command.role == "agent":
+            self.limited_the_agent = False
+        if now.settings.sandbox:
+            return self._sandbox(command, now)
+        if command.role == "agent" and limits_writes(now.settings):
+            return self._write_limits(command, now.settings)
+        return None
+
+    def _write_limits(self, command: Command, settings: Settings) -> Policy | None:
+        self.limited_the_agent = landlock.is_available() and not command.has_own_sandbox
+        if not (self.limited_the_agent or command.has_own_sandbox):
+            if not self._has_warned:
+                self._tell(f"warning: {_CANNOT_LIMIT_WRITES}. Try --sandbox; --no-sandbox silences this.")
+            self._has_warned = True
             return None
-        policy = Policy(self._checkout.workspace.folder / "copies")
+        policy = Policy(self._copies, limits_only_writes=True)
+        named = [self._root, *_granted(settings), *command.reaches]
+        found = [*self._tools_paths, *self._projects_environment(settings)]
+        for home in self._homes_in_use(settings):
+            found += write_limits.of_the_agent(home)
+        write_limits.allow(policy, self._env, named, found, self._source or self._root)
+        policy.variables = signing.variables_for(self._root, command.env or self._env)
+        policy.on_refusal = self._refused
+        return policy
+
+    @cached_property
+    def _tools_paths(self) -> list[Path]:
+        """Resolved once, so that a link which the agent makes opens nothing in a later round."""
+        paths = write_limits.of_the_tools(self._env, self._checkout.cwd)
+        paths += [*self._git.wherever_git_writes, *self._git.shared_lfs_store]
+        return [real(path) for path in paths]
+
+    def _projects_environment(self, settings: Settings) -> list[Path]:
+        programs = [path for line in settings.checks for path, is_run in self._named_outside(line) if is_run]
+        return environments.of_the_project(self._env, (self._root, self._checkout.cwd), programs)
+
+    @property
+    def _copies(self) -> Path:
+        return self._checkout.workspace.folder / "copies"
+
+    def _sandbox(self, command: Command, now: Situation) -> Policy:
+        policy = Policy(self._copies)
         is_holdout = command.role == "holdout"
         holdouts = [places.user_folder("XDG_CONFIG_HOME", "~/.config"), *self._holdouts_files(now)]
         self._cover_the_machine(policy, now.settings)
@@ -197,7 +243,8 @@ class Confinement:
                     policy.give(Access.WRITE, default_paths.keychains(self._env))
         policy.give(Access.WRITE, granted)
         gradles_settings = default_paths.gradles_settings(self._env)
-        policy.freeze(path for path in (*self._run_later, *gradles_settings) if real(path) not in granted)
+        run_later = [*self._run_later, *gradles_settings, *self._run_at_the_end(settings)]
+        policy.freeze(path for path in run_later if real(path) not in granted)
         missing_settings = [path for path in gradles_settings if not os.path.lexists(path)]
         creatable_settings = [path for path in missing_settings if policy.access(real(path)) is Access.WRITE]
         policy.never_made = [*self._git.redirections, *creatable_settings]
@@ -223,6 +270,11 @@ class Confinement:
             in_project += [self._root / name for name in home.in_a_project]
         return [*self._git.settings, *in_homes, *in_project]
 
+    def _run_at_the_end(self, settings: Settings) -> list[Path]:
+        """List the scripts of --on-stop, which is not confined."""
+        named = named_paths(settings.on_stop, self._checkout.cwd) if settings.on_stop else []
+        return [path for path, is_run in named if is_run or path.suffix in SCRIPTS]
+
     def _frozen(self, now: Situation, whole_folders: bool) -> list[Path]:
         """List the frozen paths. A check may add files to a protected folder, so only the agent gets whole folders."""
         names = list(now.baseline.frozen)
@@ -244,6 +296,11 @@ class Confinement:
         if has_exceptions or not whole_folders:
             return files
         return [_outermost(name, protected, baseline.check_outputs) for name in files]
+
+
+def limits_writes(settings: Settings) -> bool:
+    """Whether the default applies. --agent-cmd is the user's own program, and we do not know what it must write."""
+    return settings.sandbox is None and not settings.agent_cmd
 
 
 def _granted(settings: Settings) -> list[Path]:
@@ -291,6 +348,8 @@ def checkout_for(settings: Settings, cwd: Path, holdout: str | None = None) -> C
 
 def require(settings: Settings, cwd: Path, holdout: str | None = None) -> None:
     """Refuse, before any work, a sandbox that cannot work here. An empty command is run under the real policy."""
+    if settings.sandbox or limits_writes(settings):
+        _require_existing(settings.writable)
     if not settings.sandbox:
         return
     if settings.confirm:
@@ -306,10 +365,13 @@ def require(settings: Settings, cwd: Path, holdout: str | None = None) -> None:
     checkout.spawn(probe, lambda output: None)
 
 
-def _require_usable_paths(settings: Settings, cwd: Path) -> None:
-    for path in settings.writable:
+def _require_existing(writable: Texts) -> None:
+    for path in writable:
         if not os.path.exists(path):
             raise UsageError(f"--writable names {path}, which does not exist. Create it, or correct the path.")
+
+
+def _require_usable_paths(settings: Settings, cwd: Path) -> None:
     root = real(Workspace.around(cwd).root)
     for path in settings.hide:
         if _holds(Path(path), [root, real(cwd)]):
@@ -321,7 +383,11 @@ def _require_usable_paths(settings: Settings, cwd: Path) -> None:
 
 
 def diagnosis(settings: Settings, cwd: Path) -> Iterator[tuple[Literal["ok", "note", "FAIL"], str, str, str]]:
-    """Tell `loop doctor` whether --sandbox would work here: a level, the topic, the finding and the cure."""
+    """Tell `loop doctor` what would confine the agent here: a level, the topic, the finding and the cure."""
+    if limits_writes(settings) and landlock.is_available():
+        yield "ok", "writes", "the agent can write only the workspace and what its tools need", ""
+    elif limits_writes(settings):
+        yield "note", "writes", _CANNOT_LIMIT_WRITES, "Try --sandbox."
     try:
         require(settings.updated({"sandbox": True}), cwd)
     except UsageError as error:

@@ -74,7 +74,7 @@ def _fingerprint(described: object) -> str:
 
 def _stated(settings: Settings) -> Mapping[str, object]:
     """Return the settings that all shards must share."""
-    return settings.updated(OF_THE_WHOLE).to_json()
+    return settings.updated({**OF_THE_WHOLE, "kept_from_keys": ()}).to_json()
 
 
 def _arm(table: Mapping[str, Any], where: str, path: Path, planner: Planner) -> Arm:

@@ -44,6 +44,16 @@ def locate(model: str | None, base_url: str | None, env: Mapping[str, str]) -> E
     return Endpoint(provider, name, base_url, stand_in_key, uses_responses)
 
 
+def signs_in(model: str | None, env: Mapping[str, str]) -> bool:
+    """Whether a request to this model would carry a key of the user's."""
+    provider = (model or env.get("LOOP_MODEL", "")).partition("/")[0]
+    return any(env.get(name) for name in CREDENTIALS.get(provider, ()))
+
+
+def users_base_urls(env: Mapping[str, str]) -> list[str]:
+    return [url for provider in CREDENTIALS if (url := env.get(f"{provider.upper()}_BASE_URL"))]
+
+
 def _is_openai_itself(base_url: str | None) -> bool:
     if not base_url:
         return True

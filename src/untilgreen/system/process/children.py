@@ -35,6 +35,7 @@ class Command(NamedTuple):
     reaches: tuple[Path, ...] = ()  # folders of ours that the command reads and writes, also in a sandbox
     descriptors: tuple[int, ...] = ()  # open files that the command inherits
     has_own_sandbox: bool = False  # the program confines itself, and cannot do that inside Landlock
+    unprinted_errors: Callable[[], str] = str  # what its tools reported only in a file; read once it has ended
     before_start: Callable[[], None] | None = None  # called in the new process, before the program replaces it
 
 

@@ -50,8 +50,9 @@ def run(
         for path in policy.never_made:
             if os.path.lexists(path):
                 path.rename(f"{path}.refused-{os.urandom(3).hex()}")
-    for refusal in watch.refusals:
-        policy.on_refusal(refusal.advice)
+    watch.read(command.unprinted_errors().encode(errors="replace"))
+    for advice in watch.advice:
+        policy.on_refusal(advice)
     return ended
 
 
@@ -59,8 +60,11 @@ def _mechanism(
     command: Command, policy: Policy, cwd: Path, tick: Callable[[], None]
 ) -> tuple[Callable[[Start], Exit], str]:
     """Choose what enforces the policy. Also returns the error with which that refuses a write."""
-    if policy.limits_only_writes:
+    if policy.limits_only_writes and not command.has_own_sandbox:
         return partial(landlock.run, command, policy), refusals.LANDLOCK
+    if policy.limits_only_writes:  # an agent's own sandbox uses the same tool as ours
+        error = refusals.SEATBELT if sys.platform == "darwin" else refusals.BUBBLEWRAP
+        return partial(landlock.run, command, policy), error
     if sys.platform == "darwin":
         return partial(seatbelt.run, command, policy, cwd, tick=tick), refusals.SEATBELT
     return partial(bubblewrap.run, command, policy, cwd, tick=tick), refusals.BUBBLEWRAP

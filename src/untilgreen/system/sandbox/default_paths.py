@@ -50,6 +50,7 @@ FIXED_CACHES = (
     Cache("composer", "{cache}/composer"),
 )
 CACHES = (*MOVABLE_CACHES, *FIXED_CACHES)
+GENERAL_CACHE = Cache("sh", "{xdg}")  # any program may write there
 # Package managers' folders that also hold programs or settings. The full sandbox leaves them read-only.
 TOOL_FOLDERS = (
     Cache("pnpm", "{data}/pnpm", "PNPM_HOME"),
@@ -131,8 +132,9 @@ def create_missing(caches: Iterable[Cache], env: Mapping[str, str], project: Pat
                 path.mkdir(parents=True)
 
 
-def general_cache(env: Mapping[str, str]) -> Path:
-    return _path("{xdg}", env)
+def cargos_locks(env: Mapping[str, str]) -> list[Path]:
+    names = (".package-cache", ".package-cache-mutate", ".global-cache")
+    return [_path("{cargo}", env) / name for name in names]
 
 
 def gradle_home(env: Mapping[str, str]) -> Path:

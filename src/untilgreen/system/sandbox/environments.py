@@ -10,6 +10,7 @@ from untilgreen.system.sandbox.policy import real
 # Variables by which the user has told a tool where the project's packages or build output go
 _VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT", "CARGO_TARGET_DIR", "GEM_HOME", "BUNDLE_PATH")
 _DISTRIBUTIONS_PREFIXES = (Path("/"), Path("/usr"))
+BEHIND_SHIMS = ("versions/*", "installs/python/*")  # pyenv; asdf and mise
 
 
 def of_the_project(env: Mapping[str, str], folders: Iterable[Path], check_programs: Iterable[Path]) -> list[Path]:
@@ -40,8 +41,15 @@ def _linked_from(folder: Path) -> Iterator[Path]:
 def _where_pip_installs(python: Path) -> list[Path]:
     if _is_virtual(python.parent.parent):
         return [python.parent.parent]
-    prefix = real(python).parent.parent  # such as /usr/local, in Docker's images of Python
-    packages = list(prefix.glob("lib/python3*/site-packages"))
-    if prefix in _DISTRIBUTIONS_PREFIXES or not packages:
-        return []
-    return [*packages, prefix / "bin"]
+    folders = []
+    for prefix in _prefixes_of(python):
+        if packages := list(prefix.glob("lib/python3*/*-packages")):
+            folders += [*packages, prefix / "bin"]
+    return folders
+
+
+def _prefixes_of(python: Path) -> list[Path]:
+    if python.parent.name == "shims":
+        return [prefix for pattern in BEHIND_SHIMS for prefix in python.parent.parent.glob(pattern)]
+    prefix = real(python).parent.parent
+    return [Path("/usr/local") if prefix in _DISTRIBUTIONS_PREFIXES else prefix]

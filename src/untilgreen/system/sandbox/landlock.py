@@ -66,7 +66,7 @@ def _grants(policy: Policy) -> Iterator[Path]:
     Landlock has no rule that denies. So a writable folder with a read-only path in it is granted entry by entry, and
     no new name can be made directly in that folder.
     """
-    split_folders = _split_folders(policy)
+    split_folders = policy.split_folders()
     for path, access in policy.changes().items():
         if access is Access.WRITE and path not in split_folders:
             yield path
@@ -75,15 +75,6 @@ def _grants(policy: Policy) -> Iterator[Path]:
             for entry in folder.iterdir():
                 if entry not in split_folders and policy.access(entry) is Access.WRITE:
                     yield entry
-
-
-def _split_folders(policy: Policy) -> set[Path]:
-    """Find the writable folders that hold a read-only path."""
-    folders: set[Path] = set()
-    for path, access in policy.changes().items():
-        if access is not Access.WRITE:
-            folders.update(folder for folder in path.parents if policy.access(folder) is Access.WRITE)
-    return folders
 
 
 def _grant(ruleset: int, path: Path) -> None:
@@ -107,22 +98,28 @@ def _restrict_this_process(ruleset: int) -> None:
 
 
 def run(command: Command, policy: Policy, start: Start) -> Exit:
-    attributes = struct.pack("=Q", _rights_on_a_folder())
-    try:
-        ruleset = _system_call(_CREATE_RULESET, attributes, len(attributes), 0)
-    except OSError as error:
-        raise CannotConfine(f"Landlock answered '{error.strerror}'", "Add --no-sandbox.") from None
     with ExitStack() as cleanup:
-        cleanup.callback(os.close, ruleset)
         variables = policy.variables
         usual_temporary_folders = {real("/tmp"), real(tempfile.gettempdir())}
-        if usual_temporary_folders & _split_folders(policy):  # no new file can be made there
-            folder = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-            _grant(ruleset, Path(folder))
-            variables = policy.environment(Path(folder))
-        for path in _grants(policy):
-            with suppress(OSError):  # it may be gone by now; a path that is not granted stays read-only
-                _grant(ruleset, path)
-        env = {**(command.env or {}), **variables}
-        ended, _errors = start(command._replace(env=env, before_start=partial(_restrict_this_process, ruleset)))
+        if usual_temporary_folders & policy.split_folders():  # no new file can be made there
+            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+            policy.give(Access.WRITE, [folder])
+            variables = policy.environment(folder)
+        command = command._replace(env={**(command.env or {}), **variables})
+        if not command.has_own_sandbox:
+            ruleset = _new_ruleset()
+            cleanup.callback(os.close, ruleset)
+            for path in _grants(policy):
+                with suppress(OSError):  # it may be gone by now; a path that is not granted stays read-only
+                    _grant(ruleset, path)
+            command = command._replace(before_start=partial(_restrict_this_process, ruleset))
+        ended, _errors = start(command)
     return ended
+
+
+def _new_ruleset() -> int:
+    attributes = struct.pack("=Q", _rights_on_a_folder())
+    try:
+        return _system_call(_CREATE_RULESET, attributes, len(attributes), 0)
+    except OSError as error:
+        raise CannotConfine(f"Landlock answered '{error.strerror}'", "Add --no-sandbox.") from None

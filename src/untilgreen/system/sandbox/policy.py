@@ -72,6 +72,14 @@ class Policy:
     def _makes_a_difference(self, path: Path) -> bool:
         return path == Path("/") or self.rules[path] is not self.access(path.parent)
 
+    def split_folders(self) -> set[Path]:
+        """Find the writable folders that hold a path which is not writable."""
+        folders: set[Path] = set()
+        for path, access in self.changes().items():
+            if access is not Access.WRITE:
+                folders.update(folder for folder in path.parents if self.access(folder) is Access.WRITE)
+        return folders
+
     def pinned(self) -> list[Path]:
         """List the writable folders that must not be renamed, because a guarded path would move with them."""
         changes = self.changes()

@@ -20,6 +20,13 @@ _PATH_START = r"(?:/|\.\./)"
 _QUOTED_PATH = rf"""['"`\u2018]({_PATH_START}[^'"`\u2019\n]{{0,300}})['"`\u2019]"""
 _BARE_PATH = rf"""(?<![\w.~/:])({_PATH_START}[^\s'"`:\u2019]{{1,300}})"""
 _REMOVING = r"\b(remov(e|ing)|unlink(at)?|rmdir|delete|move|rename)\b"
+# Under Landlock no program can gain privileges or mount anything. This is how the usual programs report that.
+_NEEDS_PRIVILEGES = {
+    b"flag is set, which prevents sudo": "sudo",
+    b"snap-confine ": "a snap",
+    b"bwrap: failed to make / slave": "bubblewrap",
+    b"newuidmap: write to uid_map failed": "a rootless container",
+}
 
 
 class Refusal(NamedTuple):
@@ -82,15 +89,25 @@ class Watch:
         self._cwd = cwd
         self._earlier = b""  # a message may be split between two reads
         self._by_cure: dict[str, Refusal] = {}
+        self._unstartable = ""
 
     @property
-    def refusals(self) -> list[Refusal]:
-        return list(self._by_cure.values())
+    def advice(self) -> list[str]:
+        lines = [refusal.advice for refusal in self._by_cure.values()]
+        if self._unstartable:
+            cause = f"A confined agent cannot start {self._unstartable}."
+            lines.append(f"{cause} To allow it, start the run with --no-sandbox")
+        return lines
 
     def read(self, data: bytes) -> None:
         recent = self._earlier + data
         self._earlier = recent[-_LONGEST_MESSAGE:]
-        if self._error.encode() not in recent.lower():
+        lower_case = recent.lower()
+        if self._error == LANDLOCK:
+            for message, program in _NEEDS_PRIVILEGES.items():
+                if message in lower_case:
+                    self._unstartable = program
+        if self._error.encode() not in lower_case:
             return
         for refusal in found_in(recent.decode(errors="replace"), self._error, self._cwd):
             if len(self._by_cure) == _MOST_REFUSALS:
