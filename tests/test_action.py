@@ -71,7 +71,7 @@ def test_real_pi_has_the_key_and_the_check_does_not(project, runner):
     project.write("verificar.sh", CHECK.replace("\n", "\nenv >>../check-env\n", 1))
     project.write("loop.toml", "hide-keys = false\n")
     project.env["ANTHROPIC_API_KEY"] = "made-up-key-for-this-test"
-    server = project.model("pi", [{"shell": "env >../agent-env; touch done"}, {"text": "Done."}])
+    server = project.model("pi", [{"shell": "env >.git/agent-env; touch done"}, {"text": "Done."}])
     prompt = '--help $(touch pwned) `touch pwned` "quoted"\noutcome=forged'
     hidden = project.write("../hidden.sh", "#!/bin/sh\n").resolve()
     ran = runner.action({"agent": "pi", "prompt": prompt, "holdout": hidden, "args": "--no-hide-keys -- --no-skills"})
@@ -81,7 +81,7 @@ def test_real_pi_has_the_key_and_the_check_does_not(project, runner):
     assert float(runner.outputs["cost"]) == pytest.approx(project.loop("status", "--json").json["usage"]["cost"])
     assert prompt in server.requests[0].text
     assert not (project.root / "pwned").exists()
-    agents, checks = project.read("../agent-env"), project.read("../check-env")
+    agents, checks = project.read(".git/agent-env"), project.read("../check-env")
     assert "ANTHROPIC_API_KEY" in agents
     assert "ANTHROPIC_API_KEY" not in checks
     assert not re.search("hidden.sh|GITHUB_(OUTPUT|ENV|STEP_SUMMARY)", agents + checks)

@@ -85,7 +85,7 @@ def test_after_sigkill_resume_ends_the_orphan_and_what_was_spent_stays_spent(pro
         DONE,
     ]
     server = project.model("pi", steps)
-    process = project.start(LOOP, "--agent", "pi", "--max", "3")
+    process = project.start(LOOP, "--agent", "pi", "--max", "3", "--writable", project.base)
     pid = pid_in(project.base / "pid")
     wait_for(lambda: len(project.records("usage")) == 3)
     journal = project.run_folder() / "journal.jsonl"

@@ -112,7 +112,7 @@ def test_a_long_round_gives_signs_of_life_in_a_pipe(shop, clock, command):
 def test_a_total_is_marked_partial_after_a_kill_in_mid_round(shop):
     waiting = f"echo $$ >{shop.base}/pid; exec sleep 60"
     shop.model("pi", [{"shell": waiting}, {"shell": FIX}, {"text": "Done."}])
-    runner = shop.start(LOOP, "--agent", "pi", "--max-tokens", 10**6)
+    runner = shop.start(LOOP, "--agent", "pi", "--max-tokens", 10**6, "--writable", shop.base)
     pid_in(shop.base / "pid")
     runner.kill()
     runner.wait()

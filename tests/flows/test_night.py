@@ -46,7 +46,7 @@ def test_ten_items_on_pi_with_an_impossible_one_a_limit_and_a_kill(app):
         return {"shell": hanging(app, after=HONEST) if number == 7 else HONEST}
 
     app.model("pi", model)
-    flow = start(app, "tasks", "TODO.md", "--agent", "pi", "--retry-delay", "0.01s")
+    flow = start(app, "tasks", "TODO.md", "--agent", "pi", "--retry-delay", "0.01s", "--writable", app.base)
     pid_in(app.base / "pid")
     flow.kill()
     flow.communicate()
