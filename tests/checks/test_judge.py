@@ -12,6 +12,7 @@ from tests.support import ROOT
 from untilgreen.core.done.findings import Kind
 from untilgreen.judge import runners
 from untilgreen.judge.baseline import take_baseline
+from untilgreen.judge.files import conventions
 from untilgreen.judge.guards import rules
 from untilgreen.system import Repository, Worktree
 
@@ -116,6 +117,7 @@ def from_the_manual(heading, module):
 
 def test_the_guard_in_the_manual_works(shop, monkeypatch):
     code, names = from_the_manual("A guard", rules)
+    names["conventions"] = conventions
     exec(code, names)
     monkeypatch.setattr(rules, "GUARDS", [*rules.GUARDS, names["no_focused_tests"]])
     assert verdict_on(shop, f"{FIX}; echo 'it.only(' >new.test.js").failure == "new.test.js runs only some of its tests"
