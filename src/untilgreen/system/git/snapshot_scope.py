@@ -37,7 +37,7 @@ class Notes(msgspec.Struct):
     users: dict[str, float] = {}  # the user's own ignored files and folders, with the time when each was noted
 
 
-class Sight:
+class SnapshotScope:
     """Decides which files the next snapshot holds."""
 
     def __init__(self, root: Path, store: Path, env: dict[str, str]) -> None:

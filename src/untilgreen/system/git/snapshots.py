@@ -18,7 +18,7 @@ from untilgreen.core.merging import merged
 from untilgreen.core.records import EXECUTABLE, LINK, REGULAR, UNSTORED, are_stored
 from untilgreen.system import places
 from untilgreen.system.git.commands import GitError, environment, git, joined, names
-from untilgreen.system.git.snapshot_scope import Sight, size_of
+from untilgreen.system.git.snapshot_scope import SnapshotScope, size_of
 from untilgreen.system.workspace import Workspace
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
@@ -78,8 +78,8 @@ class Snapshots:
         self._latest = self.store / "latest"  # names the tree that the store's index holds
 
     @cached_property
-    def sight(self) -> Sight:
-        return Sight(self.root, self.store, self._env)
+    def sight(self) -> SnapshotScope:
+        return SnapshotScope(self.root, self.store, self._env)
 
     def _git(self, *args: str, stdin: bytes = b"") -> bytes:
         return git(self.root, *args, stdin=stdin, env=self._env)
