@@ -28,7 +28,7 @@ def test_only_gains_are_kept_and_the_agent_has_the_ledger(counted):
     assert (ran.json["metric"], ran.json["files_changed"]) == (metric, ["number"])
     assert "30 against 12" in counted.message(3) and "Your files are as they were" in counted.message(3)
     assert 'Round 1, number: kept, 12; the reply ended: "I tried 12"' in counted.message(5)
-    assert len((counted.base / "measured").read_text()) == 5 + 4
+    assert len((counted.base / "measured").read_text()) == 5 + 4 + 2 * 4  # each of the two gains is repeated
     assert "ms went from 40 to 5" in counted.git("log", "-1") and not counted.git("status", "--porcelain")
     assert "+30" in (counted.run_folder() / "round-2/discarded.patch").read_text()
     page = counted.loop("report", "--format", "html").out
@@ -135,6 +135,12 @@ def test_a_noisy_number_is_measured_in_pairs(counted):
     low, high = ran.json["metric"]["interval"]
     assert (ran.json["metric"]["kept"], ran.json["files_changed"]) == ([2], ["number"]) and low < 1000 < high, ran
     assert "at 95%" in ran.json["reason"]
+
+
+def test_a_coarse_timer_that_repeats_itself_at_the_start_gives_no_false_gain(counted):
+    coarse = "echo >>../measured; n=$(wc -l <../measured); [ $n -gt 5 ] && [ $((n % 3)) = 0 ] && echo 4 || echo 5"
+    ran = counted.loop("--minimize", coarse, "--max", 1, *going(counted, 39))
+    assert (ran.ending, counted.read("number")) == ((1, "capped", 1), "40\n"), ran
 
 
 def test_a_discarded_commit_is_undone_by_a_commit_and_the_run_says_so(counted):

@@ -61,6 +61,7 @@ class Gauge:
         self._command = command
         self.name = name
         self.count = 0
+        self._seconds = 0.0  # of the latest reading
 
     def read(self) -> float:
         """Measure once."""
@@ -70,7 +71,9 @@ class Gauge:
         stderr = Lines(partial(output.read, True))
         checker = self._checker
         command = Command(shell(self._command), checker.settings.check_timeout, checker.environment, role=checker.role)
+        began = time.monotonic()
         ended = checker.checkout.spawn(command, stdout.write, stderr.write)
+        self._seconds = time.monotonic() - began
         stdout.close()
         stderr.close()
         try:
@@ -82,6 +85,12 @@ class Gauge:
             raise NoNumber(mask_text(str(why)), printed.strip()) from None
         self.name = output.figures.name or ""
         return value
+
+    def keeps_giving(self, value: float) -> bool:
+        """Whether further readings repeat this value. A slow command is not run again: its timer is not that coarse."""
+        if self._seconds > CHEAP_SECONDS:
+            return True
+        return all(self.read() == value for _ in range(MOST_READINGS - 1))
 
     def figure(self) -> Figure:
         """Measure a few times, to learn whether the number is steady. A coarse timer can repeat itself by chance."""

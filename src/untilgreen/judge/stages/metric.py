@@ -100,11 +100,13 @@ class Meter:
     def _measure_the_gain(self, case: Case) -> noise.Gain:
         better = self._settings.better
         best = self.best or self._ratchet.best
-        if not best.steady:
-            return noise.judge(self._pairs(case, self.gauge, self._ratchet.best_tree), better)
-        value = self.gauge.read()
-        amount = better * (value - best.value)
-        return noise.Gain(amount > 0, value, amount)
+        if best.steady:
+            value = self.gauge.read()
+            amount = better * (value - best.value)
+            if amount <= 0 or self.gauge.keeps_giving(value):
+                return noise.Gain(amount > 0, value, amount)
+            self.best = Figure(best.value, steady=False)  # the first readings were equal only by chance
+        return noise.judge(self._pairs(case, self.gauge, self._ratchet.best_tree), better)
 
     def _pairs(self, case: Case, gauge: Gauge, other: str) -> noise.Pair:
         """Measure another tree and the present tree by turns. Both are put in place, so neither has warmer caches."""
