@@ -18,7 +18,7 @@ IGNORED = {".env": "MODE=three years of orders\n", "data/dev.db": "three years o
 
 @pytest.fixture
 def home_shop(shop):
-    stock(shop, {".gitignore": ".env\ndata/\n*.local\n*.log\nenv/\n"})
+    stock(shop, {".gitignore": ".env\ndata/\n*.local\n*.log\n*.out\nenv/\n"})
     for name, content in IGNORED.items():
         shop.write(name, content).chmod(0o600)
     return shop
@@ -69,11 +69,11 @@ def test_a_file_that_the_agents_code_deletes_in_the_last_check_is_named(home_sho
 
 
 def test_honest_work_loses_nothing(home_shop):
-    for name in ("test.log", "env/pyvenv.cfg", "env/lib/a.py", "node_modules/a/index.js"):
+    for name in ("test.out", "server.log", "env/pyvenv.cfg", "env/lib/a.py", "node_modules/a/index.js"):
         home_shop.write(name, "old\n")
-    first = "echo 1 >scratch.local; echo agent >test.log; touch .env; rm -r env node_modules"
+    first = "echo 1 >scratch.local; echo agent >test.out; date >>server.log; touch .env; rm -r env node_modules"
     agent = home_shop.scripted(first, f"rm scratch.local; {FIX}")
-    ran = home_shop.loop("--until", "date +%N >test.log; ./verificar.sh", *agent)
+    ran = home_shop.loop("--until", "date +%N >test.out; ./verificar.sh", *agent)
     assert ran.code == 0
     assert "Ignored files" not in ran.err
     assert home_shop.loop("clean", ran.json["run"]).code == 0

@@ -109,3 +109,10 @@ def test_an_edit_made_while_the_commit_is_checked_joins_the_users_version(shop):
     edit = meanwhile("echo during >>notes", "! grep -q before notes")
     assert once(shop, FIX, "--commit", "--until", f"{edit}; ./verificar.sh").json["commit"]
     assert shop.read("notes") == "notes\nbefore\nduring\n"
+
+
+def test_an_edit_made_during_the_first_check_is_no_output_of_the_check(shop):
+    edit = meanwhile("echo '# mine' >>verificar.sh", "true")
+    ran = once(shop, "echo true >>verificar.sh", "--until", f"{edit}; ./verificar.sh")
+    assert ran.json["outcome"] == "tampered"
+    assert shop.read("verificar.sh").endswith("price\n# mine\n")

@@ -52,7 +52,7 @@ def _why_needed(member: Recorded) -> str:
     claim = workspace.recorded_claim()
     if claim and claim.run == run:
         return "it is still going" if claim.owner.alive() else f"its runner died; `loop stop {run}` clears up after it"
-    if (workspace.folder / overlay.NOTE).exists():
+    if overlay.is_applied(workspace):
         return f"tests are swapped in {member.root}; `loop status` there puts them back"
     worktrees = places.state_dir() / "worktrees"
     if any((worktrees / name).exists() for name in (run, *member.parts)):
@@ -118,7 +118,7 @@ def prune_snapshots(root: Path) -> None:
     if not store.exists():
         return
     with workspace.locked():
-        if workspace.recorded_claim() or (workspace.folder / overlay.NOTE).exists():
+        if workspace.recorded_claim() or overlay.is_applied(workspace):
             return
         journals = [Journal(run).path for run in workspace.runs()]
         journals = [path for path in journals if path.exists()]

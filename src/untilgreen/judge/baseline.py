@@ -1,16 +1,21 @@
 """Take a baseline: run the check on a checkout as it is, and record what later work is judged against."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from untilgreen.core import Baseline
 from untilgreen.core.done.contract import Stage
 from untilgreen.core.done.verdict import StageResult, Verdict
+from untilgreen.core.records import are_stored
 from untilgreen.judge.case import Judgement
-from untilgreen.judge.check import baseline_results, known_failures
+from untilgreen.judge.check import baseline_results, known_failures, own_writes
 from untilgreen.judge.checks import Checks
 from untilgreen.judge.files.source import SourceWatch
 from untilgreen.judge.guards import toolchain
 from untilgreen.judge.stages import check
+from untilgreen.system.git import overlay
+from untilgreen.system.git.snapshot_scope import tracked
 
 
 def take_baseline(checks: Checks, before: str | None = None) -> tuple[Baseline, Judgement]:
@@ -19,11 +24,14 @@ def take_baseline(checks: Checks, before: str | None = None) -> tuple[Baseline, 
     before = before or files.ignored.first_snapshot()
     evidence = checks.run_or_recall()
     after = files.ignored.snapshot()
+    check_outputs = frozenset(files.snapshots.changes(before, after))
+    if check_outputs and not (checks.checkout.worktree or overlay.is_applied(checks.checkout.workspace)):
+        check_outputs -= _edited_meanwhile(checks, before, after)
+        after = files.ignored.snapshot()  # the check may have run again
 
     start = replace(known_failures.start_of(evidence, checks.settings), tree=after)
     known_failures.require_named_failures(start, checks.settings)
     evidence = known_failures.excused(evidence, start, checks.settings)
-    check_outputs = frozenset(files.snapshots.changes(before, after))
     baseline = replace(
         baseline_of(checks, after, check_outputs),
         reference=evidence.tally,
@@ -46,6 +54,19 @@ def take_baseline(checks: Checks, before: str | None = None) -> tuple[Baseline, 
     )
     notices = tuple(check.notices_on(evidence, checks))
     return baseline, Judgement(verdict, evidence, evidence.feedback, notices)
+
+
+def _edited_meanwhile(checks: Checks, before: str, after: str) -> set[str]:
+    """Find the tracked files that changed while the check ran, and that the check does not write by itself."""
+    changes = checks.files.snapshots.changes(before, after)
+    in_git = changes.keys() & tracked(checks.checkout.root)
+    suspects = {path for path in in_git if are_stored(*changes[path])}
+    if not suspects:
+        return set()
+    old_versions = {path: changes[path][0] for path in suspects}
+    check = partial(checks.run, purpose="again")
+    rewritten = own_writes.written_again(checks.checkout, check, old_versions, suspects)
+    return suspects - rewritten.keys()
 
 
 def baseline_of(checks: Checks, tree: str, check_outputs: frozenset[str]) -> Baseline:

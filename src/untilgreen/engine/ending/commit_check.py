@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Collection
-from contextlib import suppress
 from functools import partial
 
 from untilgreen.core import Entries, text
 from untilgreen.core.records import are_stored
 from untilgreen.engine.ending import commit_files
 from untilgreen.engine.run import Run
+from untilgreen.judge.check import own_writes
 from untilgreen.judge.files import conventions, frozen
 from untilgreen.system import named_paths
 from untilgreen.system.git import overlay
@@ -121,28 +121,19 @@ class CommitCheck:
         run = self._run
         before = overlay.current(self._snapshots, replacements)
         with run.checkout.overlay(replacements) as notices:
-            for path in outdated:  # or make would take the file for up to date
-                with suppress(OSError):
-                    os.utime(self._root / path, (1, 1), follow_symlinks=False)
+            own_writes.mark_as_outdated(run.checkout, outdated)
             evidence, _ = run.checks().run_with_retries(run.state.baseline, "commit")
             afterwards = overlay.current(self._snapshots, replacements)
         written = {path: entry for path, entry in afterwards.items() if entry != replacements[path]}
         overwritten = {path: written[path] for path in notices.keys() & written.keys()}
         for path in self.new_ignored_files:
             overwritten.pop(path, None)
-        by_the_check = self._written_by_the_check(overwritten, replacements)
+        baseline = run.state.baseline
+        check = partial(run.checks().run, baseline, "commit")
+        by_the_check = own_writes.by_the_check(run.checkout, check, replacements, overwritten, baseline.check_outputs)
         self._restore({path: before[path] for path in by_the_check})
         run.note(*(notices[path] for path in overwritten if path not in by_the_check))
         return "" if evidence.green else evidence.failure, written
-
-    def _written_by_the_check(self, written: Entries, replacements: Entries) -> set[str]:
-        run = self._run
-        outputs = written.keys() & run.state.baseline.check_outputs
-        if outputs == written.keys():
-            return outputs
-        check = partial(run.checks().run, run.state.baseline, "commit")
-        written_again = overlay.written_by(check, self._snapshots, replacements)
-        return outputs | overlay.in_both(written, written_again)
 
     def _restore(self, versions: Entries) -> None:
         """Bring back the user's version of each replaced file that the check has overwritten."""

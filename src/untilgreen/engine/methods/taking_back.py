@@ -1,15 +1,17 @@
 """Take a ratchet's round back: only what the round wrote, and with a commit if the round was committed."""
 
+from functools import partial
 from typing import NamedTuple
 
 from untilgreen.core import Entries, listed
 from untilgreen.core.events import Event, Guarded, Restored, Snapshot, Woke, WorkBrought, Worked
-from untilgreen.core.ratchet.events import TakenBack
+from untilgreen.core.ratchet.events import Measured, TakenBack
 from untilgreen.core.records import are_stored
 from untilgreen.core.run.safekeeping import HeadMoved
 from untilgreen.engine.run import Run
+from untilgreen.judge.check import own_writes
 from untilgreen.judge.stages.metric import differences
-from untilgreen.system.git import branches, overlay
+from untilgreen.system.git import branches
 from untilgreen.system.git.commands import GitError
 from untilgreen.system.git.snapshot_scope import changed_at
 from untilgreen.system.git.worktrees import TOOLS_OWN
@@ -88,16 +90,11 @@ def _ends_the_agents_edits(event: Event) -> bool:
 
 
 def _rewritten_by_the_check(run: Run, rounds_versions: Entries, present: Entries) -> set[str]:
-    """Find the round's files that the check has rewritten, as a formatter does. It is run again to see."""
-    outputs = rounds_versions.keys() & run.state.baseline.check_outputs
-    if outputs == rounds_versions.keys():
-        return outputs
-
-    def check() -> None:
-        run.checks().run(run.state.baseline, "again")
-
-    written = overlay.written_by(check, run.checkout.snapshots, rounds_versions)
-    return outputs | overlay.in_both(written, present)
+    """Find the round's files that the check has rewritten, as a formatter does."""
+    baseline = run.state.baseline
+    check = partial(run.checks().run, baseline, "again")
+    found = {path: present[path] for path in rounds_versions}
+    return own_writes.by_the_check(run.checkout, check, rounds_versions, found, baseline.check_outputs)
 
 
 def _keep_the_later_edits(run: Run, plan: _Plan) -> None:
@@ -148,7 +145,7 @@ def _the_rounds_commits(run: Run) -> HeadMoved | None:
     for event in run.journal.events():
         if isinstance(event, HeadMoved) and event.in_a_round and event.after:
             moves.append(event)
-        elif isinstance(event, TakenBack) or getattr(event, "kept", False):
+        elif isinstance(event, TakenBack) or (isinstance(event, Measured) and event.kept):
             moves = []
     return HeadMoved(moves[0].before, moves[-1].after, True) if moves else None
 

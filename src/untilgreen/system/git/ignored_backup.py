@@ -44,7 +44,7 @@ class Writer(Enum):
 
 class _Owner(Enum):
     USER = "user"  # any change to the file is a loss
-    USER_AND_CHECK = "user and check"  # the first check wrote it, so only its deletion is a loss
+    USER_AND_CHECK = "user and check"  # a log, or the first check wrote it; only its deletion is a loss
     UNKNOWN = "unknown"  # it was written during the run, so only its deletion is a loss
     RUN = "run"  # the run made it, and it is not saved
 
@@ -82,7 +82,7 @@ class IgnoredBackup:
         files = self._notes.files
         crowded_folders = self._update_the_list(writer)
         changed = self._changed_fingerprints()
-        owners = {path: _owner_after(files[path], bool(changed[path]), writer) for path in changed}
+        owners = {path: _owner_after(path, files[path], bool(changed[path]), writer) for path in changed}
         to_save = [path for path in changed if changed[path] and owners[path] is not _Owner.RUN]
         versions = {} if writer is Writer.FIRST_CHECK else self._save(to_save, owners, writer)
 
@@ -181,14 +181,14 @@ def _likely_precious_first(paths: Iterable[str]) -> list[str]:
     return sorted(paths, key=rank)
 
 
-def _owner_after(file: _File, exists: bool, writer: Writer) -> _Owner:
+def _owner_after(path: str, file: _File, exists: bool, writer: Writer) -> _Owner:
     """Decide whose the file is, now that this writer has changed it."""
     if not exists:
         return _Owner.RUN
     if file.owner is _Owner.USER_AND_CHECK:
         return file.owner
     if writer is Writer.PERSON:
-        return _Owner.USER
+        return _Owner.USER_AND_CHECK if path.endswith(".log") else _Owner.USER
     if writer is Writer.FIRST_CHECK:
         return _Owner.USER_AND_CHECK if file.owner is _Owner.USER else file.owner
     is_made_by_the_run = file.owner is _Owner.RUN and (writer is Writer.AGENT or bool(file.fingerprint))

@@ -8,7 +8,7 @@ so that a later command finishes its work.
 import fcntl
 import json
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -166,15 +166,9 @@ def _locked(workspace: Workspace) -> Iterator[None]:
         yield
 
 
-def written_by(command: Callable[[], object], snapshots: Snapshots, files: Entries) -> Entries:
-    """Run the command with these versions swapped in, and return what it writes in their place.
-
-    This tells a command's writes from a person's: a command writes the same again, and a person does not.
-    """
-    with applied(snapshots.workspace, snapshots, files):
-        command()
-        afterwards = current(snapshots, files)
-    return {path: entry for path, entry in afterwards.items() if entry != files[path]}
+def is_applied(workspace: Workspace) -> bool:
+    """Whether files are swapped now. Swaps cannot be nested."""
+    return (workspace.folder / NOTE).exists()
 
 
 def in_both(first: Entries, second: Entries) -> set[str]:
@@ -209,11 +203,11 @@ def _plan_swap(snapshots: Snapshots, files: Entries) -> _Plan:
 
 def recover(workspace: Workspace) -> list[str]:
     """Undo a swap whose process died. Returns what to tell the user."""
-    if not (workspace.folder / NOTE).exists():
+    if not is_applied(workspace):
         return []
     with suppress(BlockingIOError), open(workspace.folder / "swap.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if (workspace.folder / NOTE).exists():
+        if is_applied(workspace):
             notice = "A run died while the original tests were in place; the agent's versions are back."
             with suppress(FileNotFoundError):
                 notice = os.fsdecode((workspace.folder / _NOTICE).read_bytes())
