@@ -1,11 +1,17 @@
 """With no flag, an agent that we start by name can write only the workspace and what its tools need."""
 
+import json
 import os
+import tempfile
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from tests.agents import test_conformance as conformance
-from tests.agents.direct import DONE, FIX, PROGRAMS
+from tests.agents.direct import DONE, FIX, PROGRAMS, new_call
+from tests.support import CHECK, LOOP, Project
+from untilgreen.agents import claude_sandbox
 from untilgreen.core import Settings
 from untilgreen.engine import Context, config, confinement
 from untilgreen.engine.entries import driver
@@ -14,6 +20,7 @@ from untilgreen.system.sandbox import landlock
 
 pytestmark = pytest.mark.usefixtures("landlock_works")
 ORDINARY_WORK = 'touch done "$(mktemp)" && git add done && git commit -qm mine'
+ENABLED = '--settings={"sandbox": {"enabled": true}}'
 
 
 def run(project, *args):
@@ -48,6 +55,32 @@ def test_codex_is_confined_by_us_once_its_own_sandbox_is_off(project):
     assert ran.ending == (0, "verified", 1), ran
     assert notes.exists()
     assert project.git("log", "-1", "--format=%s") == "mine"
+
+
+def test_codex_is_given_only_folders_and_so_its_cure_is_a_folder(project):
+    notes = project.write("../home/papers/notes", "").resolve()
+    project.model("codex", [{"shell": f"echo x >> {notes}; touch done"}, DONE])
+    ran = run(project, "--agent", "codex", "--writable", "/dev/zero")
+    assert ran.ending == (0, "verified", 1), ran
+    assert f"a write to {notes}. To allow it, add: --writable {notes.parent}\n" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("users", "projects", "args", "is_on"),
+    [(None, None, (), False), (True, None, (), True), (True, False, (), False), (None, False, (ENABLED,), True)],
+)
+def test_claude_code_keeps_its_own_sandbox_where_its_settings_and_tools_give_it_one(
+    project, users, projects, args, is_on
+):
+    for folder, enabled in ((project.home, users), (project.root, projects)):
+        settings = {} if enabled is None else {"sandbox": {"enabled": enabled}}
+        project.write(f"{folder}/.claude/settings.json", json.dumps(settings))
+    project.env["PATH"] = str(project.write("bin/bwrap", "#!/bin/sh\n").parent)
+    call, _ = new_call(project, agent_args=args)
+    with closing(call):
+        assert not claude_sandbox.is_on(call, project.home / ".claude", project.root)
+        project.write("bin/socat", "#!/bin/sh\n")
+        assert claude_sandbox.is_on(call, project.home / ".claude", project.root) == is_on
 
 
 def test_in_a_worktree_the_agent_commits_but_cannot_write_the_users_checkout(project):
@@ -157,3 +190,36 @@ def test_a_system_that_cannot_confine_says_so_once_and_claims_no_guard(project, 
     state = driver.drive(driver.start(config.plan(project.root, {"agent": "pi"}), Context()))
     assert (state.ending.outcome, state.round) == ("verified", 2)
     assert sum("can write wherever you can" in note["text"] for note in project.records("note")) == 1
+
+
+@pytest.fixture
+def nobodys_project(empty_project):
+    """A project in a folder that another user can enter, which pytest's own folders are not."""
+    if os.geteuid() != 0:
+        pytest.skip("the other tests already run as a user who is not root")
+    with tempfile.TemporaryDirectory() as base:
+        project = Project(Path(base))
+        project.env.update(PATH=empty_project.env["PATH"], LOOP_VENV=empty_project.env["LOOP_VENV"])
+        project.write("verificar.sh", CHECK)
+        project.commit()
+        with project.cleanup:
+            yield project
+
+
+@pytest.mark.parametrize(
+    "name", ["pi", *(pytest.param(name, marks=pytest.mark.slow) for name in ("omp", "claude", "codex", "builtin"))]
+)
+def test_a_user_who_is_not_root_is_confined_in_the_same_way(nobodys_project, name):
+    project = nobodys_project
+    as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", LOOP]
+    thesis = project.write("../home/papers/thesis", "").resolve()
+    project.model(name, [{"shell": f"rm {thesis}; {ORDINARY_WORK}"}, DONE])
+    project.run("chown", "-R", "65534:65534", project.base)
+    if project.run(*as_nobody, "--version").code:
+        pytest.skip("another user cannot read this checkout or its Python")
+    ran = project.run(*as_nobody, "--agent", name, "--max", "1", "--json")
+    assert ran.ending == (0, "verified", 1), ran
+    assert thesis.exists()
+    assert f"--writable {thesis.parent}" in ran.err
+    subject = project.git("-c", "safe.directory=*", "--git-dir=.git", "log", "-1", "--format=%s")
+    assert subject == "mine" or name == "codex"  # whose own sandbox keeps .git read-only

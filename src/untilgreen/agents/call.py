@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -67,11 +68,12 @@ class Call:
         return args
 
     def workspace_flag(self) -> list[str]:
-        """Let an agent that keeps to its directory reach the rest of the repository, and the paths of --writable."""
+        """Let an agent that keeps to its directory reach the rest of the repository, and the folders of --writable."""
         flags = []
-        for path in (str(self._checkout.root), *self.settings.writable):
-            if Path(path) != self.request.cwd:
-                flags += ["--add-dir", path]
+        for path in (self._checkout.root, *map(Path, self.settings.writable)):
+            can_hold_new_files = path.is_dir() and os.access(path, os.W_OK)  # Codex fails on any other path
+            if can_hold_new_files and path != self.request.cwd:
+                flags += ["--add-dir", str(path)]
         return flags
 
     def run(self, argv: Sequence[str], on_event: Callable[[Event], None], env: Mapping[str, str] | None = None) -> Exit:

@@ -80,7 +80,8 @@ def home(env: Mapping[str, str]) -> Home:
     settings = (*files, "local", "plugins/", "hooks/", "commands/", "agents/", "skills/")
     in_a_project = (".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".mcp.json")
     blanks = {"settings.json": "{}\n"}
-    elsewhere = (_state_file(env), Path(env.get("HOME", ""), ".local", "state", "claude"))
+    # Not ~/.claude.json: unable to make a lock or a new file beside it, Claude Code would rewrite it unsafely.
+    elsewhere = (Path(env.get("HOME", ""), ".local", "state", "claude"),)
     folder = _config_folder(env)
     return Home(folder, settings, blanks, ".credentials.json", in_a_project, elsewhere, uses_the_keychain=True)
 

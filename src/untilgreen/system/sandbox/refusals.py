@@ -31,17 +31,19 @@ _NEEDS_PRIVILEGES = {
 
 class Refusal(NamedTuple):
     path: Path
-    needs_its_folder: bool  # removing or renaming a file changes the folder that holds the file
+    is_removal: bool  # removing or renaming a file changes the folder that holds the file
+    allows_only_folders: bool = False  # as an agent's own sandbox does
 
     @property
     def cure(self) -> str:
-        to_allow = self.path.parent if self.needs_its_folder else _nearest_to_allow(self.path)
+        needs_its_folder = self.is_removal or (self.allows_only_folders and self.path.is_file())
+        to_allow = self.path.parent if needs_its_folder else _nearest_to_allow(self.path)
         step = "add" if to_allow.exists() else "create that, and add"
         return f"To allow it, {step}: --writable {shlex.quote(str(to_allow))}"
 
     @property
     def advice(self) -> str:
-        action = "the removal of" if self.needs_its_folder else "a write to"
+        action = "the removal of" if self.is_removal else "a write to"
         return f"The sandbox refused {action} {self.path}. {self.cure}"
 
 
@@ -109,7 +111,9 @@ class Watch:
                     self._unstartable = program
         if self._error.encode() not in lower_case:
             return
-        for refusal in found_in(recent.decode(errors="replace"), self._error, self._cwd):
+        is_the_agents_own = self._policy.limits_only_writes and self._error != LANDLOCK
+        for found in found_in(recent.decode(errors="replace"), self._error, self._cwd):
+            refusal = found._replace(allows_only_folders=is_the_agents_own)
             if len(self._by_cure) == _MOST_REFUSALS:
                 return
             if self._is_the_policys_doing(refusal.path):
