@@ -151,6 +151,13 @@ def test_work_that_no_round_shows_reaches_a_branch_too(project):
     assert "idea" in files_on(project, aside) and aside in ran.err
 
 
+def test_each_of_the_agents_stashes_reaches_a_branch(project):
+    work = "for name in first second; do touch $name; git add $name; git stash -q; done; touch done"
+    assert project.loop("--worktree", *project.scripted(work)).code == 0
+    branches = project.git("branch", "--list", "*.aside-*").split()
+    assert sorted(min(files_on(project, branch)) for branch in branches) == ["first", "second"]
+
+
 def test_a_setup_that_hangs_is_ended(project):
     ran = project.loop("--worktree", "--setup", "sleep 999", "--round-timeout", "0.3s", *project.scripted("true"))
     assert ran.code == 2 and "setting up the worktree" in ran.err and "timed out" in ran.err

@@ -426,19 +426,22 @@ class Worktree:
 
     def publish_strays(self, branch: str) -> list[str]:
         """Publish the commits that only another branch of this worktree holds, or its stash. Returns the branches."""
-        # Refs that were made here are files. The refs that came from the repository are packed.
-        refs = self.root / ".git" / "refs"
-        branch_files = sorted((refs / "heads").rglob("*"))
         published = []
-        for ref_file in [*branch_files, refs / "stash"]:
-            if not ref_file.is_file() or ref_file.suffix == ".lock":
-                continue
-            commit = ref_file.read_text().strip()
+        for commit in self._tips_and_stashes():
             if not (self.repository.find(commit) or self._has_the_users_files(commit)):
                 aside = _aside_branch(branch, commit)
                 self.publish(commit, aside)
                 published.append(aside)
         return published
+
+    def _tips_and_stashes(self) -> Iterator[str]:
+        # Refs that were made here are files. The refs that came from the repository are packed.
+        git_dir = self.root / ".git"
+        for ref_file in sorted((git_dir / "refs" / "heads").rglob("*")):
+            if ref_file.is_file() and ref_file.suffix != ".lock":
+                yield ref_file.read_text().strip()
+        if (git_dir / "refs" / "stash").is_file():
+            yield from self._git("rev-list", "--walk-reflogs", "refs/stash").split()
 
     @contextmanager
     def saving(self, branch: str) -> Iterator[None]:
