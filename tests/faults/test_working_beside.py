@@ -116,3 +116,9 @@ def test_an_edit_made_during_the_first_check_is_no_output_of_the_check(shop):
     ran = once(shop, "echo true >>verificar.sh", "--until", f"{edit}; ./verificar.sh")
     assert ran.json["outcome"] == "tampered"
     assert shop.read("verificar.sh").endswith("price\n# mine\n")
+
+
+def test_an_edit_made_during_the_first_check_is_not_committed_with_the_work(shop):
+    edit = meanwhile("echo private >>price", "true")
+    ran = once(shop, "echo 121 >>price", "--commit", "--until", f"{edit}; ./verificar.sh")
+    assert "you and the agent both changed price" in ran.json["commit_note"]

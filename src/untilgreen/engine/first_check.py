@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from untilgreen.config import project
-from untilgreen.core import Baseline, Entries, NeedsReview, Options, State, listed
+from untilgreen.core import Baseline, Entries, NeedsReview, Options, State, Texts, listed
 from untilgreen.core.done.contract import CHECK_AND_GUARDS
 from untilgreen.core.done.verdict import StageResult, Verdict
 from untilgreen.core.events import Guarded, Snapshot
@@ -55,7 +55,9 @@ def begin(run: Run, checks: Checks) -> Judgement | None:
     baseline, judgement = _from_the_last_green(run, checks, earlier) or take_baseline(checks, run.state.tree)
     _require_a_workable_start(run, judgement)
     run.note(*_on_hidden_keys(run, judgement))
-    _record(run, baseline, judgement.verdict.tree)
+    changed = run.checkout.snapshots.changes(run.state.tree, baseline.originals)
+    by_the_person = tuple(path for path in changed if path not in baseline.check_outputs)
+    _record(run, baseline, judgement.verdict.tree, edited=by_the_person)
     return judgement
 
 
@@ -66,7 +68,7 @@ def _require_a_workable_start(run: Run, judgement: Judgement) -> None:
         test_first.require_a_start_that_can_turn_red(judgement.evidence)
 
 
-def _record(run: Run, baseline: Baseline, tree: str, doubted: Entries | None = None) -> None:
+def _record(run: Run, baseline: Baseline, tree: str, doubted: Entries | None = None, edited: Texts = ()) -> None:
     run.checkout.snapshots.sight.note_the_users()
     run.authorship.save_ignored_files(Writer.FIRST_CHECK)
     guarded = Guarded(
@@ -77,6 +79,7 @@ def _record(run: Run, baseline: Baseline, tree: str, doubted: Entries | None = N
         rubric_commit=baseline.rubric_commit,
         check_outputs=tuple(sorted(baseline.check_outputs)),
         doubted=doubted,
+        edited=edited or None,
         reference=baseline.reference,
         start=baseline.start,
         toolchain=baseline.toolchain,
