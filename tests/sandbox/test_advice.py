@@ -52,6 +52,7 @@ def test_each_tools_message_names_the_folder(home, message, encode):
     [
         ("rm: cannot remove 'HOME/data/old': Permission denied", "add: --writable HOME/data"),
         ("EACCES: permission denied, unlink 'HOME/data/old'", "add: --writable HOME/data"),
+        ("error: could not lock config file HOME/data/old: Permission denied", "add: --writable HOME/data"),
         ("bash: HOME/notes: Permission denied", "add: --writable HOME/notes"),
         (
             "mkdir: cannot create directory 'HOME/new/deep': Permission denied",

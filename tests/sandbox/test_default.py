@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -137,6 +139,17 @@ def test_what_is_refused(inside, line):
 )
 def test_what_goes_on(inside, line):
     assert allowed(inside, line)
+
+
+@pytest.mark.skipif(not shutil.which("gpg"), reason="GnuPG is not installed")
+def test_a_commit_is_signed_while_the_keys_are_read_only(inside):
+    inside.run("gpg", "--batch", "--passphrase=", "--quick-gen-key", "Tests <tests@example.invalid>", "ed25519")
+    end_this_homes_key_agent = partial(inside.run, "gpgconf", "--kill", "gpg-agent")
+    inside.cleanup.callback(end_this_homes_key_agent)
+    end_this_homes_key_agent()
+    inside.git("config", "commit.gpgsign", "true")
+    assert allowed(inside, f"{ORDINARY_WORK} && git cat-file commit HEAD | grep gpgsig")
+    assert not allowed(inside, "rm -r ~/.gnupg/private-keys-v1.d")
 
 
 @pytest.mark.parametrize("settings", [{"role": "check"}, {"role": "holdout"}, {"agent_cmd": "aider"}])

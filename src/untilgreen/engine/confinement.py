@@ -84,7 +84,7 @@ class Confinement:
         for home in self._homes_in_use(settings):
             found += write_limits.of_the_agent(home)
         write_limits.allow(policy, self._env, named, found, self._source or self._root)
-        policy.variables = signing.variables_for(self._root, command.env or self._env)
+        policy.variables = signing.prepare(self._root, command.env or self._env)
         policy.on_refusal = self._refused
         return policy
 

@@ -31,13 +31,12 @@ _NEEDS_PRIVILEGES = {
 
 class Refusal(NamedTuple):
     path: Path
-    is_removal: bool  # removing or renaming a file changes the folder that holds the file
-    allows_only_folders: bool = False  # as an agent's own sandbox does
+    is_removal: bool
+    needs_its_folder: bool  # removing, renaming or locking a file changes the folder that holds the file
 
     @property
     def cure(self) -> str:
-        needs_its_folder = self.is_removal or (self.allows_only_folders and self.path.is_file())
-        to_allow = self.path.parent if needs_its_folder else _nearest_to_allow(self.path)
+        to_allow = self.path.parent if self.needs_its_folder else _nearest_to_allow(self.path)
         step = "add" if to_allow.exists() else "create that, and add"
         return f"To allow it, {step}: --writable {shlex.quote(str(to_allow))}"
 
@@ -66,10 +65,10 @@ def found_in(output: str, error: str, cwd: Path) -> Iterator[Refusal]:
         before = unescaped[max(0, found.start() - _LONGEST_MESSAGE) : found.start()].rpartition("\n")[2]
         after = unescaped[found.end() : found.end() + _LONGEST_MESSAGE].partition("\n")[0]
         words = re.sub(rf"{_QUOTED_PATH}|{_BARE_PATH}", "", before[-400:] + after[:20])
-        is_removal = bool(re.search(_REMOVING, words, re.I))
         if name := _path_around(before, after):
             path = real(cwd / name)
-            yield Refusal(path, is_removal and os.path.exists(path))
+            is_removal = bool(re.search(_REMOVING, words, re.I)) and os.path.exists(path)
+            yield Refusal(path, is_removal, needs_its_folder=is_removal or "could not lock" in words)
 
 
 def _path_around(before: str, after: str) -> str | None:
@@ -112,8 +111,9 @@ class Watch:
         if self._error.encode() not in lower_case:
             return
         is_the_agents_own = self._policy.limits_only_writes and self._error != LANDLOCK
-        for found in found_in(recent.decode(errors="replace"), self._error, self._cwd):
-            refusal = found._replace(allows_only_folders=is_the_agents_own)
+        for refusal in found_in(recent.decode(errors="replace"), self._error, self._cwd):
+            if is_the_agents_own and refusal.path.is_file():  # that sandbox can be given only folders
+                refusal = refusal._replace(needs_its_folder=True)
             if len(self._by_cure) == _MOST_REFUSALS:
                 return
             if self._is_the_policys_doing(refusal.path):
