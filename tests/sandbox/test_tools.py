@@ -75,3 +75,12 @@ def test_the_profile_for_macos_has_what_claude_code_needs_and_hides_sockets_in_t
     assert f'(deny network-outbound (remote unix-socket (subpath "{socket}")))' in profile
     variables = agents.environment(Path("/own"))
     assert (variables["CLAUDE_CODE_TMPDIR"], variables["TMPPREFIX"]) == ("/own", "/own/zsh")
+
+
+@needs_bubblewrap
+def test_the_script_that_on_stop_will_run_unconfined_is_read_only(inside):
+    for name in ("notify.sh", "notes.log"):
+        inside.write(name, "")
+    on_stop = "sh notify.sh | tee notes.log"
+    assert not succeeds(inside, "echo x >> notify.sh", "agent", on_stop=on_stop)
+    assert succeeds(inside, "echo x >> notes.log", "agent", on_stop=on_stop)
