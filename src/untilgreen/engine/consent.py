@@ -15,6 +15,7 @@ from untilgreen.agents.builtin import models
 from untilgreen.config import project
 from untilgreen.core import Settings, UsageError
 from untilgreen.system import is_model_key, keyboard, mask_text, places
+from untilgreen.system.sandbox.policy import real
 
 Layer = Mapping[str, Any]  # options from one place; those of a file name it under project.SOURCE
 
@@ -68,7 +69,8 @@ def obtained(settings: Settings, given: Layer, layers: Sequence[Layer], root: Pa
     flags += [{"base_url": url} for url in models.users_base_urls(os.environ)]
     kept_from_keys = []
     for claim in _claims(layers):
-        if not claim.is_in(given) or any(map(claim.is_in, flags)) or _record(root, claim).exists():
+        has_a_yes = any(map(claim.is_in, flags)) or _record(root, claim).exists()
+        if has_a_yes or not claim.is_in(given):
             continue
         if _opens_the_sandbox(claim, layers, root):
             _ask(claim, _OPEN_THE_SANDBOX[claim.key], root)
@@ -105,8 +107,10 @@ def _is_the_users_choice(layer: Layer) -> bool:
 def _opens_the_sandbox(claim: _Claim, layers: Sequence[Layer], root: Path) -> bool:
     if claim.key not in _OPEN_THE_SANDBOX:
         return False
-    if claim.key == "prompt_file" and (claim.value == "-" or Path(str(claim.value)).resolve().is_relative_to(root)):
-        return False
+    if claim.key == "prompt_file":
+        is_in_the_workspace = real(str(claim.value)).is_relative_to(real(root))
+        if is_in_the_workspace or claim.value == "-":
+            return False
     others = [layer for layer in layers if layer.get(project.SOURCE) != claim.file]
     return any(layer.get("sandbox") for layer in others if _is_the_users_choice(layer))
 

@@ -32,7 +32,8 @@ def allow(policy: Policy, env: Mapping[str, str], named: Iterable[Path], found: 
     home = real(default_paths.home(env))
     temporary = [real(folder) for folder in default_paths.temporary_folders(env)]
     # A variable or a link may lead to the whole home folder, which only the user can give away.
-    writable = [*map(real, named), *(path for path in map(real, found) if not home.is_relative_to(path))]
+    writable = [path for path in map(real, found) if not home.is_relative_to(path)]
+    writable += map(real, named)
     policy.give(Access.WRITE, [*temporary, *default_paths.devices(), _PROCESSES])
     kept = default_paths.mounted_documents(env)
     if any(folder in home.parents for folder in temporary):  # then that folder holds more than temporary files

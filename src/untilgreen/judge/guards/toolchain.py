@@ -17,6 +17,7 @@ from untilgreen.core.records import Tool, Toolchain
 from untilgreen.judge.check import check_sources
 from untilgreen.judge.files.frozen import name_of
 from untilgreen.system import Checkout
+from untilgreen.system.sandbox.environments import BEHIND_SHIMS
 
 PYTHON_RUNNERS = {"_pytest": "pytest", "pytest": "pytest", "pluggy": "pluggy"}  # each module's distribution
 NODE_RUNNERS = (
@@ -25,7 +26,6 @@ NODE_RUNNERS = (
 )
 _PYTHON_PROGRAMS = r"python[\d.]*|py\.?test|tox|nox|uv|poetry|pdm|hatch|coverage"
 _SITES = ("lib/python*/site-packages", "lib/python*/dist-packages", "local/lib/python*/dist-packages")
-_BEHIND_SHIMS = ("versions/*", "installs/python/*")  # pyenv; asdf and mise
 _LARGEST_SCRIPT = 2**20
 _LONGEST_NAME = 200
 # A key of the fingerprint is one of these prefixes, followed by a name or a path.
@@ -226,7 +226,7 @@ def _prefixes_of(program: Path) -> Iterator[Path]:
     if interpreter := re.match(r"#!(\S+/python\S*)", _first_line(program) or ""):
         yield Path(interpreter[1]).parent.parent
     if program.parent.name == "shims":
-        for pattern in _BEHIND_SHIMS:
+        for pattern in BEHIND_SHIMS:
             yield from program.parent.parent.glob(pattern)
 
 
