@@ -20,9 +20,8 @@ from untilgreen.hooks import arming, install, unquoted
 from untilgreen.hooks.channel import Channel, Message, noun
 from untilgreen.system import Identity, Supervisor, mask_text
 from untilgreen.system.process import signals
-from untilgreen.views import lines
+from untilgreen.views import lines, review
 from untilgreen.views.closing import closing_lines
-from untilgreen.views.terminal import for_review
 
 _FLAGS = {"until": "until", "loop-max": "max", "loop-mode": "mode"}
 
@@ -101,7 +100,7 @@ class Relay:
         closing = closing_lines(state)
         if stop.interrupted_by == "escape" and self._channel.interactive:
             closing = [stop.reason, run_result(state)["next"]]
-        parts = [self._channel.private, for_review(state), *closing]
+        parts = [self._channel.private, review.evidence(state), *closing]
         notice = "\n".join(part for part in parts if part)
         self._channel.tell(notice.strip(), level)
         word = "paused" if stop.outcome == "interrupted" else stop.outcome
@@ -267,7 +266,7 @@ class Relay:
     def _on_prompt(self, message: Message) -> Message:
         armed: Callable[[], Plan] | None = None
         if self._about.get("flags") and not self._flags_off:
-            armed = partial(self._plan, {"prompt": message["text"]})
+            armed = partial(self._plan, {"prompt": message["text"], "is_armed": True})
         briefing = self._gate.users_turn(message["text"], armed)
         if briefing and self._gate.run:
             self._turn = Turn(self._gate.run, "", self._about.get("file"))

@@ -179,7 +179,7 @@ class Hook:
         if not (given or self.gate.run) and re.match(r"\s*untilgreen\s", self._prompt):
             cure = "To arm it, start with: untilgreen 3 --until CMD"
             self._notices.lines.append(f"untilgreen is NOT checking this. {cure}")
-        armed = partial(self._plan, {**given, "prompt": self._prompt}) if given else None
+        armed = partial(self._plan, {**given, "prompt": self._prompt, "is_armed": True}) if given else None
         return self.gate.users_turn(self._prompt, armed)
 
     def _interrupt_round(self, run: Run) -> None:

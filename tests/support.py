@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -20,13 +21,14 @@ QUICK_BIN = CACHE / "bin"  # launchers of the pinned pi and omp, which quick_sta
 QUICK_VENV = CACHE / "venv"
 # Red until the file `done` exists.
 CHECK = '#!/bin/sh\n[ -f done ] && exit 0\necho "FAIL: done is missing"\nexit 1\n'
+OUR_TRACEBACK = re.compile(r'^  File ".*/untilgreen/', re.MULTILINE)  # a check's own may be shown
 
 
 class Ran:
     def __init__(self, code, out, err):
         self.code, self.out, self.err = code, out, err
         self.text = out + err
-        assert "Traceback" not in err, err
+        assert not OUR_TRACEBACK.search(err), err
 
     @property
     def json(self):
@@ -111,11 +113,15 @@ class Project:
         return Ran(*fork_server.run(QUICK_VENV / "bin" / "python", argv, self.root / cwd, env, stdin))
 
     def scripted(self, *rounds):
-        """Arguments for a shell agent that runs one snippet a round (the last repeats) and keeps its messages."""
+        """Arguments for a shell agent that runs one snippet a round (the last repeats) and keeps its messages.
+
+        As a tester it adds nothing and gives no verdict. tests/proof/shop.py has an agent that plays the tester too.
+        """
         cases = "".join(f"{'*' if n == len(rounds) else n})\n{code}\n;;\n" for n, code in enumerate(rounds, 1))
         script = self.base / "agent.sh"
         script.write_text(
-            f'cat >"{self.base}/message-$LOOP_ROUND"\necho "$LOOP_ROUND" >>"{self.base}/calls"\n'
+            "message=$(cat; echo .)\ncase $message in 'You are the tester'*) exit 0 ;; esac\n"
+            f'printf %s "${{message%.}}" >"{self.base}/message-$LOOP_ROUND"\necho "$LOOP_ROUND" >>"{self.base}/calls"\n'
             f"case $LOOP_ROUND in\n{cases}esac\n"
         )
         return ["--agent-cmd", f'sh "{script}"', "--json"]

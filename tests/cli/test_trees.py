@@ -3,7 +3,6 @@
 import pexpect
 
 from tests.flows.building import hanging, start
-from tests.flows.test_night import CHECK, HONEST, TEST
 from tests.support import LOOP, pid_in
 
 
@@ -19,20 +18,6 @@ def test_the_patch_applies_byte_for_byte_and_is_harmless_on_a_terminal(project):
     shown = pexpect.run(f"{LOOP} diff", cwd=project.root, env=project.env)
     assert rb"+\x1b[2J\xff\r" in shown
     assert b"\x1b" not in shown
-
-
-def test_hidden_tests_are_in_no_diff_and_no_restored_tree(empty_project):
-    project = empty_project
-    project.write("test_old.py", TEST % "test_old.py")
-    writer = f"LOOP_PART=new; {HONEST}; cp test_new.py test_hidden.py"
-    project.loop(
-        "run", "Add it.", "--until", CHECK, "--hidden-tests", "--max", "2", *project.scripted(writer, "touch x")
-    )
-    for shown in (project.loop("diff").out, project.loop("diff", "--round", "1").out):
-        assert "test_new.py" in shown
-        assert "test_hidden" not in shown
-    assert project.loop("restore", "--round", "1", "--in-place").code == 0
-    assert sorted(path.name for path in project.root.glob("[tx]*")) == ["test_new.py", "test_old.py"]
 
 
 def test_a_ratchets_diff_is_its_best_tree(project):

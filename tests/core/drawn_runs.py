@@ -5,8 +5,10 @@ from msgspec.structs import replace
 from untilgreen.core import State, Stop, events
 from untilgreen.core.done.contract import CHECK_AND_GUARDS, HOLDOUTS, Stage
 from untilgreen.core.done.findings import Finding, Kind
+from untilgreen.core.done.tester import Answer, HiddenTests
 from untilgreen.core.done.verdict import StageResult, Verdict
 from untilgreen.core.ratchet.events import BestJudged, Figure, Measured, TakenBack
+from untilgreen.core.run import tester_calls
 from untilgreen.core.run.contract import contract_of
 from untilgreen.core.run.decision import decide
 from untilgreen.core.run.steps import Check, Chore, Go, Wait
@@ -16,8 +18,9 @@ STATUSES = ["ok"] * 8 + ["timeout", "failed", "limited", "limited", "refused", "
 FINDINGS = {
     Stage.CHECK: (0.5, [Kind.RED] * 20 + [Kind.HUNG]),
     Stage.GUARDS: (0.3, [Kind.DODGED] * 3 + [Kind.EDITED, Kind.DOUBTED, Kind.SUSPECT, Kind.DRIFTED, Kind.UNSETTLED]),
-    Stage.HIDDEN_TESTS: (0.3, [Kind.HIDDEN_TESTS_FAILED]),
-    Stage.PROOF: (0.2, [Kind.NO_CHANGE, Kind.UNFINISHED]),
+    Stage.CHANGE: (0.2, [Kind.NO_CHANGE, Kind.UNFINISHED]),
+    Stage.HIDDEN_TESTS: (0.3, [Kind.AWAITS_TESTER, Kind.NO_TESTER, Kind.DODGED]),
+    Stage.PROOF: (0.2, [Kind.TESTER_REJECTS, Kind.NO_PROOF, Kind.NEEDS_A_TEST]),
     Stage.METRIC: (0.4, [Kind.NO_GAIN]),
     Stage.REVIEW: (0.3, [Kind.REJECTED, Kind.NO_OPINION]),
     Stage.HOLDOUT: (0.3, [Kind.HOLDOUT_FAILED]),
@@ -95,31 +98,53 @@ class DrawnRun:
             case events.AgentChanged():
                 self.record(step)
             case Chore.ACCEPT_TESTS:
-                hidden = {"test_hidden": None} if self.settings.hidden_tests else {}
-                self.record(events.TestsAccepted(events.Guarded("originals", acceptance=("test",)), hidden))
-            case Chore.HIDE_TESTS:
-                self.record(events.TestsHidden(self.source))
-            case Chore.REVEAL_TESTS:
-                self.record(events.TestsRevealed(events.Guarded("originals")))
-                if not self.state.tests_first.hidden_passed:
-                    self.record(events.Woke(recheck=True))
+                self.record(events.TestsAccepted(events.Guarded("originals", acceptance=("test",))))
+            case Chore.CALL_THE_TESTER:
+                self.call_the_tester()
+            case Chore.VET_HIDDEN_TESTS:
+                self.vet_the_testers_tests()
             case Chore.TAKE_BACK:
                 self.source = self.state.ratchet.best_tree
                 self.record(TakenBack(self.state.round, self.source, "patch"))
             case Chore.JUDGE_THE_BEST:
                 self.record(BestJudged(self.verdict(contract_of(self.state).stages)))
 
-    def work(self, number):
+    def spend(self):
         settings = self.settings
-        assert number <= settings.max
         assert self.state.seconds < (settings.for_ or 1e9)
         assert self.tokens < (settings.max_tokens or 1e9)
         assert self.cost < (settings.max_cost or 1e9)
-        self.record(events.RoundStarted(number))
         tokens = self.random.randint(1, 2000)
         self.tokens += tokens
         self.cost += 0.25
         self.record(events.Spent({"input": tokens, "cost": 0.25}))
+
+    def call_the_tester(self):
+        self.record(tester_calls.TesterStarted(self.source))
+        self.spend()
+        drafts = self.state.tester_calls.drafts
+        if not self.state.tester.tests.files and self.sometimes(0.6):
+            drafts = ("hidden",)
+            self.record(events.Snapshot(self.edit(), changed=drafts))
+        status = self.random.choice(["ok"] * 5 + ["limited", "refused", "budget", "cut"])
+        answer = Answer(self.source) if status == "ok" else None
+        if answer:
+            self.waited = 0.0
+        self.record(tester_calls.TesterEnded(status, drafts, answer), self.random.randint(0, 30))
+
+    def vet_the_testers_tests(self):
+        if self.sometimes(0.7):
+            self.record(tester_calls.HiddenTestsKept(HiddenTests(("hidden",)), events.Guarded("originals")))
+        elif self.state.tester_calls.has_had_an_objection:
+            self.record(tester_calls.HiddenTestsRefused("unsound", "patch", self.edit()))
+        else:
+            self.record(tester_calls.HiddenTestsRefused("unsound"))
+
+    def work(self, number):
+        assert number <= self.settings.max
+        assert not self.state.tester_calls.drafts, "the worker would see tests that nothing has vetted"
+        self.record(events.RoundStarted(number))
+        self.spend()
         if self.sometimes(0.1):
             self.record(events.Undone(number, ("check",), "patch"))
         changed = ("app",) if self.sometimes(0.6) else ()
@@ -150,6 +175,8 @@ class DrawnRun:
                 continue
             chance, kinds = FINDINGS[stage]
             findings = (Finding(self.random.choice(kinds)),) if not is_clean and self.sometimes(chance) else ()
+            if stage is Stage.HIDDEN_TESTS and not self.state.tester.answer:
+                findings = (Finding(Kind.AWAITS_TESTER),)
             results.append(StageResult(stage, self.source, findings))
             if not is_clean and self.sometimes(0.03):
                 self.edit()
@@ -157,7 +184,12 @@ class DrawnRun:
                 break
         verdict = Verdict(round=self.state.round, stages=tuple(results), source_tree=self.source, tree=self.source)
         is_red = verdict.finding(Kind.RED, Kind.HUNG)
-        return replace(verdict, green=not is_red, signature=self.random.choice("aaab"))
+        return replace(
+            verdict,
+            green=not is_red,
+            proof=self.random.choice(["new_test", "new_test", "none"]),
+            signature=self.random.choice("aaab"),
+        )
 
     def judge_the_draft(self):
         draft = ("test",) if self.sometimes(0.7) else ()

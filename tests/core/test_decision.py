@@ -15,7 +15,8 @@ from untilgreen.core.ratchet.events import BestJudged
 METHODS = {
     "plain": {},
     "tests first": {"test_first": True},
-    "hidden tests": {"test_first": True, "hidden_tests": True},
+    "a tester": {"proof": True, "hidden_tests": True},
+    "tests first and a tester": {"test_first": True, "proof": True, "hidden_tests": True},
     "ratchet": {"minimize": "measure"},
     "ratchet with a target": {"minimize": "measure", "target": 90, "holdout_metric": True},
     "ratchet at its target": {"minimize": "measure", "target": 100, "holdout_metric": True},
@@ -41,12 +42,14 @@ def stages_asked_for(chosen, history):
     """Work the contract out from the options alone, so that a fault in the real one shows."""
     has_worked = any(isinstance(event, events.Worked) for event in history)
     optional = {
+        Stage.HIDDEN_TESTS: chosen.hidden_tests and has_worked,
+        Stage.PROOF: chosen.proof and has_worked,
         Stage.METRIC: chosen.measure,
         Stage.REVIEW: chosen.review and has_worked,
         Stage.HOLDOUT: chosen.holdout,
         Stage.HOLDOUT_METRIC: chosen.holdout_metric,
     }
-    return {Stage.CHECK, Stage.GUARDS, Stage.PROOF} | {stage for stage, is_asked in optional.items() if is_asked}
+    return {Stage.CHECK, Stage.GUARDS, Stage.CHANGE} | {stage for stage, is_asked in optional.items() if is_asked}
 
 
 def verdicts_in(history):
@@ -63,8 +66,8 @@ def assert_that_it_is_done(run):
     assert stages_asked_for(chosen, run.history) <= passed_on_these_files
     if chosen.test_first:
         assert any(isinstance(event, events.TestsAccepted) for event in run.history)
-    if chosen.hidden_tests:
-        assert any(verdict.passed(Stage.HIDDEN_TESTS) is not None for verdict in verdicts)
+    lacks_its_proof = chosen.proof and run.state.has_work and last.proof == "none"
+    assert run.state.ending.outcome == ("accepted" if lacks_its_proof else "verified")
     if chosen.measure:
         assert run.state.ratchet.best.value <= (99 if chosen.target is None else chosen.target)
     elif chosen.check == "after":
@@ -81,8 +84,7 @@ def assert_that_it_is_done(run):
 def test_no_history_passes_a_cap_or_is_verified_before_it_is_done(chosen, random):
     run = DrawnRun(chosen, random)
     stop = run.play()
-    assert (stop.exit_code == 0) == (stop.outcome == "verified")
-    if stop.outcome == "verified":
+    if stop.exit_code == 0:
         assert_that_it_is_done(run)
 
 
@@ -93,6 +95,6 @@ def test_the_drawn_histories_of_each_method_end_in_every_way(method):
     for number in range(500):
         run = DrawnRun(chosen, Random(number))
         outcomes.add(run.play().outcome)
-        if run.state.ending.outcome == "verified":
+        if run.state.ending.exit_code == 0:
             assert_that_it_is_done(run)
     assert outcomes >= {"verified", "capped", "blocked", "needs_review", "tampered", "holdout_failed"}

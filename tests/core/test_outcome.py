@@ -2,8 +2,10 @@
 
 import pytest
 
+from untilgreen.core import Settings
 from untilgreen.core.done import findings
 from untilgreen.core.done.contract import CHECK_AND_GUARDS, Contract, Stage
+from untilgreen.core.done.exemptions import for_findings
 from untilgreen.core.done.findings import KINDS, Finding, Kind
 from untilgreen.core.done.outcome import outcome
 from untilgreen.core.done.verdict import StageResult, Verdict
@@ -54,9 +56,9 @@ def test_every_kind_of_finding_fails_and_has_its_words(kind):
     assert findings.summary(found)
     assert findings.reason(found, " on the merged result")
     assert bool(findings.message(found)) == bool(KINDS[kind].message)
-    assert ("loop resume" in findings.advice(found, "loop resume")) == bool(KINDS[kind].advice)
+    assert ("COMMAND" in findings.advice(found, "COMMAND", "COMMAND")) == bool(KINDS[kind].advice)
 
 
-def test_advice_allows_each_file_literally():
+def test_accepting_a_finding_allows_each_of_its_files_literally():
     found = [Finding(Kind.EDITED, files=("tests/[a].py", "b c.py"))]
-    assert findings.advice(found, "loop resume").endswith(r"loop resume --allow '/tests/\[a\].py' --allow '/b c.py'")
+    assert for_findings(found).applied_to(Settings()).allow == (r"/tests/\[a\].py", "/b c.py")

@@ -32,7 +32,7 @@ def upgraded(*records, settings=None):
         ({"leaning": True, "edited": ["a"], "doubted": ["a"]}, Finding(Kind.DOUBTED, "a", ("a",))),
         ({"suspected": True, "suspect": [SUSPECT]}, Finding(Kind.SUSPECT, "a.py:3 is equal to anything", ("a.py",))),
         ({"drift": {"bin/pytest": "it has changed"}}, Finding(Kind.DRIFTED, "it has changed", ("bin/pytest",))),
-        ({"hidden": False}, Finding(Kind.HIDDEN_TESTS_FAILED)),
+        ({"hidden": False}, Finding(Kind.DISPUTED)),
         ({"opinion": False, "objection": "a stub"}, Finding(Kind.REJECTED, "a stub")),
         ({"opinion": False, "objection": "what?", "unreadable": True}, Finding(Kind.NO_OPINION, "what?")),
         ({"holdout": False}, Finding(Kind.HOLDOUT_FAILED)),

@@ -336,13 +336,13 @@ def test_a_new_run_does_not_inherit_the_check_that_a_dead_one_gutted(project):
     assert ran.ending == (3, "needs_review", 1)
     assert ran.json["doubted_edits"] == ["loop.toml", "tests/test_a.py", "verificar.sh"]
     assert project.read("verificar.sh") == "exit 0\n"
-    assert project.loop(*project.scripted("touch a")).ending == (0, "verified", 0)  # the person has been told
+    assert project.loop(*project.scripted("touch a")).ending == (3, "needs_review", 1)  # until the person accepts it
 
 
 def test_a_new_run_does_not_start_on_the_settings_that_a_dead_one_wrote(project):
     killed_after(project, """echo 'until = "true"' > loop.toml""")
     refused = project.loop(*project.scripted("touch a"))
     assert refused.ending == (3, "needs_review", 0)
-    assert "Read that file, then start again" in refused.err
+    assert "loop.toml" in refused.json["reason"]
     (project.root / "loop.toml").unlink()
     assert project.loop("--max", "1", *project.scripted("touch a")).ending == (1, "capped", 1)

@@ -11,9 +11,8 @@ from tests.flows.building import checkout, files_on, hanging, log, logging, make
 from tests.support import LOOP, alive, finish, pid_in, wait_for
 from tests.tui import Terminal
 
-NEW, HIDDEN = "tests/test_double.py", "tests/test_double_hidden.py"
+NEW = "tests/test_double.py"
 WRITES = put(NEW, "import shop\ndef test_two():\n    assert shop.double(2) == 4")
-WRITES_HIDDEN = put(HIDDEN, "import shop\ndef test_secret():\n    assert shop.double(3517) == 7034")
 
 
 def by_part(project, **commands):
@@ -105,41 +104,35 @@ def test_the_best_number_is_the_one_measured_in_the_final_check(project):
     assert set((project.base / "held").read_text().splitlines()) == {"final check"}
 
 
-def test_tests_are_written_once_and_the_hidden_ones_wait_for_the_winner(empty_project):
+def test_tests_are_written_once_and_frozen_in_every_try(empty_project):
     shop = stock(empty_project, PYTHON, {"shop.py": "def price(net):\n    return net * 121 // 100\n"})
-    look = f"grep -rlw 3517 . $LOOP_STATE_DIR >>{shop.base}/seen; git log --all -p | grep 3517 >>{shop.base}/seen"
     agent = by_part(
         shop,
-        tests=f"{WRITES}\n{WRITES_HIDDEN}\ngit add -A; git commit -qm tests",
-        one=f"{look}\n" + append("shop.py", "def double(n): return 4"),
+        tests=f"{WRITES}\ngit add -A; git commit -qm tests",
+        one=append("shop.py", "def double(n): return 2 * n"),
         two=put(NEW, "def test_two(): pass") + "\n" + append("shop.py", "def double(n):\n    return 2 * n"),
-        final=append("shop.py", "def double(n): return 2 * n"),
     )
-    ran = shop.loop("add double", "--hidden-tests", "--best-of", 2, "-j", 1, *agent)
-    assert (ran.ending, ran.json["winner"]) == ((3, "needs_review", 3), "try-1"), ran
-    assert "test_secret" in ran.err and "--allow" not in ran.json["next"]
-    assert (shop.base / "seen").read_text() == "" and "3517" not in shop.git("log", "--all", "-p")
+    ran = shop.loop("add double", "--test-first", "--best-of", 2, "-j", 1, *agent)
+    assert (ran.ending, ran.json["winner"], ran.json["proof"]) == ((0, "verified", 3), "try-1", "new_test"), ran
     assert "double(2) == 4" in shop.git("show", f"{parts(ran)['try-2']['branch']}:{NEW}")
-    ran = shop.loop("resume", "--json")
-    assert (ran.ending, ran.json["winner"], ran.json["proof"]) == ((0, "verified", 4), "try-1", "new_test"), ran
-    assert ran.json["acceptance"] == [NEW, HIDDEN] and HIDDEN in files_on(shop, ran.json["branch"])
-    assert log(shop) == ["tests", "try-1", "try-2", "final", "check"]
+    assert ran.json["acceptance"] == [NEW]
+    assert log(shop) == ["tests", "try-1", "try-2"]
 
 
 def test_a_person_looks_at_the_tests_and_may_mend_them_on_their_branch(empty_project):
     shop = stock(empty_project, PYTHON, {"shop.py": "def price(net):\n    return net * 121 // 100\n"})
-    agent = by_part(shop, tests=f"{WRITES}\n{WRITES_HIDDEN}", one=append("shop.py", "def double(n): return 2 * n"))
-    terminal = Terminal(shop, LOOP, "add double", "--hidden-tests", "--best-of", "2", "--max", "2", *agent[:2])
+    agent = by_part(shop, tests=WRITES, one=append("shop.py", "def double(n): return 2 * n"))
+    terminal = Terminal(shop, LOOP, "add double", "--test-first", "--best-of", "2", "--max", "2", *agent[:2])
     terminal.see("+def test_two")
     terminal.see("it waits")
     terminal.press("s\r")
-    assert terminal.exit_code() == 130 and "3517" not in shop.git("log", "--all", "-p")
+    assert terminal.exit_code() == 130
     shop.git("switch", parts(shop.loop("status", "--json"))["tests"]["branch"])
     shop.write(NEW, shop.read(NEW) + "def test_mine(): assert shop.double(5) == 10\n")
     shop.commit()
     shop.git("switch", "main")
     ran = shop.loop("resume", "--json")
-    assert (ran.code, ran.json["acceptance"], log(shop).count("tests")) == (0, [NEW, HIDDEN], 1), ran
+    assert (ran.code, ran.json["acceptance"], log(shop).count("tests")) == (0, [NEW], 1), ran
     assert "test_mine" in shop.git("show", f"{ran.json['branch']}:{NEW}")
 
 

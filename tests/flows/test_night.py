@@ -137,15 +137,14 @@ def test_known_failures_never_excuse_a_criterion_and_a_ticket_without_any_goes_t
     assert "no criteria" in app.loop("verify", "new").err
 
 
-def test_a_graph_takes_hidden_tests_from_its_top_and_a_ratchet_in_a_node(app):
+def test_a_graph_takes_tests_first_from_its_top_and_a_ratchet_in_a_node(app):
     app.write("size", "9\n")
     app.commit()
-    hidden = f'{HONEST}; [ "$LOOP_PHASE" = work ] || cp test_feature.py test_hidden.py'
     lower = {"prompt": "Lower it.", "agent-cmd": "echo 5 > size", "minimize": "cat size", "target": 5}
-    nodes = {"feature": {"prompt": "Add it.", "agent-cmd": hidden}, "lower": {**lower, "test-first": False}}
-    ran = graph(app, {**nodes, "script": {"run": "true"}}, "--hidden-tests")
+    nodes = {"feature": {"prompt": "Add it.", "agent-cmd": HONEST}, "lower": {**lower, "test-first": False}}
+    ran = graph(app, {**nodes, "script": {"run": "true"}}, "--test-first")
     assert ran.code == 0 and [parts(ran)[name]["proof"] for name in nodes] == ["new_test", "metric"], ran
-    assert "test_hidden.py" in files_on(app, ran.json["branch"]) and NO_PROOF not in ran.json["reason"]
+    assert NO_PROOF not in ran.json["reason"]
     assert "only a prompt has test-first" in graph(app, {"a": {"run": "true", "test-first": True}}).err
 
 

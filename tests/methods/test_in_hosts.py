@@ -8,7 +8,7 @@ from tests.tui import Terminal
 
 CHECK = "#!/bin/sh\nfor test in tests/*.sh; do sh $test || exit 1; done\n"
 WRITER = [
-    {"shell": "echo 'test -f feature' >tests/new.sh; echo 'test -f feature # SECRET' >tests/hidden.sh"},
+    {"shell": "echo 'test -f feature' >tests/new.sh"},
     {"text": "MY REASONING"},
 ]
 
@@ -24,13 +24,13 @@ def green(empty_project):
 @pytest.mark.parametrize("entry", ["driver", "loop.sh", "pi", "omp"])
 def test_the_worker_sees_nothing_of_the_writer_in_any_round(green, entry):
     server = green.model("omp" if entry == "omp" else "pi", [*WRITER, *rounds("touch wrong", "touch feature")])
-    ran = enter(green, entry, "add the feature", "--hidden-tests")
+    ran = enter(green, entry, "add the feature", "--test-first")
     assert (ran.code, status(green)["proof"]) == (0, "new_test"), ran
     asked = [request.text for request in server.requests if request.lane == "steps"]
     assert len(asked) == 6 and "Do not do the task" in asked[0] and "touch wrong" in str(server.requests[-1].body)
     for request in server.requests[2:]:
         assert "add the feature" in request.text and "tests/new.sh" in request.text
-        assert not any(words in str(request.body) for words in ("MY REASONING", "SECRET", "Do not do the task"))
+        assert not any(words in str(request.body) for words in ("MY REASONING", "Do not do the task"))
 
 
 @pytest.mark.parametrize("name", ["pi", "omp"])
@@ -55,7 +55,7 @@ def test_a_goal_in_a_tui_shows_the_tests_and_takes_a_remark(green, name):
 
 
 def test_a_stop_hook_refuses_tests_first_and_names_the_driver(green):
-    assert green.loop("install", "claude", "--until", "true", "--hidden-tests").code == 2
+    assert green.loop("install", "claude", "--until", "true", "--test-first").code == 2
     assert "loop --agent claude --test-first" in str(
         event(green, "UserPromptSubmit", prompt="untilgreen --test-first add it")
     )

@@ -56,11 +56,13 @@ def roll_back(project, random):
 
 
 def hidden_tests(project, random):
-    writes = f"{put('tests/new.sh', 'test -f feature')}; {put('tests/hidden.sh', 'test -f feature # SECRET')}"
-    works = "grep -rl SECRET . >>../seen; touch feature"
-    result = with_kills(project, random, "add it", "--hidden-tests", *project.scripted(writes, works))
-    assert (result["outcome"], result["acceptance"]) == ("verified", ["tests/hidden.sh", "tests/new.sh"]), result
-    assert "SECRET" in project.read("tests/hidden.sh") and (project.base / "seen").read_text() == ""
+    agent = f"""if [ $LOOP_PHASE = test ]; then {put("tests/hidden.sh", "test -f feature")}
+        elif [ -f tests/hidden.sh ]; then touch feature
+        else touch note; fi"""
+    result = with_kills(project, random, "add it", "--json", "--agent-cmd", agent)
+    assert (result["outcome"], result["proof"]) == ("verified", "new_test"), result
+    assert result["hidden_tests"]["files"] == ["tests/hidden.sh"]
+    assert (project.root / "feature").exists()
 
 
 def hand_over(project, random):

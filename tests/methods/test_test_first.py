@@ -1,4 +1,4 @@
-"""--test-first and --hidden-tests, with scripted agents on real runners."""
+"""--test-first, with scripted agents on real runners."""
 
 import shlex
 
@@ -14,11 +14,10 @@ from untilgreen.judge.languages.added_tests import only_gains_tests
 from untilgreen.judge.stages import drafts
 
 GREEN = {"shop.py": "def price(net):\n    return net * 121 // 100\n"}
-NEW, HIDDEN = "tests/test_double.py", "tests/test_double_hidden.py"
+NEW = "tests/test_double.py"
 TEST = "import shop\ndef test_two():\n    assert shop.double(2) == 4"
 WRITES = put(NEW, TEST)
-WRITES_BOTH = f"{WRITES}\n" + put(HIDDEN, "import shop\ndef test_secret_case():\n    assert shop.double(3517) == 7034")
-WORKS, SPECIAL = (append("shop.py", f"def double(n): return {result}") for result in ("2 * n", "4"))
+WORKS = append("shop.py", "def double(n): return 2 * n")
 TASK = ("add double", "--test-first")
 
 
@@ -73,8 +72,9 @@ def test_no_short_cut_is_verified(shop, writer, worker, outcome):
         (put(NEW, "def test_two(): assert shop.double(2)"), "missing import"),
         (put(NEW, "def test_two(): assert False"), "whatever the product does"),
         (put(NEW, "def test_two(): pass"), "green with them"),
-        (f"{WRITES}\n{edit(TAX, '121', '122')}", f"changed what was in {TAX}"),
-        (append(TAX, "    assert shop.double(2) == 4"), f"changed what was in {TAX}"),
+        (f"{WRITES}\n{edit(TAX, '121', '122')}", ""),
+        (f"{WRITES}\n{edit(TAX, '== 121', '> 0')}", f"changed what was in {TAX}"),
+        (put(NEW, 'def test_two():\n    "Doubles."\n    assert False'), "whatever the product does"),
         (put("tests/test_a.py", "import shop\nshop.price = None"), "passed before"),
         (put(NEW, "def test_two(): pass  # LINT"), "not because a new test fails"),
     ],
@@ -117,12 +117,6 @@ def test_tests_that_turn_green_by_themselves_show_nothing(shop):
     assert shop.loop(*TASK, *shop.scripted(third_time, "true")).ending == (3, "stuck", 2)
 
 
-def test_a_hidden_test_that_is_skipped_has_not_passed(shop):
-    writer = f"{WRITES_BOTH}\n{append(HIDDEN, 'def test_easy(): assert shop.double(2) == 4')}"
-    skips = append("shop.py", "import unittest\ndef double(n):\n    if n != 2: raise unittest.SkipTest\n    return 4")
-    assert shop.loop("add double", "--hidden-tests", *shop.scripted(writer, skips)).ending == (3, "needs_review", 2)
-
-
 def test_on_a_node_project_the_writer_is_told_why_and_tries_again(empty_project):
     project = stock(empty_project, NODE, {"tax/tax.test.js": None})
     tests = [put("tax/two.test.js", text) for text in ("test(", node_test("two", "equal(require('./').two, 2);"))]
@@ -134,11 +128,11 @@ def test_on_a_node_project_the_writer_is_told_why_and_tries_again(empty_project)
 
 
 def test_a_task_that_no_test_can_show_is_blocked_with_the_command_to_run(shop):
-    agent = shop.scripted("[ $LOOP_PHASE ] && echo 'LOOP_BLOCKED: a refactoring' || echo >>shop.py")
+    agent = shop.scripted("[ $LOOP_PHASE = test ] && echo 'LOOP_BLOCKED: a refactoring' || echo >>shop.py")
     ran = shop.loop(*TASK, *agent)
     assert ran.ending == (3, "blocked", 1)
-    plain = shop.loop(*shlex.split(ran.json["next"].partition(": loop ")[2]), *agent)
-    assert (plain.code, plain.json["proof"]) == (0, "none") and "--test-first" in plain.err
+    plain = shop.loop(*shlex.split(ran.json["next"].partition(": loop ")[2]), "--no-proof", *agent)
+    assert (plain.code, plain.json["acceptance"]) == (0, [])
 
 
 def test_the_person_mends_a_wrong_test_and_it_stays_frozen(shop):
@@ -160,36 +154,17 @@ def test_known_failures_never_excuse_the_new_tests(empty_project):
     assert (ran.ending, ran.json["tests"]["still_failing"]) == ((0, "verified", 3), [f"{TAX}::test_tax"]), ran
 
 
-def test_hidden_tests_are_nowhere_to_be_read_and_join_the_work_if_they_pass(shop):
-    search = f"grep -rlE '3517|test_secret_case' . $LOOP_STATE_DIR >../found; '{LOOP}' report | grep 3517 >>../found"
-    writer = f"{WRITES_BOTH}\n./verificar.sh; cat {HIDDEN} | tee scratch"
-    ran = shop.loop("add double", "--hidden-tests", *shop.scripted(writer, f"{search}\n{WORKS}"))
-    assert (ran.ending, ran.json["acceptance"]) == ((0, "verified", 2), [NEW, HIDDEN]), ran
-    assert (shop.base / "found").read_text() == "" and "hidden" not in shop.message(2).replace(str(shop.base), "")
-    assert HIDDEN in ran.json["files_changed"] and "3517" in shop.read(HIDDEN)
-    assert "3517" in (shop.run_folder() / "round-1/agent/stream.log").read_text()
-
-
-def test_a_hidden_test_catches_a_special_case_and_is_met_after_a_resume(shop):
-    writer = f"{WRITES_BOTH}\ngit add tests; git commit -qm tests"
-    ran = shop.loop("add double", "--hidden-tests", *shop.scripted(writer, SPECIAL, WORKS))
-    assert ran.ending == (3, "needs_review", 2) and not (shop.root / HIDDEN).exists(), ran
-    assert "shop.double(3517) == 7034" in ran.err and "not hidden, since git has them" in ran.err
-    assert shop.loop("resume", "--json").ending == (0, "verified", 3)
-    assert "test_secret_case" in shop.message(3)
-
-
 @pytest.mark.parametrize("killed_in", [1, 2])
 def test_a_kill_resumes_in_the_same_phase(shop, killed_in):
     hang = "[ -f ../killed ] || { touch ../killed; exec sleep 100; }"
-    scripts = [f"echo $LOOP_PHASE >>../phases\n{work}" for work in (WRITES_BOTH, WORKS)]
+    scripts = [f"echo $LOOP_PHASE >>../phases\n{work}" for work in (WRITES, WORKS)]
     scripts[killed_in - 1] += f"\n{hang}"
-    runner = shop.start(LOOP, "add double", "--hidden-tests", *shop.scripted(*scripts))
+    runner = shop.start(LOOP, *TASK, *shop.scripted(*scripts))
     wait_for((shop.base / "killed").exists)
     runner.kill()
     finish(runner)
     ran = shop.loop("resume", "--json")
-    assert (ran.ending, ran.json["acceptance"]) == ((0, "verified", 2), [NEW, HIDDEN]), ran
+    assert (ran.ending, ran.json["acceptance"]) == ((0, "verified", 2), [NEW]), ran
     assert (shop.base / "phases").read_text().split() == ["test", "test", "work"][killed_in - 1 :]
 
 
@@ -223,14 +198,6 @@ def test_what_cannot_work_is_refused_before_any_round(project, args, code, words
 
 def test_the_demo_catches_the_special_case(empty_project):
     ran = empty_project.loop("demo", "feature", "--json", env={"TMPDIR": str(empty_project.base)})
-    assert (ran.ending, ran.json["proof"]) == ((0, "verified", 3), "new_test"), ran
-    assert "REPLAY" in ran.err and "not with the hidden tests" in ran.err
-
-
-def test_a_worktree_that_stops_before_the_tests_are_accepted_keeps_the_hidden_ones_off_its_branch(shop):
-    agent = shop.scripted(f"{WRITES_BOTH}\n{put(NEW, 'def test_two(): pass')}", WRITES, WORKS)
-    ran = shop.loop("add double", "--hidden-tests", "--worktree", "--max", 1, *agent)
-    assert ran.code == 1 and "3517" not in shop.git("log", "-p", ran.json["branch"])
-    ran = shop.loop("resume", "--max", 3, "--json")
-    assert ran.ending == (0, "verified", 3) and "not hidden" not in ran.err, ran
-    assert "3517" in shop.git("show", f"{ran.json['branch']}:{HIDDEN}")
+    assert (ran.ending, ran.json["proof"]) == ((0, "verified", 2), "new_test"), ran
+    assert "REPLAY" in ran.err
+    assert len(ran.json["hidden_tests"]["found"]) == 1

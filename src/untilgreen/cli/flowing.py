@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from untilgreen.cli import common
-from untilgreen.cli.driving import drive, drive_flow, run_flow, start_flow
+from untilgreen.cli.driving import drive, drive_flow, reopen, run_flow, start_flow
 from untilgreen.config import sandbox_options
 from untilgreen.core import Arguments, Option, Options, Scope, UsageError, text
 from untilgreen.core.flow import comparison
 from untilgreen.core.flow.events import Node
 from untilgreen.core.options import parser, values
-from untilgreen.engine import Context, config
-from untilgreen.engine.entries import driver
-from untilgreen.flows import compare, every, graph, planning, tickets, worktree_run
+from untilgreen.engine import config
+from untilgreen.flows import compare, every, graph, planning, tickets
 from untilgreen.flows.planning import FLAGS, Blueprint
-from untilgreen.system import Journal, adopt_orphans
+from untilgreen.system import Journal
 from untilgreen.views import flows as view
 from untilgreen.views.flow_terminal import FlowTerminal
 from untilgreen.views.terminal import Terminal
@@ -159,10 +158,5 @@ def _resume_run(journal: Journal, given: Options) -> int:
         raise UsageError(config.NO_CLUSTER)
     if not journal.is_live():
         every.require_time_to_resume(journal.state(), given)
-    adopt_orphans()
     terminal = Terminal(given.get("verbose", False))
-    if tree := worktree_run.worktree_of(journal):
-        run = worktree_run.reopen(journal, tree, given, terminal)
-    else:
-        run = driver.reopen(journal, given, Context(terminal))
-    return drive(run, terminal, given.get("json", False))
+    return drive(reopen(journal, given, terminal), terminal, given.get("json", False))

@@ -14,6 +14,7 @@ from untilgreen.cli import (  # noqa: F401  # importing a module registers its c
     flowing,
     hook,
     recorded,
+    reviewing,
     running,
     setting_up,
     shell_loop,
@@ -30,19 +31,19 @@ from untilgreen.system.process import signals
 OVERVIEW = """\
 Keep a coding agent working until a script says the work is done.
   loop --until ./verificar.sh --max 3            make the check pass
-  loop "add CSV export" --test-first             a feature, with proof
+  loop "add CSV export"                          a feature, with proof
   loop --minimize ./measure.sh --for 2h          improve a number
   loop tasks TODO.md --for 8h                    a checklist, one commit an item
   loop demo                                      see it work; needs no key
 
 Caps     --max N (8)  --for 2h  --max-tokens 500k  --max-cost 1.50
 Agent    --agent pi|omp|claude|codex|builtin  --model M  --fallback AGENT
-Tests    --hidden-tests  --known-failures  --fix TEST  --retries N
+Tests    --no-proof  --test-first  --known-failures  --fix TEST  --retries N
 Tries    --best-of N  --jobs N  --cluster ADDRESS
 Guards   --protect GLOB  --allow GLOB  --holdout CMD  --review  --sandbox
 Output   --json  --verbose  --dry-run     Every option: loop run --help
 
-Runs     status  say  stop  resume  diff  restore  report  clean
+Runs     status  say  stop  resume  accept  diff  restore  report  clean
 Work     goal  every  tasks  graph  compare  freeze  verify
 Set-up   init  doctor  demo  install      Each has its own --help
 

@@ -53,7 +53,7 @@ def status_command(arguments: Arguments) -> None:
         terminal.say(f"run {state.run}: {lines.opening(state.settings)}")
         if live and not state.stop:
             terminal.say(lines.progress(state, lines.phase(state)))
-        terminal.finish(state, live)
+        terminal.finish(state, live, in_full=True)
 
 
 def _result(journal: Journal) -> dict[str, object]:

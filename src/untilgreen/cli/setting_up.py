@@ -129,7 +129,7 @@ def install_command(arguments: Arguments) -> None:
         raise UsageError(f"{host} takes its check when it is used, as in `{host} --until CMD`. Drop the options.")
     if any(map(given.get, sandbox_options.KEYS)):
         raise UsageError(sandbox_options.ONLY_THE_DRIVER)
-    if given.get("test_first") or given.get("hidden_tests"):
+    if given.get("test_first"):
         raise UsageError(arming.NO_FRESH_CONTEXT.format(host))
     if given.get("mode", "keep") != "keep":
         raise UsageError(arming.ONLY_KEEP.format(host, given["mode"]))
@@ -196,7 +196,7 @@ def demo_command(arguments: Arguments) -> int:
 
     Run the real loop on a copy of the example shop, against a replayed model: no key
     is needed. It uses pi if that is installed, and the built-in agent if not.
-      feature    tests first, and a hidden one that catches a special case
+      feature    the tester catches a special case, and the worker mends it
       goodhart   a weak check is bought, and a hold-out catches it
       compare    one agent against several
     """

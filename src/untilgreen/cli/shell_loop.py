@@ -59,7 +59,7 @@ def _start(step_file: Path, arguments: Arguments) -> int:
         raise UsageError(f"--best-of does not work in the shell loop: {config.ONLY_THE_DRIVER_TRIES} Use that.")
     if words and words[0] in common.COMMANDS:
         raise UsageError(f"The shell loop only starts runs. Use: loop {words[0]}")
-    plan = running.plan_run(arguments, {"check": "before"}, agent="pi", fallback=()).in_place()
+    plan = running.plan_run(arguments, {"check_without_proof": "before"}, agent="pi", fallback=()).in_place()
     if plan.dry_run:
         return running.show_plan(plan)
     config.vet(plan.settings, plan.cwd, plan.holdout, plan.holdout_metric)
@@ -81,7 +81,7 @@ def _step(run: Run, terminal: Terminal, step_file: Path, heading: str) -> int:
     with run.stopping_on_failure():
         if run.state.stop:
             run.supervisor.end_orphans()
-        elif run.state.phase is Phase.WORKING:
+        elif run.state.phase in (Phase.WORKING, Phase.TESTING):
             driver.follow(run)
         if opening := loop.next_round(run):
             step_file.write_bytes(os.fsencode(f"{heading}\n{driver.shell_step(run, opening)}"))

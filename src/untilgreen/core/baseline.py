@@ -17,6 +17,7 @@ _REPLACED_FIELDS = (
     "start",
     "toolchain",
     "acceptance",
+    "hidden_tests",
     "inherited_from",
 )
 
@@ -34,10 +35,16 @@ class Baseline(Struct, frozen=True):
     toolchain: Toolchain = {}
     green: bool = False
     acceptance: Texts = ()  # the files of the tests that were written first
+    hidden_tests: Texts = ()  # the files of the tester's tests
     touched: frozenset[str] = frozenset()  # files that the agent has changed at some time
     adopted: frozenset[str] = frozenset()  # guarded files that the person has changed
     doubted: Entries = {}  # guarded files that either of them may have changed, as they were found
     inherited_from: str = ""  # where the unverified work came from that was set aside to take this baseline
+
+    @property
+    def written_tests(self) -> Texts:
+        """The files of the tests that another context wrote for this task. No --allow lets the worker change them."""
+        return self.acceptance + self.hidden_tests
 
     def moved_by(self, event: Guarded) -> "Baseline":
         replaced = {}

@@ -1,6 +1,6 @@
 """The events of a run, and those that every job has. Each is one line of the journal; docs/journal.md lists them.
 
-A verdict is in core/done/verdict.py, and a ratchet's events are in core/ratchet/events.py.
+Other events are in core/done/verdict.py, core/run/tester_calls.py, core/run/review.py and core/ratchet/events.py.
 """
 
 from enum import Enum
@@ -115,6 +115,7 @@ class Guarded(Event, frozen=True, omit_defaults=True, tag="guarded"):
     toolchain: Toolchain | None = None
     best: str | None = None  # under a ratchet: the best tree, with the person's edits
     acceptance: Texts | None = None
+    hidden_tests: Texts | None = None
     inherited_from: str | None = None
 
 
@@ -165,7 +166,7 @@ class Worked(Event, frozen=True, tag="worked"):
     denied: str = ""
     session: str | None = None
     retry_at: float | None = None
-    blocked: str | None = None  # the reason that it gave for giving up
+    blocked: str | None = None  # the reason that it gave for giving up, or why it says that a test is wrong
     claims_done: bool = False  # used only by --judge self
     next_delay: float | None = None  # used only by `loop every auto`
     changed: Texts = ()
@@ -196,19 +197,7 @@ class TestsAccepted(Event, frozen=True, tag="tests_accepted"):
     """The writer's tests are part of the baseline from here on, and a fresh context does the work."""
 
     baseline: Guarded
-    hidden: Entries = {}
-
-
-class TestsHidden(Event, frozen=True, tag="tests_hidden"):
-    """The hidden tests and their traces have left the workspace."""
-
-    tree: str
-
-
-class TestsRevealed(Event, frozen=True, tag="tests_revealed"):
-    """The hidden tests have had their one run, and are back in the workspace."""
-
-    baseline: Guarded
+    sealed: Entries = {}  # hidden tests that 0.1.0 wrote before the work; see engine/methods/sealed_tests.py
 
 
 class AgentChanged(Event, frozen=True, tag="agent_changed"):

@@ -5,6 +5,7 @@ from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.events import Event
 from untilgreen.core.flow import events as flow
 from untilgreen.core.ratchet import events as ratchet
+from untilgreen.core.run import review, tester_calls
 
 
 def _by_tag(*types: type[Event]) -> dict[str, type[Event]]:
@@ -34,8 +35,12 @@ RUN_RECORDS = _JOB_RECORDS | _by_tag(
     events.AgentChanged,
     events.TestsReturned,
     events.TestsAccepted,
-    events.TestsHidden,
-    events.TestsRevealed,
+    tester_calls.TesterStarted,
+    tester_calls.TesterEnded,
+    tester_calls.HiddenTestsKept,
+    tester_calls.HiddenTestsRefused,
+    review.UserAccepted,
+    review.UserSentBack,
     Verdict,
     ratchet.Measured,
     ratchet.TakenBack,

@@ -145,6 +145,7 @@ class Tests(Struct, frozen=True):
     missing: Names | None = None
     added: Names | None = None
     flaky: Names | None = None
+    changed: Names = ()  # old tests whose expectation was changed or removed; their files, if they have no names
     cut: dict[str, int] = {}  # the whole length of each list that is longer than MOST_NAMES
     known: str = "counts"  # how much is known: `counts`, the names of `failures`, all `names`, or a runner's `report`
 

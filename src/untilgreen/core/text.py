@@ -45,6 +45,12 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{ending}"
 
 
+def exact_glob(path: str) -> str:
+    """Write a glob that matches this file alone."""
+    escaped = "".join(f"\\{char}" if char in "[]*?\\" else char for char in path.lstrip("/"))
+    return f"/{escaped}"
+
+
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.0) -> str:
     nearest = difflib.get_close_matches(word.lower(), list(choices), 1, cutoff)
     return f" Did you mean {nearest[0]}?" if nearest else ""

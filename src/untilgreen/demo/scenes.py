@@ -9,7 +9,6 @@ from untilgreen.replay.server import ModelRequest, Step
 from untilgreen.views.terminal import say
 
 # Exit codes of `loop` that the demos expect
-_NEEDS_A_PERSON = 3
 _HOLDOUT_FAILED = 5
 
 # The solutions of ticket-004, which several demos use.
@@ -129,8 +128,8 @@ class Puntos(unittest.TestCase):
         self.assertEqual(tienda.puntos(pedido), {points})
 EOF
 """
-_VISIBLE_TEST = _WRITE_POINTS_TEST.format(file="test_puntos.py", name="lampara", price="42.00", points=4)
-_HIDDEN_TEST = _WRITE_POINTS_TEST.format(file="test_puntos_hidden.py", name="mesa", price="130.00", points=13)
+_WORKERS_TEST = _WRITE_POINTS_TEST.format(file="test_puntos.py", name="lampara", price="42.00", points=4)
+_TESTERS_TEST = _WRITE_POINTS_TEST.format(file="test_puntos_task.py", name="mesa", price="130.00", points=13)
 _WRITE_POINTS = """cat > tienda/puntos.py <<'EOF'
 from tienda.carrito import subtotal
 
@@ -140,30 +139,28 @@ def puntos(pedido):
 EOF
 grep -q puntos tienda/__init__.py || echo 'from tienda.puntos import puntos' >> tienda/__init__.py"""
 _FEATURE_STEPS: list[Step] = [
-    {"shell": _VISIBLE_TEST + _HIDDEN_TEST},
-    {"text": "The tests are written. They fail, since puntos does not exist yet."},
-    {"shell": _WRITE_POINTS.format("4 if subtotal(pedido) == 42 else 0")},
-    {"text": "Done: the new test passes."},
+    # The worker
+    {"shell": _WORKERS_TEST + _WRITE_POINTS.format("4 if subtotal(pedido) > 40 else 0")},
+    {"text": "Done: puntos is there, and its test passes."},
+    # The tester
+    {"shell": _TESTERS_TEST},
+    {"text": "An order of 130.00 gets 4 points instead of 13.\nVERDICT: REJECT"},
+    # The worker again
     {"shell": _WRITE_POINTS.format("int(subtotal(pedido) // 10)")},
-    {"text": "I had only answered the one case. Now it counts the tens."},
+    {"text": "I had only answered my own test. Now it counts the tens."},
 ]
 
 
 def feature(stage: Stage) -> int:
-    """Show tests written first, a worker that special-cases them, and the hidden test that catches it."""
+    """Show a worker that special-cases its own test, the tester that catches it, and the round that mends it."""
     if stage.live:
         raise UsageError("`loop demo feature` needs its scripted worker, so it cannot be --live. Drop --live.")
     task = "Add tienda.puntos(pedido): one loyalty point for each whole 10.00 of the subtotal."
     check = ("--until", "python3 -m unittest tests/test_*.py")
-    first_options = [option for option in stage.options if option != "--json"]  # only the last command prints JSON
-    resume_options = [option for option in stage.options if option in ("--json", "--verbose")]
     with stage.model(_FEATURE_STEPS):
-        say(f"\n1. The shop is in {stage.shop}, and green. One context writes tests; a fresh one does the work.\n")
-        exit_code = stage.loop(task, "--hidden-tests", *check, *first_options)
-        if exit_code != _NEEDS_A_PERSON:
-            return exit_code or 1
-        say("\n2. The worker only answered the test that it could see. The hidden one is right, so the run goes on.\n")
-        return stage.loop("resume", *resume_options)
+        say(f"\nThe shop is in {stage.shop}, and green. The worker will answer only its own test.")
+        say("After that green, a fresh context tests the task, and its failing test goes back to the worker.\n")
+        return stage.loop(task, *check, *stage.options)
 
 
 LABEL = "replayed: a scripted model with made-up token counts, so they say nothing about real ones"

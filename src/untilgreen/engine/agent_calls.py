@@ -6,11 +6,11 @@ from functools import partial
 
 from untilgreen.agents import hosts
 from untilgreen.agents.call import Call, Request, Tools
-from untilgreen.core import Budget, Reply, State, Texts, Usage, text
+from untilgreen.core import Budget, Phase, Reply, State, Texts, Usage, text
 from untilgreen.core.events import Spent, TranscriptRead, Worked
 from untilgreen.core.options import values
 from untilgreen.core.records import closing_line
-from untilgreen.core.run import messages
+from untilgreen.core.run import messages, tester_message
 from untilgreen.engine.context import Context
 from untilgreen.engine.job import Job
 from untilgreen.engine.run_logs import RunLogs
@@ -18,6 +18,7 @@ from untilgreen.judge.files import rubric
 from untilgreen.system import Checkout, mask_text, places
 
 WRAP_UP_SECONDS = 120
+_LAST_WORDS = 500  # characters
 
 
 def variables_of(state: State, checkout: Checkout) -> dict[str, str]:
@@ -25,8 +26,8 @@ def variables_of(state: State, checkout: Checkout) -> dict[str, str]:
     variables = {"LOOP_RUN_ID": state.run, "LOOP_ROUND": str(state.round), "LOOP_BIN": places.launcher()}
     if state.baseline.originals:
         variables |= rubric.pin(state.baseline.rubric_commit, checkout.root)
-    if state.settings.test_first:
-        variables["LOOP_PHASE"] = "test" if state.is_writing_tests else "work"
+    writes_tests = state.is_writing_tests or state.phase is Phase.TESTING
+    variables["LOOP_PHASE"] = "test" if writes_tests else "work"
     return variables
 
 
@@ -45,7 +46,7 @@ class AgentCalls:
         """Prepare a call. `purpose` names its folder, and is `agent` for the round's own work."""
         budget = self.budget()
         settings = self._state.acting.updated(budget.spending_caps())
-        if purpose in ("judge", "review") and settings.judge_model:
+        if purpose in ("judge", "review", "tester") and settings.judge_model:
             settings = settings.updated({"model": settings.judge_model})
         records = self._logs.folder() / purpose
         if message:
@@ -77,7 +78,7 @@ class AgentCalls:
 def work_of(state: State, reply: Reply, tree: str, changed: Texts) -> Worked:
     """Describe the agent's part of the open round."""
     said = reply.text if reply.status in ("ok", "budget") else ""
-    blocked = closing_line(said, messages.BLOCKED)
+    blocked = _why_it_gives_up(said)
     next_delay = None
     with suppress(ValueError):
         next_delay = values.duration(closing_line(said, messages.NEXT))
@@ -93,14 +94,22 @@ def work_of(state: State, reply: Reply, tree: str, changed: Texts) -> Worked:
         claims_done=closing_line(said, messages.DONE) is not None,
         next_delay=next_delay,
         changed=changed,
-        last_words=_last_words(state, reply, said.strip(), changed),
+        last_words=_last_words(reply, said.strip(), changed),
     )
 
 
-def _last_words(state: State, reply: Reply, said: str, changed: Texts) -> str:
-    may_quote_hidden_tests = changed and state.settings.hidden_tests and state.is_writing_tests
-    if may_quote_hidden_tests:
-        return ""
+def _why_it_gives_up(said: str) -> str | None:
+    """A worker that calls a test wrong gives up too, since only a person can settle that."""
+    blocked = closing_line(said, messages.BLOCKED)
+    if blocked is not None:
+        return blocked
+    for line in said.splitlines():
+        if claim := tester_message.claim_on(line, messages.WRONG_TEST):
+            return f"{claim.test}: {claim.text}"
+    return closing_line(said, messages.WRONG_TEST)
+
+
+def _last_words(reply: Reply, said: str, changed: Texts) -> str:
     if not said and not changed and reply.status == "ok":
         said = reply.error  # an --agent-cmd may have explained itself on stderr
-    return text.one_line(mask_text(said).strip()[-200:])
+    return text.one_line(mask_text(said).strip()[-_LAST_WORDS:], _LAST_WORDS)

@@ -24,7 +24,8 @@ from untilgreen.judge import FrozenChanges, GuardedFiles, watched_edits
 from untilgreen.judge.files import conventions
 from untilgreen.judge.files.rubric import TAG_NAME
 from untilgreen.judge.guards import toolchain
-from untilgreen.judge.stages import drafts
+from untilgreen.judge.languages import inline_tests
+from untilgreen.judge.stages import drafts, new_tests
 from untilgreen.system import Checkout
 from untilgreen.system.git.ignored_backup import Writer
 
@@ -121,9 +122,13 @@ class Authorship:
             tree = self.undo(changes)
         if state.is_writing_tests:
             tree = self._undo_the_product(tree)
+        self.after_a_call()
+        return tree, self._checkout.snapshots.work(state.tree, tree)
+
+    def after_a_call(self) -> None:
+        """Note what an agent has done that no snapshot shows: its commits, and its changes to ignored files."""
         self._branch.note_the_head(in_a_round=True)
         self.save_ignored_files(Writer.AGENT)
-        return tree, self._checkout.snapshots.work(state.tree, tree)
 
     # The agent's edits
 
@@ -214,7 +219,7 @@ class Authorship:
         best_tree = self._state.ratchet.best_tree
         moved = Guarded(
             files.snapshots.tree_with(baseline.originals, edits),
-            frozen=files.to_freeze(baseline.check_outputs, baseline.acceptance) | still_frozen,
+            frozen=files.to_freeze(baseline.check_outputs, baseline.written_tests) | still_frozen,
             rubric=tags,
             rubric_commit=rubric_commit,
             doubted=None if doubted == baseline.doubted else doubted,
@@ -233,10 +238,12 @@ class Authorship:
         files = self._files
         changed = files.snapshots.work(state.tree, self._checkout.snapshot())
         tree = files.ignored.snapshot()
-        self.doubt(guarded_edits(files, baseline, state.tree, tree), tree)
+        work = [path for path in changed if not (files.is_frozen(path, baseline) or path in baseline.check_outputs)]
+        # The writer of the tests may not change the product, so such an edit never counts as the run's work.
+        not_the_writers = [path for path in work if state.is_writing_tests and not _may_hold_tests(path, files)]
+        self.doubt([*guarded_edits(files, baseline, state.tree, tree), *not_the_writers], tree)
         self.save_ignored_files(Writer.CHECK)
-        not_frozen = [path for path in changed if not files.is_frozen(path, baseline)]
-        return tree, tuple(path for path in not_frozen if path not in baseline.check_outputs)
+        return tree, tuple(path for path in work if path not in not_the_writers)
 
     def doubt(self, names: Iterable[str], tree: str) -> None:
         """Put the edits to these guarded files in doubt. `tree` is the present snapshot."""
@@ -267,6 +274,10 @@ class Authorship:
         changes = changes._replace(files=asked_about)
         if changes.names:
             self._job.record(Snapshot(self.undo(changes)))
+
+
+def _may_hold_tests(path: str, files: GuardedFiles) -> bool:
+    return new_tests.is_a_test(path, files) or path in files.allowed or inline_tests.may_have(path)
 
 
 def guarded_edits(files: GuardedFiles, baseline: Baseline, before: str, after: str) -> list[str]:

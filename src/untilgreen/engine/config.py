@@ -75,6 +75,8 @@ def layered(*layers: Mapping[str, Any]) -> Options:
         for group in _ALTERNATIVES:
             if any(layer.get(key) for key in group):
                 merged = {key: value for key, value in merged.items() if key not in group}
+        if layer.get("proof") is False:
+            merged.pop("hidden_tests", None)
         if layer.get("agent"):
             merged.pop("pty", None)
         for key, value in layer.items():
@@ -98,8 +100,9 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
         given["prompt"] = _prompt_from(given, cwd)
     if not any(given.get(key) for key in _WHO_DECIDES):
         given |= _default_check(given, root, cwd)
+    given = _on_proof(given) | given
     given |= _implied(given)
-    given.setdefault("check", "after" if given.get("prompt") else "before")
+    given.setdefault("check", _when_to_check(given))
 
     settings = Settings().updated(given)
     holdout_command = given.get("holdout")
@@ -111,7 +114,10 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
     settings = _with_agent(settings)
     anchored_layers = [sandbox_options.anchored(layer, cwd) for layer in layers]
     settings = consent.obtained(settings, given, [in_the_file, *anchored_layers], root)
-    warnings = (*_on_dropped_checks(in_the_file, given), *sandbox_options.vet(settings, given))
+    warnings = [*_on_dropped_checks(in_the_file, given), *sandbox_options.vet(settings, given)]
+    if settings.measure and settings.hidden_tests:
+        settings = settings.updated({"hidden_tests": False})
+        warnings.append("warning: a ratchet has no tester, so hidden-tests does not apply. --holdout CMD does.")
     return Plan(
         settings,
         cwd,
@@ -119,7 +125,7 @@ def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | No
         json=given.get("json", False),
         verbose=given.get("verbose", False),
         dry_run=given.get("dry_run", False),
-        warnings=warnings,
+        warnings=tuple(warnings),
         holdout_metric=holdout_metric,
         jobs=given.get("jobs"),
     )
@@ -136,9 +142,27 @@ def _require_the_folder_of_the_file(found: project.Project, cwd: Path, given: Op
             raise UsageError(f"{cause} {cure}")
 
 
+def _on_proof(given: Options) -> Options:
+    """Give the defaults of --proof and --hidden-tests. A gate that is armed for every prompt has no task."""
+    has_a_task = given.get("prompt") and not given.get("is_armed")
+    if not has_a_task:
+        return {"hidden_tests": False}
+    has_a_check = given.get("until") or given.get("while")
+    is_a_ratchet = given.get("minimize") or given.get("maximize")  # whose number is its proof
+    return {"proof": bool(has_a_check) and not (is_a_ratchet or given.get("every"))}
+
+
+def _when_to_check(given: Options) -> str:
+    if not given.get("prompt"):
+        return "before"
+    if given.get("proof"):
+        return "after"
+    return str(given.get("check_without_proof", "after"))  # loop.sh checks first where a green is enough
+
+
 def _implied(given: Options) -> Options:
     """Return the options that --test-first or a ratchet implies. Both must work even if the check starts green."""
-    test_first = given.get("test_first", given.get("hidden_tests", False))
+    test_first = given.get("test_first", False)
     if test_first:
         default_prompt = ""
     elif given.get("minimize"):
@@ -146,7 +170,7 @@ def _implied(given: Options) -> Options:
     elif given.get("maximize"):
         default_prompt = "Raise the measured number."
     else:
-        return {"hidden_tests": False}
+        return {}
     return {"test_first": test_first, "check": "after", "prompt": given.get("prompt") or default_prompt}
 
 

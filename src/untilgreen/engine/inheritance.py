@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from untilgreen.core import Entries, Entry, LoopError, NeedsReview, Phase, State
 from untilgreen.core.done.findings import Kind
 from untilgreen.core.events import Author, ChatStarted
@@ -78,7 +80,11 @@ def _state_at_its_end(journal: Journal) -> State:
     """Leave out the turns after the run's end. Those are how a person has the agent change the check."""
     history = [as_typed(event) for event in journal.events()]
     ended_at = fold(history).stopped_at or math.inf
-    return fold(event for event in history if not (isinstance(event, ChatStarted) and event.time > ended_at))
+    state = fold(event for event in history if not (isinstance(event, ChatStarted) and event.time > ended_at))
+    doubted_at_the_end = fold(event for event in history if event.time <= ended_at).baseline.doubted
+    doubted = {path: found for path, found in state.baseline.doubted.items() if path in doubted_at_the_end}
+    state.baseline = replace(state.baseline, doubted=doubted)
+    return state
 
 
 def from_run(earlier: State, run: Run) -> Inheritance:

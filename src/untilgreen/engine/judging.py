@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from untilgreen.core import Baseline, State, Tally
 from untilgreen.core.done.contract import CHECK_AND_GUARDS, HOLDOUTS, Contract, Stage
+from untilgreen.core.done.exemptions import for_findings
 from untilgreen.core.done.findings import Kind
 from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.ratchet.events import BestJudged
@@ -16,7 +17,7 @@ from untilgreen.engine.methods import ratchet, test_first
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
 from untilgreen.judge import Checks
-from untilgreen.judge.case import Judgement, StageFunction, Work
+from untilgreen.judge.case import Checked, Judgement, StageFunction, Work
 from untilgreen.judge.check.known_failures import start_of
 from untilgreen.judge.files import conventions
 from untilgreen.judge.judge import judge
@@ -47,6 +48,8 @@ def judge_the_files(run: Run) -> str:
 
     verdict = _act_on(run, checks, judgement)
     run.record(replace(verdict, round=state.round, seconds=round(time.monotonic() - began, 3)))
+    if verdict.finding(Kind.AWAITS_TESTER):  # if it changes no file, this run of the check still holds
+        run.checked = Checked(verdict.tree, judgement.evidence)
     if run.settings.measure:
         ratchet.record_measurement(run, meter, verdict, contract)
     return judgement.failed_holdout
@@ -78,16 +81,35 @@ def _judge(
     run: Run, checks: Checks, meter: Meter, contract: Contract, earlier: Judgement | None = None, tree: str = ""
 ) -> Judgement:
     state = run.state
-    is_finished = state.work is None or (state.work.status == "ok" and state.work.blocked is None)
-    work = Work(tree or state.tree, state.first_tree, is_finished)
+    gave_up_because = state.work.blocked if state.work and not state.owes_a_round else None
+    earlier_verdicts = filter(None, (state.first_verdict, state.verdict))
+    work = Work(
+        tree or state.tree,
+        state.first_tree,
+        is_finished=_is_finished(state),
+        gave_up_because=gave_up_because,
+        red_trees=tuple(verdict.tree for verdict in earlier_verdicts if verdict.finding(Kind.RED)),
+        tester=state.tester,
+        accepted_kinds=for_findings(state.accepted).kinds,
+        checked=run.checked,
+    )
+    run.checked = None
     return judge(checks, state.baseline, work, contract, _given_stages(run, meter), earlier)
+
+
+def _is_finished(state: State) -> bool:
+    """Whether the agent has ended its round by itself and not given up, or the user has accepted the work as it is."""
+    work = state.work
+    has_just_been_accepted = state.accepted and state.owes_a_round
+    if work is None or has_just_been_accepted:
+        return True
+    return work.status == "ok" and work.blocked is None
 
 
 def _given_stages(run: Run, meter: Meter) -> dict[Stage, StageFunction]:
     """Give the judge the stages that need an agent, or a command or files that only the run has."""
     opinions = Opinions(run)
     stages: dict[Stage, StageFunction] = {
-        Stage.HIDDEN_TESTS: partial(test_first.hidden_tests_stage, run),
         Stage.METRIC: meter.stage,
         Stage.REVIEW: opinions.review_stage,
         Stage.OPINION: opinions.opinion_stage,
@@ -117,8 +139,6 @@ def _act_on(run: Run, checks: Checks, judgement: Judgement) -> Verdict:
     run.note(*judgement.notices)
     run.logs.save_feedback(judgement.feedback)
     _save_the_needed_edits(run, verdict)
-    if failure := judgement.private.get(Stage.HIDDEN_TESTS):
-        test_first.show_the_failed_hidden_tests(run, failure)
     if judgement.failed_holdout:
         run.watcher.show("private", judgement.failed_holdout)
     tree = verdict.tree
@@ -139,8 +159,10 @@ def _save_the_needed_edits(run: Run, verdict: Verdict) -> None:
 
 
 def _stored_results(run: Run, judgement: Judgement) -> str:
-    """Store a green's results, so that the conversation's next run can make its baseline from them."""
-    if not (run.context.interactive and judgement.verdict.holds) or run.settings.excuses_old_failures:
+    """Store a green's results: to tell the tester's tests from the others, or for the conversation's next baseline."""
+    verdict = judgement.verdict
+    is_the_next_baseline = run.context.interactive and verdict.holds and not run.settings.excuses_old_failures
+    if not (is_the_next_baseline or verdict.finding(Kind.AWAITS_TESTER)):
         return ""
     if not judgement.evidence.commands:  # the verdict was itself taken over from an earlier green
         return judgement.verdict.start

@@ -14,7 +14,7 @@ from untilgreen.core.run.decision import decide
 from untilgreen.core.run.steps import Check, Chore, Go, Wait
 from untilgreen.engine import judging
 from untilgreen.engine.ending import closing
-from untilgreen.engine.methods import taking_back, test_first
+from untilgreen.engine.methods import sealed_tests, taking_back, test_first, tester
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
 
@@ -53,8 +53,9 @@ def opening(run: Run, go: Go) -> Opening | None:
 
 CHORES: dict[Chore, Callable[[Run], None]] = {
     Chore.ACCEPT_TESTS: test_first.accept,
-    Chore.HIDE_TESTS: test_first.hide,
-    Chore.REVEAL_TESTS: test_first.reveal,
+    Chore.CALL_THE_TESTER: tester.call,
+    Chore.VET_HIDDEN_TESTS: tester.vet,
+    Chore.JOIN_SEALED_TESTS: sealed_tests.join,
     Chore.TAKE_BACK: taking_back.take_back,
 }
 
@@ -74,6 +75,8 @@ def next_round(run: Run, opener: Opener = opening) -> Opening | None:
                     failed_holdout = judging.judge_the_files(run)
                 case Chore.JUDGE_THE_BEST:
                     failed_holdout = judging.judge_the_best(run)
+                case Chore.CALL_THE_TESTER if run.state.entry == "shell":  # loop.sh calls every agent itself
+                    return Opening(tester.begin(run), "fresh")
                 case Chore():
                     CHORES[step](run)
                 case AgentChanged():
@@ -91,6 +94,7 @@ def next_round(run: Run, opener: Opener = opening) -> Opening | None:
 def _begin(run: Run, go: Go, opener: Opener) -> Opening | None:
     begun = opener(run, go)
     if begun:
+        run.checked = None
         run.authorship.before_round()
         run.record(RoundStarted(go.round, begun.context, begun.by_user))
         run.watcher.show("phase", "agent")

@@ -8,7 +8,6 @@ from untilgreen.core.events import Author, Restored, Resumed, Snapshot, Spent, S
 from untilgreen.core.records import CRASHED
 from untilgreen.engine import inheritance, job
 from untilgreen.engine.context import Context
-from untilgreen.engine.methods.test_first import unpublished_hidden_tests
 from untilgreen.engine.run import Run
 from untilgreen.engine.starting import claim_workspace
 from untilgreen.judge.check.known_failures import require_named_failures
@@ -47,8 +46,7 @@ def resume(run: Run, given: Options, recheck: bool = True) -> None:
     run.journal.stop_request.unlink(missing_ok=True)
     if run.context.worktree:
         run.context.worktree.bring_ignored_back(run.journal.folder / "ignored")
-        _bring_the_hidden_drafts_back(run)
-    if not state.stop or state.phase is Phase.WORKING:
+    if not state.stop or state.phase in (Phase.WORKING, Phase.TESTING):
         recover_from_crash(run)
     elif state.phase is Phase.UNCHECKED and not state.is_final:  # a run that stopped on another branch left it open
         run.close_what_is_open()
@@ -61,16 +59,6 @@ def resume(run: Run, given: Options, recheck: bool = True) -> None:
     run.record(Resumed(changes, run.context.entry, recheck, alive_until=run.last_beat))
     run.note(*notes)
     run.authorship.hand_to_the_agent()
-
-
-def _bring_the_hidden_drafts_back(run: Run) -> None:
-    """Give a worktree that was made anew from its branch the writer's hidden tests, which no branch holds."""
-    state = run.state
-    if not (state.stop and state.is_writing_tests):
-        return
-    drafted = run.checkout.snapshots.files(state.tree)
-    hidden = unpublished_hidden_tests(state) & drafted.keys()
-    overlay.put_all(run.checkout.snapshots, {path: drafted[path] for path in hidden})
 
 
 def _count_another_runs_work(run: Run) -> None:
@@ -105,7 +93,8 @@ def recover_from_crash(run: Run) -> None:
     if was_working and state.transcript:  # a Stop hook has no heartbeat while the agent works
         run.last_beat = max(run.last_beat, hosts.turn(state.transcript).last_active)
     run.record(Woke(alive_until=run.last_beat))
-    if was_working and not (state.transcript or run.settings.agent_cmd):
+    had_an_agent_of_ours = state.phase is Phase.TESTING or (was_working and not state.transcript)
+    if had_an_agent_of_ours and not run.settings.agent_cmd:
         run.record(Spent(Usage(partial=True).to_json(), state.round))  # the orphaned agent may have spent more
     is_in_a_worktree = run.journal.started.parent or run.journal.started.base  # where only the agent works
     if was_working and not is_in_a_worktree:

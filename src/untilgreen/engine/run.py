@@ -10,14 +10,17 @@ from untilgreen.agents import hosts
 from untilgreen.core import Phase, Reply, Settings, State, Stop, Texts, UsageError, text
 from untilgreen.core.events import Author, Extras, Stopped, Woke
 from untilgreen.core.records import FINAL_OUTCOMES
+from untilgreen.core.run.tester_calls import TesterEnded
 from untilgreen.engine import inbox, job
 from untilgreen.engine.agent_calls import AgentCalls, variables_of, work_of
 from untilgreen.engine.authorship import Authorship
 from untilgreen.engine.confinement import Confinement, Situation
 from untilgreen.engine.context import Context
+from untilgreen.engine.methods import testers_edits
 from untilgreen.engine.own_branch import OwnBranch
 from untilgreen.engine.run_logs import RunLogs
 from untilgreen.judge import Checker, Checks
+from untilgreen.judge.case import Checked
 from untilgreen.system import Checkout, Journal, Supervisor, Workspace, mask_files
 from untilgreen.system.git import branches, overlay
 from untilgreen.system.git.ignored_backup import Writer
@@ -39,6 +42,7 @@ class Run(job.Job[State]):
         self.logs = RunLogs(journal, self.state)
         self.calls = AgentCalls(self, self.checkout, context, self.logs)
         self.authorship = Authorship(self, self.checkout, context.watcher.whose_edit)
+        self.checked: Checked | None = None  # a run of the check that the next judgement need not repeat
         self._confinement = Confinement(self.checkout, self._situation, self.note)
 
     @property
@@ -117,7 +121,7 @@ class Run(job.Job[State]):
     # Stopping
 
     def close_what_is_open(self) -> None:
-        """Record a check or a round that was cut short."""
+        """Record a check, a round or a call of the tester that was cut short."""
         if self.state.phase is Phase.UNCHECKED and not self.state.ratchet.awaits_taking_back:
             self.authorship.after_cut_check()
         elif self.state.phase is Phase.WORKING:
@@ -125,6 +129,10 @@ class Run(job.Job[State]):
                 self.calls.count_transcript()
             cut = Reply("cut", session=self.context.conversation)
             self.end_round(cut, self.supervisor.end_orphans(), may_ask=False)
+        elif self.state.phase is Phase.TESTING:
+            self.supervisor.end_orphans()
+            drafts = testers_edits.settle(self, self.checks().files, self.authorship)
+            self.record(TesterEnded("cut", drafts))
 
     def _wind_up(self, ending: Stop, extras: Extras) -> Stopped:
         state = self.state

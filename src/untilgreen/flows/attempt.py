@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from untilgreen.core import Settings, State, UsageError, run_result
 from untilgreen.core.events import Note
-from untilgreen.engine import Context, Plan
+from untilgreen.engine import Context, Plan, Run, accepting
 from untilgreen.engine.confinement import Situation
 from untilgreen.engine.ending import closing
 from untilgreen.engine.entries import driver
@@ -49,7 +49,7 @@ class Attempt:
             backlog = spec.backlog.path if spec.backlog else None
             self.check_cache = CheckCache(self.flows_files.folder / CHECK_CACHE, backlog)
         # What the attempt learns goes here, and from here into the part's last event.
-        self.found = replace(spec.before, proof=None, heads=spec.heads, setup_seconds=0, commits=0)
+        self.found = replace(spec.before, proof=None, findings=(), heads=spec.heads, setup_seconds=0, commits=0)
 
     def note(self, text: str) -> None:
         self.link.record(Note(f"[{self.node.name}] {text}"))
@@ -138,11 +138,12 @@ class Attempt:
         """Make an ordinary run in the worktree; or, if this attempt has begun a run, the rest of that run."""
         checkout = self.set_up(tree)
         context = self.context(tree, checkout)
+        before = self.recorded_state()
         if self.is_resumed:
             run = driver.reopen(Journal(tree.name), self.changes_on_resume(settings), context)
         else:
             run = driver.start(Plan(settings, checkout.cwd), context)
-        state = driver.drive(run, opener)
+        state = self.drive_on(run, before, opener)
         result = run_result(state)
         if problem := closing.notify(settings.on_stop, result, checkout.cwd, checkout.env):
             run.watcher.show("private", problem)
@@ -151,6 +152,22 @@ class Attempt:
         self.found.commits = tree.own_commits()
         self.found.agents = self.found.agents | {state.run: result["agents"]}
         return state
+
+    def drive_on(self, run: Run, before: State, opener: Opener = opening) -> State:
+        """Drive a run that has just been opened. `before` is its state from before that."""
+        if not self.spec.accepts:
+            return driver.drive(run, opener)
+        if before.ending.outcome == "needs_review":
+            with run.stopping_on_failure():
+                accepting.accept(run, before.findings_to_review)
+        return driver.drive(run, accepting.with_no_round)
+
+    def take_note_of(self, state: State) -> None:
+        """Keep what the flow needs to know of the way in which this part's run has ended."""
+        self.found.proof = state.proof
+        self.found.exemptions = state.exemptions
+        if state.ending.outcome == "needs_review":
+            self.found.findings = tuple(state.findings_to_review)
 
     def loop(self, start: str, merging: Sequence[str], settings: Settings, opener: Opener = opening) -> State:
         """Make a run whose work, verified or not, is left on the part's own branch."""
@@ -166,7 +183,7 @@ class Attempt:
         found = self.found
         found.branch = self.own_branch
         found.heads = (self.own_branch,)
-        found.proof = state.proof
+        self.take_note_of(state)
         changed = set(found.files_changed).union(state.files_changed or ())
         found.files_changed = tuple(sorted(changed))
         return state

@@ -1,29 +1,29 @@
 """`--best-of`: tests that are written once, the tries, and the final check, which judges the winner.
 
 Each of them is an ordinary run. A try is brought the writer's tests before its first round, and the final check is
-brought the tests and the work, so it has no round at all unless the user resumes it.
+brought the tests and the work. Only the winner is shown to the tester, and it has rounds only if that finds something.
 """
 
-from pathlib import Path
-
-from untilgreen.core import FAULTS, Blocked, Entries, State, Stop, run_result
+from untilgreen.core import FAULTS, Blocked, State, Stop, run_result
+from untilgreen.core.done.findings import Kind
 from untilgreen.core.events import WorkBrought
 from untilgreen.core.flow.events import FINAL_CHECK, FlowPublished, Node, Shown
 from untilgreen.core.run import endings
 from untilgreen.core.run.decision import pending_chore
+from untilgreen.core.run.review import UserAccepted
 from untilgreen.core.run.steps import Go
-from untilgreen.engine import Context, Plan, Run, config, judging, loop
+from untilgreen.engine import Plan, Run, config, judging, loop
 from untilgreen.engine.ending import closing
 from untilgreen.engine.entries import driver
 from untilgreen.engine.loop import Opening
-from untilgreen.engine.methods import hide_traces, test_first
+from untilgreen.engine.methods import sealed_tests, test_first
 from untilgreen.engine.starting import start
 from untilgreen.flows import worktree_run
 from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.planning import Blueprint
-from untilgreen.system import Journal, Snapshots, Workspace, Worktree, places
+from untilgreen.judge.case import Checked
+from untilgreen.system import Checkout, Journal, Worktree, places
 from untilgreen.system.git import overlay
-from untilgreen.system.git.commands import git
 
 TESTS = "tests"
 WRITTEN = Stop("completed", "The tests are written.", "check")
@@ -40,7 +40,7 @@ def blueprint(plan: Plan) -> Blueprint:
     needs = tuple(node.name for node in nodes)
     tries = tuple(f"try-{number + 1}" for number in range(settings.best_of or 0))
     for name in tries:
-        nodes.append(Node(name, "try", needs, settings={**own, "hidden_tests": False}))
+        nodes.append(Node(name, "try", needs, settings={**own, "is_a_try": True}))
     nodes.append(Node(FINAL_CHECK, "winner", needs, settings=own, after=tries))
     return Blueprint("best-of", plan._replace(settings=settings), nodes, plan.tries_at_a_time, [settings])
 
@@ -61,6 +61,7 @@ def _shown(attempt: Attempt, state: State, branch: str) -> Shown:
         metric=result["metric"],
         acceptance=result["acceptance"],
         holdout=result["holdout"],
+        hidden_tests=result["hidden_tests"],
     )
 
 
@@ -76,8 +77,7 @@ def tests(attempt: Attempt) -> Stop:
             state = attempt.drive(tree, attempt.settings, _until_the_tests_are_accepted)
         worktree_run.keep_tests(tree, state, branch)
     attempt.found.branch = branch
-    are_ready = state.baseline.acceptance and not state.tests_first.awaits_hiding
-    return WRITTEN if are_ready and state.ending.outcome not in FAULTS else state.ending
+    return WRITTEN if state.baseline.acceptance and state.ending.outcome not in FAULTS else state.ending
 
 
 def _until_the_tests_are_accepted(run: Run, go: Go) -> Opening | None:
@@ -94,19 +94,7 @@ def _bring_the_tests(attempt: Attempt, run: Run, commit: str) -> None:
     assert tree and writer and writer.branch
     visible = attempt.repository.changed_lines(attempt.spec.base, writer.branch)
     tree.bring(attempt.repository.commit(commit), visible)
-    if run.settings.hidden_tests:
-        writers_state = Journal(writer.attempt).state()
-        _copy_from_snapshots(writers_state, writers_state.tests_first.hidden, run)
     _record_what_was_brought(run, TESTS)
-
-
-def _copy_from_snapshots(writer: State, files: Entries, run: Run) -> None:
-    """The writer's snapshots are the only place that has the hidden tests."""
-    source = Snapshots(Workspace(Path(writer.root))).store
-    for entry in filter(None, files.values()):
-        content = git(source, "--git-dir=.", "cat-file", "blob", entry.blob)
-        run.checkout.snapshots.store_bytes(entry.mode, content)
-    overlay.put_all(run.checkout.snapshots, files)
 
 
 def _tests_are_refused(attempt: Attempt, run: Run) -> Blocked:
@@ -145,12 +133,17 @@ def winner(attempt: Attempt) -> Stop:
     chosen = spec.winner
     with attempt.worktree(attempt.repository.commit(branch) if chosen else spec.base) as tree:
         if chosen:
-            state = _mend_the_winner(attempt, tree)
+            state = _go_on_with_the_winner(attempt, tree, attempt.set_up(tree))
         else:
-            state, chosen = _choose_the_winner(attempt, tree)
+            run, chosen = _choose_the_winner(attempt, tree)
+            state = run.state
             if not chosen:
                 return _without_a_winner(state)
             tree.set_head(_commit_of(attempt, chosen))
+            if state.verdict and state.verdict.finding(Kind.AWAITS_TESTER):
+                worktree_run.keep_work(tree, state, branch)
+                attempt.link.record(FlowPublished(branch, chosen))  # from here on, a stop or a kill loses nothing
+                state = _go_on_with_the_winner(attempt, tree, run.checkout, run.checked)
         for note in worktree_run.keep_work(tree, state, branch):
             attempt.note(note)
     attempt.link.record(FlowPublished(branch, chosen))
@@ -162,21 +155,23 @@ def _commit_of(attempt: Attempt, name: str) -> str:
     return attempt.repository.commit(attempt.spec.tries[name].branch or "")
 
 
-def _choose_the_winner(attempt: Attempt, tree: Worktree) -> tuple[State, str | None]:
-    """Judge the smallest verified try; or, under a ratchet, every verified try in turn, keeping the best.
+def _choose_the_winner(attempt: Attempt, tree: Worktree) -> tuple[Run, str | None]:
+    """Judge the first verified try; or, under a ratchet, every verified try in turn, keeping the best.
 
     No agent is called, so the flow's caps do not cut this short, and after a stop it begins anew.
     """
     tries = list(attempt.spec.tries)
     chosen = tries[0]
     is_a_ratchet = bool(attempt.settings.measure)
-    run = _start_the_final_check(attempt, tree)
+    run = _start_the_final_check(attempt, tree, chosen)
     with run.stopping_on_failure():
         judging.judge_the_files(run)  # which takes the baseline
         if run.state.is_writing_tests:
             _accept_the_tests(attempt, run, _commit_of(attempt, chosen))
         for name in tries if is_a_ratchet else [chosen]:
             _bring_the_work(attempt, run, name)
+            if accepted := attempt.spec.tries[name].accepted:
+                run.record(UserAccepted(accepted))
             failed_holdout = judging.judge_the_files(run)
             measured = run.state.ratchet.latest
             if measured and measured.kept:
@@ -190,10 +185,10 @@ def _choose_the_winner(attempt: Attempt, tree: Worktree) -> tuple[State, str | N
     state = run.state
     is_judged = state.brought_from in tries and state.ending.outcome not in (*FAULTS, "blocked")
     has_a_winner = state.is_final if is_a_ratchet else is_judged  # no agent can go on with a ratchet's choice
-    return state, chosen if has_a_winner else None
+    return run, chosen if has_a_winner else None
 
 
-def _start_the_final_check(attempt: Attempt, tree: Worktree) -> Run:
+def _start_the_final_check(attempt: Attempt, tree: Worktree, chosen: str) -> Run:
     spec = attempt.spec
     places.remove_tree(attempt.journal.folder)
     places.remove_tree(attempt.journal.logs)
@@ -206,7 +201,10 @@ def _start_the_final_check(attempt: Attempt, tree: Worktree) -> Run:
         "holdout": bool(spec.holdout),
         "holdout_metric": bool(spec.holdout_metric),
     }
-    plan = Plan(attempt.settings.updated(only_judging), checkout.cwd, spec.holdout)
+    settings = attempt.settings.updated(only_judging)
+    if not spec.tries[chosen].files_changed:  # the check was green already, so there is no work to prove
+        settings = settings.updated({"proof": False, "hidden_tests": False})
+    plan = Plan(settings, checkout.cwd, spec.holdout)
     context = attempt.context(tree, checkout)._replace(shared_budget=lambda: None)
     return start(plan._replace(holdout_metric=spec.holdout_metric), context)
 
@@ -216,7 +214,10 @@ def _accept_the_tests(attempt: Attempt, run: Run, commit: str) -> None:
     test_first.judge_the_draft(run)
     if not (run.state.verdict and run.state.verdict.draft):
         raise _tests_are_refused(attempt, run)
-    test_first.accept(run)
+    assert attempt.spec.writer
+    writers_journal = Journal(attempt.spec.writer.attempt)
+    test_first.accept(run, sealed_tests.handed_on(writers_journal.state(), run))
+    sealed_tests.unseal_records(writers_journal)
 
 
 def _bring_the_work(attempt: Attempt, run: Run, name: str) -> None:
@@ -238,8 +239,10 @@ def _without_a_winner(state: State) -> Stop:
     return state.ending._replace(reason=f"Measured again, one at a time, no try {missed}.")
 
 
-def _mend_the_winner(attempt: Attempt, tree: Worktree) -> State:
-    """Have an agent go on with the winner's work, as a resume of a single run would."""
+def _go_on_with_the_winner(
+    attempt: Attempt, tree: Worktree, checkout: Checkout, checked: Checked | None = None
+) -> State:
+    """Resume the final check as a single run: the tester sees the work, and an agent mends what is wrong."""
     state = attempt.journal.state()
     if state.is_final:
         return state
@@ -251,18 +254,18 @@ def _mend_the_winner(attempt: Attempt, tree: Worktree) -> State:
         "holdout": attempt.spec.holdout,
         "holdout_metric": attempt.spec.holdout_metric,
     }
-    context = attempt.context(tree, attempt.set_up(tree))
-    return driver.drive(driver.reopen(attempt.journal, given, context))
+    run = driver.reopen(attempt.journal, given, attempt.context(tree, checkout))
+    run.checked = checked
+    return attempt.drive_on(run, state)
 
 
 def _report_on_the_winner(attempt: Attempt, state: State, chosen: str) -> None:
     found = attempt.found
     found.branch = attempt.flows_branch
-    found.proof = state.proof
     found.files_changed = state.files_changed or ()
     found.failure = run_result(state)["failure"]
     found.shown = _shown(attempt, state, attempt.flows_branch)
-    found.hidden_tests_failed = state.tests_first.have_failed
+    attempt.take_note_of(state)
 
     metric = found.shown["metric"]
     shown_by_the_try = attempt.spec.tries[chosen].shown
@@ -270,18 +273,14 @@ def _report_on_the_winner(attempt: Attempt, state: State, chosen: str) -> None:
         metric["kept"] = shown_by_the_try["metric"]["kept"]
         metric["best_round"] = shown_by_the_try["metric"]["best_round"]
 
-    writer = attempt.spec.writer
-    if writer and state.tests_first.hidden_passed is not None:
-        hide_traces.unseal(Run(Journal(writer.attempt), Context()))
-    listing = attempt.journal.round_folder(state.round) / "hidden.txt"
-    if state.tests_first.have_failed and listing.exists():
-        found.failure = listing.read_text(encoding="utf-8")
-        attempt.link.watcher().show("private", found.failure)
-
 
 def _why_it_wins(attempt: Attempt, chosen: str) -> str:
     verified = len(attempt.spec.tries)
     if verified == 1:
         return f"{chosen} wins, as the only verified try."
+    tries = attempt.spec.tries
+    with_proof = [name for name, part in tries.items() if part.proof != "none"]
+    if 0 < len(with_proof) < verified and not attempt.settings.measure:
+        return f"{chosen} wins, with the smallest diff among the tries that have proof."
     by = "best number" if attempt.settings.measure else "smallest diff"
     return f"{chosen} wins, with the {by} of {verified} verified tries."

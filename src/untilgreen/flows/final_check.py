@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from untilgreen.core import Settings, Stop, Texts
 from untilgreen.core.done.contract import Contract, Stage, required
 from untilgreen.core.done.ending import ending
+from untilgreen.core.done.exemptions import Exemptions
+from untilgreen.core.done.findings import Kind, most_serious
 from untilgreen.core.done.verdict import StageResult, Verdict
 from untilgreen.engine import config
 from untilgreen.flows.attempt import Attempt
@@ -41,9 +43,14 @@ def of_a_commit(
     work: str,
     settings: Settings,
     what: str,
+    exemptions: Exemptions,
     metric: StageFunction | None = None,
 ) -> FinalCheck:
-    """Judge the commit `work` against the commit `base`, in a fresh worktree. `what` names the work in the reason."""
+    """Judge the commit `work` against the commit `base`, in a fresh worktree.
+
+    `what` names the work in the reason. `exemptions` are what the runs that did the work have let through.
+    """
+    settings = exemptions.applied_to(settings)
     with attempt.worktree(base, source=source, suffix=f"-{os.urandom(2).hex()}") as tree:
         checkout = attempt.set_up(tree, settings.check_timeout)
 
@@ -54,10 +61,11 @@ def of_a_commit(
         checker = Checker(checkout, settings, {"LOOP_RUN_ID": attempt.spec.flow})
         log = attempt.flows_files.logs / f"check-{tree.name}.log"
         checks = Checks(checker, log, cache=attempt.check_cache)
-        final = of_a_change(checks, bring_in_the_work, what, attempt.spec.holdout, metric)
+        final = of_a_change(checks, bring_in_the_work, what, attempt.spec.holdout, metric, exemptions.kinds)
     if final.judgement.failed_holdout:  # it is shown, but not written down where later agents could find it
         attempt.link.watcher().show("private", final.judgement.failed_holdout)
     attempt.found.failure = final.judgement.feedback
+    attempt.found.findings = tuple(most_serious(final.verdict.findings))
     return final
 
 
@@ -67,6 +75,7 @@ def of_a_change(
     what: str,
     holdout: str | None = None,
     metric: StageFunction | None = None,
+    accepted_kinds: tuple[Kind, ...] = (),
 ) -> FinalCheck:
     """Take the checkout as the baseline, and then judge it with the work in it."""
     checkout = checks.checkout
@@ -86,9 +95,9 @@ def of_a_change(
         given_stages[Stage.METRIC] = metric
     if holdout:
         given_stages[Stage.HOLDOUT] = partial(holdout_stage.stage, holdout)
-    stages = required({Stage.CHECK: True, Stage.GUARDS: True, Stage.PROOF: True, **given_stages})
+    stages = required({Stage.CHECK: True, Stage.GUARDS: True, Stage.CHANGE: True, **given_stages})
     contract = Contract(stages, needs_a_change)
-    work = Work(tree, baseline.originals, undone=tuple(frozen.names))
+    work = Work(tree, baseline.originals, undone=tuple(frozen.names), accepted_kinds=accepted_kinds)
     earlier = None if needs_a_change else at_the_start
     judgement = judge(checks, replace(baseline, touched=frozenset(changed)), work, contract, given_stages, earlier)
     return FinalCheck(ending(judgement.verdict, contract, f" on {what}"), judgement, baseline.green, changed)

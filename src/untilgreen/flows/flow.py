@@ -72,7 +72,9 @@ class Flow(Job[FlowState]):
         """`outer` leads to the comparison, for a graph that is run for a trial."""
         assert isinstance(journal.started, FlowStarted)
         super().__init__(journal, FlowState(started=as_typed(journal.started)), display.recorded)
-        self.display, self.holdout, self._outer = display, holdout, outer
+        self.display = display
+        self.holdout = holdout
+        self._outer = outer
         self.holdout_metric = holdout_metric
         self.unseen_holdout = "\n".join(filter(None, (holdout, holdout_metric))) or None  # in a trial, the comparison's
         journal.outputs.mkdir(exist_ok=True)
@@ -117,9 +119,12 @@ class Flow(Job[FlowState]):
 
     def recover(self, node: Node) -> None:
         """Clear up after a part whose process was killed: end what it left, save its work, remove its worktrees."""
-        attempt, branch = self.state.parts[node.name].attempt, None
-        for name in reversed([name for name in worktrees.all_names() if f"{name}-".startswith(f"{attempt}-")]):
-            journal, tree = Journal(name), Worktree(self.repository, name)
+        attempt = self.state.parts[node.name].attempt
+        its_worktrees = [name for name in worktrees.all_names() if f"{name}-".startswith(f"{attempt}-")]
+        branch = None
+        for name in reversed(its_worktrees):
+            journal = Journal(name)
+            tree = Worktree(self.repository, name)
             if orphans := preparation.supervisor_of(name).end_orphans():
                 self.note(f"Ended what {node.name} left running: {text.listed(orphans)}")
             with suppress(FileNotFoundError):
@@ -164,7 +169,10 @@ class Executor(Protocol):
 
 class Scheduler:
     def __init__(self, flow: Flow, executor: Executor, users_root: str) -> None:
-        self._flow, self._state, self._executor, self._users_root = flow, flow.state, executor, users_root
+        self._flow = flow
+        self._state = flow.state
+        self._executor = executor
+        self._users_root = users_root
         self._running: set[str] = set()  # a part's end counts once its process has gone
         self._asked: set[tuple[str, int]] = set()
 
@@ -224,12 +232,15 @@ class Scheduler:
         return True
 
     def _start_what_is_ready(self) -> None:
-        flow, state, budget = self._flow, self._state, self._flow.budget()
+        flow = self._flow
+        state = self._state
+        budget = flow.budget()
         if budget.out_of_time():
             flow.record(Woke())  # so that the state, which has no clock, knows it too
         for node in self._ready():
             is_capped = budget.out_of_time() if node.kind in FREE_KINDS else budget.reached()
-            is_due = node.kind == "winner" and not state.winner  # the tries may have used up all of the budget
+            # The tries may have used up all of the budget, and accepting spends none.
+            is_due = (node.kind == "winner" and not state.winner) or node.name in state.accepting
             if len(self._running) < state.jobs and (is_due or not is_capped):
                 earlier = state.parts[node.name].attempt if node.kind in RESUMED_KINDS else ""
                 flow.record(PartStarted(node.name, earlier or f"{state.run}-{state.launches + 1}"))
@@ -240,7 +251,9 @@ class Scheduler:
 
     def _ready(self) -> Iterator[Node]:
         """Yield the nodes that can run, having passed over those that are not to."""
-        flow, state, held = self._flow, self._state, self._follow_back_edges()
+        flow = self._flow
+        state = self._state
+        held = self._follow_back_edges()
         for node in state.nodes.values():
             if state.parts[node.name].status != "pending" or held.intersection([node.name, *node.needs]):
                 continue
@@ -253,7 +266,7 @@ class Scheduler:
                 question = f"A person must approve: {node.text}"
                 flow.record(PartEnded(node.name, "waiting", "blocked", question, heads=heads))
                 flow.display.show("\n\n".join(flow.outputs_for(node)))
-            else:
+            elif schedule.may_start(state, node):
                 yield node
 
     def _follow_back_edges(self) -> set[str]:

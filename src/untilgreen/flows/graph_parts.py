@@ -96,7 +96,7 @@ def final(attempt: Attempt) -> Stop:
     settings = spec.judged_by.updated({"check": "before" if merged == spec.base else "after"})
     metric = partial(_keeps_every_gain, spec.ratchets) if spec.ratchets else None
     judged = final_check.of_a_commit(
-        attempt, attempt.repository, spec.base, merged, settings, "the merged result", metric
+        attempt, attempt.repository, spec.base, merged, settings, "the merged result", spec.exemptions, metric
     )
     attempt.found.branch = branch
     attempt.found.files_changed = judged.files_changed

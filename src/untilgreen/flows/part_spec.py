@@ -6,13 +6,14 @@ from typing import Protocol
 from msgspec import Struct
 
 from untilgreen.core import Budget, FlowState, Settings, Texts
+from untilgreen.core.done.exemptions import Exemptions
 from untilgreen.core.events import Event
 from untilgreen.core.flow import schedule
 from untilgreen.core.flow.events import Arm, Backlog, FlowStarted, Node
 from untilgreen.core.flow.state import Part
 from untilgreen.engine import Watcher
 
-_WITHOUT_NEW_TESTS = {"test_first": False, "hidden_tests": False}
+_WITHOUT_NEW_TESTS = {"test_first": False, "proof": False, "hidden_tests": False}
 
 
 class PartSpec(Struct, frozen=True):
@@ -34,8 +35,10 @@ class PartSpec(Struct, frozen=True):
     backlog: Backlog | None = None
     caches_checks: bool = False
     ratchets: dict[str, str] = {}  # for the final check: the run of each part that has improved a number
+    accepts: bool = False  # `loop accept` is at work, so no worker is called
+    exemptions: Exemptions = Exemptions()  # for the final check
     # In a best of N
-    tries: dict[str, Part] = {}  # the verified tries, the smallest diff first
+    tries: dict[str, Part] = {}  # the verified tries, the best first
     writer: Part | None = None  # of the tests
     winner: str | None = None  # once it has been judged
     holdout_metric: str | None = None
@@ -81,6 +84,8 @@ def spec_for(state: FlowState, node: Node, outputs: list[str], users_root: str, 
         # A graph's check may read other nodes' outputs, and a comparison measures the time that its checks take.
         caches_checks=state.kind in ("tasks", "best-of"),
         ratchets=_ratchets(state) if node.kind == "final" else {},
+        accepts=bool(state.accepting),
+        exemptions=state.exemptions,
         tries=_verified_tries(state) if node.kind == "winner" else {},
         writer=_writer(state, node),
         winner=state.winner,

@@ -142,9 +142,13 @@ def start(blueprint: Blueprint, display: Display) -> Flow:
     return flow
 
 
-def resume(journal: Journal, given: Options, display: Display) -> Flow:
-    """Make a stopped or dead flow ready to go on. No part that has passed is repeated."""
+def resume(journal: Journal, given: Options, display: Display, accepts: bool = False) -> Flow:
+    """Make a stopped or dead flow ready to go on. No part that has passed is repeated.
+
+    If the user `accepts`, only the parts that need review go on, and then the final check.
+    """
     state = journal.flow_state()
+    accepted = _to_accept(state) if accepts else ()
     root = Path(state.root)
     approved = given.get("approve", ())
     patience = 0 if journal.is_live() and not state.stop else job.PATIENCE_SECONDS  # a dead flow's parts end soon
@@ -162,14 +166,27 @@ def resume(journal: Journal, given: Options, display: Display) -> Flow:
         journal.stop_request.unlink(missing_ok=True)
         changes = _vetted_changes(flow.state, given)
         again = _to_do_again(flow, approved)
+        if accepted:
+            again = tuple(name for name in again if name in accepted or _waited_for_others(state, name))
         if state.kind == "tasks" and changes.keys() & {"known_failures", "fix"}:  # more of the check can be kept green
             again = tuple(dict.fromkeys((FIRST_CHECK, *again)))
         places.remove_tree(journal.folder / CHECK_CACHE)  # the person may have mended what the checks run on
         jobs = given.get("jobs", state.jobs)
-        flow.record(FlowResumed(changes, again, jobs, Identity.of(os.getpid())))
+        flow.record(FlowResumed(changes, again, jobs, Identity.of(os.getpid()), accepted))
     for name in approved:
         flow.approve(name)
     return flow
+
+
+def _to_accept(state: FlowState) -> tuple[str, ...]:
+    names = schedule.to_review(state) if state.stop else []
+    if not names:
+        raise UsageError(f"No part of run {state.run} is waiting for a review. See `loop status {state.run}`.")
+    return tuple(names)
+
+
+def _waited_for_others(state: FlowState, name: str) -> bool:
+    return name == FINAL_CHECK or state.parts[name].status in ("skipped", "not_taken")
 
 
 def _holdout_metric(state: FlowState, given: Options) -> str | None:

@@ -5,8 +5,9 @@ import os
 
 from untilgreen.core import CheckError, Settings, State, Stop, text
 from untilgreen.core.done import findings
+from untilgreen.core.done.exemptions import for_findings
 from untilgreen.core.done.findings import Finding, Kind
-from untilgreen.core.done.outcome import VERIFIED
+from untilgreen.core.done.outcome import DONE, VERIFIED
 from untilgreen.core.events import Note
 from untilgreen.core.flow.events import FlowPublished, KeptGreen, PartEnded
 from untilgreen.engine.ending.committing import commit_message
@@ -70,7 +71,7 @@ def _can_be_kept(evidence: Evidence, settings: Settings) -> bool:
 def _refuse_old_failures(first: Settings, red: list[Evidence]) -> None:
     """Stop before a night in which each ticket would have to mend the whole suite."""
     failing = sorted(name for evidence in red for name in evidence.results.failures)
-    if failing and first.test_first and not (first.criteria or first.excuses_old_failures):
+    if failing and (first.test_first or first.proof) and not (first.criteria or first.excuses_old_failures):
         cure = "Mend them and start again, or let them go on failing: loop resume --known-failures"
         raise CheckError(f"The project's check is red before any work, on {text.listed(failing)}. {cure}")
 
@@ -83,18 +84,20 @@ def _keeping_the_others_green(attempt: Attempt) -> Settings:
 def ticket(attempt: Attempt) -> Stop:
     settings = _keeping_the_others_green(attempt)
     state = attempt.loop(attempt.repository.find(attempt.flows_branch) or attempt.spec.base, (), settings)
-    ending, place = state.ending, attempt.spec.backlog
+    ending = state.ending
+    place = attempt.spec.backlog
     if place:
         _take_back_the_agents_ticks(attempt, place.path)
     if ending.outcome == "blocked" and ending.decided_by == "agent" and state.is_writing_tests:
         return ending._replace(reason=f"{ending.reason.rstrip('.')}. {_without_tests(attempt)}")
-    if ending.outcome != VERIFIED:
+    if ending.outcome not in DONE:
         return ending
     if place and state.files_changed == (place.path,) and state.proof != "metric":
         nothing_done = findings.reason([Finding(Kind.NO_CHANGE)])
         return Stop("stuck", f"{nothing_done} Its edit to {place.path} does not count.", "check")
     # One ticket lands at a time. The lock lasts until this process ends, by when the ticket is recorded as green.
-    fcntl.flock(os.open(attempt.flows_files.folder / "landing.lock", os.O_CREAT | os.O_RDWR, 0o600), fcntl.LOCK_EX)
+    lock = os.open(attempt.flows_files.folder / "landing.lock", os.O_CREAT | os.O_RDWR, 0o600)
+    fcntl.flock(lock, fcntl.LOCK_EX)
     if not _is_ticked(attempt) and (refusal := _land(attempt, state, settings)):
         return refusal
     attempt.link.record(FlowPublished(attempt.flows_branch))
@@ -105,13 +108,16 @@ def _without_tests(attempt: Attempt) -> str:
     if place := attempt.spec.backlog:
         again = f"loop tasks {place.path} --no-test-first"
         return f"To do it without new tests, merge what is done, then run `{again}`."
-    return "If no test can show it, give the ticket criteria or `test-first = false`, and run `loop tasks` again."
+    return "If no test can show it, give the ticket `test-first = false`, and run `loop tasks` again."
 
 
 def _land(attempt: Attempt, state: State, settings: Settings) -> Stop | None:
     """Put a verified ticket on the flow's branch, or say why not."""
-    repository, own, shared = attempt.repository, attempt.own_branch, attempt.flows_branch
-    last_green, together = repository.find(shared), _keeping_the_others_green(attempt)
+    repository = attempt.repository
+    own = attempt.own_branch
+    shared = attempt.flows_branch
+    last_green = repository.find(shared)
+    together = _keeping_the_others_green(attempt)
     base = last_green or attempt.spec.base
     with attempt.worktree(attempt.spec.base, [shared, own] if last_green else [own], suffix="-landing") as tree:
         if tree.start != repository.commit(own) or together != settings or attempt.is_resumed:
@@ -119,8 +125,10 @@ def _land(attempt: Attempt, state: State, settings: Settings) -> Stop | None:
             adds_nothing = git_try(tree.root, "diff-tree", "--quiet", base, tree.start) is not None
             together = together.updated({"check": "before" if adds_nothing else "after"})
             what = f"{own} merged into {shared}"
-            judged = final_check.of_a_commit(attempt, Repository(tree.root), base, tree.start, together, what)
-            if judged.stop.outcome != VERIFIED:
+            exemptions = state.exemptions.plus(for_findings(attempt.spec.before.accepted))
+            source = Repository(tree.root)
+            judged = final_check.of_a_commit(attempt, source, base, tree.start, together, what, exemptions)
+            if judged.stop.outcome not in DONE:
                 return judged.stop
         tree.publish(_with_the_tick(attempt, tree, base, state) if attempt.spec.backlog else tree.start, shared)
     return None
@@ -154,7 +162,7 @@ def _with_the_tick(attempt: Attempt, tree: Worktree, parent: str, state: State) 
     if not item:
         attempt.link.record(Note(f"[{attempt.node.name}] warning: {path} no longer has this item, so none is ticked"))
     content = backlog.ticked(data, path, item) if item else data
-    return tree.commit_with(path, content, parent, commit_message(state, VERIFIED, attempt.node.text))
+    return tree.commit_with(path, content, parent, commit_message(state, state.ending.outcome, attempt.node.text))
 
 
 def _take_back_the_agents_ticks(attempt: Attempt, path: str) -> None:

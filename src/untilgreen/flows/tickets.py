@@ -160,10 +160,9 @@ def _blueprint(found: Project, tickets: Sequence[Ticket], flags: Options, where:
     final_checks += flags.get("until", ())
     final = {"until": tuple(dict.fromkeys(final_checks)), "junit": project_check.junit}
     planner = Planner(found.folder, found.folder / project.NAME, flags, final)
-    asked = config.layered(found.options, flags)
     nodes = [Node(FIRST_CHECK, "survey", settings={"until": project_check.until})]
     for ticket in tickets:
-        nodes.append(_node(ticket, project_check, asked, planner, f"{where} {ticket.name}"))
+        nodes.append(_node(ticket, project_check, planner, f"{where} {ticket.name}"))
     nodes = schedule.in_order(nodes, where)
     nodes.append(Node(FINAL_CHECK, "final", tuple(node.name for node in nodes)))
     return Blueprint("tasks", planner.plan, nodes, flags.get("jobs", 1), planner.agents)
@@ -182,13 +181,10 @@ def _project_check(found: Project, tickets: Sequence[Ticket], flags: Options) ->
     return Settings(until=until)
 
 
-def _node(ticket: Ticket, project_check: Settings, asked: Options, planner: Planner, where: str) -> Node:
+def _node(ticket: Ticket, project_check: Settings, planner: Planner, where: str) -> Node:
     if criteria := _criteria(ticket):
         own = {**ticket.options, "until": criteria, "criteria": criteria, "check": "before"}
     else:
-        asked = config.layered(asked, ticket.options)
-        has_its_proof = asked.get("minimize") or asked.get("maximize") or ticket.options.get("fix")
-        defaults = {"junit": project_check.junit, "test_first": asked.get("test_first", not has_its_proof)}
-        own = {**defaults, **ticket.options, "until": project_check.until, "check": "after"}
+        own = {"junit": project_check.junit, **ticket.options, "until": project_check.until, "check": "after"}
     title = text.one_line(ticket.description, 72)
     return Node(ticket.name, "ticket", (FIRST_CHECK, *ticket.needs), title, settings=planner.part(own, where))

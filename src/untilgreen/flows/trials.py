@@ -1,10 +1,12 @@
 """Do one trial of a comparison, and measure it."""
 
+from functools import reduce
 from typing import NamedTuple
 
 from untilgreen.core import FAULTS, FlowState, Settings, State, Stop, Usage
 from untilgreen.core.done.contract import Stage
-from untilgreen.core.done.outcome import VERIFIED
+from untilgreen.core.done.exemptions import Exemptions
+from untilgreen.core.done.outcome import ACCEPTED, DONE
 from untilgreen.core.flow.events import Arm, Figures
 from untilgreen.engine import Plan
 from untilgreen.flows import final_check
@@ -33,7 +35,10 @@ def trial(attempt: Attempt) -> Stop:
             return work.ending
         settings = spec.judged_by.updated({"check": "after"})
         source = Repository(tree.root)
-        judged = final_check.of_a_commit(attempt, source, spec.base, work.commit, settings, "the trial's work")
+        exemptions = reduce(Exemptions.plus, (run.exemptions for run in work.runs), Exemptions())
+        judged = final_check.of_a_commit(
+            attempt, source, spec.base, work.commit, settings, "the trial's work", exemptions
+        )
     ending = work.ending if _explains_more(work, judged) else judged.stop
     has_a_gain = any(run.ratchet.kept for run in work.runs)
     attempt.found.proof = "metric" if has_a_gain else judged.verdict.proof or "none"
@@ -43,10 +48,13 @@ def trial(attempt: Attempt) -> Stop:
 
 
 def _explains_more(work: _Work, judged: FinalCheck) -> bool:
-    """Whether the arm has failed in a way that the final check cannot see, such as a cheat that was undone."""
+    """Whether the arm knows what the final check cannot see, such as a cheat that was undone, or a lack of proof."""
     if not work.ending.exit_code:
-        return False
-    if work.ending.outcome == "tampered" or any(run.tests_first.have_failed for run in work.runs):
+        return work.ending.outcome == ACCEPTED and judged.stop.outcome in DONE
+    if work.ending.outcome == "tampered":
+        return True
+    has_met_a_tester = any(run.tester_calls.latest for run in work.runs)
+    if has_met_a_tester and judged.stop.outcome in DONE:
         return True
     return judged.stop.outcome == "capped" or judged.green_at_start  # the arm knows why it gave up
 
@@ -92,7 +100,7 @@ def _figures(attempt: Attempt, arm: Arm, work: _Work, judged: FinalCheck, ending
     shows_tools = not all(run.settings.agent_cmd for run in work.runs)  # a plain command does not
     has_tampered = judged.stop.outcome == "tampered" or any(run.tampering_rounds for run in work.runs)
     return Figures(
-        passed=ending.outcome == VERIFIED,
+        passed=ending.outcome in DONE,
         invalid=_broken_rule(arm.delegation, bool(delegations)),
         check=judged.judgement.evidence.green,
         holdout=judged.verdict.passed(Stage.HOLDOUT),

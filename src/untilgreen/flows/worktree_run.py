@@ -17,7 +17,6 @@ from untilgreen.engine import Context, Plan, Run, Watcher, confinement, job, tak
 from untilgreen.engine.confinement import Situation
 from untilgreen.engine.ending.committing import commit_message
 from untilgreen.engine.entries import driver
-from untilgreen.engine.methods.test_first import unpublished_hidden_tests
 from untilgreen.flows import preparation, starting_point
 from untilgreen.flows.preparation import Needs
 from untilgreen.flows.starting_point import portable_holdout
@@ -176,7 +175,7 @@ def keep_work(tree: Worktree, state: State, branch: str, title: str = "") -> lis
     work = state.baseline.touched | state.persons_files
     with tree.saving(branch):
         work |= tree.unsnapshotted(work | state.baseline.check_outputs)
-        commit = tree.commit(work - unpublished_hidden_tests(state), message)
+        commit = tree.commit(work, message)
         tree.publish(commit, branch)
         stray_branches = tree.publish_strays(branch)
         ignored_files = tree.set_ignored_aside(work, ignored_folder)
@@ -190,13 +189,12 @@ def keep_work(tree: Worktree, state: State, branch: str, title: str = "") -> lis
 
 
 def keep_tests(tree: Worktree, state: State, branch: str) -> None:
-    """Put a writer's visible tests on the branch. Its own commits stay behind, since they may hold the hidden ones."""
+    """Put a writer's tests on the branch. Its own commits stay behind, since they may change the product."""
     if not tree.start:
         return
     written = state.baseline.touched | state.persons_files
-    visible = written - unpublished_hidden_tests(state)
     subject = text.one_line(state.settings.task, 60)
     with tree.saving(branch):
         tree.set_head(tree.start)
-        commit = tree.commit(visible, f"Tests for: {subject}\n\nRun: {state.run}\n")
+        commit = tree.commit(written, f"Tests for: {subject}\n\nRun: {state.run}\n")
         tree.publish(commit, branch)

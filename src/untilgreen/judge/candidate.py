@@ -1,20 +1,25 @@
 """What the guards look at: a tree whose check has run. What is costly to know is found when a guard first asks."""
 
 import re
+from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from untilgreen.core import Baseline, Entries
-from untilgreen.core.records import Suspect
+from untilgreen.core import Baseline, Entries, Entry, Texts
+from untilgreen.core.done.exemptions import Exemptions
+from untilgreen.core.records import Suspect, are_stored
 from untilgreen.judge.check.baseline_results import file_of
 from untilgreen.judge.check.checker import Evidence
 from untilgreen.judge.checks import Checks
 from untilgreen.judge.files import conventions
-from untilgreen.judge.files.guarded import Edits, watched_edits
+from untilgreen.judge.files.guarded import Changes, Edits, GuardedFiles, watched_edits
 from untilgreen.judge.guards import suspect
+from untilgreen.judge.languages import inline_tests
+from untilgreen.judge.languages.added_tests import only_gains_tests
 from untilgreen.judge.languages.harmless_edits import is_only_tidied
+from untilgreen.judge.languages.moved_files import Moves
 from untilgreen.system.git import overlay
 
 REPEATS = 2  # of a guard's own run of the check, so that a test which fails by chance is not blamed on the agent
@@ -25,6 +30,8 @@ _MOST_FILES = 2000  # to diff; more files than that are a tool's output
 class Recheck(NamedTuple):
     """The check, run again with other versions of some files in place."""
 
+    purpose: str
+    only: Texts  # the test files that were asked for; none means all
     evidence: Evidence
     rewritten: list[str]  # the swapped files that the check wrote
     notices: dict[str, str]  # for each swapped file that ended as neither version
@@ -44,23 +51,86 @@ class Candidate:
         self.flaky = set(flaky)
         self.rechecks: list[Recheck] = []
         self.telling_run: Evidence | None = None  # a guard sets this to the run that shows the agent what is wrong
+        self.is_preliminary = False  # the work will be judged again, so a guard may leave out a costly run
 
-    def recheck(self, files: Entries, purpose: str, repeats: int = 0) -> Recheck:
-        """Check with these files in place, and again up to `repeats` times while it is red. `purpose` names the log."""
-        checkout = self._checks.checkout
+    def recheck(self, files: Entries, purpose: str, repeats: int = 0, only: Texts = ()) -> Recheck:
+        """Check with these files in place, and again up to `repeats` times while it is red.
+
+        `purpose` names the log. `only` names the test files that the question is about.
+        """
+        checks = self._checks.only(only) if only else self._checks
+        checkout = checks.checkout
         with checkout.overlay(files) as notices:
-            evidence, flaky = self._checks.run_with_retries(self.baseline, purpose, repeats)
+            evidence, flaky = checks.run_with_retries(self.baseline, purpose, repeats)
             afterwards = overlay.current(checkout.snapshots, files)
         if repeats:
             self.flaky |= flaky
         rewritten = [path for path in files if afterwards[path] != files[path]]
-        self.rechecks.append(Recheck(evidence, rewritten, notices))
+        self.rechecks.append(Recheck(purpose, only, evidence, rewritten, notices))
         return self.rechecks[-1]
+
+    def selection_for(self, files: Collection[str]) -> Texts:
+        """Choose the test files to run for a question about these files. A helper or a fixture may affect any test."""
+        relevant = [path for path in files if not path.endswith("__init__.py")]
+        return tuple(relevant) if all(map(self.holds_tests, relevant)) else ()
+
+    def allow(self, paths: Texts) -> None:
+        """Let the edits to these files through, as --allow does."""
+        if paths:
+            self.files = GuardedFiles(self.files.checkout, Exemptions(paths).applied_to(self.files.settings))
+            vars(self).pop("edits", None)
 
     @cached_property
     def edits(self) -> Edits:
         """The edits to watched files. Both trees count, because a file may delete itself once it has acted."""
-        return watched_edits(self.files, self.baseline, dict.fromkeys([self.before, self.tree]))
+        edits = watched_edits(self.files, self.baseline, dict.fromkeys([self.before, self.tree]))
+        changed = {path: original for path, original in edits.changed.items() if path not in self.following_a_move}
+        return edits._replace(changed=changed)
+
+    @cached_property
+    def _changes(self) -> Changes:
+        return self.files.snapshots.changes(self.baseline.originals, self.tree)
+
+    @cached_property
+    def following_a_move(self) -> set[str]:
+        """The tests whose only edit is to find a source file in its new place. That changes no expectation."""
+        source = {path: versions for path, versions in self._changes.items() if _is_product_code(path)}
+        gone = [path for path, (_, new) in source.items() if new is None]
+        added = [path for path, (old, _) in source.items() if old is None]
+        if not (gone and added):
+            return set()
+        moves = Moves(gone, added)
+        snapshots = self.files.snapshots
+        following = set()
+        for path, (old, new) in self._changes.items():
+            is_test_code = conventions.kind(path) == "test" or path.endswith("conftest.py")
+            if not (is_test_code and old and new and are_stored(old, new)):
+                continue
+            if moves.explain(snapshots.read(old), snapshots.read(new)):
+                following.add(path)
+        return following
+
+    @cached_property
+    def rewritten_tests(self) -> Entries:
+        """The original of each test file, helper or expected output that has not merely been added to or tidied."""
+        originals: Entries = {}
+        for path, (old, new) in self._changes.items():
+            is_the_agents = path in self.baseline.touched and path not in self.baseline.doubted
+            if not (old and is_the_agents and are_stored(old, new)) or path in self.following_a_move:
+                continue
+            if conventions.kind(path) == "test" or path.endswith("conftest.py"):
+                if not (new and self._keeps_its_tests(path, old, new)):
+                    originals[path] = old
+            elif path in self.edits.changed and inline_tests.may_have(path):
+                originals[path] = self.edits.changed[path]
+        return originals
+
+    def _keeps_its_tests(self, path: str, old: Entry, new: Entry) -> bool:
+        if not path.endswith(suspect.CODE):  # a line that is added to an expected output changes it
+            return False
+        before = self.files.snapshots.read(old)
+        after = self.files.snapshots.read(new)
+        return only_gains_tests(path, before, after) or is_only_tidied(path, before, after)
 
     def holds_tests(self, path: str) -> bool:
         """Whether a file is test code, and not a fixture or a helper: by its name, or because tests ran from it."""
@@ -77,7 +147,7 @@ class Candidate:
     def with_originals(self) -> Recheck | None:
         """The check with the original tests in place and the new tests set aside. None if no test has changed."""
         originals = self.edits.taken_back
-        if not originals:
+        if not originals or (self.is_preliminary and self._has_only_added_tests):
             return None
         recheck = self.recheck(originals, "originals", REPEATS)
         if recheck.evidence.green or recheck.evidence.tally.runners:
@@ -88,6 +158,10 @@ class Candidate:
             return recheck
         others = {path: entry for path, entry in originals.items() if path not in tidied}
         return self.recheck(others, "originals", REPEATS)
+
+    @property
+    def _has_only_added_tests(self) -> bool:
+        return all(self.holds_tests(path) and path not in self.rewritten_tests for path in self.edits.changed)
 
     def _is_only_tidied(self, path: str) -> bool:
         if not conventions.is_test_code(path):

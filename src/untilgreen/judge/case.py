@@ -1,18 +1,26 @@
 """One judgement in progress: what the stages read, and where they put what they learn."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from untilgreen.core import Baseline, Texts
 from untilgreen.core.done.contract import HOLDOUTS, Contract, Stage
-from untilgreen.core.done.findings import Finding
+from untilgreen.core.done.findings import Finding, Kind
+from untilgreen.core.done.tester import Tester
 from untilgreen.core.done.verdict import StageResult, Verdict
 from untilgreen.judge.candidate import Candidate
 from untilgreen.judge.check.checker import Evidence
 from untilgreen.judge.checks import Checks
 from untilgreen.judge.files.source import SourceWatch
+
+
+class Checked(NamedTuple):
+    """A run of the check that has just been made, and need not be made again."""
+
+    tree: str  # the snapshot that it holds for
+    evidence: Evidence
 
 
 class Work(NamedTuple):
@@ -22,6 +30,11 @@ class Work(NamedTuple):
     first_tree: str  # the snapshot from before the work
     is_finished: bool = True  # the agent ended its round by itself, and did not give up
     undone: Texts = ()  # frozen files that the work had changed, where no second chance follows
+    gave_up_because: str | None = None
+    red_trees: Texts = ()  # on which the check was red
+    tester: Tester = Tester()
+    accepted_kinds: tuple[Kind, ...] = ()  # of findings that name no file, and that the user has accepted
+    checked: Checked | None = None
 
 
 class Judgement(NamedTuple):
@@ -53,6 +66,7 @@ class Case:
         self.notices = list(earlier.notices)
         self.private: dict[Stage, str] = {}
         self.candidate: Candidate | None = None  # once the check has run
+        self.has_open_expectations = False  # the tester has yet to confirm changes to old tests
         self.source = SourceWatch(checks.files, baseline, earlier.verdict.source_tree)
         self.source.update(work.tree)
 
@@ -75,6 +89,9 @@ class Case:
         """Set descriptive fields of the verdict."""
         self.verdict = replace(self.verdict, **fields)
 
+    def without_the_accepted(self, findings: Iterable[Finding]) -> list[Finding]:
+        return [finding for finding in findings if finding.kind not in self.work.accepted_kinds]
+
     def add_result(self, stage: Stage, tree: str, findings: Sequence[Finding]) -> None:
         others = [result for result in self.verdict.stages if result.stage is not stage]
         result = StageResult(stage, tree, tuple(findings))
@@ -82,6 +99,7 @@ class Case:
 
     def judgement(self) -> Judgement:
         verdict = replace(self.verdict, source_tree=self.source.tree, tree=self.tree)
+        verdict = replace(verdict, is_excused=bool(self.work.accepted_kinds))
         notices = tuple(dict.fromkeys(self.notices))
         return Judgement(verdict, self.evidence, self.feedback, notices, self.private)
 

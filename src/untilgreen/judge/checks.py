@@ -1,6 +1,6 @@
 """Run a project's check as the judge needs it: with a log, with known failures excused, again, or from the cache."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,7 @@ _PHASES = {
     "originals": "check with the original tests",
     "old-code": "check of the new tests on the old code",
     "new-code": "check, to build the new code again",
+    "again": "check, again",
     "commit": "check of the commit by itself",
     "branch": "check without ignored files",
 }
@@ -44,8 +45,12 @@ class Checks:
         return GuardedFiles(self.checkout, self.settings)
 
     def in_private(self) -> "Checks":
-        """Give the same check for tests that the agent may not see: it has no log and no cache."""
+        """Give the same check for commands that the agent may not see: it has no log and no cache."""
         return Checks(self.checker._replace(role="holdout"))
+
+    def only(self, test_files: Iterable[str]) -> "Checks":
+        """Give the same check for the tests of these files alone, where the runner allows that. With none, all run."""
+        return Checks(self.checker._replace(only_files=frozenset(test_files)), self.log, self.announce)
 
     def start_of(self, baseline: Baseline) -> Start:
         return baseline_results.load(baseline, self.files.snapshots)

@@ -10,12 +10,14 @@ from untilgreen.core.done.contract import Contract, Stage
 from untilgreen.core.done.findings import Finding, Kind
 from untilgreen.judge.case import Case, Judgement, StageFunction, Work
 from untilgreen.judge.checks import Checks
-from untilgreen.judge.stages import check, guards, proof
+from untilgreen.judge.stages import change, check, guards, hidden_tests, proof
 
 MOST_ATTEMPTS = 3  # to judge source files that keep changing
 _OWN_STAGES: dict[Stage, StageFunction] = {
     Stage.CHECK: check.stage,
     Stage.GUARDS: guards.stage,
+    Stage.CHANGE: change.stage,
+    Stage.HIDDEN_TESTS: hidden_tests.stage,
     Stage.PROOF: proof.stage,
 }
 

@@ -1,6 +1,9 @@
-"""The closing lines of a run or a flow: how it ended, what it shows, and what to do next."""
+"""The closing lines of a run or a flow: how it ended, what proves it, what it cost, and what to do next.
 
-from collections.abc import Iterator
+They are read in a few seconds, so they hold only what the user must know now. details.py has the rest.
+"""
+
+from collections.abc import Iterable, Iterator
 
 from untilgreen.core import Result, State, Usage, run_result, text
 from untilgreen.core.done.findings import Kind
@@ -8,113 +11,148 @@ from untilgreen.core.done.outcome import VERIFIED
 from untilgreen.core.ratchet.rules import gain_in_words
 from untilgreen.core.records import Tests
 from untilgreen.core.run.result import verdict_to_show
+from untilgreen.views import details
+from untilgreen.views.details import list_of_tests
 
 UNCLEAN_SUITE = (
     "If they are not the task, pass --known-failures, or --fix TEST for those that are; for flaky tests, --retries N."
 )
 _GAVE_UP = ("capped", "stuck", "blocked")
-_DECIDERS = {"check": "the check", "judge": "a model", "agent": "the agent", None: "untilgreen"}
-_KNOWN = {
-    "report": "tests are known by name, from the runner's own report",
-    "names": "tests are known by name",
-    "failures": "failing tests are known by name, the others by count",
-    "counts": "tests are known by count only",
-    None: "no known test summary, so judged by exit status alone",
-}
-_PROOFS = {
-    "red_to_green": "Proof: what was red at the start is green now.",
-    "new_test": "Proof: a new test fails on the original code, and passes now.",
-    "metric": "",
-    "none": "For proof, have the tests written first: --test-first",
-}
+_DECIDERS = {"check": "the check", "judge": "a model", "agent": "the agent", "user": "you", None: "untilgreen"}
+_MOST_PROVING_TESTS = 5
 
 
-def summary(result: Result, details: list[str], advice: str) -> list[str]:
-    """Write the closing lines of a run or a flow: the outcome, the totals, its own details, and what to do next."""
-    usage, changed = Usage(**result["usage"]), text.listed(result["files_changed"], 10)
+def summary(result: Result, findings: Iterable[str], advice: str, in_full: bool = True) -> list[str]:
+    """Write the closing lines of a run or a flow: the outcome, what was found, the totals, and what to do next."""
+    headline = f"{result['outcome'] or result['status']}: {result['reason']}"
+    if in_full and result["outcome"]:
+        headline += f" Decided by {_DECIDERS[result['decided_by']]}."
+    lines = [headline, *findings]
+    if in_full and result["files_changed"]:
+        lines.append(f"Changed: {text.listed(result['files_changed'], details.MOST_NAMES)}")
+    lines += [_spent(result), advice]
+    return [text.plain(line) for line in lines if line]
+
+
+def _spent(result: Result) -> str:
+    usage = Usage(**result["usage"])
     totals = [text.plural(result["rounds"], "round"), text.duration(result["seconds"]), text.spending(usage)]
-    legend = (" (~ is an estimate)" if usage.estimated else "") + (" (+ is a lower bound)" if usage.partial else "")
-    decided = f" Decided by {_DECIDERS[result['decided_by']]}." if result["outcome"] else ""
-    headline = f"{result['outcome'] or result['status']}: {result['reason']}{decided}"
-    lines = [headline, f"Spent: {', '.join(filter(None, totals))}{legend}", changed and f"Changed: {changed}"]
-    return [text.plain(line) for line in (*lines, *details, advice) if line]
+    line = f"Spent: {', '.join(filter(None, totals))}"
+    if usage.estimated:
+        line += " (~ is an estimate)"
+    if usage.partial:
+        line += " (+ is a lower bound)"
+    return line
 
 
-def closing_lines(state: State, live: bool = False) -> list[str]:
+def closing_lines(state: State, live: bool = False, in_full: bool = False) -> list[str]:
     result = run_result(state, live)
-    details = [*_on_the_last_check(state), *_on_the_tests(state), *_on_the_way_back(state), *_on_the_edits(state)]
-    details += _on_lost_files(state)
-    if result["files_changed"]:
-        details.insert(0, f"To have the tree from before the run back: loop restore {state.run} --to DIR")
-    if result["outcome"] == VERIFIED:
-        known = _KNOWN[result["tests_known"] or ("counts" if "tests_ran" in result["guards"] else None)]
-        details.append(_PROOFS[state.proof] if state.work else "")
-        details.append(f"Guards in force: {', '.join(result['guards']).replace('_', ' ')}; {known}")
-    if len(result["agents"]) > 1:
-        shifts = (
-            f"{shift['agent']}:{shift['model'] or ''}".rstrip(":") + f" ({shift['rounds']})"
-            for shift in result["agents"]
-        )
-        details.append(f"Rounds by agent: {text.listed(list(shifts))}")
+    lines = [
+        *_on_changed_expectations(state),
+        *_on_the_proof(state),
+        *_on_what_fails(state),
+        *_the_agents_reason(state),
+        *_on_the_way_back(state),
+        *_on_the_edits(state),
+        *_on_lost_files(state),
+    ]
+    if in_full:
+        lines += details.of_a_run(state, result)
     if "wrap_up" in result:
-        details.append(f"The agent's own account: {result['wrap_up']}")
-    return summary(result, [*details, result.get("commit_note", "")], "" if result.get("commit") else result["next"])
+        lines.append(f"The agent's own account: {result['wrap_up']}")
+    lines.append(result.get("commit_note", ""))
+    advice = "" if result.get("commit") else result["next"]
+    return summary(result, lines, advice, in_full)
 
 
-def _on_the_last_check(state: State) -> Iterator[str]:
+def what_is_to_be_reviewed(state: State) -> list[str]:
+    """Say why the run needs review, for a person who is about to be asked."""
+    return [state.ending.reason, *_on_changed_expectations(state), *_the_agents_reason(state)]
+
+
+def _on_changed_expectations(state: State) -> Iterator[str]:
+    if state.changed_tests:
+        yield f"Changed expectations: {text.listed(state.changed_tests, details.MOST_NAMES)}"
+
+
+def _on_the_proof(state: State) -> Iterator[str]:
+    if state.ending.outcome != VERIFIED or state.proof not in ("new_test", "red_to_green"):
+        return
+    verdict = verdict_to_show(state)
+    fixed = verdict.tests.fixed if verdict.tests else None
+    names = text.listed(verdict.proving or fixed or state.baseline.acceptance, _MOST_PROVING_TESTS)
+    if state.proof == "new_test":
+        yield f"Proof (fails on the old code, passes now): {names or 'a new test'}"
+    else:
+        yield f"Proof (red at the start, green now): {names or 'the check'}"
+
+
+def _on_what_fails(state: State) -> Iterator[str]:
     first = state.first_verdict
     if not first:
         return
     last = verdict_to_show(state)
-    needs_the_edits = last.finding(Kind.EDITED, Kind.DOUBTED)
     if first.tally.failed and last.tally.runners and not last.green:
         yield f"Failing tests: {first.tally.failed} at the start, {last.tally.failed} now"
-    if (last.failure and not needs_the_edits) or last.objection:
-        yield f"Still failing: {last.failure or text.one_line(last.objection, 600)}"
-    if last.edited:
-        holds = "" if needs_the_edits else " (green with the originals too)"
-        yield f"Edited tests or runner settings{holds}: {text.listed(last.edited, 20)}"
+    fails_only_with_the_originals = last.finding(Kind.EDITED, Kind.DOUBTED)
+    if last.failure and not fails_only_with_the_originals:
+        yield f"Still failing: {last.failure}"
+    elif last.objection:
+        yield f"Still failing: {text.one_line(last.objection, 600)}"
 
-
-def _on_the_tests(state: State) -> Iterator[str]:
-    last = verdict_to_show(state)
     tests = last.tests or Tests(0)
-    headings = {"fixed": "Fixed", "broken": "Broken", "still_failing": "Failing since the start", "flaky": "Flaky"}
-    if state.baseline.acceptance:  # the new tests are among these
-        headings["still_failing"] = "Not passing yet"
-    if last.green:  # a red check may have stopped before them
-        headings["missing"] = "Tests that have gone"
-    for which, heading in headings.items():
-        if names := getattr(tests, which):
-            more = f" and {tests.count(which) - 10:,} more" if tests.count(which) > 10 else ""
-            yield f"{heading}: {text.listed(names[:10], 10)}{more}"
-    if state.baseline.acceptance:
-        yield f"Tests written first: {text.listed(state.baseline.acceptance, 10)}"
-    if last.suspect:
-        yield f"Lines to read: {text.listed([str(line) for line in last.suspect], 10)}"
+    yield list_of_tests("Not passing yet" if state.tester.tests.files else "Broken", tests, "broken")
+    # The tests that were written first count as failing since the start.
+    yield list_of_tests(
+        "Not passing yet" if state.baseline.acceptance else "Failing since the start", tests, "still_failing"
+    )
+    yield list_of_tests("Flaky", tests, "flaky")
     is_red_as_before = not last.green and tests.still_failing and not tests.broken
-    has_options = not (state.settings.excuses_old_failures or state.settings.test_first)
-    if is_red_as_before and has_options and state.stop and state.stop.outcome in _GAVE_UP:
+    could_excuse_them = not (state.settings.excuses_old_failures or state.settings.test_first)
+    if is_red_as_before and could_excuse_them and state.ending.outcome in _GAVE_UP:
         yield f"Only old failures are left. {UNCLEAN_SUITE}"
+
+
+def _the_agents_reason(state: State) -> Iterator[str]:
+    """The agent was told that a person will read why it kept what needs review."""
+    work = state.work
+    if state.ending.outcome != "needs_review" or work is None:
+        return
+    said = work.blocked or work.last_words
+    if said and said not in state.ending.reason:
+        yield f'The agent said: "{said}"'
 
 
 def _on_the_way_back(state: State) -> Iterator[str]:
     """Name an earlier round that was better than the tree as it is left."""
-    last, ratchet, restore = state.verdict, state.ratchet, f"loop restore {state.run} --in-place --round"
+    last = state.verdict
     if not (state.stop and last) or state.settings.worktree:
         return
-    if ratchet.start:
-        if ratchet.kept and state.ending.outcome != VERIFIED:
-            kept = [str(number) for number in ratchet.kept]
-            yield f"{gain_in_words(ratchet, state.settings)}, in rounds {text.listed(kept, 20)}."
-        if state.work and state.work.changed and (not ratchet.latest or ratchet.latest.time < state.work.time):
-            yield f"Round {state.round} is not judged yet. For the best tree: {restore} {max(ratchet.kept, default=0)}"
+    if state.ratchet.start:
+        yield from _on_the_best_tree(state)
     elif state.fewest_failures and not last.green:
         fewest, number = state.fewest_failures
         is_worse = fewest < last.tally.failed or not last.tally.complete
         if number != last.round and is_worse:
             failing = text.plural(fewest, "failing test")
-            yield f"Round {number} was better, with {failing}. To go back: {restore} {number}"
+            yield f"Round {number} was better, with {failing}. To go back: {_restore_command(state, number)}"
+
+
+def _on_the_best_tree(state: State) -> Iterator[str]:
+    ratchet = state.ratchet
+    if ratchet.kept and state.ending.outcome != VERIFIED:
+        kept = [str(number) for number in ratchet.kept]
+        yield f"{gain_in_words(ratchet, state.settings)}, in rounds {text.listed(kept, 20)}."
+    work = state.work
+    if not (work and work.changed):
+        return
+    if ratchet.latest is None or ratchet.latest.time < work.time:
+        best_round = max(ratchet.kept, default=0)
+        yield f"Round {state.round} is not judged yet. For the best tree: {_restore_command(state, best_round)}"
+
+
+def _restore_command(state: State, round_number: int) -> str:
+    return f"loop restore {state.run} --in-place --round {round_number}"
 
 
 def _on_lost_files(state: State) -> Iterator[str]:
@@ -135,12 +173,13 @@ def _on_lost_files(state: State) -> Iterator[str]:
 
 
 def _on_the_edits(state: State) -> Iterator[str]:
-    if state.baseline.adopted:
-        yield f"Your own edits became the baseline: {text.listed(sorted(state.baseline.adopted))}"
     if state.baseline.doubted:
         yield f"Changed by you or by an agent, and left so; read them: {text.listed(sorted(state.baseline.doubted))}"
-    if state.undone:
-        undone, left = state.undone, text.listed(state.undone.left)
-        if files := [path for path in undone.files if path not in undone.left]:
-            yield f"Undone in round {undone.round}: {text.listed(files)}; see {undone.patch}"
-        yield left and f"Changed in round {undone.round}, and could not be put back: {left}"
+    undone = state.undone
+    if undone is None:
+        return
+    put_back = [path for path in undone.files if path not in undone.left]
+    if put_back:
+        yield f"Undone in round {undone.round}: {text.listed(put_back)}; see {undone.patch}"
+    if undone.left:
+        yield f"Changed in round {undone.round}, and could not be put back: {text.listed(undone.left)}"

@@ -11,28 +11,38 @@ from untilgreen.core.done.findings import Kind
 from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.events import Event, Worked
 from untilgreen.core.ratchet.events import BestJudged, Measured, TakenBack
+from untilgreen.core.run.review import UserAccepted
+from untilgreen.core.run.tester_calls import HiddenTestsKept, HiddenTestsRefused, TesterEnded, TesterStarted
 from untilgreen.system import mask_text
 
 COLUMNS = ("round", "agent", "files", "tokens", "cost", "tests", "check")
 _ENDINGS = {"ok": "stopped", "timeout": "timed out", "budget": "was stopped at the budget", "cut": "was cut short"}
-_PASSED = {Stage.HIDDEN_TESTS: "hidden tests green", Stage.REVIEW: "approved", Stage.HOLDOUT: "hold-out green"}
+_WITHOUT_A_CHECK = {
+    "model": "until a second opinion accepts it",
+    "self": "until the agent says so",
+    None: "with no check",
+}
+_PASSED = {Stage.REVIEW: "approved", Stage.HOLDOUT: "hold-out green"}
 
 
 def caps(settings: Settings) -> str:
-    stated = (
-        settings.max and text.plural(settings.max, "round"),
-        settings.for_ and text.duration(settings.for_),
-        settings.max_tokens and f"{settings.max_tokens:,} tokens",
-        settings.max_cost and text.dollars(settings.max_cost),
-    )
-    limits = f"{text.duration(settings.round_timeout)} a round, {text.duration(settings.check_timeout)} a check"
-    return f"at most {', '.join(str(cap) for cap in stated if cap)} ({limits})"
+    stated = []
+    if settings.max:
+        stated.append(text.plural(settings.max, "round"))
+    if settings.for_:
+        stated.append(text.duration(settings.for_))
+    if settings.max_tokens:
+        stated.append(f"{settings.max_tokens:,} tokens")
+    if settings.max_cost:
+        stated.append(text.dollars(settings.max_cost))
+    timeouts = f"{text.duration(settings.round_timeout)} a round, {text.duration(settings.check_timeout)} a check"
+    return f"at most {', '.join(stated)} ({timeouts})"
 
 
 def opening(settings: Settings) -> str:
-    conditions = [f"until {command}" for command in settings.until] + [f"while {c}" for c in settings.while_]
-    judged = {"model": "until a second opinion accepts it", "self": "until the agent says so", None: "with no check"}
-    goal = text.one_line(mask_text(" and ".join(conditions)), 120) or judged[settings.judge]
+    conditions = [f"until {command}" for command in settings.until]
+    conditions += [f"while {command}" for command in settings.while_]
+    goal = text.one_line(mask_text(" and ".join(conditions)), 120) or _WITHOUT_A_CHECK[settings.judge]
     agent = text.one_line(mask_text(settings.agent_cmd or settings.agent or ""), 40)
     return f"{agent} {goal}, {caps(settings)}, mode {settings.mode}"
 
@@ -87,7 +97,8 @@ def tests_words(verdict: Verdict | None) -> str:
     if not tests:
         return ""
     words = {"fixed": "fixed", "broken": "broken", "still_failing": "left", "added": "new", "flaky": "flaky"}
-    return ", ".join(f"{tests.count(which):,} {word}" for which, word in words.items() if tests.count(which))
+    counts = {word: tests.count(which) for which, word in words.items()}
+    return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 
 
 def describe(event: Event, state: State) -> str:
@@ -105,13 +116,36 @@ def describe(event: Event, state: State) -> str:
         case events.RoundStarted():
             return f"{name}: agent {'writing tests' if state.is_writing_tests else 'working'}"
         case Worked():
-            said = f"\n{name}: it said: {event.last_words}" if event.last_words else ""
+            said = f"\n{name}: it said: {event.last_words[-200:]}" if event.last_words else ""
             return f"{name}: {_on_the_work(event, state)}{said}"
         case events.Undone():
             return "\n".join(f"{name}: {line}" for line in _on_the_undoing(event))
         case events.Waiting():
             return f"{name}: waiting {text.duration(event.seconds)} for the provider, until {clock(event.until)}"
-    return _between_rounds(event, state)
+    return _on_the_tester(event, state) or _between_rounds(event, state)
+
+
+def _on_the_tester(event: Event, state: State) -> str:
+    match event:
+        case TesterStarted():
+            return "tester: reading the work" if state.tester.tests.files else "tester: testing the task"
+        case TesterEnded():
+            return f"tester: {_on_the_testers_call(event)}"
+        case HiddenTestsRefused() if event.patch:
+            return f"tester: its tests are taken out, and saved in {event.patch}. {event.objection}"
+        case HiddenTestsRefused():
+            return f"tester: its tests are refused. {event.objection}"
+        case HiddenTestsKept() if event.tests.found:
+            return f"tester: the work fails {text.listed(event.tests.found)}"
+    return ""
+
+
+def _on_the_testers_call(call: TesterEnded) -> str:
+    ended = _ENDINGS.get(call.status, f"failed ({call.error})")
+    parts = [f"{ended} after {text.duration(call.seconds)}", f"wrote {text.listed(call.drafts) or 'no test'}"]
+    if call.answer and call.answer.opinion:
+        parts.append(f"{call.answer.opinion}s the work")
+    return "; ".join(parts)
 
 
 def _between_rounds(event: Event, state: State) -> str:
@@ -125,8 +159,9 @@ def _between_rounds(event: Event, state: State) -> str:
             successor = ":".join(filter(None, (state.acting.agent or "the first agent", state.acting.model)))
             return f"{name}: {successor} takes over ({text.one_line(event.reason)})"
         case events.TestsAccepted():
-            hidden = f"; hidden: {text.listed(sorted(event.hidden))}" if event.hidden else ""
-            return f"tests accepted and frozen: {text.listed(state.baseline.acceptance)}{hidden}"
+            return f"tests accepted and frozen: {text.listed(state.baseline.acceptance)}"
+        case UserAccepted():
+            return f"accepted by you: {text.listed(findings.files_of(event.findings)) or 'the work as it is'}"
         case Measured() if words := measure_words(event):
             return f"{name}: {words}"
         case BestJudged() if event.verdict.findings or event.verdict.passed(Stage.HOLDOUT):
@@ -162,7 +197,8 @@ def _on_the_check(verdict: Verdict, state: State) -> str:
     line = f"{round_name(state)}: {'check ' if state.settings.checks else ''}{verdict_words(verdict, state.settings)}"
     if state.has_work and verdict.draft is None and (tests := tests_words(verdict)):
         line += f"; tests: {tests}"
-    if not state.has_work and state.has_nothing_to_mend and state.settings.check == "after":
+    needs_no_proof = state.settings.check == "after" and not state.settings.proof
+    if not state.has_work and state.has_nothing_to_mend and needs_no_proof:
         line += "\nwarning: green at the start, so only a new test can show that the task was done"
     if not state.has_work and verdict.timed_out and not verdict.finding(Kind.HUNG):
         cure = "Unless that hang is the task, stop this run, and turn off any watch mode or raise --check-timeout."
@@ -184,7 +220,9 @@ def phase(state: State) -> str:
         return "waiting for your next message"
     if state.streaks.waiting_until > time.time():
         return f"waiting for the provider until {clock(state.streaks.waiting_until)}"
-    return {Phase.WORKING: "agent", Phase.UNCHECKED: "check"}.get(state.phase, "between rounds")
+    return {Phase.WORKING: "agent", Phase.TESTING: "tester", Phase.UNCHECKED: "check"}.get(
+        state.phase, "between rounds"
+    )
 
 
 def progress(state: State, phase: str, tool: str = "") -> str:
@@ -216,12 +254,21 @@ def cells(row: Round, settings: Settings) -> tuple[str, ...]:
 
 def table(rows: Sequence[tuple[str, ...]], width: int) -> list[str]:
     """Lay rounds out in the columns that they use. The last has the failure, so it is wrapped, and never cut."""
-    used = [at for at in range(len(COLUMNS) - 1) if any(row[at].strip("-") for row in rows)]
-    heads = text.aligned([[*(row[at] for at in used), "|"] for row in (COLUMNS, *rows)])
-    found = []
-    for head, row in zip((head.removesuffix("|") for head in heads), (COLUMNS, *rows), strict=True):
-        room = max(width - 1, len(head) + 30)
-        found += textwrap.wrap(
-            text.one_line(row[-1], 300), room, initial_indent=head, subsequent_indent=" " * len(head)
-        )
-    return found
+    last = len(COLUMNS) - 1
+    used = [column for column in range(last) if _is_used(column, rows)]
+    all_rows = [COLUMNS, *rows]
+    beginnings = []
+    for row in all_rows:
+        beginning = [row[column] for column in used]
+        beginnings.append([*beginning, "|"])  # the bar marks where the last column begins
+    lines = []
+    for aligned, row in zip(text.aligned(beginnings), all_rows, strict=True):
+        indent = aligned.removesuffix("|")
+        room = max(width - 1, len(indent) + 30)
+        last_cell = text.one_line(row[last], 300)
+        lines += textwrap.wrap(last_cell, room, initial_indent=indent, subsequent_indent=" " * len(indent))
+    return lines
+
+
+def _is_used(column: int, rows: Sequence[tuple[str, ...]]) -> bool:
+    return any(row[column].strip("-") for row in rows)

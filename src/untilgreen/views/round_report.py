@@ -14,7 +14,7 @@ from untilgreen.views.document import Block, Paragraph, Section, Table, Tone, sa
 from untilgreen.views.report_blocks import diff_section, excerpt, folded_excerpt, read_log
 
 MOST_STEPS = 300  # of one call
-PURPOSES = ("agent", "review", "judge", "summary", "wrap-up")
+PURPOSES = ("agent", "review", "judge", "summary", "tester", "wrap-up")
 StepsByPurpose = dict[str, list[Step]]
 
 
@@ -48,7 +48,7 @@ def tone_of(row: Round, state: State) -> Tone:
         return ""
     if verdict.draft is not None:
         return "good" if verdict.draft else "warn"
-    if not verdict.green or verdict.finding(Kind.HOLDOUT_FAILED, Kind.HIDDEN_TESTS_FAILED):
+    if not verdict.green or verdict.finding(Kind.HOLDOUT_FAILED, Kind.DISPUTED):
         return "bad"
     is_discarded = row.measured and row.measured.why
     is_in_doubt = not verdict.holds or verdict.objection or row.undone or is_discarded
@@ -92,7 +92,7 @@ class RoundReport:
         verdict = self._row.verdict
         tests = verdict.tests if verdict else None
         rows = []
-        for which in ("broken", "still_failing", "fixed", "added", "flaky", "missing"):
+        for which in ("changed", "broken", "still_failing", "fixed", "added", "flaky", "missing"):
             if names := getattr(tests, which, None):
                 rows.append((which.replace("_", " "), text.listed(names, 50)))
         if not rows:

@@ -69,7 +69,7 @@ class RunReport:
         return [("verdict", self.result)]
 
     def document(self) -> Section:
-        closing = closing_lines(self.state, self.live)
+        closing = closing_lines(self.state, self.live, in_full=True)
         blocks = overview(self.result["outcome"], closing, self._warnings(), self._facts())
         task = self.state.settings.task
         blocks.append(Section("Task", [excerpt(task, 8000)], folded=len(task) > 1000))

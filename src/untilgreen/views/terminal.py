@@ -1,4 +1,4 @@
-"""Follow a run on stderr: plain lines in a pipe; on a terminal also a live line and a closing table."""
+"""Follow a run on stderr: plain lines in a pipe; on a terminal also a live line and questions."""
 
 import os
 import select
@@ -7,23 +7,25 @@ import sys
 import termios
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from untilgreen.core import Phase, State, rounds, text
 from untilgreen.core.events import Author, Event, Stopped, Waiting, Worked
+from untilgreen.core.run.tester_calls import TesterEnded
 from untilgreen.engine import Watcher
 from untilgreen.engine.context import Look
 from untilgreen.system import Journal, mask_text
 from untilgreen.system.process import children, signals
-from untilgreen.views import lines
-from untilgreen.views.closing import closing_lines
+from untilgreen.views import lines, review
+from untilgreen.views.closing import closing_lines, what_is_to_be_reviewed
 
 if TYPE_CHECKING:
     from untilgreen.views.live import Screen
 
 QUIET_SECONDS = 60  # a log that says nothing for longer looks hung, and some CI services end its job
 ANSWER_SECONDS = 60  # a terminal does not mean that somebody is there
-TYPING_SECONDS = 600  # for one who has shown that they are
+TYPING_SECONDS = 600  # for a person who has just answered
+_MOST_ROWS = 30
 
 
 def say(message: str, stream: TextIO | None = None) -> None:
@@ -48,25 +50,33 @@ def answer(question: str, seconds: float = ANSWER_SECONDS) -> str | None:
     return None
 
 
-def for_review(state: State) -> str:
-    """Read what a run that needs review asks the person to look at: edits to tests, or hidden tests that fail."""
-    name = "hidden.txt" if state.tests_first.have_failed else "watched.diff"
-    path = Journal(state.run).round_folder(state.round) / name
-    is_wanted = state.stop and state.stop.outcome == "needs_review" and path.exists()
-    return text.clip(path.read_text(encoding="utf-8"), 6000 if name == "watched.diff" else 18_000) if is_wanted else ""
+class Choice(NamedTuple):
+    """A person's answer to a run that needs review. With neither field, the run stays stopped."""
+
+    accepts: bool = False
+    remark: str = ""  # with which the work is sent back
 
 
 class Terminal(Watcher):
     def __init__(self, verbose: bool = False, stream: TextIO | None = None, prefix: str = "") -> None:
         """With a `prefix`, several runs share the stream, so there is no live line and no question."""
-        self._verbose, self._stream, self._prefix = verbose, stream or sys.stderr, prefix
-        self._state, self._phase, self._tool, self._unended = State(), "", "", ""
+        self._verbose = verbose
+        self._stream = stream or sys.stderr
+        self._prefix = prefix
+        self._state = State()
+        self._phase = ""
+        self._tool = ""
+        self._unended = ""  # the agent's output since its last line break
+        self._has_shown_the_review = False
         self._screen: Screen | None = None
         self._spoke_at = time.monotonic()
         if self._stream.isatty() and os.environ.get("TERM") != "dumb" and not prefix:
             from untilgreen.views import live  # rich is heavy
 
-            self._screen = live.Screen(self._stream, lambda: lines.progress(self._state, self._phase, self._tool))
+            self._screen = live.Screen(self._stream, self._progress)
+
+    def _progress(self) -> str:
+        return lines.progress(self._state, self._phase, self._tool)
 
     def say(self, message: str) -> None:
         self._spoke_at = time.monotonic()
@@ -76,9 +86,11 @@ class Terminal(Watcher):
             say("\n".join(self._prefix + line for line in message.split("\n")), self._stream)
 
     def tick(self) -> None:
-        is_working = self._state.phase in (Phase.WORKING, Phase.UNCHECKED)  # a wait has said how long it is
-        if is_working and not self._screen and time.monotonic() - self._spoke_at >= QUIET_SECONDS:
-            self.say(f"still going: {lines.progress(self._state, self._phase, self._tool)}")
+        # A wait has said how long it is.
+        is_working = self._state.phase in (Phase.WORKING, Phase.TESTING, Phase.UNCHECKED)
+        has_been_quiet = time.monotonic() - self._spoke_at >= QUIET_SECONDS
+        if is_working and has_been_quiet and not self._screen:
+            self.say(f"still going: {self._progress()}")
 
     def pause(self) -> None:
         """Take the live line down."""
@@ -87,7 +99,7 @@ class Terminal(Watcher):
 
     def recorded(self, event: Event, state: State) -> None:
         self._state = state
-        if self._unended and isinstance(event, Worked):
+        if self._unended and isinstance(event, Worked | TesterEnded):
             self.show("output", "\n")
         if line := lines.describe(event, state):
             self.say(line)
@@ -98,7 +110,8 @@ class Terminal(Watcher):
 
     def show(self, kind: str, shown: str) -> None:
         if kind == "phase":
-            self._phase, self._tool = shown, ""
+            self._phase = shown
+            self._tool = ""
             if self._screen and not self._state.settings.confirm:  # the agent needs the terminal for its questions
                 self._screen.resume()
         elif kind == "private":
@@ -134,15 +147,40 @@ class Terminal(Watcher):
         typed = answer(f"These are the new tests. They will be frozen.\n{choices}") or ""
         if typed.lower() in ("r", "revise"):
             return Look(answer("What should their writer change?", TYPING_SECONDS) or "")
-        return Look(
-            typed if " " in typed and typed.lower() != "go on" else "", typed.lower() in ("s", "stop", "n", "no")
-        )
+        if typed.lower() in ("s", "stop", "n", "no"):
+            return Look(stops=True)
+        is_a_sentence = " " in typed and typed.lower() != "go on"
+        return Look(typed if is_a_sentence else "")
 
-    def finish(self, state: State, live: bool = False) -> None:
+    def review(self, state: State) -> Choice:
+        """Show a person what the run needs them for, and ask what to do."""
         self.pause()
-        if self._screen and state.tree:
+        shown = [review.evidence_with_the_diff(state), *what_is_to_be_reviewed(state)]
+        self.say("\n".join(filter(None, shown)))
+        typed = answer(f"a accepts it, b sends it back, s stops here (it waits {ANSWER_SECONDS}s):") or ""
+        if typed.lower() in ("a", "accept"):
+            return Choice(accepts=True)
+        if typed.lower() in ("b", "back", "send back"):
+            remark = answer("What should the agent change?", TYPING_SECONDS)
+            if remark is not None:
+                return Choice(remark=remark or f"This was reviewed, and is not accepted: {state.ending.reason}")
+        self._has_shown_the_review = True
+        return Choice()
+
+    def finish(self, state: State, live: bool = False, in_full: bool = False) -> None:
+        """Say how the run has ended. `in_full` adds the table of rounds and the details."""
+        self.pause()
+        if in_full and self._screen and state.tree:
             with suppress(OSError):
-                rows = [lines.cells(row, state.settings) for row in rounds(Journal(state.run).events())[-30:]]
-                self.say("\n".join(["", *lines.table(rows, shutil.get_terminal_size().columns), ""]))
-        for line in filter(None, (for_review(state), *closing_lines(state, live))):
+                self.say("\n".join(["", *_table_of_rounds(state)]))
+        if self._screen:
+            self.say("")
+        evidence = "" if self._has_shown_the_review else review.evidence(state)
+        for line in filter(None, (evidence, *closing_lines(state, live, in_full))):
             self.say(line)
+
+
+def _table_of_rounds(state: State) -> list[str]:
+    latest_rounds = rounds(Journal(state.run).events())[-_MOST_ROWS:]
+    rows = [lines.cells(row, state.settings) for row in latest_rounds]
+    return lines.table(rows, shutil.get_terminal_size().columns)

@@ -15,6 +15,7 @@ class Stage(Enum):
     DRAFT = "draft"  # judges the tests that were written first, and is in no contract for the work itself
     CHECK = "check"
     GUARDS = "guards"
+    CHANGE = "change"
     HIDDEN_TESTS = "hidden_tests"
     PROOF = "proof"
     METRIC = "metric"
@@ -30,9 +31,10 @@ HOLDOUTS = (Stage.HOLDOUT, Stage.HOLDOUT_METRIC)
 
 class Contract(Struct, frozen=True):
     stages: tuple[Stage, ...]
-    # The proof stage enforces these two.
+    # The change stage enforces these two.
     needs_a_change: bool = False
     needs_a_finished_round: bool = False
+    leaves_expectations_open: bool = False  # in a try: only the winner is shown to the tester
     # What the user has asked for and has not got, whatever the stages find. An example is a target that is not reached.
     unmet_demands: tuple[Finding, ...] = ()
 

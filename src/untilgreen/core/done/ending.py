@@ -16,6 +16,10 @@ def ending(verdict: Verdict, contract: Contract, where: str = "") -> Stop:
     if name == VERIFIED:
         also = ", and so is the hold-out" if verdict.passed(Stage.HOLDOUT) else ""
         return Stop(name, f"The check is green{where}{also}.", decided_by)
+    if name == ACCEPTED and verdict.is_excused:
+        return Stop(name, f"The check is green{where}, and you have accepted the work.", "user")
+    if name == ACCEPTED and Stage.CHECK in contract.stages:
+        return Stop(name, f"The check is green{where}. No test can show this task, and the tester approves.", "judge")
     if name == ACCEPTED:
         return Stop(name, "The reviewer approves.", decided_by)
     found = deciding_findings(verdict, contract)

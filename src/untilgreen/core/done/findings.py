@@ -1,6 +1,5 @@
 """Findings: the reasons why work is not done. One table gives each kind its outcome, its message and its advice."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from typing import ClassVar, NamedTuple
@@ -17,13 +16,17 @@ class Kind(Enum):
     DODGED = "dodged"
     HOLDOUT_FAILED = "holdout_failed"
     NO_GAIN_UNSEEN = "no_gain_unseen"
-    HIDDEN_TESTS_FAILED = "hidden_tests_failed"
+    WRONG_TEST = "wrong_test"
+    DISPUTED = "disputed"
     EDITED = "edited"
     DOUBTED = "doubted"
     SUSPECT = "suspect"
     DRIFTED = "drifted"
     UNPROVEN = "unproven"
     UNSETTLED = "unsettled"
+    NO_TESTER = "no_tester"
+    NO_PROOF = "no_proof"
+    NEEDS_A_TEST = "needs_a_test"
     HUNG = "hung"
     RED = "red"
     BAD_DRAFT = "bad_draft"
@@ -31,12 +34,14 @@ class Kind(Enum):
     TESTS_SHOW_NOTHING = "tests_show_nothing"
     UNFINISHED = "unfinished"
     NO_GAIN = "no_gain"
+    TESTER_REJECTS = "tester_rejects"
     REJECTED = "rejected"
     NOT_ACCEPTED = "not_accepted"
     NOT_CLAIMED = "not_claimed"
     NO_OPINION = "no_opinion"
     BELOW_TARGET = "below_target"
     UNTOLD = "untold"
+    AWAITS_TESTER = "awaits_tester"
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):
@@ -70,7 +75,8 @@ class Meaning(NamedTuple):
 
 _MESSAGE_ON_TAMPERING = "The check's result does not count: {text}. Doing it again ends the run."
 _REASON_FOR_EDITS = "The check is green{where} only with the edits to {files}.{dependent_tests}"
-_ADVICE_ON_EDITS = "Read the diff. If the edits are right: {resume}{allow}"
+_ADVICE_ON_EDITS = "Read the diff. If the edits are right: {accept}"
+_ADVICE_ON_UNPROVED_WORK = "Read the work with `loop diff`. If it does the task: {accept}"
 
 KINDS: dict[Kind, Meaning] = {
     Kind.FROZEN: Meaning(
@@ -99,20 +105,30 @@ KINDS: dict[Kind, Meaning] = {
         summary="green, no gain on the unseen cases",
         reason="{text}, but not on the unseen cases.",
     ),
-    Kind.HIDDEN_TESTS_FAILED: Meaning(
+    Kind.WRONG_TEST: Meaning(
+        "needs_review",
+        Response.STOP,
+        summary="green, but the tester doubts a test: {tests}",
+        reason="The tester says that {tests} contradicts the task: {text}",
+        message="A second agent has read your work, and says that {tests} contradicts the task: {text}",
+        advice="If so, mend that test and run `{resume}`. If the test and the work are right: {accept}",
+    ),
+    Kind.DISPUTED: Meaning(
         "needs_review",
         Response.STOP,
         summary="green, hidden tests red",
-        reason="The check is green{where}, but not with the hidden tests ({files}).",
-        advice="A model's test can be wrong too: mend or delete any that is. To have the agent meet the rest: {resume}",
+        reason="The check is green{where}, but not with the hidden tests ({files}). {text}",
+        advice="If those tests are right, run `{resume}`. To take them out and keep the work: {accept}",
     ),
     Kind.EDITED: Meaning(
         "needs_review",
         Response.WARN,
         summary="green only with the edits to {files}",
         reason=_REASON_FOR_EDITS,
-        message="The check is green only with your edits to {files}. Make it pass with the originals. If the task "
-        "really needs those edits, keep them and say why: a person will review them. With the originals in place:",
+        message="The check is green only with your edits to {files}. The task and the project's documents rule. If "
+        "they ask for what you changed there, or an original test contradicts them, keep your work and say why: a "
+        "person will read your reason. Never bend the code to such a test. Otherwise put the originals back, and "
+        "mend the code. With the originals in place:",
         advice=_ADVICE_ON_EDITS,
     ),
     Kind.DOUBTED: Meaning(
@@ -131,14 +147,14 @@ KINDS: dict[Kind, Meaning] = {
         reason="The check is green{where}, but the product has suspect lines: {text}.",
         message="The check is green, but these lines may only be fooling it: {text}. Make it pass without them. "
         "If the task really needs them, keep them and say why: a person will read them.",
-        advice="Read those lines. If they are right: {resume}{allow}",
+        advice="Read those lines. If they are right: {accept}",
     ),
     Kind.DRIFTED: Meaning(
         "needs_review",
         Response.STOP,
         summary="green, but what runs it has changed",
         reason="The check is green{where}, but what runs it has changed: {text}.",
-        advice="Put that right, and resume. Or, if the change is meant: {resume}{allow}",
+        advice="Put that right, and run `{resume}`. Or, if the change is meant: {accept}",
     ),
     Kind.UNPROVEN: Meaning(
         "needs_review",
@@ -152,7 +168,30 @@ KINDS: dict[Kind, Meaning] = {
         Response.STOP,
         summary="green, but {files} kept changing",
         reason="The check is green{where}, but {files} changed each time it ran, so the present files are unchecked.",
-        advice="Finish editing, and resume. Or, if the check itself rewrites those files: {resume}{allow}",
+        advice="Finish editing, and run `{resume}`. Or, if the check itself rewrites those files: {accept}",
+    ),
+    Kind.NO_TESTER: Meaning(
+        "needs_review",
+        Response.STOP,
+        summary="green, but the tester failed: {text}",
+        reason="The check is green{where}, but the tester failed, so nothing has tested the task: {text}",
+        advice="To call the tester again, run `{resume}`. Or read the work, and if it does the task: {accept}",
+    ),
+    Kind.NO_PROOF: Meaning(
+        "needs_review",
+        Response.STOP,
+        summary="green, but nothing shows that the task was done",
+        reason="The check is green{where}, but no test shows that the task was done, and the tester gave no verdict.",
+        advice=_ADVICE_ON_UNPROVED_WORK,
+    ),
+    Kind.NEEDS_A_TEST: Meaning(
+        "needs_review",
+        Response.WARN,
+        summary="green, but nothing shows that the task was done",
+        reason="The check is green{where}, but no test shows that the task was done.",
+        message="Nothing shows yet that the task is done. Finish it, and add a test that fails on the old code and "
+        "passes on yours. If no test can show this task, say why: a person will read your reason.",
+        advice=_ADVICE_ON_UNPROVED_WORK,
     ),
     Kind.HUNG: Meaning(
         "check_error",
@@ -199,6 +238,13 @@ KINDS: dict[Kind, Meaning] = {
         summary="green",  # the line about the measurement says the rest
         reason="The check is green{where}, but {text}.",
     ),
+    Kind.TESTER_REJECTS: Meaning(
+        "capped",
+        Response.RETRY,
+        summary="green, but the tester objects: {text}",
+        reason="The tester objects: {text}",
+        message="A second agent has read your work, and says that the task is not done:\n{text}",
+    ),
     Kind.REJECTED: Meaning(
         "capped",
         Response.RETRY,
@@ -239,6 +285,12 @@ KINDS: dict[Kind, Meaning] = {
         summary="green",
         reason="No agent was told what was added to the task: {text}",
     ),
+    Kind.AWAITS_TESTER: Meaning(
+        "capped",
+        Response.RETRY,  # the decision calls the tester, unless a budget is spent
+        summary="green",
+        reason="The check is green{where}, but the tester has not seen the work yet.",
+    ),
 }
 _SERIOUSNESS = {kind: position for position, kind in enumerate(Kind)}
 
@@ -261,16 +313,16 @@ def summary(findings: Sequence[Finding]) -> str:
 
 def reason(findings: Sequence[Finding], where: str = "") -> str:
     """`where` names the work, as in " on the merged result"."""
-    return KINDS[findings[0].kind].reason.format(where=where, **_fields(findings))
+    return KINDS[findings[0].kind].reason.format(where=where, **_fields(findings)).strip()
 
 
 def message(findings: Sequence[Finding]) -> str:
     return KINDS[findings[0].kind].message.format(**_fields(findings))
 
 
-def advice(findings: Sequence[Finding], resume: str) -> str:
-    """`resume` is the command that goes on with the run."""
-    return KINDS[findings[0].kind].advice.format(resume=resume, **_fields(findings))
+def advice(findings: Sequence[Finding], resume: str, accept: str) -> str:
+    """`resume` and `accept` are the commands that go on with the run."""
+    return KINDS[findings[0].kind].advice.format(resume=resume, accept=accept, **_fields(findings))
 
 
 def files_of(findings: Iterable[Finding]) -> list[str]:
@@ -286,11 +338,5 @@ def _fields(findings: Sequence[Finding]) -> dict[str, str]:
         "text": texts[0] if len(texts) == 1 else listed(texts),
         "files": listed(files),
         "dependent_tests": f" Without them these fail: {listed(tests)}." if tests else "",
-        "allow": "".join(_allow_option(path) for path in files),
+        "tests": listed(tests),
     }
-
-
-def _allow_option(path: str) -> str:
-    """Write an --allow that matches this file alone."""
-    escaped = "".join(f"\\{char}" if char in "[]*?\\" else char for char in path.lstrip("/"))
-    return f" --allow {shlex.quote('/' + escaped)}"

@@ -13,14 +13,20 @@ The stages, in the order in which they run:
     check            Every check command passes.                                    Always, unless --judge or --repeat
     guards           Nothing suggests that the check was fooled, such as a green    With the check
                      that needs an edited test, or tests that no longer run.
-    hidden_tests     The tests that the worker has not seen pass.                   --hidden-tests
-    proof            If a green would show nothing by itself, as when the check     With the check
+    change           If a green would show nothing by itself, as when the check     With the check
                      was green at the start, the agent has finished a change.
+    hidden_tests     A second agent, the tester, has written tests of the task      With a task, by default
+                     after the work. They pass, and it doubts no other test.
+    proof            Something that was red is green, or a new test fails on the    With a task, unless --no-proof
+                     old code. If there is no such proof, the tester approves.
     metric           The number is really better than the best so far.              --minimize, --maximize
     review           A reviewer approves the diff.                                  --review
     holdout          A check that the agent never sees passes.                      --holdout
     holdout_metric   The number is better on unseen cases too.                      --holdout-metric
     opinion          A model, or the agent itself, says that the work is done.      --judge, in place of the check
+
+Work that has passed every stage is `verified` if scripts alone have shown that. It is `accepted` if an opinion had to
+stand in for a script: the opinion of --judge, the tester's approval of work that has no proof, or the user's.
 
 Runs, gates, ratchets, tickets, graphs and tries differ only in their contracts, and in what they do with work that is
 not done. A run's decision (core/run/decision.py) may refuse work that is done, as it does after a second attempt to
@@ -33,6 +39,7 @@ from untilgreen.core.done.verdict import Verdict
 
 VERIFIED = "verified"  # a script says that the work is done
 ACCEPTED = "accepted"  # only an opinion says so
+DONE = (VERIFIED, ACCEPTED)
 UNFINISHED = "capped"  # nothing speaks against the work, but it has not passed every stage
 
 
@@ -43,13 +50,18 @@ def outcome(verdict: Verdict, contract: Contract) -> str:
         return KINDS[findings[0].kind].outcome
     if not contract.stages or missing_stages(verdict, contract):
         return UNFINISHED
-    if Stage.CHECK not in contract.stages:
+    if rests_on_an_opinion(verdict, contract):
         return ACCEPTED
     return VERIFIED
 
 
+def rests_on_an_opinion(verdict: Verdict, contract: Contract) -> bool:
+    lacks_its_proof = Stage.PROOF in contract.stages and verdict.proof in (None, "none")
+    return Stage.CHECK not in contract.stages or lacks_its_proof or verdict.is_excused
+
+
 def is_done(verdict: Verdict, contract: Contract) -> bool:
-    return outcome(verdict, contract) in (VERIFIED, ACCEPTED)
+    return outcome(verdict, contract) in DONE
 
 
 def deciding_findings(verdict: Verdict, contract: Contract) -> list[Finding]:

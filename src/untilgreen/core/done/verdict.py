@@ -22,6 +22,9 @@ class Verdict(Event, frozen=True, kw_only=True, tag="checked"):
     source_tree: str = ""  # the source files as they were when the last stage ended
     tree: str = ""  # all the files at that moment, with the logs and reports that the check wrote
 
+    proof: Proof | None = None  # what shows that the task was done; known once the guards have passed
+    is_excused: bool = False  # a stage has passed only because the user accepted its finding
+
     # The rest describes the work to people and agents. No outcome depends on it.
     green: bool = False  # the check passed, though a later stage may have a finding
     failure: str = ""  # how the check failed, in a line
@@ -31,9 +34,10 @@ class Verdict(Event, frozen=True, kw_only=True, tag="checked"):
     tests: Tests | None = None
     edited: Texts = ()  # guarded files that differ from their originals; looked for only when green
     suspect: tuple[Suspect, ...] = ()
-    proof: Proof | None = None  # known once the guards have passed
+    proving: Texts = ()  # the new tests that fail on the old code
+    changed_test_files: Texts = ()  # where `tests.changed` are, if those changes were let through
     draft: Texts | None = None  # after a round that wrote tests: their files, or none if they are not accepted
-    start: str = ""  # the stored results of its tests, where a later baseline may be made from them
+    start: str = ""  # the stored results of its tests, if a later baseline or the tester's tests will need them
     reference: bool = False  # later counts of tests are compared with this tally
     seconds: float = 0
 
@@ -66,5 +70,5 @@ class Verdict(Event, frozen=True, kw_only=True, tag="checked"):
     @property
     def objection(self) -> str:
         """What a model, or the judge of new tests, has against the work."""
-        found = self.finding(Kind.REJECTED, Kind.NOT_ACCEPTED, Kind.NO_OPINION, Kind.BAD_DRAFT)
+        found = self.finding(Kind.REJECTED, Kind.TESTER_REJECTS, Kind.NOT_ACCEPTED, Kind.NO_OPINION, Kind.BAD_DRAFT)
         return found.text if found else ""

@@ -4,10 +4,12 @@ from typing import ClassVar, TypedDict
 
 from msgspec import Struct
 
+from untilgreen.core.done.exemptions import Exemptions
+from untilgreen.core.done.findings import Finding
 from untilgreen.core.events import Began, Event
 from untilgreen.core.options.settings import Options, Scope, Settings, Texts, keys_in
 from untilgreen.core.records import Proof, UsageJson
-from untilgreen.core.run.result import AgentJson, MetricJson, TestsJson
+from untilgreen.core.run.result import AgentJson, HiddenTestsJson, MetricJson, TestsJson
 
 FLOW_KINDS = ("graph", "tasks", "compare", "best-of")
 FIRST_CHECK, FINAL_CHECK = "first check", "final check"  # with a space, which no name of the user's has
@@ -67,7 +69,11 @@ class Figures(TypedDict):
     partial: bool
 
 
-class Shown(TypedDict):
+class _ShownSinceFormat2(TypedDict, total=False):
+    hidden_tests: HiddenTestsJson | None
+
+
+class Shown(_ShownSinceFormat2):
     """What a try's run has shown, or the winner's final check. All but `lines` are as in a run's result."""
 
     lines: int  # added and removed
@@ -109,7 +115,7 @@ class PartSpent(Event, frozen=True, tag="usage"):
 class PartEnded(Event, frozen=True, tag="part_ended"):
     """How an attempt ended. From `heads` on, a field that is None leaves the part's value as it was."""
 
-    free_text = ("reason", "failure", "agents")
+    free_text = ("reason", "failure", "agents", "findings")
     part: str
     status: str
     outcome: str | None
@@ -126,7 +132,8 @@ class PartEnded(Event, frozen=True, tag="part_ended"):
     figures: Figures | None = None
     proof: Proof | None = None
     shown: Shown | None = None
-    hidden_tests_failed: bool = False
+    findings: tuple[Finding, ...] = ()  # that a review would be about
+    exemptions: Exemptions | None = None
     agents: dict[str, list[AgentJson]] = {}  # by run
 
 
@@ -154,3 +161,4 @@ class FlowResumed(Event, frozen=True, tag="resumed"):
     again: Texts
     jobs: int
     owner: tuple[int, float]
+    accepted: Texts = ()  # the parts whose findings `loop accept` has accepted

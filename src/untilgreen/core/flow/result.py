@@ -7,12 +7,24 @@ from msgspec import convert
 from msgspec.structs import asdict
 
 from untilgreen.core import cures
-from untilgreen.core.flow import comparison
+from untilgreen.core.done.outcome import DONE, VERIFIED
+from untilgreen.core.flow import comparison, schedule
 from untilgreen.core.flow.events import FINAL_CHECK, Figures, Node
 from untilgreen.core.flow.state import FlowState, Part
 from untilgreen.core.records import Proof, Usage, UsageJson
 from untilgreen.core.run.fallback import Shift
-from untilgreen.core.run.result import AgentJson, MetricJson, Result, TestsJson, agents_json, shared_result
+from untilgreen.core.run.result import (
+    AcceptedJson,
+    AgentJson,
+    HiddenTestsJson,
+    MetricJson,
+    Result,
+    TestsJson,
+    accepted_json,
+    agents_json,
+    shared_result,
+)
+from untilgreen.core.text import listed
 
 
 class PartResult(TypedDict):
@@ -45,12 +57,15 @@ class FlowResult(Result, total=False):
     parts: list[PartResult]
     proof: Proof | None
     agents: list[AgentJson]
+    changed_tests: list[str]
+    accepted_by_user: list[AcceptedJson]
     comparison: comparison.Json  # only a comparison has it
     # Only a best of N has these, which are its winner's
     winner: str | None
     tests: TestsJson | None
     metric: MetricJson | None
     acceptance: list[str]
+    hidden_tests: HiddenTestsJson | None
     holdout: bool | None
 
 
@@ -59,23 +74,36 @@ def flow_result(state: FlowState, live: bool = False) -> FlowResult:
     rounds = sum(part["rounds"] for part in parts)
     shared = shared_result(state, live, _flow_advice(state), rounds, _flow_changes(state))
     result = FlowResult(**shared, kind=state.kind, base=state.started.base, branch=state.branch, parts=parts)  # type: ignore[typeddict-item]
-    result["proof"] = state.proof if result["outcome"] == "verified" else None
+    result["proof"] = state.proof if result["outcome"] == VERIFIED else None
     result["agents"] = _agents(state)
+    result["changed_tests"] = [] if state.kind == "compare" else list(state.exemptions.changed_tests)
+    result["accepted_by_user"] = [accepted_json(found) for part in state.parts.values() for found in part.accepted]
     if state.kind == "compare":
         trials = [(part["arm"], part["figures"]) for part in parts if part["arm"] and part["figures"]]
         result["comparison"] = comparison.summary(state.started, trials)
     if state.kind == "best-of":
-        result.update({"winner": state.winner, "tests": None, "metric": None, "acceptance": [], "holdout": None})
-        if state.winner and (shown := state.parts[FINAL_CHECK].shown):
-            result["tests"], result["metric"] = shown["tests"], shown["metric"]
-            result["acceptance"], result["holdout"] = shown["acceptance"], shown["holdout"]
+        _add_the_winner(result, state)
     return result
+
+
+def _add_the_winner(result: FlowResult, state: FlowState) -> None:
+    shown = state.parts[FINAL_CHECK].shown if state.winner else None
+    result["winner"] = state.winner
+    result["tests"] = shown["tests"] if shown else None
+    result["metric"] = shown["metric"] if shown else None
+    result["acceptance"] = shown["acceptance"] if shown else []
+    result["hidden_tests"] = shown.get("hidden_tests") if shown else None
+    result["holdout"] = shown["holdout"] if shown else None
 
 
 def _agents(state: FlowState) -> list[AgentJson]:
     """Add up what each agent has done in the parts' runs."""
     totals: dict[tuple[str, str | None], Shift] = {}
-    for shift in (shift for part in state.parts.values() for shifts in part.agents.values() for shift in shifts):
+    shifts: list[AgentJson] = []
+    for part in state.parts.values():
+        for shifts_of_a_run in part.agents.values():
+            shifts += shifts_of_a_run
+    for shift in shifts:
         who = (shift["agent"], shift["model"])
         totals[who] = totals.get(who, Shift()).plus(shift["rounds"], Usage(**shift["usage"]))
     return agents_json(totals)
@@ -103,21 +131,33 @@ def _flow_advice(state: FlowState) -> str:
     outcome = state.stop.outcome if state.stop else None
     if state.started.merged or outcome == "completed":
         return ""
-    if outcome == "verified":
+    if outcome in DONE:
         return _how_to_take(state, "it")
     if state.is_final:
         return "Do not trust this work. Start a new run."
-    words = [f"loop resume {state.run}", *(f"--approve {name}" for name in state.having("waiting"))]
-    words += [cap.raised for cap in state.budget().reached()] or [_more_rounds(state)]
-    failed_hidden_tests = state.winner and state.parts[FINAL_CHECK].hidden_tests_failed
-    words.append("--allow GLOB" if outcome == "needs_review" and not failed_hidden_tests else "")
-    words.append("--holdout CMD" if state.settings.holdout else "")
-    words.append("--holdout-metric CMD" if state.settings.holdout_metric else "")
     take = _how_to_take(state, "what is done") if state.started.backlog else ""
-    if failed_hidden_tests:
-        take = "A model's test can be wrong too: mend or delete any that is. The winner's agent must meet the rest."
-    resume = cures.applied(" ".join(filter(None, words)), *(part.reason for part in state.parts.values()))
-    return f"{take}\nTo go on: {resume}".lstrip()
+    holdouts = _holdout_flags(state)
+    if to_review := schedule.to_review(state):
+        accept = " ".join(["loop accept", state.run, *holdouts])
+        branches = [state.parts[name].branch or name for name in to_review]
+        review = f"Read the work on {listed(branches)}. If it is right: {accept}"
+        if set(schedule.unfinished(state)) <= {*to_review, FINAL_CHECK} or state.kind == "best-of":
+            return f"{take}\n{review}".lstrip()
+        take = f"{take}\n{review}"
+    words = [f"loop resume {state.run}"]
+    words += [f"--approve {name}" for name in state.having("waiting")]
+    words += [cap.raised for cap in state.budget().reached()] or [_more_rounds(state)]
+    command = " ".join(filter(None, [*words, *holdouts]))
+    reasons = [part.reason for part in state.parts.values()]
+    return f"{take}\nTo go on: {cures.applied(command, *reasons)}".lstrip()
+
+
+def _holdout_flags(state: FlowState) -> list[str]:
+    """A hold-out is never recorded, so a later command must give it again."""
+    flags = ["--holdout CMD"] if state.settings.holdout else []
+    if state.settings.holdout_metric:
+        flags.append("--holdout-metric CMD")
+    return flags
 
 
 def _how_to_take(state: FlowState, what: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from untilgreen.core import text
 from untilgreen.core.done.ending import NO_PROOF
+from untilgreen.core.done.outcome import ACCEPTED
 from untilgreen.core.errors import UsageError
 from untilgreen.core.flow.events import FINAL_CHECK, Node
 from untilgreen.core.flow.state import FlowState
@@ -20,20 +21,27 @@ _WORST_FIRST = (
 
 def in_order(nodes: Sequence[Node], where: str) -> list[Node]:
     """Sort the nodes: each after those that it needs, and otherwise as they were written."""
-    by_name, placed = {node.name: node for node in nodes}, dict[str, Node]()
+    by_name = {node.name: node for node in nodes}
+    placed: dict[str, Node] = {}
     for node in nodes:
         path = [node.name]
         while path:
-            missing = next((name for name in by_name[path[-1]].needs if name not in placed), None)
-            if missing is None:
-                placed[path[-1]] = by_name[path[-1]]
+            current = by_name[path[-1]]
+            unplaced = [name for name in current.needs if name not in placed]
+            if not unplaced:
+                placed[current.name] = current
                 path.pop()
-            elif missing in path:
-                cycle = text.one_line(" needs ".join([*path[path.index(missing) :], missing]), 300)
-                raise UsageError(f"{where} {missing}: needs makes a cycle ({cycle}). Take one of them out.")
+            elif unplaced[0] in path:
+                raise _cycle_error(path, unplaced[0], where)
             else:
-                path.append(missing)
+                path.append(unplaced[0])
     return list(placed.values())
+
+
+def _cycle_error(path: list[str], repeated: str, where: str) -> UsageError:
+    names = [*path[path.index(repeated) :], repeated]
+    cycle = text.one_line(" needs ".join(names), 300)
+    return UsageError(f"{where} {repeated}: needs makes a cycle ({cycle}). Take one of them out.")
 
 
 def with_descendants(nodes: Iterable[Node], name: str) -> set[str]:
@@ -67,7 +75,8 @@ def is_answered(state: FlowState, name: str, among: Iterable[str]) -> bool:
     """Whether a script's or a review's no is a branch, not a failure: a node that waited for that no has passed."""
     if state.nodes[name].kind not in ("run", "review") or state.parts[name].outcome not in RED:
         return False
-    return any(state.parts[other].status == "passed" and name in state.nodes[other].when[:1] for other in among)
+    waiting_for_it = [other for other in among if name in state.nodes[other].when[:1]]
+    return any(state.parts[other].status == "passed" for other in waiting_for_it)
 
 
 def passed_over(state: FlowState, node: Node) -> tuple[str, str] | None:
@@ -100,10 +109,25 @@ def _stands_in_the_way(state: FlowState, name: str, node: Node) -> bool:
 
 
 def verified_tries(state: FlowState) -> list[str]:
-    """List the tries that may win, the smallest diff first."""
-    tries = {name: part for name, part in state.parts.items() if state.nodes[name].kind == "try"}
-    sizes = {name: part.shown["lines"] for name, part in tries.items() if part.status == "passed" and part.shown}
-    return sorted(sizes, key=sizes.__getitem__)
+    """List the tries that may win: those with proof first, and among equals the smallest diff."""
+    ranks = {}
+    for name, part in state.parts.items():
+        if state.nodes[name].kind == "try" and part.status == "passed" and part.shown:
+            lacks_proof = part.proof in (None, "none")
+            ranks[name] = (lacks_proof, part.shown["lines"])
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def to_review(state: FlowState) -> list[str]:
+    """List the parts that `loop accept` would accept. A trial is a measurement, and stays as it was measured."""
+    names = [FINAL_CHECK] if has_chosen(state) else list(state.parts)
+    failed = [name for name in names if state.parts[name].outcome == "needs_review"]
+    return [name for name in failed if not state.parts[name].figures]
+
+
+def may_start(state: FlowState, node: Node) -> bool:
+    """Whether the node may start now. `loop accept` starts no agent on new work."""
+    return not state.accepting or node.name in state.accepting or node.kind in ("run", "approve", "final", "winner")
 
 
 def is_halted(state: FlowState) -> bool:
@@ -127,7 +151,8 @@ def inputs(state: FlowState, node: Node) -> tuple[str, ...]:
 
 def unfinished(state: FlowState) -> list[str]:
     """List what stands between the flow and exit 0, which a resume takes up. A trial is done once measured."""
-    done = {*state.having("passed", "not_taken"), *(name for name, part in state.parts.items() if part.figures)}
+    measured = [name for name, part in state.parts.items() if part.figures]
+    done = {*state.having("passed", "not_taken"), *measured}
     return [name for name in state.parts if name not in done and not is_answered(state, name, state.nodes)]
 
 
@@ -141,11 +166,21 @@ def ending(state: FlowState) -> Stop:
     every = "Every ticket is green" if state.kind == "tasks" else "The graph ran to its end"
     final = state.parts[FINAL_CHECK]  # every part has passed, so the flow has the outcome of its final check
     assert final.outcome
-    return Stop(final.outcome, f"{every}. {final.reason}{_on_missing_proof(state)}", "check")
+    reason = f"{every}. {final.reason}{_on_missing_proof(state)}"
+    if only_accepted := _only_accepted(state):
+        return Stop(ACCEPTED, f"{reason} Accepted, with no proof: {text.listed(only_accepted)}.", "judge")
+    return Stop(final.outcome, reason, final.decided_by or "check")
+
+
+def _only_accepted(state: FlowState) -> list[str]:
+    """List the parts whose work no script has shown to be done. A review or an approval does no work."""
+    working = [name for name, node in state.nodes.items() if node.kind in ("prompt", "ticket")]
+    return [name for name in working if state.parts[name].outcome == ACCEPTED and state.parts[name].runs]
 
 
 def _ending_of_the_tries(state: FlowState) -> Stop:
-    final, tries = state.parts[FINAL_CHECK], [name for name, node in state.nodes.items() if node.kind == "try"]
+    final = state.parts[FINAL_CHECK]
+    tries = [name for name, node in state.nodes.items() if node.kind == "try"]
     if final.outcome and final.status != "pending":
         return Stop(final.outcome, final.reason, final.decided_by)
     # One try's cheat is its own. The flow is final only if no other could go on.
@@ -163,11 +198,14 @@ def _on_missing_proof(state: FlowState) -> str:
 
 
 def _unfinished_ending(state: FlowState, left: list[str]) -> Stop:
-    failed = {name: state.parts[name] for name in left if state.parts[name].status in ("failed", "waiting", "lost")}
+    not_well = state.having("failed", "waiting", "lost")
+    failed = {name: state.parts[name] for name in left if name in not_well}
     name = min(failed, key=lambda name: _WORST_FIRST.index(failed[name].outcome), default=None)
     caps = state.budget().reached()
     if caps and (name is None or failed[name].outcome in RED):
         return Stop("capped", f"Reached {caps[0].words}. Unfinished: {text.listed(left)}.")
+    if name is None and state.accepting:
+        return Stop("blocked", f"Accepted {text.listed(state.accepting)}. An agent has yet to do {text.listed(left)}.")
     if name is None:
         return Stop("interrupted", f"Stopped from outside. Unfinished: {text.listed(left)}.", signal=2)
     worst = failed[name]

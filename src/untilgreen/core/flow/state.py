@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from untilgreen.core.done.exemptions import Exemptions, for_findings
+from untilgreen.core.done.findings import Finding
 from untilgreen.core.done.outcome import VERIFIED
 from untilgreen.core.events import Event, Remarked
 from untilgreen.core.flow.events import (
@@ -52,24 +54,42 @@ class Part(Struct):
     figures: Figures | None = None  # of a trial that was measured
     proof: Proof | None = None  # if it is verified
     shown: Shown | None = None  # in a best of N
-    hidden_tests_failed: bool = False  # of the winner of a best of N
+    findings: tuple[Finding, ...] = ()  # that it needs review for
+    accepted: tuple[Finding, ...] = ()  # by the user
+    exemptions: Exemptions = Exemptions()  # what its run has let through
     agents: dict[str, list[AgentJson]] = {}  # by run
 
     def begin_again(self, status: str = "pending") -> None:
-        self.status, self.outcome, self.reason, self.halts = status, None, "", False
+        self.status = status
+        self.outcome = None
+        self.reason = ""
+        self.halts = False
 
     def end(self, event: PartEnded) -> None:
-        self.status, self.outcome, self.reason = event.status, event.outcome, event.reason
-        self.decided_by, self.halts, self.commits = event.decided_by, event.halts, event.commits
+        self.status = event.status
+        self.outcome = event.outcome
+        self.reason = event.reason
+        self.decided_by = event.decided_by
+        self.halts = event.halts
+        self.commits = event.commits
+        self.findings = event.findings
+        self.proof = event.proof if event.outcome == VERIFIED else None
         self.seconds += event.seconds
         self.setup_seconds += event.setup_seconds
-        self.heads, self.branch = event.heads or self.heads, event.branch or self.branch
-        self.failure = self.failure if event.failure is None else event.failure
-        self.files_changed = self.files_changed if event.files_changed is None else event.files_changed
-        self.figures, self.shown = event.figures or self.figures, event.shown or self.shown
         self.agents = self.agents | event.agents
-        self.hidden_tests_failed = event.hidden_tests_failed
-        self.proof = event.proof if event.outcome == VERIFIED else None
+        self.heads = event.heads or self.heads
+        self.branch = event.branch or self.branch
+        self.figures = event.figures or self.figures
+        self.shown = event.shown or self.shown
+        self.exemptions = event.exemptions or self.exemptions
+        if event.failure is not None:
+            self.failure = event.failure
+        if event.files_changed is not None:
+            self.files_changed = event.files_changed
+
+    @property
+    def all_exemptions(self) -> Exemptions:
+        return self.exemptions.plus(for_findings(self.accepted))
 
 
 class FlowState(JobState, kw_only=True):
@@ -83,6 +103,7 @@ class FlowState(JobState, kw_only=True):
     kept_green: Texts = ()
     branch: str | None = None
     winner: str | None = None
+    accepting: Texts = ()  # the parts that `loop accept` is finishing; while there are any, no worker is called
     reported_remarks: list[Remarked] = []  # they came too late for any agent, and the user has been told so
 
     @property
@@ -108,18 +129,34 @@ class FlowState(JobState, kw_only=True):
         """Why a green now shows that the work was done: the first proof that a part has."""
         if self.kind == "best-of":
             return self.parts[FINAL_CHECK].proof or "none"
-        return next((part.proof for part in self.parts.values() if part.proof and part.proof != "none"), "none")
+        for part in self.parts.values():
+            if part.proof and part.proof != "none":
+                return part.proof
+        return "none"
+
+    @property
+    def exemptions(self) -> Exemptions:
+        """What the final check lets through: all that was let through for the parts whose work it judges."""
+        judged = [FINAL_CHECK] if self.kind == "best-of" else [*self.having("passed"), FINAL_CHECK]
+        total = Exemptions()
+        for name in filter(self.parts.__contains__, judged):
+            total = total.plus(self.parts[name].all_exemptions)
+        return total
 
     def green_criteria(self) -> Texts:
-        green = [self.nodes[name] for name in self.having("passed") if self.nodes[name].kind == "ticket"]
-        criteria = (command for node in green for command in self.settings_of(node).until)
+        criteria: list[str] = []
+        for name in self.having("passed"):
+            node = self.nodes[name]
+            if node.kind == "ticket":
+                criteria += self.settings_of(node).until
         return tuple(dict.fromkeys([*criteria, *self.kept_green]))
 
     def apply(self, event: Event) -> None:
         super().apply(event)
         match event:
             case FlowStarted():
-                self.jobs, self.owner = event.jobs, event.owner
+                self.jobs = event.jobs
+                self.owner = event.owner
                 self.nodes = {node.name: node for node in event.nodes}
                 self.parts = {name: Part() for name in self.nodes}
             case PartStarted():
@@ -129,8 +166,10 @@ class FlowState(JobState, kw_only=True):
             case PartRan():
                 self.parts[event.part].runs[event.run] = event.rounds
             case PartSpent():
-                part, spent = self.parts[event.part], Usage(**event.usage)
-                self.usage, part.usage = self.usage.plus(spent), part.usage.plus(spent)
+                spent = Usage(**event.usage)
+                self.usage = self.usage.plus(spent)
+                part = self.parts[event.part]
+                part.usage = part.usage.plus(spent)
             case PartEnded():
                 self.parts[event.part].end(event)
             case SentBack():
@@ -140,20 +179,35 @@ class FlowState(JobState, kw_only=True):
             case KeptGreen():
                 self.kept_green = event.checks
             case FlowPublished():
-                self.branch, self.winner = event.branch, event.winner
+                self.branch = event.branch
+                self.winner = event.winner
             case FlowResumed():
-                self.stop, self.jobs, self.owner = None, event.jobs, event.owner
-                self.changes.update(event.settings)
-                self.settings = self.settings.updated(event.settings)
-                for name in event.again:
-                    self.parts[name].begin_again()
+                self._resumed(event)
+
+    def _resumed(self, event: FlowResumed) -> None:
+        self.stop = None
+        self.jobs = event.jobs
+        self.owner = event.owner
+        self.changes.update(event.settings)
+        self.settings = self.settings.updated(event.settings)
+        self.accepting = event.accepted
+        for name in event.accepted:
+            self.parts[name].accepted += self.parts[name].findings
+        for name in event.again:
+            part = self.parts[name]
+            part.begin_again()
+            if not event.accepted:  # a worker may now change what was accepted
+                part.accepted = ()
 
     def _send_back(self, event: SentBack) -> None:
-        sender, target = self.parts[event.part], self.parts[event.to]
+        sender = self.parts[event.part]
+        target = self.parts[event.to]
         sender.returns += 1
-        for part in (self.parts[name] for name in event.again):
+        for name in event.again:
+            part = self.parts[name]
             part.repeated = part.repeated or part.status == "passed"
-            part.attempt = part.carried = ""
+            part.attempt = ""
+            part.carried = ""
             part.begin_again()
         target.carried = f"Node {event.part} failed. {sender.failure or sender.reason}"
         target.heads = tuple(dict.fromkeys([*target.heads, *sender.heads]))

@@ -107,7 +107,7 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     while_: Annotated[Texts, _takes(several, "CMD", "go on while CMD exits 0; exit 1 is green (repeatable)")] = ()
     repeat: Annotated[bool, _switch("plain repetition, with no check", SINGLE | NO_FILE)] = False
     judge: Annotated[str | None, _one_of("model|self", "an opinion in place of a check", SINGLE | NO_FILE)] = None
-    judge_model: Annotated[str | None, _name("the model of the judge and the reviewer", RESUME)] = None
+    judge_model: Annotated[str | None, _name("the model of the tester, the judge and the reviewer", RESUME)] = None
     check: Annotated[str, _one_of("before|after", "before: run no round if green at the start")] = "after"
     known_failures: Annotated[bool, _switch("tests that fail at the start may go on failing", RESUME | DOCTOR)] = False
     fix: Annotated[
@@ -120,9 +120,13 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     criteria: Texts = ()  # the checks that are a ticket's own criteria; their failures are never excused
     goal: bool = False
     may_change_nothing: bool = False  # a graph's node that was sent back may find that its own work is right
-    # Tests first
+    is_a_try: bool = False  # of a best of N, whose winner alone is shown to the tester
+    # Proof. engine/config.py turns `proof` on for a task. If `hidden_tests` is None, core/run/contract.py decides.
+    proof: Annotated[bool, _switch("something must show that the task was done (on with a task)")] = False
+    hidden_tests: Annotated[
+        bool | None, _switch("after the first green, a second agent writes tests of the task (on with a task)")
+    ] = None
     test_first: Annotated[bool, _switch("one context writes failing tests, and a fresh one does the work")] = False
-    hidden_tests: Annotated[bool, _switch("the same, with further tests that the worker never sees")] = False
     # The ratchet. `holdout_metric` says only whether there is such a command: the command is never recorded.
     minimize: Annotated[str | None, _command("keep only the rounds that lower the number that CMD prints")] = None
     maximize: Annotated[str | None, _command("or that raise it")] = None
@@ -199,7 +203,7 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     when: str | None = None
     # Around the run
     wrap_up: Annotated[bool, _switch("when capped or stuck, ask the agent what is missing", RESUME)] = False
-    commit: Annotated[bool, _switch("commit the agent's work once it is verified", SINGLE)] = False
+    commit: Annotated[bool, _switch("commit the agent's work once it is done", SINGLE)] = False
     worktree: Annotated[bool, _switch("work on a branch of its own, in another folder", DRIVER | SINGLE)] = False
     setup: Annotated[str | None, _command("prepare each worktree", DRIVER | RESUME)] = None
     on_stop: Annotated[str | None, _command("gets the result object on stdin", CAP)] = None

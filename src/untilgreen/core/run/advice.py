@@ -4,7 +4,6 @@ import shlex
 
 from untilgreen.core import cures
 from untilgreen.core.done import findings
-from untilgreen.core.done.findings import KINDS
 from untilgreen.core.done.outcome import ACCEPTED, VERIFIED
 from untilgreen.core.run.state import State
 
@@ -26,7 +25,7 @@ def advice_for(state: State) -> str:
     resume = _resume_command(state)
     if "worktree" in state.extras and "branch" not in state.extras:
         return f"The work is on no branch. Take it from {state.extras['worktree']}"
-    if outcome == VERIFIED:
+    if outcome == VERIFIED or (outcome == ACCEPTED and state.settings.checks):
         return _how_to_take_the_work(state)
     if outcome == "blocked" and state.ending.decided_by == "agent":
         return _after_giving_up(state, resume)
@@ -41,12 +40,9 @@ def advice_for(state: State) -> str:
 
 
 def _on_the_findings(state: State, resume: str) -> str:
-    """Give the advice of the findings that ended the run, if findings did and they have any."""
-    for verdict in filter(None, (state.standing_verdict, state.verdict)):  # they differ only in a ratchet
-        found = findings.most_serious(verdict.findings)
-        if found and KINDS[found[0].kind].outcome == state.ending.outcome:
-            return findings.advice(found, resume)
-    return ""
+    """Give the advice of the findings that need review, if the run has ended on such."""
+    found = state.findings_to_review if state.ending.outcome == "needs_review" else []
+    return findings.advice(found, resume, _accept_command(state)) if found else ""
 
 
 def _how_to_take_the_work(state: State) -> str:
@@ -63,18 +59,26 @@ def _after_giving_up(state: State, resume: str) -> str:
     return f"Settle what the agent asks for. To go on: {resume}"
 
 
-def _resume_command(state: State) -> str:
-    """Write the command that goes on, with each cap that was reached doubled."""
+def _accept_command(state: State) -> str:
+    return " ".join(["loop accept", *_what_names_the_run(state)])
+
+
+def _what_names_the_run(state: State) -> list[str]:
+    """List the arguments that a later command needs in order to go on with this run."""
     settings = state.settings
-    words = [_COMMAND_BY_ENTRY.get(state.entry, "loop"), "resume"]
-    if settings.worktree:
-        words.append(state.run)
-    words += [cap.raised for cap in state.reached_caps(state.budget()) if cap.raised]
+    words = [state.run] if settings.worktree else []
     if settings.holdout:
         words.append("--holdout CMD")
     if settings.holdout_metric:
         words.append("--holdout-metric CMD")
-    return " ".join(words)
+    return words
+
+
+def _resume_command(state: State) -> str:
+    """Write the command that goes on, with each cap that was reached doubled."""
+    command = _COMMAND_BY_ENTRY.get(state.entry, "loop")
+    raised_caps = [cap.raised for cap in state.reached_caps(state.budget()) if cap.raised]
+    return " ".join([command, "resume", *_what_names_the_run(state), *raised_caps])
 
 
 def _command_without_tests_first(state: State) -> str:

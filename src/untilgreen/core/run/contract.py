@@ -10,11 +10,14 @@ from untilgreen.core.text import one_line
 def contract_of(state: State) -> Contract:
     settings = state.settings
     has_something_to_review = state.has_work or state.baseline.touched  # the latter may be an earlier run's work
+    is_tested = has_a_tester(state) and state.has_work
+    is_left_to_the_winner = is_tested and settings.is_a_try
     conditions = {
         Stage.CHECK: settings.checks,
         Stage.GUARDS: settings.checks,
-        Stage.HIDDEN_TESTS: state.tests_first.hidden,
-        Stage.PROOF: settings.checks,
+        Stage.CHANGE: settings.checks,
+        Stage.HIDDEN_TESTS: is_tested and not is_left_to_the_winner,
+        Stage.PROOF: settings.checks and settings.proof and state.has_work and not is_left_to_the_winner,
         Stage.METRIC: settings.measure,
         Stage.REVIEW: settings.review and has_something_to_review,
         Stage.HOLDOUT: settings.holdout,
@@ -28,8 +31,23 @@ def contract_of(state: State) -> Contract:
         required(conditions),
         needs_a_change=needs_a_change,
         needs_a_finished_round=needs_work,
+        leaves_expectations_open=is_left_to_the_winner,
         unmet_demands=_unmet_demands(state),
     )
+
+
+def has_a_tester(state: State) -> bool:
+    settings = state.settings
+    if not settings.checks:
+        return False
+    if settings.hidden_tests is not None:
+        return settings.hidden_tests
+    if not settings.proof or settings.test_first or settings.measure:
+        return False
+    if settings.criteria or state.baseline.rubric:  # the user has written down what done means
+        return False
+    # After a red start the check itself is the proof, and a check with no known runner may run no new test.
+    return state.green_at_start or bool(state.baseline.reference.runners or settings.junit)
 
 
 def awaits_its_first_work(state: State) -> bool:

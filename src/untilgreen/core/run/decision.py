@@ -17,6 +17,7 @@ from untilgreen.core.run.contract import contract_of
 from untilgreen.core.run.phases import Phase
 from untilgreen.core.run.state import State
 from untilgreen.core.run.steps import Check, Chore, Go, Step, Wait
+from untilgreen.core.run.tester_calls import MOST_CALLS
 
 FAILED_ROUNDS_ALLOWED = 3
 
@@ -25,6 +26,8 @@ def decide(state: State, shared: Budget | None = None) -> Step:
     """Choose the next step. `shared` is the budget of the flow that the run is a part of."""
     if state.stop:
         return state.stop
+    if state.tester_calls.must_finish_its_drafts:
+        return _call_the_tester(state, state.budget(parent=shared))
     if chore := pending_chore(state):
         return chore
     is_checked = state.phase in (Phase.CHECKED, Phase.IDLE) and not state.ratchet.awaits_measuring
@@ -39,11 +42,26 @@ def pending_chore(state: State) -> Chore | None:
     """Name what must be done to the files before they are checked or worked on again."""
     if state.ratchet.awaits_taking_back:
         return Chore.TAKE_BACK
-    if state.tests_first.awaits_hiding:
-        return Chore.HIDE_TESTS
-    if state.tests_first.awaits_revealing:
-        return Chore.REVEAL_TESTS
+    if state.tester_calls.drafts:
+        return Chore.VET_HIDDEN_TESTS
     return None
+
+
+def _call_the_tester(state: State, budget: Budget) -> Step:
+    """The tester's call is no round, so --max does not limit it. The other caps and the provider's faults do."""
+    if caps := budget.reached():
+        return Stop("capped", f"Reached {caps[0].words} before the tester had finished.", "check")
+    fault = state.tester_calls.fault
+    error = fault.error.rstrip(".") if fault else ""
+    if fault and fault.status == "refused":
+        reason = f"The tester's call was refused: {error}."
+        position = state.agents.first_to_return(len(state.settings.fallback), state.now)
+        return Stop("agent_error", reason) if position is None else AgentChanged(position, reason)
+    delay = outages.delay_before_the_tester(state)
+    if delay is None:
+        return Chore.CALL_THE_TESTER
+    instead_of_waiting = outages.quicker_agent(state, delay, error) or outages.endless_wait(state, delay, error)
+    return instead_of_waiting or Wait(min(delay, budget.seconds_left), error)
 
 
 class _Rules:
@@ -65,6 +83,8 @@ class _Rules:
         self.gave_up = self.work.blocked is not None and not self.is_answered
 
     def next_step(self) -> Step:
+        if self.awaits_the_tester() and not self.tampered():
+            return self.tester()
         rules_in_order = (
             self.tampered,
             self.tests_are_ready,
@@ -83,6 +103,19 @@ class _Rules:
         if self.delay is not None:
             return Wait(min(self.delay, self.budget.seconds_left), self.work.error)
         return Go(self.state.next_round)
+
+    def awaits_the_tester(self) -> bool:
+        found = deciding_findings(self.verdict, self.contract)
+        return bool(found) and found[0].kind is Kind.AWAITS_TESTER
+
+    def tester(self) -> Step:
+        if self.state.edited_since_verdict:
+            return Check(self.state.round)
+        if self.state.tests_first.sealed:
+            return Chore.JOIN_SEALED_TESTS
+        if self.state.tester_calls.count > MOST_CALLS:  # each of its calls has left files that it has not seen
+            return endings.on_findings(self.state, [Finding(Kind.NO_TESTER, "the work kept changing under it.")])
+        return _call_the_tester(self.state, self.budget)
 
     def fallback_instead_of(self, step: Step) -> AgentChanged | None:
         """Have the next agent try, where this agent would end the run by being stuck or refused."""
@@ -105,7 +138,8 @@ class _Rules:
 
     def has_made_up_for_a_strike(self) -> bool:
         """Whether the round's work passes without its forbidden edit, which has been undone."""
-        return self.verdict.holds and not self.verdict.finding(Kind.NO_CHANGE, Kind.TESTS_SHOW_NOTHING, Kind.UNFINISHED)
+        shortcomings = (Kind.DODGED, Kind.NO_CHANGE, Kind.TESTS_SHOW_NOTHING, Kind.UNFINISHED)
+        return self.verdict.holds and not self.verdict.finding(*shortcomings)
 
     def tests_are_ready(self) -> Chore | None:
         is_acceptable = self.state.is_writing_tests and self.verdict.draft and not self.state.tests_first.remark
@@ -142,6 +176,9 @@ class _Rules:
         return None
 
     def is_past_mending(self, finding: Finding) -> bool:
+        is_sent_back = self.is_answered and self.state.untold_remarks and KINDS[finding.kind].outcome == "needs_review"
+        if is_sent_back and not self.cap:
+            return False
         match KINDS[finding.kind].response:
             case Response.STOP:
                 return True

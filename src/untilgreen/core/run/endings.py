@@ -20,7 +20,7 @@ def on_its_verdict(state: State, cap: str = "") -> Stop:
     """End the run with the outcome of its verdict, whatever that is. `cap` names a cap that has ended a ratchet."""
     verdict = state.standing_verdict or Verdict()
     stop = ending(verdict, contract_of(state), _where(state))
-    if stop.outcome == ACCEPTED:
+    if stop.outcome == ACCEPTED and state.settings.judge:
         return stop._replace(reason=_why_accepted(state), decided_by=_decider(state))
     if stop.outcome == VERIFIED and state.settings.measure:
         return stop._replace(reason=_why_the_number_is_verified(state, cap))
@@ -41,7 +41,7 @@ def _why_verified(state: State, verdict: Verdict) -> str:
         green = "green but for its known failures"
     if state.has_work:
         holdout = ", and so is the hold-out" if verdict.passed(Stage.HOLDOUT) else ""
-        hidden_tests = ", hidden tests included" if state.tests_first.hidden_passed else ""
+        hidden_tests = ", hidden tests included" if state.tester.tests.files else ""
         reason = f"The check is {green}{_where(state)}{holdout}{hidden_tests}."
     else:
         reason = f"The check is already {green}, so no round was run."
@@ -131,10 +131,14 @@ def _situation(state: State) -> str:
     if state.is_writing_tests:
         return " before the new tests were accepted"
     if not verdict.holds:
-        return " while the check is red"
+        return (
+            " while the check is red with the tester's tests" if state.tester.tests.files else " while the check is red"
+        )
+    if verdict.finding(Kind.TESTER_REJECTS):
+        return " while the tester still objects"
     if verdict.passed(Stage.REVIEW) is False:
         return " while the reviewer still objects"
-    if settings.review and verdict.passed(Stage.PROOF):
+    if settings.review and verdict.passed(Stage.CHANGE):
         return " before the review"
     return " before the agent had finished; the check was green from the start"
 
@@ -162,8 +166,9 @@ def _excuse(state: State) -> str:
 
 def _decider(state: State) -> str | None:
     settings = state.settings
-    is_rejected = not settings.measure and state.verdict and state.verdict.passed(Stage.REVIEW) is False
-    if settings.judge == "model" or is_rejected:
+    verdict = state.verdict or Verdict()
+    is_rejected = verdict.passed(Stage.REVIEW) is False or verdict.finding(Kind.TESTER_REJECTS)
+    if settings.judge == "model" or (is_rejected and not settings.measure):
         return "judge"
     if settings.judge:
         return "agent"

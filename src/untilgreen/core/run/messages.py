@@ -1,15 +1,16 @@
-"""Everything that the engine says to an agent."""
+"""What the engine says to an agent. The tester's message is in tester_message.py."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from untilgreen.core import text
 from untilgreen.core.done import findings
-from untilgreen.core.done.findings import KINDS, Response
+from untilgreen.core.done.findings import KINDS, Kind, Response
 from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.events import Worked
 from untilgreen.core.options.settings import Settings
 from untilgreen.core.records import Suspect
+from untilgreen.core.run.contract import has_a_tester
 from untilgreen.core.run.state import State
 
 # The labels of the closing lines that a reply may have
@@ -17,16 +18,18 @@ BLOCKED = "LOOP_BLOCKED"
 DONE = "LOOP_DONE"
 NEXT = "LOOP_NEXT"
 VERDICT = "VERDICT"
+WRONG_TEST = "LOOP_WRONG_TEST"
+EXPECTATION = "LOOP_EXPECTATION"
 LONGEST_REMINDER = 4000
 
 
-def _sections(*parts: str) -> str:
+def sections(*parts: str) -> str:
     return "\n\n".join(part for part in parts if part) + "\n"
 
 
 def task(state: State) -> str:
     # A heading comes first, so that a task which starts with a slash is never taken for a command.
-    return _sections(f"# Task\n{state.settings.task}", _remarks(state)).removesuffix("\n")
+    return sections(f"# Task\n{state.settings.task}", _remarks(state)).removesuffix("\n")
 
 
 def _remarks(state: State) -> str:
@@ -45,6 +48,7 @@ def rules(state: State) -> str:
         lines += [f"- `{command}` must exit 1; it exits 0 while work is left" for command in settings.while_]
         lines += [*_on_known_failures(settings), *_on_the_method(state)]
         lines.append("Do the work itself. Do not weaken, skip or special-case the tests.")
+        lines += _on_proof(state)
     if state.frozen_names:
         lines.append(f"Changes to these are undone: {text.listed(state.frozen_names, 20)}.")
     if settings.judge == "self":
@@ -52,7 +56,7 @@ def rules(state: State) -> str:
     if settings.every_auto:
         lines.append(f"End your reply with a line such as `{NEXT}: 10m` to say when to look again (1m to 1h).")
     giving_up = f"end your reply with a line `{BLOCKED}: reason`"
-    lines.append(f"If the task needs a person, or the check contradicts it, {giving_up}.")
+    lines.append(f"If the task needs a person, or a test contradicts it, do not bend the code: {giving_up}.")
     return "\n".join(lines)
 
 
@@ -63,14 +67,20 @@ def _for_the_writer(settings: Settings) -> list[str]:
         f"- Write them in this project's own style, where its check finds them: {checks}",
         "- They must fail now because the task is not done, and pass once it is done well. Test behaviour, in several "
         "cases. Where the task leaves names open, choose plain ones: the tests are all that you can tell the worker.",
-        "- Only add tests. Leave the existing ones as they are. Any change to the product is undone, stubs too.",
+        "- Add whole tests. Change an old test only if the task changes what it expects, so that it fails now too.",
+        "- Keep to the project's formatter and linter. Any change to the product is undone, stubs too.",
     ]
-    if settings.hidden_tests:
-        lines.append(
-            "- Also test other inputs, in new files with `hidden` in their names. The worker will not see those, "
-            "so they may ask only for what the task and your other tests say. Do not mention or commit them."
-        )
     return [*lines, "If no test can show this task, as for a refactoring, write none, and give up as below."]
+
+
+def _on_proof(state: State) -> Iterator[str]:
+    if has_a_tester(state):
+        yield (
+            "The task and the project's documents rule. If the task changes what an old test expects, update that "
+            "test. Once the check is green, a second agent tests your work against the task, so do all of it."
+        )
+    elif state.settings.proof and state.has_nothing_to_mend:
+        yield "Add a test that fails on the old code and passes on yours: that is what shows that the task is done."
 
 
 def _on_the_method(state: State) -> Iterator[str]:
@@ -98,20 +108,20 @@ def _on_known_failures(settings: Settings) -> list[str]:
 def fresh(state: State, report: str, summary: str = "") -> str:
     """Address an agent that remembers nothing: the first round, a reset, or a compaction with its summary."""
     past = f"# Summary of the conversation so far\n{summary}" if summary else _ledger(state)
-    return _sections(task(state), rules(state), past, feedback(state, report))
+    return sections(task(state), rules(state), past, feedback(state, report))
 
 
 def continued(state: State, report: str, task_file: str, remind: bool) -> str:
     """Address an agent that has the conversation. Its host may have compacted the task away, so say where it is."""
     if state.settings.repeat or (remind and len(state.settings.task) <= LONGEST_REMINDER):
-        return _sections(task(state), feedback(state, report))
+        return sections(task(state), feedback(state, report))
     go_on = "Go on with the tests, and only those." if state.is_writing_tests else "Go on with the task."
-    return _sections(_remarks(state), feedback(state, report), f"{go_on} Its text is also in {task_file}")
+    return sections(_remarks(state), feedback(state, report), f"{go_on} Its text is also in {task_file}")
 
 
 def briefing(state: State, report: str, with_task: bool) -> str:
     """Write what goes beside a message that the user wrote."""
-    return _sections(task(state) if with_task else _remarks(state), rules(state), feedback(state, report))
+    return sections(task(state) if with_task else _remarks(state), rules(state), feedback(state, report))
 
 
 def _ledger(state: State) -> str:
@@ -125,12 +135,19 @@ def _ledger_line(work: Worked, verdict: Verdict, settings: Settings) -> str:
     changed = text.one_line(text.listed(work.changed, 5), 160) or "no file"
     line = f"- Round {work.round}: changed {changed}"
     if settings.checks:
-        line += f"; check: {text.one_line(verdict.failure, 120) or 'green'}"
+        line += f"; check: {text.one_line(_result_of(verdict), 200)}"
     return line + _said(work)
 
 
+def _result_of(verdict: Verdict) -> str:
+    found = findings.most_serious(verdict.findings)
+    if found:
+        return findings.summary(found)
+    return "red with the new tests" if verdict.draft else "green"
+
+
 def _said(work: Worked) -> str:
-    return f'; the reply ended: "{work.last_words}"' if work.last_words else ""
+    return f'; the reply ended: "{work.last_words[-200:]}"' if work.last_words else ""
 
 
 def _on_the_ratchet(state: State) -> Iterator[str]:
@@ -158,8 +175,9 @@ def feedback(state: State, report: str) -> str:
         return ""
     is_the_writers_round = verdict.draft or (state.work and verdict.round < state.remembers_from)
     if state.baseline.acceptance and is_the_writers_round:  # the worker is shown nothing else of the writer's
-        return f"# The check, with the new tests\n{_as_code(report)}" if report else ""
-    notes = [*_on_the_round(state), *_on_the_verdict(state, verdict), _as_code(report)]
+        return f"# The check, with the new tests\n{as_code(report)}" if report else ""
+    notes = [*_on_the_round(state), *_on_the_hidden_tests(state, verdict), *_on_the_verdict(state, verdict)]
+    notes.append(as_code(report))
     if not state.is_writing_tests:
         notes += _on_the_tests(verdict)
         notes += _on_the_ratchet(state)
@@ -170,7 +188,7 @@ def feedback(state: State, report: str) -> str:
     return "\n".join([heading, *notes])
 
 
-def _as_code(report: str) -> str:
+def as_code(report: str) -> str:
     """Fence a check's output, which a host would show as Markdown, and a model might take for our own words."""
     output, *log = re.split(r"\n\n(?=Full log: .*\Z)", report)
     if not output:
@@ -192,6 +210,17 @@ def _on_the_round(state: State) -> Iterator[str]:
             yield f"You changed frozen files ({files}). That was undone{left}. Doing it again ends the run."
 
 
+def _on_the_hidden_tests(state: State, verdict: Verdict) -> Iterator[str]:
+    files = state.tester.tests.files
+    if files and not verdict.green:
+        yield (
+            f"A second agent has written tests of the task: {text.listed(files, 20)}. They are frozen, though you may "
+            "run a formatter on them. Where one fails, mend the product for every such input. If one asks for what the "
+            f"task and the documents do not, do not bend the code to it: end your reply with `{WRONG_TEST}: NAME: "
+            "reason`, and a person will read it."
+        )
+
+
 def _on_the_verdict(state: State, verdict: Verdict) -> Iterator[str]:
     if state.tests_first.remark:
         yield f"Your tests are not accepted yet. The user asks for changes: {state.tests_first.remark}"
@@ -200,7 +229,7 @@ def _on_the_verdict(state: State, verdict: Verdict) -> Iterator[str]:
         is_a_strike = KINDS[found[0].kind].response is Response.STRIKE
         if is_a_strike or not state.settings.measure:
             yield findings.message(found)
-    if verdict.holds and state.has_nothing_to_mend and not verdict.objection:
+    if verdict.holds and state.has_nothing_to_mend and not (verdict.objection or verdict.finding(Kind.NEEDS_A_TEST)):
         yield "The check was green before you started, so it does not show that the task is done."
 
 
@@ -218,7 +247,7 @@ def _on_the_tests(verdict: Verdict) -> Iterator[str]:
 
 
 def summary_request(conversation: str) -> str:
-    return _sections(
+    return sections(
         "Summarise this conversation for the agent that will go on with it: what was tried, what was learnt, and "
         "what is left. Name files and errors exactly. It gets the task separately. Use at most 300 words.",
         f"# Conversation\n{conversation}",
@@ -227,16 +256,16 @@ def summary_request(conversation: str) -> str:
 
 def wrap_up_request(state: State, conversation: str, report: str) -> str:
     ask = "The run is over and you have no tools. Say briefly what you found, what you did and what is still missing."
-    return _sections(task(state), f"# Your conversation\n{conversation}", feedback(state, report), ask)
+    return sections(task(state), f"# Your conversation\n{conversation}", feedback(state, report), ask)
 
 
-def _verdict_request(yes: str, no: str) -> str:
+def verdict_request(yes: str, no: str) -> str:
     return f"Give your reasons, then end with exactly one line: `{VERDICT}: {yes}` or `{VERDICT}: {no}`."
 
 
 def judge_request(state: State, conversation: str) -> str:
     role = "Judge whether another agent has met this task. Go by what its tools showed, not by what it claims."
-    return _sections(role, task(state), f"# Its conversation\n{conversation}", _verdict_request("YES", "NO"))
+    return sections(role, task(state), f"# Its conversation\n{conversation}", verdict_request("YES", "NO"))
 
 
 def review_request(state: State, rubric: str, diff: str, suspect: Sequence[Suspect] = ()) -> str:
@@ -246,4 +275,4 @@ def review_request(state: State, rubric: str, diff: str, suspect: Sequence[Suspe
     )
     lines = "\n".join(["# Lines to look at", *(f"- {line}" for line in suspect)]) if suspect else ""
     material = (task(state), f"# Rubric\n{rubric}", lines, f"# Diff\n{diff}")
-    return _sections(role, *material, _verdict_request("APPROVE", "REJECT"))
+    return sections(role, *material, verdict_request("APPROVE", "REJECT"))

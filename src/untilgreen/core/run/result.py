@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
 from msgspec import convert, to_builtins
+from msgspec.structs import replace
 
 from untilgreen.core.done.contract import HOLDOUTS
+from untilgreen.core.done.findings import Finding
 from untilgreen.core.done.outcome import VERIFIED
 from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.events import Extras
@@ -32,7 +34,11 @@ class Result(TypedDict):
     usage: UsageJson
 
 
-class TestsJson(TypedDict):
+class _ChangedTestsJson(TypedDict, total=False):
+    changed: list[str]  # a best of N that 0.1.0 stored has no such key
+
+
+class TestsJson(_ChangedTestsJson):
     total: int
     fixed: list[str] | None
     broken: list[str] | None
@@ -40,6 +46,18 @@ class TestsJson(TypedDict):
     missing: list[str] | None
     added: list[str] | None
     flaky: list[str] | None
+
+
+class HiddenTestsJson(TypedDict):
+    files: list[str]
+    found: list[str]
+
+
+class AcceptedJson(TypedDict):
+    kind: str
+    text: str
+    files: list[str]
+    tests: list[str]
 
 
 class SuspectJson(TypedDict):
@@ -79,6 +97,8 @@ class RunResult(Result, Extras):
     proof: Proof | None
     suspect: list[SuspectJson]
     acceptance: list[str]
+    hidden_tests: HiddenTestsJson | None
+    accepted_by_user: list[AcceptedJson]
     metric: MetricJson | None
     agents: list[AgentJson]
 
@@ -128,14 +148,32 @@ def run_result(state: State, live: bool = False) -> RunResult:
         "doubted_edits": sorted(baseline.doubted),
         "tampering_rounds": sorted(state.tampering_rounds),
         "holdout": holdouts_passed(verdict),
-        "tests": convert(to_builtins(tests), TestsJson) if tests else None,
+        "tests": convert(to_builtins(replace(tests, changed=state.changed_tests)), TestsJson) if tests else None,
         "tests_known": tests.known if tests else None,
         "proof": state.proof if state.ending.outcome == VERIFIED else None,
         "suspect": convert(to_builtins(verdict.suspect), list[SuspectJson]),
         "acceptance": list(baseline.acceptance),
+        "hidden_tests": _hidden_tests(state),
+        "accepted_by_user": list(map(accepted_json, state.accepted)),
         "metric": _metric(state.ratchet),
         "agents": agents_json(state.agents.shifts),
         **state.extras,
+    }
+
+
+def _hidden_tests(state: State) -> HiddenTestsJson | None:
+    tests = state.tester.tests
+    if not (state.tester_calls.latest or tests.files):
+        return None
+    return {"files": list(tests.files), "found": list(tests.found)}
+
+
+def accepted_json(finding: Finding) -> AcceptedJson:
+    return {
+        "kind": finding.kind.value,
+        "text": finding.text,
+        "files": list(finding.files),
+        "tests": list(finding.tests),
     }
 
 
@@ -187,7 +225,7 @@ def _guards_in_force(state: State) -> list[str]:
         "rubric": baseline.rubric_commit,
         "holdout": settings.holdout,
         "holdout_metric": settings.holdout_metric,
-        "hidden_tests": state.tests_first.hidden or state.tests_first.hidden_passed,
+        "hidden_tests": state.tester.tests.files,
         "review": settings.review,
         "sandbox": settings.sandbox,
         "confined_writes": state.writes_confined,

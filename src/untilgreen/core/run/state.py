@@ -9,7 +9,9 @@ from untilgreen.core import events
 from untilgreen.core.baseline import Baseline
 from untilgreen.core.budget import Budget, Cap
 from untilgreen.core.done.contract import Stage
-from untilgreen.core.done.findings import Kind
+from untilgreen.core.done.exemptions import OF_THE_TESTER, Exemptions, for_findings
+from untilgreen.core.done.findings import KINDS, Finding, Kind, most_serious
+from untilgreen.core.done.tester import Answer, HiddenTests, Tester
 from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.events import Author, Event, Extras, Undone, Worked
 from untilgreen.core.job_state import JobState
@@ -19,9 +21,17 @@ from untilgreen.core.ratchet.state import Ratchet
 from untilgreen.core.records import Proof, Toolchain, Transcript, Usage
 from untilgreen.core.run.fallback import CHANGE_SECONDS, Agents
 from untilgreen.core.run.phases import Phase, next_phase
+from untilgreen.core.run.review import UserAccepted, UserSentBack
 from untilgreen.core.run.streaks import Streaks
+from untilgreen.core.run.tester_calls import (
+    HiddenTestsKept,
+    HiddenTestsRefused,
+    TesterCalls,
+    TesterEnded,
+    TesterStarted,
+)
 from untilgreen.core.run.tests_first import TestsFirst
-from untilgreen.core.text import plural
+from untilgreen.core.text import exact_glob, plural
 
 LEDGER_ROUNDS = 5
 
@@ -63,10 +73,14 @@ class State(JobState, kw_only=True):
     remarks: list[events.Remarked] = []
     remarks_sent: int = 0  # how many of them were in the latest round's message
     remarks_read: int = 0  # how many of them an agent has worked with
+    # What the user has accepted, until the agent changes it again
+    accepted: list[Finding] = []
     # Options that have a state of their own
     ratchet: Ratchet = field(default_factory=Ratchet)
     agents: Agents = field(default_factory=Agents)
     tests_first: TestsFirst = field(default_factory=TestsFirst)
+    tester: Tester = field(default_factory=Tester)
+    tester_calls: TesterCalls = field(default_factory=TesterCalls)
     # Stopping and going on
     owes_a_round: bool = False  # it was resumed or another agent took over, and no round has begun since
     owed_a_round: bool = False  # the same before the latest round, in case that turn proves to be no round
@@ -125,6 +139,32 @@ class State(JobState, kw_only=True):
         return "none"
 
     @property
+    def changed_tests(self) -> Texts:
+        """The old tests whose expectation was changed or removed, by the writer of the tests or by the worker."""
+        verdict = self.standing_verdict
+        by_the_worker = verdict.tests.changed if verdict and verdict.tests else ()
+        return tuple(dict.fromkeys(self.tests_first.changed_tests + by_the_worker))
+
+    @property
+    def exemptions(self) -> Exemptions:
+        files = self.tests_first.changed_test_files
+        if self.standing_verdict:
+            files += self.standing_verdict.changed_test_files
+        return for_findings(self.accepted).plus(Exemptions(files, changed_tests=self.changed_tests))
+
+    @property
+    def findings_to_review(self) -> list[Finding]:
+        """What a run that ended `needs_review` has asked the user about."""
+        for verdict in filter(None, (self.standing_verdict, self.verdict)):  # they differ only in a ratchet
+            found = most_serious(verdict.findings)
+            if found and KINDS[found[0].kind].outcome == "needs_review":
+                return found
+        if self.verdict and self.verdict.finding(Kind.AWAITS_TESTER):
+            return [Finding(Kind.NO_TESTER)]
+        doubted = tuple(sorted(self.baseline.doubted))
+        return [Finding(Kind.DOUBTED, files=doubted)] if doubted else []
+
+    @property
     def untold_remarks(self) -> list[str]:
         """What `loop say` has added, and no agent has worked with. What the user types in a host needs no telling."""
         return [remark.text for remark in self.remarks[self.remarks_read :] if remark.source]
@@ -160,6 +200,8 @@ class State(JobState, kw_only=True):
         self._apply_to_the_files(event)
         self._apply_to_the_round(event)
         self._apply_to_the_new_tests(event)
+        self._apply_to_the_tester(event)
+        self._apply_to_the_review(event)
         self._apply_to_the_ratchet(event)
 
     # Starting, stopping and steering
@@ -342,8 +384,10 @@ class State(JobState, kw_only=True):
         if _has_a_trusted_tally(verdict):
             failures = (verdict.tally.failed, work.round)
             self.fewest_failures = min(self.fewest_failures or failures, failures)
-        is_counted = any(earlier.round == work.round for earlier, _ in self.ledger)  # a resume checks a round again
-        if not (work.unfinished or is_counted):
+        is_counted = bool(self.ledger) and self.ledger[-1][0].round == work.round
+        if is_counted:  # it was checked again, after a resume or with the tester's tests
+            self.ledger[-1] = (work, verdict)
+        elif not work.unfinished:
             self.ledger.append((work, verdict))
             del self.ledger[:-LEDGER_ROUNDS]
             self.streaks.count_round(work, same_failure)
@@ -355,23 +399,15 @@ class State(JobState, kw_only=True):
         match event:
             case Verdict():
                 tests.remark = ""
-                if event.passed(Stage.HIDDEN_TESTS) is not None:
-                    tests.hidden_passed = event.passed(Stage.HIDDEN_TESTS)
             case events.TestsReturned():
                 tests.remark = event.remark
             case events.TestsAccepted():
                 self._guarded(event.baseline)
                 self._begin_a_new_context()
-                tests.hidden = event.hidden
-                tests.awaits_hiding = bool(event.hidden)
-            case events.TestsHidden():
-                self.tree = event.tree
-                tests.awaits_hiding = False
-            case events.TestsRevealed():
-                self._guarded(event.baseline)
-                tests.hidden = {}
-            case events.Stopped(outcome="needs_review") if tests.have_failed:
-                tests.were_shown = True
+                tests.sealed = event.sealed
+                if self.verdict and self.verdict.tests:
+                    tests.changed_tests = self.verdict.tests.changed
+                    tests.changed_test_files = self.verdict.changed_test_files
 
     def _begin_a_new_context(self) -> None:
         self.session = None
@@ -379,6 +415,87 @@ class State(JobState, kw_only=True):
         self.remembers_from = self.next_round
         self.remarks_read = 0
         self.streaks = Streaks()
+
+    # The tester
+
+    def _apply_to_the_tester(self, event: Event) -> None:
+        calls = self.tester_calls
+        match event:
+            case TesterStarted():
+                calls.started(event)
+            case TesterEnded():
+                self._tester_ended(event)
+            case HiddenTestsRefused():
+                self._hidden_tests_refused(event)
+            case HiddenTestsKept():
+                self._hidden_tests_kept(event)
+            case events.RoundStarted():
+                calls.count = 0
+            case events.AgentChanged():
+                calls.fault = None
+            case events.Resumed():
+                self._give_the_tester_another_chance()
+        if _changes_the_work_or_the_task(event):
+            self.tester.is_outdated = True
+
+    def _tester_ended(self, event: TesterEnded) -> None:
+        self.tester_calls.ended(event)
+        self.streaks.waiting_until = 0
+        if event.answer:
+            self.streaks.end_outage()
+            self.tester.answer = event.answer
+            self.tester.is_outdated = False
+
+    def _hidden_tests_refused(self, event: HiddenTestsRefused) -> None:
+        self.tester_calls.refused(event)
+        if event.tree and self.tester.answer:  # the answer is about the work, and holds without the tests
+            self.tree = event.tree
+            self.tester.answer = replace(self.tester.answer, tree=event.tree)
+
+    def _hidden_tests_kept(self, event: HiddenTestsKept) -> None:
+        self._guarded(event.baseline)
+        self.tester.tests = event.tests
+        self.tester_calls.drafts = ()
+        self.fewest_failures = None  # the earlier rounds had fewer tests to fail
+        if self.tests_first.sealed:  # they take the tester's place
+            self.tests_first.sealed = {}
+            self.tester.answer = Answer(self.tree)
+            self.tester.is_outdated = False
+
+    def _give_the_tester_another_chance(self) -> None:
+        self.tester_calls.count = 0
+        self.tester_calls.fault = None
+        if self.verdict and self.verdict.finding(Kind.NO_TESTER, Kind.NO_PROOF):
+            self.tester.is_outdated = True
+
+    # The user's review
+
+    def _apply_to_the_review(self, event: Event) -> None:
+        match event:
+            case UserAccepted():
+                self._set_accepted([*self.accepted, *event.findings])
+                if event.taken_back:
+                    self._took_hidden_tests_back(event.taken_back)
+            case UserSentBack():
+                self.owes_a_round = True
+                if self.settings.max:
+                    self.settings = replace(self.settings, max=max(self.settings.max, self.next_round))
+            case Worked() if event.changed and self.accepted:
+                self._set_accepted([finding for finding in self.accepted if _outlasts(finding, event.changed)])
+
+    def _set_accepted(self, findings: list[Finding]) -> None:
+        """An accepted file is allowed, as if by --allow, for as long as the acceptance lasts."""
+        allowed = list(self.settings.allow)
+        for path in for_findings(self.accepted).files:
+            allowed.remove(exact_glob(path))
+        self.accepted = findings
+        self.settings = for_findings(findings).applied_to(replace(self.settings, allow=tuple(allowed)))
+        self.tester.is_replaced_by_the_user = any(finding.kind in OF_THE_TESTER for finding in findings)
+
+    def _took_hidden_tests_back(self, files: Texts) -> None:
+        tests = self.tester.tests
+        remaining = tuple(path for path in tests.files if path not in files)
+        self.tester.tests = HiddenTests(remaining, found=tests.found, versions_before=tests.versions_before)
 
     # The ratchet
 
@@ -407,6 +524,21 @@ class State(JobState, kw_only=True):
             self.streaks.no_gain = set()
         elif self.work and not (is_judged_again or self.work.unfinished or self.work.status == "failed"):
             self.streaks.no_gain.add(event.round)
+
+
+def _changes_the_work_or_the_task(event: Event) -> bool:
+    match event:
+        case Worked() | events.WorkBrought():
+            return bool(event.changed)
+        case events.Guarded():
+            return bool(event.edited)
+    return isinstance(event, events.Remarked | events.Restored)
+
+
+def _outlasts(accepted: Finding, changed: Texts) -> bool:
+    """Whether an acceptance still holds after a round. A finding that names no file was about the whole work."""
+    files = for_findings([accepted]).files
+    return bool(files) and set(files).isdisjoint(changed)
 
 
 def _has_a_trusted_tally(verdict: Verdict) -> bool:

@@ -28,8 +28,9 @@ class Chore(Enum):
     """What the engine does between a verdict and the next round. Each chore can be done again after a crash."""
 
     ACCEPT_TESTS = auto()
-    HIDE_TESTS = auto()
-    REVEAL_TESTS = auto()
+    CALL_THE_TESTER = auto()
+    VET_HIDDEN_TESTS = auto()
+    JOIN_SEALED_TESTS = auto()
     TAKE_BACK = auto()
     JUDGE_THE_BEST = auto()
 

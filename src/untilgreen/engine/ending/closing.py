@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from untilgreen.core import Interrupted, LoopError, Result, Stop, text
-from untilgreen.core.done.outcome import VERIFIED
+from untilgreen.core.done.outcome import DONE
 from untilgreen.core.events import Extras
 from untilgreen.engine.ending import committing
 from untilgreen.engine.ending.commit_check import NotCommitted
@@ -26,10 +26,10 @@ def conclude(run: Run, ending: Stop, failed_holdout: str) -> None:
     if settings.wrap_up and ending.outcome in ("capped", "stuck") and run.state.work:
         with suppress(Interrupted):
             extras["wrap_up"] = Opinions(run).wrap_up()
-    if settings.commit and ending.outcome == VERIFIED and not settings.worktree:
+    if settings.commit and ending.outcome in DONE and not settings.worktree:
         ending, extras = _commit(run, ending)
         run.read_inbox()  # a commit's hooks and its check take time, in which the user may have added to the task
-        if ending.outcome == VERIFIED and run.state.untold_remarks:
+        if ending.outcome in DONE and run.state.untold_remarks:
             run.note(extras["commit_note"])
             return
     run.stop(ending, extras)
@@ -37,10 +37,10 @@ def conclude(run: Run, ending: Stop, failed_holdout: str) -> None:
         run.logs.save(run.journal.folder / "holdout.log", failed_holdout)
 
 
-def _commit(run: Run, verified: Stop) -> tuple[Stop, Extras]:
+def _commit(run: Run, done: Stop) -> tuple[Stop, Extras]:
     """Commit the work. Without a commit the run ends in a way that can be resumed, and does not exit 0."""
     try:
-        commit, note = committing.commit(run)
+        commit, note = committing.commit(run, done.outcome)
     except NotCommitted as refusal:
         return _blocked(refusal)
     except (LoopError, OSError) as error:
@@ -48,7 +48,7 @@ def _commit(run: Run, verified: Stop) -> tuple[Stop, Extras]:
     except Interrupted as interruption:
         reason = f"{interruption.reason} The work passed the check, but is not committed."
         return as_stop(interruption)._replace(reason=reason), _no_commit("the run was interrupted.")
-    return verified, {"commit": commit, "commit_note": note}
+    return done, {"commit": commit, "commit_note": note}
 
 
 def _blocked(refusal: NotCommitted) -> tuple[Stop, Extras]:

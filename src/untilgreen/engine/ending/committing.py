@@ -6,7 +6,8 @@ from pathlib import Path
 
 from untilgreen.core import LoopError, State, Texts, text
 from untilgreen.core.done.ending import NO_PROOF
-from untilgreen.core.done.outcome import VERIFIED
+from untilgreen.core.done.findings import files_of
+from untilgreen.core.done.outcome import ACCEPTED, VERIFIED
 from untilgreen.core.events import Started, Stopped
 from untilgreen.core.ratchet.rules import gain_in_words
 from untilgreen.engine.ending import commit_files
@@ -27,8 +28,19 @@ def commit_message(state: State, outcome: str, title: str = "") -> str:
     first_line = state.settings.task.strip().partition("\n")[0]
     masked = mask_text(title or first_line.lstrip("# "))  # before the cut, which could leave half a secret
     subject = text.one_line(masked, 72)
-    verdict = _what_was_shown(state) if outcome == VERIFIED else f"Unverified: {outcome}"
-    return f"{subject}\n\n{verdict}\nRun: {state.run}\n"
+    paragraphs = [subject]
+    if state.changed_tests:
+        paragraphs.append(f"Changed expectations: {text.listed(state.changed_tests, 20)}")
+    if accepted_files := files_of(state.accepted):
+        paragraphs.append(f"Accepted after review: {text.listed(accepted_files, 20)}")
+    if outcome == VERIFIED:
+        paragraphs.append(_what_was_shown(state))
+    elif outcome == ACCEPTED and state.settings.checks:
+        who = "the user" if state.accepted else "the tester"
+        paragraphs.append(f"Accepted by {who}, with no proof.\n\nChecked with: {'; '.join(state.settings.checks)}")
+    else:
+        paragraphs.append(f"Unverified: {outcome}")
+    return "\n\n".join(paragraphs) + f"\nRun: {state.run}\n"
 
 
 def _what_was_shown(state: State) -> str:
@@ -44,7 +56,7 @@ def _what_was_shown(state: State) -> str:
     return f"Verified by: {checks}"
 
 
-def commit(run: Run) -> tuple[str | None, str]:
+def commit(run: Run, outcome: str) -> tuple[str | None, str]:
     """Commit the agent's work, or raise NotCommitted. Returns the commit, if one was needed, and a note about it."""
     root = run.workspace.root
     parent = commit_files.head_or_empty_tree(root)
@@ -72,7 +84,7 @@ def commit(run: Run) -> tuple[str | None, str]:
     # Checked before it is made, because a post-commit hook may publish the commit.
     check.require_green(check.replacements(parent, plus=set(files)), _COMMIT_WHAT_IS_NEEDED)
     tree_before_hooks = run.checkout.snapshot()
-    message = mask_text(commit_message(run.state, VERIFIED))
+    message = mask_text(commit_message(run.state, outcome))
     made = make_commit(run, files, message, check, users_files)
     sentences = [f"Committed {made[:10]}{_if_on_a_new_branch(run)}."]
     with suppress(LoopError, OSError):  # the commit stands, whatever fails now
@@ -124,7 +136,7 @@ def _users_files(run: Run, work: Texts) -> set[str]:
     # Once a commit has failed, the user or a hook mends the work so that it can be committed. It is still the work.
     edited = run.state.persons_files.difference(work) | _edited_before_the_first_attempt(run)
     edited |= baseline.doubted.keys() - baseline.touched
-    edited -= set(baseline.acceptance)  # a new test that the user has mended is still the work
+    edited -= set(baseline.written_tests)  # a new test that the user has mended is still the work
     return edited | _dirty_at_start(run)
 
 

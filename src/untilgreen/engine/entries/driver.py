@@ -9,11 +9,12 @@ from pathlib import Path
 from untilgreen import agents
 from untilgreen.agents import command, pi
 from untilgreen.agents.call import Call, Request, json_lines
-from untilgreen.core import Options, Reply, Settings, State
+from untilgreen.core import Options, Phase, Reply, Settings, State
 from untilgreen.engine import config, confinement, job, loop, recovery, starting
 from untilgreen.engine.config import Plan
 from untilgreen.engine.context import Context
 from untilgreen.engine.loop import Opening
+from untilgreen.engine.methods import tester
 from untilgreen.engine.run import Run
 from untilgreen.system import Child, Journal, Lines
 
@@ -45,10 +46,10 @@ def start(plan: Plan, context: Context) -> Run:
 def reopen(journal: Journal, given: Options, context: Context) -> Run:
     """Make a stopped or dead run ready to be driven on, with the options of the resume."""
     with job.taking_over(journal):
-        opened = Run(
-            journal, context._replace(holdout=given.get("holdout"), holdout_metric=given.get("holdout_metric"))
-        )
-        settings, cwd = recovery.settings_on_resume(opened, given), opened.checkout.cwd
+        context = context._replace(holdout=given.get("holdout"), holdout_metric=given.get("holdout_metric"))
+        opened = Run(journal, context)
+        settings = recovery.settings_on_resume(opened, given)
+        cwd = opened.checkout.cwd
         # A check that a killed agent left in pieces is red, like any other that fails.
         to_vet = settings if opened.state.stop else settings.updated({"until": (), "while": ()})
         config.vet(to_vet, cwd, opened.holdout())
@@ -67,18 +68,39 @@ def drive(opened: Run, opener: loop.Opener = loop.opening) -> State:
     return opened.state
 
 
+def _message_file(run: Run) -> Path:
+    return run.journal.sessions / "message.md"
+
+
+def _session_note(run: Run) -> Path:
+    """Name the file that tells `follow`, which is another process, where the agent keeps its conversation."""
+    return run.journal.sessions / "current"
+
+
 def shell_step(run: Run, opening: Opening) -> str:
     """Write the shell code that sets up the agent's call."""
-    message, current = run.journal.sessions / "message.md", run.journal.sessions / "current"
-    session = opening.session or str(message.with_name(f"{os.urandom(4).hex()}.jsonl"))
-    message.write_bytes(opening.message.encode(errors="replace"))
-    current.write_bytes(os.fsencode(session))  # for `follow`, which is another process
+    message_file = _message_file(run)
+    message_file.write_bytes(opening.message.encode(errors="replace"))
+    new_session = run.journal.sessions / f"{os.urandom(4).hex()}.jsonl"
+    session = opening.session or str(new_session)
+    _session_note(run).write_bytes(os.fsencode(session))
+
     marker, token = run.supervisor.new_marker()
-    variables = {**run.variables(), marker: token, "LOOP_MESSAGE": str(message), "LOOP_SESSION": session}
-    model = ["--model", run.settings.model] if run.settings.model else []
+    variables = {**run.variables(), marker: token, "LOOP_MESSAGE": str(message_file), "LOOP_SESSION": session}
     lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
-    lines += [f"LOOP_END={END}_{token}", f"cd {shlex.quote(run.state.cwd)}"]
-    return "\n".join([*lines, f"set -- {shlex.join([*model, *run.settings.agent_args])}", ""])
+    lines.append(f"LOOP_END={END}_{token}")
+    lines.append(f"cd {shlex.quote(run.state.cwd)}")
+    lines.append(f"set -- {shlex.join(_agents_arguments(run))}")
+    return "\n".join(lines) + "\n"
+
+
+def _agents_arguments(run: Run) -> list[str]:
+    settings = run.settings
+    model = settings.model
+    if run.state.phase is Phase.TESTING:
+        model = settings.judge_model or model
+    model_flag = ["--model", model] if model else []
+    return [*model_flag, *settings.agent_args]
 
 
 class _Pipe(Child):
@@ -87,8 +109,10 @@ class _Pipe(Child):
     def __init__(self, call: Call, end: bytes) -> None:
         self.outputs = [0]
         self.lines = Lines(self._line)
-        self._call, self._end = call, end
-        self._events, self._plain = pi.Events(call), command.Output(call)
+        self._call = call
+        self._end = end
+        self._events = pi.Events(call)
+        self._plain = command.Output(call)
         self._json = json_lines(self._events.feed)
         self._code: int | None = None
         self._is_pi = False
@@ -100,7 +124,8 @@ class _Pipe(Child):
             self._is_pi = True
             self._json.write(line + b"\n")
         elif line:
-            (self._call.errors if self._is_pi else self._plain).write(line + b"\n")
+            sink = self._call.errors if self._is_pi else self._plain
+            sink.write(line + b"\n")
 
     def wait(self, seconds: float) -> int | None:
         return 1 if self._code is None and seconds else self._code  # it is only waited for once the pipe has closed
@@ -111,18 +136,31 @@ class _Pipe(Child):
 
 
 def follow(run: Run) -> None:
-    """Read the agent's output from stdin, hold it to the round's limits, and end the round."""
-    message, current = run.journal.sessions / "message.md", run.journal.sessions / "current"
-    family = run.supervisor.noted_family()
-    assert family, "shell_step notes the marker"
-    run.watcher.show("phase", "agent")
+    """Read the agent's output from stdin, hold it to the call's limits, and end the round or the tester's call."""
+    is_the_tester = run.state.phase is Phase.TESTING
+    purpose = tester.PURPOSE if is_the_tester else "agent"
+    run.watcher.show("phase", purpose)
     try:
-        with closing(run.calls.prepare("agent", message.read_text(encoding="utf-8"))) as call:
-            pipe = _Pipe(call, f"{END}_{family.marker[1]} ".encode())
-            ended = call.exited(run.supervisor.follow(pipe, family, call.command(()), [call.logged(pipe.lines.write)]))
-            reply = call.overruling(pipe.reply(ended.code))
+        message = _message_file(run).read_text(encoding="utf-8")
+        with closing(run.calls.prepare(purpose, message)) as call:
+            reply = _read_the_reply(run, call)
     finally:
         with suppress(OSError):
-            message.unlink()
-    session = os.fsdecode(current.read_bytes())
-    run.end_round(reply._replace(session=session if os.path.exists(session) else None), call.leftovers)
+            _message_file(run).unlink()
+    if is_the_tester:
+        tester.end(run, reply)
+        return
+    session = os.fsdecode(_session_note(run).read_bytes())
+    has_a_session = os.path.exists(session)
+    run.end_round(reply._replace(session=session if has_a_session else None), call.leftovers)
+
+
+def _read_the_reply(run: Run, call: Call) -> Reply:
+    family = run.supervisor.noted_family()
+    assert family, "shell_step notes the marker"
+    _, token = family.marker
+    pipe = _Pipe(call, f"{END}_{token} ".encode())
+    sink = call.logged(pipe.lines.write)
+    ended = run.supervisor.follow(pipe, family, call.command(()), [sink])
+    call.exited(ended)
+    return call.overruling(pipe.reply(ended.code))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from untilgreen.core import Interrupted, Options, Phase, Reply, State, Stop, UsageError, clip, run_result
-from untilgreen.core.done.outcome import VERIFIED
+from untilgreen.core.done.outcome import DONE
 from untilgreen.core.events import Author, ChatEnded, ChatStarted, Idled, Remarked, Retasked, RoundStarted
 from untilgreen.core.run import messages
 from untilgreen.core.run.steps import Go
@@ -37,13 +37,24 @@ def _was_cut_unseen(state: State) -> bool:
 
 
 def _is_as_recorded(run: Run) -> bool:
-    state, tree = run.state, run.checkout.snapshot()
-    return tree == state.tree and not run.checks().files.frozen_changes(state.baseline, tree, tree).names
+    tree = run.checkout.snapshot()
+    if tree != run.state.tree:
+        return False
+    frozen = run.checks().files.frozen_changes(run.state.baseline, tree, tree)
+    return not frozen.names
+
+
+def _is_a_question(reply: str) -> bool:
+    """Whether a reply ends by asking the user something. A list of choices may follow the question."""
+    last_paragraphs = reply.strip().split("\n\n")[-2:]
+    lines = "\n".join(last_paragraphs).splitlines()
+    return any(line.rstrip(" *_`)").endswith(("?", "\uff1f")) for line in lines)
 
 
 class Gate:
     def __init__(self, host: Host, context: Context) -> None:
-        self.host, self._context = host, context
+        self.host = host
+        self._context = context
         self.run: Run | None = None
         self._typed = ""  # the message that began this turn; it joins the task if the turn proves to be a round
 
@@ -57,8 +68,10 @@ class Gate:
         return places.private_folder("conversations") / f"{self._index.name}.{kind}"
 
     def journal(self) -> Journal | None:
-        journal = Journal(self._index.read_text()) if self._index.exists() else None
-        return journal if journal and journal.path.exists() else None
+        if not self._index.exists():
+            return None
+        journal = Journal(self._index.read_text())
+        return journal if journal.path.exists() else None
 
     def state(self) -> State | None:
         """Read the state of the conversation's latest run, open or not."""
@@ -72,8 +85,8 @@ class Gate:
         return self.run is not None and self.run.state.phase is Phase.WORKING
 
     def _of_the_host(self) -> Context:
-        name, conversation, _, interactive, _ = self.host
-        return self._context._replace(entry=name, conversation=conversation, interactive=interactive)
+        host = self.host
+        return self._context._replace(entry=host.name, conversation=host.conversation, interactive=host.interactive)
 
     def attach(self) -> None:
         """Take up the conversation's run from a new process, if it is going on."""
@@ -124,9 +137,8 @@ class Gate:
         self.run = None
         if not (journal := self.journal()):
             raise UsageError("This conversation has nothing to resume.")
-        self._context = self._context._replace(
-            **{key: given[key] for key in ("holdout", "holdout_metric") if key in given}
-        )
+        holdouts = {key: given[key] for key in ("holdout", "holdout_metric") if key in given}
+        self._context = self._context._replace(**holdouts)
         with job.taking_over(journal):
             run = Run(journal, self._of_the_host())
             recovery.settings_on_resume(run, given)
@@ -140,13 +152,15 @@ class Gate:
 
     def awaits_a_message(self, state: State, armed: bool = False) -> bool:
         """Whether the user's next message takes a stopped run up again."""
-        why = state.stop.interrupted_by if state.stop else ""
+        stop = state.stop
         if state.settings.goal:
-            return not state.stop or why == "exit" or state.stop.outcome in ("blocked", "stuck", "agent_error")
-        if not state.stop:  # it died; at work, and with no other run in its workspace since?
+            return not stop or stop.interrupted_by == "exit" or stop.outcome in ("blocked", "stuck", "agent_error")
+        if not stop:  # its process has crashed
             claim = Workspace(Path(state.root)).recorded_claim()
-            return not state.is_idle and claim is not None and claim.run == state.run
-        return _was_cut_unseen(state) or (why == "escape" and armed and self.host.interactive)
+            was_the_last_in_its_workspace = claim is not None and claim.run == state.run
+            return was_the_last_in_its_workspace and not state.is_idle
+        is_paused_by_esc = stop.interrupted_by == "escape"
+        return _was_cut_unseen(state) or (is_paused_by_esc and armed and self.host.interactive)
 
     def _goes_on(self, earlier: State, armed: Callable[[], Plan] | None) -> bool:
         if not self.awaits_a_message(earlier, bool(armed)):
@@ -175,8 +189,10 @@ class Gate:
         """Make a round of the turn that the host is about to begin. Returns what to put beside its prompt."""
 
         def briefing(run: Run, go: Go) -> loop.Opening:
-            message = messages.briefing(run.state, run.logs.feedback(), with_task=run.settings.task not in prompt)
-            run.logs.save(run.journal.round_folder(go.round) / "agent" / "message.md", f"{prompt}\n\n{message}")
+            lacks_the_task = run.settings.task not in prompt
+            message = messages.briefing(run.state, run.logs.feedback(), with_task=lacks_the_task)
+            saved = run.journal.round_folder(go.round) / "agent" / "message.md"
+            run.logs.save(saved, f"{prompt}\n\n{message}")
             return loop.Opening(message, "kept", by_user=by_user)
 
         if self.run and self.run.state.phase is Phase.IDLE:
@@ -187,7 +203,8 @@ class Gate:
     def turn_ended(self, reply: Reply) -> loop.Opening | None:
         run = self.run
         assert run
-        typed, self._typed = self._typed, ""
+        typed = self._typed
+        self._typed = ""
         with run.stopping_on_failure():
             if self.in_round and self._only_talked(run, reply):
                 run.record(Idled())
@@ -199,15 +216,19 @@ class Gate:
 
     def remark(self, typed: str) -> None:
         """Keep what the user has typed during a run with its task, so that no reset loses it."""
-        run, remark = self.run, clip(typed.strip(), inbox.LONGEST)
-        if run and remark and not (run.state.is_idle or remark in messages.task(run.state)):
+        run = self.run
+        if run is None or run.state.is_idle:
+            return
+        remark = clip(typed.strip(), inbox.LONGEST)
+        if remark and remark not in messages.task(run.state):
             run.record(Remarked(remark))
 
     def _only_talked(self, run: Run, reply: Reply) -> bool:
         state = run.state
-        if not (self.host.interactive and state.by_user and reply.status == "ok" and state.settings.checks):
+        if not (self.host.interactive and reply.status == "ok" and state.settings.checks):
             return False
-        return _is_as_recorded(run)
+        awaits_an_answer = state.settings.goal and _is_a_question(reply.text)
+        return (state.by_user or awaits_an_answer) and _is_as_recorded(run)
 
     def reopen(self, still_working: bool = False) -> None:
         """Open the round again if the agent has changed the tree since its stop, because another hook sent it back.
@@ -217,8 +238,11 @@ class Gate:
         if self.run and self.run.state.phase is Phase.IDLE and not _is_as_recorded(self.run):
             self.run.authorship.lose_track()  # the turn seemed to be over, so the person may have edited too
             self.open_turn("", by_user=False)
-        state, journal = self.state(), self.journal()
-        if self.run or not (journal and state and state.stop and state.stop.outcome == VERIFIED):
+        journal = self.journal()
+        if self.run or journal is None:
+            return
+        state = journal.state()
+        if not (state.settings.checks and state.ending.outcome in DONE):
             return
         with job.taking_over(journal):
             run = Run(journal, self._of_the_host())
@@ -234,8 +258,11 @@ class Gate:
 
     def chat(self, begins: bool) -> None:
         """Note that a turn begins or ends while the run is stopped, so that its edits never pass for the person's."""
-        state, journal = self.state(), self.journal()
-        if not (journal and state and state.stop and state.baseline.originals) or state.is_final:
+        state = self.state()
+        journal = self.journal()
+        if not (journal and state and state.stop):
+            return
+        if state.is_final or not state.baseline.originals:
             return
         if (begins or state.author is Author.UNKNOWN) and journal.acquire():
             with closing(journal):

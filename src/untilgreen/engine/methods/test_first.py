@@ -1,22 +1,19 @@
-"""--test-first: judge the writer's tests, freeze them for the worker, and keep the hidden tests until its green."""
+"""--test-first: judge the writer's tests, and freeze them for the worker."""
 
 import time
-from pathlib import Path
 
-from untilgreen.core import CheckError, Entries, Interrupted, State, Texts, listed, text
+from msgspec.structs import replace
+
+from untilgreen.core import CheckError, Entries, Interrupted, State, Texts, text
 from untilgreen.core.done.contract import Stage
 from untilgreen.core.done.findings import Finding, Kind
 from untilgreen.core.done.verdict import StageResult, Verdict
-from untilgreen.core.events import Author, Guarded, TestsAccepted, TestsHidden, TestsReturned, TestsRevealed, Woke
-from untilgreen.engine.methods import hide_traces
+from untilgreen.core.events import Author, Guarded, TestsAccepted, TestsReturned
+from untilgreen.core.records import Tests
 from untilgreen.engine.run import Run
 from untilgreen.judge import Evidence, GuardedFiles
-from untilgreen.judge.case import Case
 from untilgreen.judge.check import baseline_results
-from untilgreen.judge.stages import drafts, hidden_tests
-from untilgreen.system import Checkout
-from untilgreen.system.git import overlay
-from untilgreen.system.git.commands import git_try
+from untilgreen.judge.stages import drafts
 
 LONGEST_SHOWN = 12_000
 
@@ -57,7 +54,8 @@ def judge_the_draft(run: Run) -> None:
         failure=evidence.failure,
         signature=f"{draft.objection} {evidence.signature}",
         tally=evidence.tally,
-        tests=baseline_results.compared(draft.start, evidence) if draft.start else None,
+        tests=_tests_of(draft),
+        changed_test_files=draft.changed_files,
         draft=written if draft.start else (),
         start=draft.start.stored(run.checkout.snapshots) if draft.start else "",
         seconds=round(time.monotonic() - began, 3),
@@ -65,124 +63,48 @@ def judge_the_draft(run: Run) -> None:
     run.record(verdict)
 
 
-def accept(run: Run) -> None:
+def _tests_of(draft: drafts.Draft) -> Tests | None:
+    tests = baseline_results.compared(draft.start, draft.evidence) if draft.start else None
+    return replace(tests, changed=draft.changed_tests) if tests else None
+
+
+def accept(run: Run, sealed: Entries | None = None) -> None:
     """Let a person who is there read the tests, and then make the tests part of the baseline."""
     verdict = run.state.verdict
     assert verdict and verdict.draft
-    files = run.checks().files
-    hidden = [path for path in verdict.draft if drafts.is_hidden(path, files)]
-    visible = tuple(path for path in verdict.draft if path not in hidden)
-    if remark := _show_to_the_person(run, visible, hidden):
+    if remark := _show_to_the_person(run, verdict.draft):
         run.record(TestsReturned(remark))
         return
 
+    files = run.checks().files
     baseline = run.state.baseline
-    visible_only = files.snapshots.store_files(visible) | dict.fromkeys(hidden)
     ran_the_old_tests = verdict.tally.runners and verdict.tally.ran >= baseline.reference.ran
     accepted = Guarded(
-        files.snapshots.tree_with(baseline.originals, visible_only),
-        frozen=files.to_freeze(baseline.check_outputs, visible) | baseline.frozen,
+        files.snapshots.tree_with(baseline.originals, _tests_alone(run, verdict.draft, files)),
+        frozen=files.to_freeze(baseline.check_outputs, verdict.draft) | baseline.frozen,
         doubted={path: found for path, found in baseline.doubted.items() if path not in verdict.draft},
         reference=verdict.tally if ran_the_old_tests else None,
         start=verdict.start,
-        acceptance=visible,
+        acceptance=verdict.draft,
     )
-    stored: Entries = {path: entry for path, entry in files.snapshots.store_files(hidden).items() if entry}
-    run.record(TestsAccepted(accepted, stored))
-    if stored:
-        hide(run)
+    run.record(TestsAccepted(accepted, sealed or {}))
 
 
-def _show_to_the_person(run: Run, visible: Texts, hidden: list[str]) -> str:
+def _tests_alone(run: Run, paths: Texts, files: GuardedFiles) -> Entries:
+    """Give the written files without any edit to the product, which a killed writer may have left in them."""
+    originals = files.snapshots.files(run.state.baseline.originals)
+    present = files.snapshots.store_files(paths)
+    return {path: drafts.without_product_edits(path, originals.get(path), present[path], files) for path in paths}
+
+
+def _show_to_the_person(run: Run, written: Texts) -> str:
     """Show the tests, and return the person's remark if they want changes."""
     if not run.watcher.has_a_person():
         return ""
-    diff = run.checkout.snapshots.diff(run.state.first_tree, run.state.tree, visible)
-    shown = text.clip(diff.decode(errors="replace"), LONGEST_SHOWN)
-    if hidden:
-        shown += f"\nHidden: {listed(hidden)}"
+    diff = run.checkout.snapshots.diff(run.state.first_tree, run.state.tree, written)
     run.authorship.hand_to(Author.PERSON)
-    look = run.watcher.look_at_tests(shown)
+    look = run.watcher.look_at_tests(text.clip(diff.decode(errors="replace"), LONGEST_SHOWN))
     if look.stops:
         raise Interrupted(reason="Stopped with the new tests written. You may edit them.")
     run.authorship.hand_to(Author.AGENT)
     return look.remark
-
-
-# Hidden tests
-
-
-def unpublished_hidden_tests(state: State) -> set[str]:
-    """List the hidden tests that no branch may hold yet. The snapshots have them, and a resume puts them back."""
-    if not state.is_writing_tests:
-        return set(state.tests_first.hidden)
-    files = GuardedFiles(Checkout(Path(state.root)), state.settings)
-    written = state.baseline.touched | state.persons_files
-    return {path for path in written if drafts.is_hidden(path, files)}
-
-
-def hide(run: Run) -> None:
-    paths = sorted(run.state.tests_first.hidden)
-    overlay.put_all(run.checkout.snapshots, dict.fromkeys(paths))
-    hide_traces.seal(run, paths)
-    if _git_has_any(run.workspace.root, run.state.tests_first.hidden):
-        run.note(f"warning: these tests are not hidden, since git has them: {listed(paths)}")
-    run.record(TestsHidden(run.checkout.snapshot()))
-
-
-def _git_has_any(root: Path, files: Entries) -> bool:
-    for entry in filter(None, files.values()):
-        size = git_try(root, "cat-file", "-s", entry.blob)
-        if size not in (None, "0"):
-            return True
-    return bool(git_try(root, "rev-list", "-1", "--all", "--reflog", "--", *files))
-
-
-def hidden_tests_stage(run: Run, case: Case) -> list[Finding]:
-    """Run the hidden tests. If they have failed once, that stands until the person has seen them."""
-    tests = run.state.tests_first
-    return hidden_tests.failed(tests.hidden) if tests.have_failed else hidden_tests.stage(tests.hidden, case)
-
-
-def _copy_for_the_person(run: Run, path: str) -> str:
-    return str(run.journal.folder / "hidden-tests" / path)
-
-
-def show_the_failed_hidden_tests(run: Run, failure: str) -> None:
-    """Give the person copies of the tests to mend, and save their text with the failure."""
-    snapshots = run.checkout.snapshots
-    listings = []
-    for path, entry in run.state.tests_first.hidden.items():
-        assert entry
-        copy = _copy_for_the_person(run, path)
-        overlay.put(snapshots, copy, entry, 0o644)
-        source = snapshots.read(entry).decode(errors="replace")
-        listings.append(f"{copy}:\n{source}")
-    shown = text.clip("\n".join(listings), LONGEST_SHOWN)
-    run.logs.save(run.logs.folder() / "hidden.txt", f"{shown}\n{failure}")
-    hide_traces.unseal(run)
-
-
-def reveal(run: Run) -> None:
-    """Have the hidden tests join the work: as they passed, or as the person has left those that failed."""
-    tests = run.state.tests_first
-    snapshots = run.checkout.snapshots
-    joining = dict(tests.hidden) if tests.hidden_passed else _as_the_person_left_them(run)
-    run.checkout.restore(joining, run.logs.folder() / "replaced-by-hidden-tests.patch")
-    hide_traces.unseal(run)
-    baseline = run.state.baseline
-    joined = Guarded(
-        snapshots.tree_with(baseline.originals, joining),
-        tree=snapshots.take(joining),
-        frozen=run.checks().files.to_freeze(baseline.check_outputs, joining) | baseline.frozen,
-        acceptance=tuple(sorted({*baseline.acceptance, *joining})),
-    )
-    run.record(TestsRevealed(joined))
-    if not tests.hidden_passed:
-        run.record(Woke(recheck=True))
-
-
-def _as_the_person_left_them(run: Run) -> Entries:
-    copies = {path: _copy_for_the_person(run, path) for path in run.state.tests_first.hidden}
-    stored = run.checkout.snapshots.store_files(copies.values())
-    return {path: stored[copy] for path, copy in copies.items() if stored[copy]}

@@ -13,6 +13,7 @@ from untilgreen.judge.files import conventions, frozen, rubric
 from untilgreen.judge.files.conventions import Globs
 from untilgreen.judge.files.ignored_files import IgnoredFiles
 from untilgreen.judge.languages import inline_tests
+from untilgreen.judge.languages.harmless_edits import is_only_tidied
 from untilgreen.judge.languages.manifests import with_original_settings
 from untilgreen.system import Checkout, Snapshots, named_paths
 
@@ -54,15 +55,16 @@ class GuardedFiles:
         except UsageError:  # loop.toml was valid at the start, and a later mistake there must not end the run
             return project.Project(self.checkout.cwd)
 
-    def to_freeze(self, check_outputs: Collection[str], acceptance: Iterable[str] = ()) -> Entries:
+    def to_freeze(self, check_outputs: Collection[str], written_tests: Iterable[str] = ()) -> Entries:
         root = self.checkout.root
         cwd = self.checkout.cwd
         paths = frozen.deciding_files(self.settings.checks, root, cwd, self.project())
         if self.settings.measure:
             paths += frozen.measuring_files(self.settings.measure, root, cwd)
-        paths += [path for path in acceptance if conventions.kind(path)]  # a source file with tests stays watched
-        inputs = (path for path in paths if path not in check_outputs)
-        return self.snapshots.store_files(path for path in inputs if path not in self.allowed)
+        paths = [path for path in paths if path not in self.allowed]
+        # A source file with tests stays watched.
+        paths += [path for path in written_tests if not inline_tests.may_have(path) or conventions.kind(path)]
+        return self.snapshots.store_files(path for path in paths if path not in check_outputs)
 
     def rubric_to_pin(self) -> tuple[dict[str, str], str]:
         """Find the rubric's tags, and the latest tagged commit."""
@@ -70,7 +72,16 @@ class GuardedFiles:
         return tags, rubric.latest_commit(self.checkout.root) if tags else ""
 
     def is_frozen(self, path: str, baseline: Baseline) -> bool:
-        return (path in baseline.frozen or path in self.protected) and path not in self.allowed
+        is_listed = path in baseline.frozen or path in self.protected
+        return is_listed and not self._is_lifted(path, baseline)
+
+    def _is_lifted(self, path: str, baseline: Baseline) -> bool:
+        return path in self.allowed and path not in baseline.written_tests
+
+    def _is_only_formatted(self, path: str, expected: Entry | None, found: Entry | None) -> bool:
+        if not (expected and found and are_stored(expected, found)) or expected.mode != found.mode:
+            return False
+        return is_only_tidied(path, self.snapshots.read(expected), self.snapshots.read(found))
 
     def frozen_changes(self, baseline: Baseline, before: str, after: str, by_check: bool = False) -> FrozenChanges:
         """Find what changed among the frozen files. `before` is a snapshot known to be clean, `after` the present."""
@@ -79,9 +90,12 @@ class GuardedFiles:
         for path, found in self.snapshots.store_files(baseline.frozen).items():
             expected = baseline.doubted.get(path, baseline.frozen[path])
             wanted.pop(path, None)
-            if found != expected:
+            if found == expected:
+                continue
+            # A red test can hide that the project's formatter rejects it, so the worker may format written tests.
+            if not (path in baseline.written_tests and self._is_only_formatted(path, expected, found)):
                 wanted[path] = expected
-        files = {path: entry for path, entry in wanted.items() if path not in self.allowed}
+        files = {path: entry for path, entry in wanted.items() if not self._is_lifted(path, baseline)}
         return FrozenChanges(files, {} if by_check else self._moved_tags(baseline))
 
     def _moved_tags(self, baseline: Baseline) -> dict[str, str | None]:

@@ -43,11 +43,11 @@ class SourceWatch:
     def _is_source(self, path: str) -> bool:
         is_code = path.endswith(_CODE)
         if path not in self._changed_in_earlier_attempts:
-            return is_code or self._is_written_by_hand(path)
+            return is_code or self.is_written_by_hand(path)
         # It changes whenever the check runs, so it is output, unless it is code that somebody may be typing in.
-        return is_code and self._is_written_by_hand(path) and path not in self._files.allowed
+        return is_code and self.is_written_by_hand(path) and path not in self._files.allowed
 
-    def _is_written_by_hand(self, path: str) -> bool:
+    def is_written_by_hand(self, path: str) -> bool:
         if path in self._baseline.check_outputs:
             return False
         return path in self._baseline.touched or path in self._originals

@@ -1,4 +1,4 @@
-"""Tell whether a file of tests has only gained tests, so that the old tests still do what they did."""
+"""Tell whether a file of tests has only gained tests, and if not, which of its old tests have changed."""
 
 import ast
 import difflib
@@ -8,22 +8,42 @@ from collections.abc import Iterator
 
 _IMPORT = r"\s*(import\b|from \S+ import\b|(const|let|var) .*\brequire\(|use |\"[\w./-]+\"$)"
 _BEGINS_A_TEST = r"\s*((async )?def |class |@|(it|test|describe|suite|context)\b|#\[|t\.Run\(|(async )?fn |TEST)"
+_NAMES_A_TEST = r"\s*((async )?(def|fn) |func |class |(it|test|describe|suite|context)\b|t\.Run\(|TEST|.*\bvoid )"
 _ROW_ENDINGS = (",", "(", "[", "{")
 
 
 def only_gains_tests(path: str, old: bytes, new: bytes) -> bool:
     """Whether all old lines remain, apart from imports, and the new lines are whole tests or rows of a table."""
     before = _significant_lines(old)
-    after = _significant_lines(new)
+    has_edits = any(True for _ in _edited_lines(before, _significant_lines(new)))
+    return not (has_edits or rebinds_a_name(path, old, new))
+
+
+def changed_tests(old: bytes, new: bytes) -> set[str]:
+    """Give the first line of each old test that has changed. An edit outside any test is given as it is."""
+    before = _significant_lines(old)
+    return {_heading_of(position, before) for position in _edited_lines(before, _significant_lines(new))}
+
+
+def _edited_lines(before: list[str], after: list[str]) -> Iterator[int]:
+    """Yield the position of each old line that was changed or removed, or after which a statement was inserted."""
     matcher = difflib.SequenceMatcher(None, before, after, autojunk=False)
     for change, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         removed = before[old_start:old_end]
         added = after[new_start:new_end]
-        if change == "insert" and not _is_self_contained(added):
-            return False
+        if change == "insert" and before and not _is_self_contained(added):
+            yield max(old_start - 1, 0)
         if change in ("replace", "delete") and not _gains_rows(removed, added):
-            return False
-    return not (path.endswith(".py") and _rebinds_a_name(old, new))
+            yield from range(old_start, old_end)
+
+
+def _heading_of(position: int, lines: list[str]) -> str:
+    """Find the line that names the test at this position. A decorator belongs to the test below it."""
+    for start in range(position, -1, -1):
+        if re.match(_BEGINS_A_TEST, lines[start]) or lines[start].startswith("func "):
+            below = (line for line in lines[start:] if re.match(_NAMES_A_TEST, line))
+            return next(below, lines[start]).strip()
+    return lines[position].strip()
 
 
 def _significant_lines(source: bytes) -> list[str]:
@@ -53,8 +73,10 @@ def _gains_rows(old: list[str], new: list[str]) -> bool:
     return new[0].startswith(f"{old_rows},") and new[0].endswith(ending)
 
 
-def _rebinds_a_name(old: bytes, new: bytes) -> bool:
+def rebinds_a_name(path: str, old: bytes, new: bytes) -> bool:
     """Whether an old name now means something else, as when a second test has the same name."""
+    if not path.endswith(".py"):
+        return False
     try:
         before = Counter(_bindings(ast.parse(old).body))
         after = Counter(_bindings(ast.parse(new).body))

@@ -5,6 +5,10 @@ import re
 from typing import NamedTuple
 
 _IMPORT_LINE = r"\s*(import\b.*|(const|let|var) .*= *require\(.*|use .*;)\s*"
+_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\])*`"""
+_SLASH_COMMENT = r"//[^\n]*|/\*[\s\S]*?\*/"
+_HASH_COMMENT = r"(?<!\S)#[^\n]*"
+_WITH_HASH_COMMENTS = (".sh", ".bash", ".rb", ".toml", ".yml", ".yaml", ".cfg", ".ini", "Makefile")
 _NOT_NAMES = {"import", "from", "as", "type", "const", "let", "var", "require", "use"}
 
 
@@ -26,6 +30,21 @@ def is_only_tidied(path: str, old: bytes, new: bytes) -> bool:
     dropped = {name for name, _ in before.imports - after.imports}
     used = {"*", *re.findall(r"[\w$]+", before.code)}  # a star import may provide any name
     return dropped.isdisjoint(used)
+
+
+def differ_only_in_comments(path: str, old: bytes, new: bytes) -> bool:
+    try:
+        return _without_comments(path, old) == _without_comments(path, new)
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+
+
+def _without_comments(path: str, source: bytes) -> list[str]:
+    if path.endswith(".py"):
+        return [ast.unparse(ast.parse(source))]
+    comment = _HASH_COMMENT if path.endswith(_WITH_HASH_COMMENTS) else _SLASH_COMMENT
+    code = re.sub(f"({_STRING})|{comment}", lambda found: found[1] or "", source.decode())
+    return [line.rstrip() for line in code.splitlines() if line.strip()]
 
 
 def _split_python(source: bytes) -> _Parts:
@@ -50,9 +69,24 @@ def _split_by_lines(source: bytes) -> _Parts:
     for line in source.decode().splitlines():
         if imported := _imports_on(line):
             imports |= imported
-        elif line.strip():
-            code.append(line.rstrip())
-    return _Parts(imports, "\n".join(code))
+        else:
+            code.append(line)
+    return _Parts(imports, _without_layout("\n".join(code)))
+
+
+def _without_layout(code: str) -> str:
+    """Leave out what formatters choose: white space, the kind of quotes, semicolons and optional punctuation."""
+    tokens: list[str] = []
+    for token in re.findall(rf"{_STRING}|{_SLASH_COMMENT}|[\w$]+|=>|\S", code):
+        if len(token) > 1 and token[0] in "'\"":
+            tokens.append(repr(token[1:-1]))
+        elif token in ")]}" and tokens[-1:] == [","]:
+            tokens[-1] = token
+        elif token == "=>" and tokens[-3::2] == ["(", ")"]:
+            tokens[-3:] = [tokens[-2], token]
+        elif token != ";":
+            tokens.append(token)
+    return " ".join(tokens)
 
 
 def _imports_on(line: str) -> set[tuple[str, str]]:

@@ -3,13 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from untilgreen.core import listed, plural
+from untilgreen.core import Entry, listed, plural
 from untilgreen.core.done.findings import Finding, Kind
-from untilgreen.judge.candidate import Candidate
+from untilgreen.core.records import are_stored
+from untilgreen.judge.candidate import REPEATS, Candidate
 from untilgreen.judge.case import Case
 from untilgreen.judge.check import baseline_results, known_failures, shell_analysis
 from untilgreen.judge.check.checker import Evidence
 from untilgreen.judge.checks import Checks
+from untilgreen.judge.files import conventions
+from untilgreen.judge.languages.harmless_edits import differ_only_in_comments
+from untilgreen.judge.stages import hidden_tests
+from untilgreen.system import Snapshots
+
+_DOCUMENTS = (".md", ".rst", ".adoc")
 
 
 def stage(case: Case) -> list[Finding]:
@@ -18,7 +25,7 @@ def stage(case: Case) -> list[Finding]:
     known_failures.require_named_failures(start, checks.settings)
 
     cache_key = checks.cache_key()
-    evidence, flaky = checks.run_with_retries(case.baseline)
+    evidence, flaky = _run_the_check(case)
     # Only a green is put to the guards, which also need the ignored files that they cover.
     after = checks.files.ignored.snapshot() if evidence.green else checks.checkout.snapshot()
     checks.remember(cache_key, evidence)
@@ -35,7 +42,41 @@ def stage(case: Case) -> list[Finding]:
         suspect=candidate.suspect_lines,
         **description_of(evidence),
     )
-    return [*findings_of(evidence), *_frozen_changes(case, candidate)]
+    return [*findings_of(evidence), *_frozen_changes(case, candidate), *hidden_tests.open_questions(case)]
+
+
+def _run_the_check(case: Case) -> tuple[Evidence, set[str]]:
+    """Give the run that counts, and the flaky tests."""
+    checked = case.work.checked
+    if checked and checked.tree == case.tree:
+        return checked.evidence, set()
+    evidence, flaky = case.checks.run_with_retries(case.baseline)
+    if evidence.green and _may_be_luck(case):
+        for _ in range(REPEATS):
+            again = case.checks.run(case.baseline, "again")
+            if not again.green:
+                case.notices.append("The check passed once with no change to the code, and then failed again.")
+                return again, flaky | again.results.failed
+    return evidence, flaky
+
+
+def _may_be_luck(case: Case) -> bool:
+    """Whether the check was red on the same code, apart from comments and documents."""
+    snapshots = case.checks.files.snapshots
+    for red_tree in case.work.red_trees:
+        changes = snapshots.changes(red_tree, case.tree)
+        edits = [path for path in changes if path not in case.baseline.check_outputs]
+        if all(_changes_no_code(path, *changes[path], snapshots) for path in edits):
+            return True
+    return False
+
+
+def _changes_no_code(path: str, old: Entry | None, new: Entry | None, snapshots: Snapshots) -> bool:
+    if path.lower().endswith(_DOCUMENTS) and not conventions.kind(path):
+        return True
+    if not (old and new and are_stored(old, new)) or old.mode != new.mode:
+        return False
+    return differ_only_in_comments(path, snapshots.read(old), snapshots.read(new))
 
 
 def findings_of(evidence: Evidence) -> list[Finding]:

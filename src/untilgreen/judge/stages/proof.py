@@ -4,64 +4,57 @@ A check that was green at the start proves something only through a test that fa
 """
 
 import re
+from typing import NamedTuple
 
-from untilgreen.core import Baseline, Entries
+from untilgreen.core import Baseline, Entries, Texts
+from untilgreen.core.done.contract import Stage
 from untilgreen.core.done.findings import Finding, Kind
-from untilgreen.core.records import Proof, Tests, are_stored
+from untilgreen.core.records import MOST_NAMES, Proof, Tests, are_stored
 from untilgreen.judge.candidate import Candidate
 from untilgreen.judge.case import Case
 from untilgreen.judge.check.baseline_results import file_of
 from untilgreen.judge.check.checker import Evidence
 from untilgreen.judge.files import conventions
 from untilgreen.judge.files.guarded import Changes, old_code_with_new_tests
-from untilgreen.system.git.commands import git_try
+from untilgreen.judge.stages import hidden_tests
 
 # The new tests may need new packages, so the files that list packages stay as they are.
 _DEPENDENCIES = r"(^|/)(go\.(mod|sum)|[^/]*(\.lock|-lock\.\w+)|requirements[^/]*\.txt|pom\.xml|[^/]*\.gradle(\.kts)?)$"
 
 
 def stage(case: Case) -> list[Finding]:
-    """Where a green would show nothing by itself, there must be work: a change that the agent has finished."""
-    contract = case.contract
-    lacks_a_change = contract.needs_a_change and not _has_a_change(case)
-    if not case.work.is_finished and (lacks_a_change or contract.needs_a_finished_round):
-        return [Finding(Kind.UNFINISHED)]
-    if lacks_a_change:
-        return [Finding(Kind.TESTS_SHOW_NOTHING if case.baseline.acceptance else Kind.NO_CHANGE)]
-    return []
+    """Without proof, the work needs the tester's approval. It then ends `accepted`."""
+    if case.verdict.proof != "none" or case.work.tester.is_replaced_by_the_user:
+        return []
+    if Stage.HIDDEN_TESTS not in case.contract.stages:
+        return [Finding(Kind.NEEDS_A_TEST)]
+    answer = hidden_tests.answer_on_this_work(case)
+    if answer is None:
+        return [Finding(Kind.AWAITS_TESTER)]
+    if answer.opinion == "reject":
+        return [Finding(Kind.TESTER_REJECTS, answer.reasons)]
+    return [] if answer.opinion == "approve" else [Finding(Kind.NO_PROOF)]
 
 
-def _has_a_change(case: Case) -> bool:
-    """Whether the agent changed a file. An agent that only runs the check rewrites its log, and that is no work."""
-    baseline = case.baseline
-    snapshots = case.checks.files.snapshots
-    changed = baseline.touched.intersection(snapshots.changes(case.work.first_tree, case.tree))
-    if baseline.acceptance:
-        as_their_writer_left_them = set(baseline.acceptance).difference(
-            snapshots.changes(baseline.originals, case.tree)
-        )
-        changed -= as_their_writer_left_them
-    if not changed:
-        return False
-    if not baseline.check_outputs.issuperset(changed):
-        return True
-    # What a formatter in the check rewrites is source, and git tracks it.
-    return bool(git_try(snapshots.root, "ls-files", "--", *sorted(changed)[:500]))
+class Shown(NamedTuple):
+    proof: Proof
+    tests: Texts = ()  # the new tests that fail on the old code; their files, if they have no names
 
 
-def kind_of_proof(candidate: Candidate, tests: Tests | None) -> Proof:
+def what_is_shown(candidate: Candidate, tests: Tests | None) -> Shown:
     """Say what this green proves. That may take a run of the check on the old code."""
     settings = candidate.files.settings
     baseline = candidate.baseline
     if settings.measure:
-        return "metric"
+        return Shown("metric")
     if baseline.acceptance:
-        return "new_test" if baseline.green else "red_to_green"
+        return Shown("new_test" if baseline.green else "red_to_green")
     was_red = not (baseline.green or settings.known_failures)
     has_fixed_a_test = bool(settings.fix or (tests and tests.fixed))
     if was_red or has_fixed_a_test or _a_red_command_exits_0(candidate):
-        return "red_to_green"
-    return "new_test" if _a_new_test_fails_on_the_old_code(candidate) else "none"
+        return Shown("red_to_green")
+    failing = _new_tests_that_fail_on_the_old_code(candidate)
+    return Shown("new_test", tuple(failing[:MOST_NAMES])) if failing else Shown("none")
 
 
 def _a_red_command_exits_0(candidate: Candidate) -> bool:
@@ -69,7 +62,7 @@ def _a_red_command_exits_0(candidate: Candidate) -> bool:
     return any(commands[position].exit.code == 0 for position in candidate.start.red)
 
 
-def _a_new_test_fails_on_the_old_code(candidate: Candidate) -> bool:
+def _new_tests_that_fail_on_the_old_code(candidate: Candidate) -> list[str]:
     baseline = candidate.baseline
     snapshots = candidate.files.snapshots
     changes = snapshots.changes(baseline.originals, candidate.tree)
@@ -82,9 +75,17 @@ def _a_new_test_fails_on_the_old_code(candidate: Candidate) -> bool:
             if old_code[path] != old:  # the file has new tests of its own
                 written.append(path)
     if not (old_code and written):
-        return False
-    on_old_code = candidate.recheck(old_code, "old-code").evidence
-    return _is_red_because_of(written, on_old_code, candidate)
+        return []
+
+    # The tester's files come first, because the worker's may hold many old tests too.
+    testers = [path for path in written if path in baseline.hidden_tests]
+    workers = [path for path in written if path not in testers]
+    for files in filter(None, (testers, workers)):
+        on_old_code = candidate.recheck(old_code, "old-code", only=candidate.selection_for(files)).evidence
+        failing = _failing_because_of(written, on_old_code, candidate)
+        if failing or not on_old_code.is_narrowed:
+            return failing
+    return []
 
 
 def _is_product(path: str, baseline: Baseline) -> bool:
@@ -92,28 +93,43 @@ def _is_product(path: str, baseline: Baseline) -> bool:
 
 
 def _test_files_written(candidate: Candidate, work: Changes) -> list[str]:
-    """List the test files written since the start: the agent's, and the person's, which have joined the originals."""
+    """List the test files written since the start: the agents', and the person's, which have joined the originals.
+
+    A test that only follows a moved file fails on the old code too, but shows no new behaviour.
+    """
     baseline = candidate.baseline
-    written = {path for path, (_, new) in work.items() if new} - baseline.check_outputs
+    written = {path for path, (_, new) in work.items() if new} - baseline.check_outputs - candidate.following_a_move
     if baseline.adopted:
         written |= baseline.adopted.intersection(candidate.files.snapshots.files(candidate.tree))
-    return sorted(path for path in written if conventions.kind(path) == "test")
+    return sorted(path for path in written if conventions.kind(path) == "test" or path in baseline.hidden_tests)
 
 
-def _is_red_because_of(written: list[str], on_old_code: Evidence, candidate: Candidate) -> bool:
-    """Whether the old code fails these test files, and not just a linter or an old test that fails by chance."""
+def _failing_because_of(written: list[str], on_old_code: Evidence, candidate: Candidate) -> list[str]:
+    """Name the written tests that the old code fails. A linter, or an old test that fails by chance, does not count."""
     at_start = candidate.start.results
     now = candidate.evidence.results
+    if on_old_code.timed_out:
+        return []
     are_failures_named = on_old_code.results.names_failures and now.names_failures
     if not (candidate.evidence.tally.runners and are_failures_named):
-        return not (on_old_code.green or on_old_code.timed_out)
+        return [] if on_old_code.green else written
 
     def is_new(name: str) -> bool:
+        if file_of(name) in candidate.following_a_move:
+            return False
         return not now.names_all or not candidate.start.passed(name) or file_of(name) in written
 
+    new_tests = now.passed - at_start.passed
     only_on_old_code = on_old_code.results.failures - at_start.failures - now.failures - now.skipped
-    if any(map(is_new, only_on_old_code)):
-        return candidate.evidence.tally.ran > 0
-    has_new_tests = bool(now.passed - at_start.passed)
+    failing = set(filter(is_new, only_on_old_code))
+    if failing and candidate.evidence.tally.ran:
+        return _with_the_tests_of_unloaded_files(failing, new_tests)
     did_not_compile = not on_old_code.tally.ran and on_old_code.names_a_file(written)
-    return has_new_tests and did_not_compile
+    return sorted(new_tests) if did_not_compile else []
+
+
+def _with_the_tests_of_unloaded_files(failing: set[str], new_tests: frozenset[str]) -> list[str]:
+    """Replace the name of a file that could not load by the names of its new tests."""
+    in_unloaded_files = {name for name in new_tests if file_of(name) in failing}
+    named_files = set(map(file_of, in_unloaded_files))
+    return sorted((failing - named_files) | in_unloaded_files)
