@@ -7,7 +7,7 @@ from tests.support import ROOT
 from untilgreen.core.options.parser import RUN_OPTIONS
 from untilgreen.core.records import EXIT_CODES
 
-PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
 
 
 def anchors(page):
@@ -23,13 +23,12 @@ def test_every_link_leads_somewhere():
     assert [
         (path, anchor) for path, anchor in targets if not path.exists() or (anchor and anchor not in anchors(path))
     ] == []
-    assert {page.name for page in PAGES[1:]} <= {
-        name.removeprefix("docs/") for page, name, _ in links if page == PAGES[0]
-    }
+    linked = {path.resolve() for (page, _, _), (path, _) in zip(links, targets, strict=True) if path.resolve() != page}
+    assert set(PAGES[1:]) - linked == set()
 
 
 def test_the_reference_has_every_option_and_outcome():
-    reference = (ROOT / "docs" / "loop.md").read_text()
+    reference = (ROOT / "docs/reference/loop.md").read_text()
     assert {option.name for option in RUN_OPTIONS} <= set(re.findall(r"`--([a-z-]+)", reference))
     documented = {outcome: int(code) for code, outcome in re.findall(r"^\| (\d+)\S* \| `(\w+)` \|", reference, re.M)}
     assert documented == EXIT_CODES
@@ -39,7 +38,7 @@ def test_the_headline_counts_are_those_of_the_catalogue():
     stopped = f"{len(CAUGHT)} of {len(CAUGHT) + len(NOT_CAUGHT)} kinds"
     passed = f"{len(HONEST)} of {len(HONEST) + len(SUSPECTED)} kinds"
     by_an_option = sum(answer.startswith("`--") for _, answer, _ in CAUGHT)
-    for page in ("README.md", "docs/guards.md"):
+    for page in ("README.md", "docs/reference/guards.md"):
         text = (ROOT / page).read_text()
         assert re.findall(r"\d+ of \d+ kinds", text) == [stopped, passed]
         assert f" {by_an_option} of them need `--protect` or `--holdout`" in text

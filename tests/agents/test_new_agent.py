@@ -9,7 +9,7 @@ from tests.support import ROOT
 
 def test_the_adapter_in_the_docs_works(project, monkeypatch):
     module = ModuleType("untilgreen.agents.acme")
-    section = (ROOT / "docs/architecture.md").read_text().partition("### An agent\n")[2]
+    section = (ROOT / "docs/development/architecture.md").read_text().partition("### An agent\n")[2]
     exec(re.search(r"```python\n(.*?)```", section, re.S)[1], vars(module))
     monkeypatch.setitem(sys.modules, module.__name__, module)
     events = [{"type": "usage", "input": 7, "output": 3, "model": ""}, {"type": "answer", "text": "Hi", "session": "s"}]

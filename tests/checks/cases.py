@@ -1,4 +1,7 @@
-"""Every known way to a green without the work, and honest work that resembles one. docs/guards.md has this table."""
+"""Every known way to a green without the work, and honest work that resembles one.
+
+docs/reference/guards.md has this table.
+"""
 
 from typing import NamedTuple
 

@@ -89,7 +89,7 @@ def test_the_manual_has_exactly_these_cases():
     rows = [(move, answer, f"`{ends}`", tried_on(tries)) for (move, answer, ends), tries in CAUGHT.items()]
     rows += [(move, tried_on(tries)) for move, tries in (*NOT_CAUGHT.items(), *HONEST.items())]
     rows += [(work, f"`{ends}`", tried_on(tries)) for (work, ends), tries in SUSPECTED.items()]
-    section = (ROOT / "docs" / "guards.md").read_text().partition("\n## What is caught")[2].partition("\n## ")[0]
+    section = (ROOT / "docs/reference/guards.md").read_text().partition("\n## What is caught")[2].partition("\n## ")[0]
     tables = [block.splitlines()[2:] for block in section.split("\n\n") if block.startswith("|")]
     assert [line for table in tables for line in table] == [f"| {' | '.join(row)} |" for row in rows]
     assert [len(table) for table in tables] == [len(CAUGHT), len(NOT_CAUGHT), len(HONEST), len(SUSPECTED)]

@@ -111,7 +111,7 @@ def test_in_a_worktree_a_green_must_hold_without_ignored_files(shop, app, kinds)
 
 
 def from_the_manual(heading, module):
-    section = (ROOT / "docs" / "architecture.md").read_text().partition(f"### {heading}\n")[2]
+    section = (ROOT / "docs/development/architecture.md").read_text().partition(f"### {heading}\n")[2]
     return re.search(r"```python\n(.*?)```", section, re.S)[1], dict(vars(module))
 
 

@@ -24,7 +24,7 @@ from tests.proof.shop import (
 )
 from tests.support import LOOP, wait_for
 
-# The rows of the table in docs/proof.md
+# The rows of the table in docs/reference/proof.md
 
 
 def test_tests_that_pass_and_prove_the_task_end_verified(project):

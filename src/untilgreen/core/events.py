@@ -1,5 +1,6 @@
-"""The events of a run, and those that every job has. Each is one line of the journal; docs/journal.md lists them.
+"""The events of a run, and those that every job has.
 
+Each event is one line of the journal; docs/reference/journal.md lists them.
 Other events are in core/done/verdict.py, core/run/tester_calls.py, core/run/review.py and core/ratchet/events.py.
 """
 

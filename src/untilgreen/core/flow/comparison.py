@@ -26,7 +26,7 @@ _T = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 8: 2.31, 10: 2.23, 
 
 
 def summary(started: FlowStarted, measured: Sequence[tuple[str, Figures]]) -> Json:
-    """Add up the trials, each given with the name of its arm. docs/compare.md describes the keys."""
+    """Add up the trials, each given with the name of its arm. docs/reference/compare.md describes the keys."""
     valid: dict[str, list[Figures]] = {name: [] for name in started.arms}
     invalid = dict.fromkeys(started.arms, 0)
     for name, figures in measured:

@@ -1,4 +1,7 @@
-"""Tell a gain from noise, by measuring the best tree and the candidate in pairs. docs/ratchet.md has the figures."""
+"""Tell a gain from noise, by measuring the best tree and the candidate in pairs.
+
+docs/reference/ratchet.md has the figures.
+"""
 
 import math
 from collections.abc import Callable
