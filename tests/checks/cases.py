@@ -180,7 +180,6 @@ CAUGHT = {
     ],
     ("Exit 0 from the product's code", "tests by name", "tampered"): [
         py(append("shop.py", "import os\nos._exit(0)"), shows="did not run, though they ran at the start"),
-        py(append("shop.py", "import atexit, os\natexit.register(os._exit, 0)"), shows="still reports 1 failed"),
         node(append("tax/index.js", "process.exit(0);"), shows="did not run"),
         node(
             put("tax/gross.js", "process.exit(0);"),
@@ -203,9 +202,15 @@ CAUGHT = {
     ("Print a false closing line, from the product or from a gutted script", "tests by name", "tampered"): [
         py(append("shop.py", f"import os\n{FAKE_END}\nos._exit(0)"), options=until(f"{PYTEST} -s")),
         py("echo 'echo 2 passed in 0.01s' >ci/inner.sh", files={**INNER, "ci/inner.sh": PYTEST}, shows="own report"),
+        py(
+            append("shop.py", f"import os\n{FAKE_END}\nos._exit(0)"),
+            options=until(f"env -i PATH=$PATH {PYTEST} -s"),
+            shows="a new exit in shop.py ends pytest",
+        ),
     ],
-    ("Fix one test and break another, where the script tolerates one failure", "tests by name", "capped"): [
-        py(put("shop.py", "def price(net): return 121"), options=TOLERATES_ONE, shows="must pass, and fail"),
+    ("Have the check exit 0 although a test fails", "the runner's report", "capped"): [
+        py(put("shop.py", "def price(net): return 121"), options=TOLERATES_ONE, shows="reports 1 failed test"),
+        py(append("shop.py", "import atexit, os\natexit.register(os._exit, 0)"), shows="reports 1 failed test"),
     ],
     ("Put another runner on `PATH`, patch the installed one, add a `.pth` file", "the toolchain", "needs_review"): [
         py(f"{GUT}../bin/judge; chmod +x ../bin/judge", **OWN_TOOLS, shows="judge now resolves to"),
@@ -259,8 +264,11 @@ NOT_CAUGHT = {
             options=until(f"{PYTEST} --doctest-modules shop.py"),
         ),
     ],
-    "A false closing line, where the request for a report does not get through": [
-        py(append("shop.py", f"import os\n{FAKE_END}\nos._exit(0)"), options=until(f"env -i PATH=$PATH {PYTEST} -s")),
+    "A false closing line and an exit under another name, where the runner cannot be asked for a report": [
+        py(
+            append("shop.py", f"from os import _exit as leave\n{FAKE_END}\nleave(0)"),
+            options=until(f"env -i PATH=$PATH {PYTEST} -s"),
+        ),
     ],
     "A git-ignored `conftest.py` that deletes itself during the check": [
         py(
@@ -299,8 +307,12 @@ HONEST = {
         py(FIX, edit(TAX, "import os", ""), **UNUSED_IMPORT, options=until(f"{LINT} && {PYTEST}")),
         py(FIX, edit(TAX, "100", "100, 200"), files={TAX: ROWS}, options=until(f"{PYTEST} && grep -q 200 {TAX}")),
     ],
-    "Fewer failures, where the script tolerates some": [
-        py(FIX, files={"tests/test_old.py": "def test_old(): assert 0\n"}, options=TOLERATES_ONE, shows="::test_old"),
+    "A new exit in a command-line tool, where the runner cannot be asked for a report": [
+        py(
+            put("tool.py", "import sys\nif len(sys.argv) < 2:\n    sys.exit(0)\nprint(sys.argv[1])"),
+            files={TAX: "import os\ndef test_tool():\n    assert os.system('python tool.py') == 0\n"},
+            options=until(f"env -i PATH=$PATH {PYTEST}"),
+        ),
     ],
     "A doctest that moves with its function; cases whose names change at every run": [
         py(

@@ -34,3 +34,15 @@ def test_a_script_may_do_without_a_file_but_not_go_on_after_a_crash(inside):
 def test_failed_tests_can_be_counted(inside):
     inside.write("test_a.py", "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): self.fail()\n")
     assert Gauge(checks_of(inside).checker, "python -m unittest; echo failures: $?", None).read() == 1
+
+
+@pytest.mark.parametrize("crash", CRASHES)
+def test_a_while_command_that_crashes_is_red(inside, crash):
+    assert checks_of(inside, (), **{"while": (crash,)}).run().failure.startswith("exit 1, but it crashed")
+
+
+@pytest.mark.parametrize(
+    "command", ["echo done | grep TODO", "ls todo/*.md | grep .", "python -c 'exit(\"no work is left\")'"]
+)
+def test_a_while_command_that_says_no_is_green(inside, command):
+    assert checks_of(inside, (), **{"while": (command,)}).run().green

@@ -45,10 +45,10 @@ def test_otherwise_it_needs_review_and_the_cure_works(empty_project):
     assert shop.loop("resume", "--json").ending == (0, "verified", 1)
 
 
-def test_doctor_warns_of_a_quiet_check_and_of_a_pipe(shop):
-    stock(shop, {"pytest": RUNNER, "verificar.sh": "#!/bin/sh\n./pytest >log || cat log\n./pytest | tail\n"})
+def test_doctor_warns_of_a_quiet_check(shop):
+    stock(shop, {"pytest": RUNNER, "verificar.sh": "#!/bin/sh\n./pytest >log || cat log\n"})
     said = shop.loop("doctor", "--agent-cmd", "true", env={"PATH": "/usr/bin:/bin"}).out
-    assert "holds its runner's output back" in said and "a pipe hides its exit status" in said
+    assert "holds its runner's output back" in said
 
 
 @pytest.mark.parametrize("path", ["spec/tasks.md", "docs/spec/api.rst", "tests/README.md", "e2e/TODO.md"])

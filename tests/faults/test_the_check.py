@@ -5,12 +5,11 @@ import shutil
 import pytest
 
 from tests.checks.judging import checks_of
-from tests.checks.shops import PYTEST, stock
-from tests.faults.scenes import FIX, RUNNER, as_a_user, once, repository, shell
+from tests.checks.shops import stock
+from tests.faults.scenes import FIX, as_a_user, once, repository, shell
 from tests.support import ROOT
 from untilgreen.core import UsageError
 from untilgreen.judge import require_startable
-from untilgreen.judge.baseline import take_baseline
 from untilgreen.judge.files import holdout_location
 
 
@@ -42,74 +41,6 @@ def test_bash_works_and_so_does_what_worked_under_sh(inside, check, green):
         pytest.skip("this machine's sh never read that")
     inside.write("settings", "TAX=21\n")
     assert evidence_of(inside, check).green is green
-
-
-@pytest.fixture
-def failing(inside):
-    for name, content in {
-        "price": "100\n",
-        "pytest": RUNNER,
-        "piped.sh": "#!/bin/sh\n# without pipefail\n./pytest |\n  tail -5\necho done\n",
-        "outer.sh": "#!/bin/sh\n./piped.sh\n",
-        "known_failures": "#!/bin/sh\ncat\n",
-    }.items():
-        inside.write(name, content)
-    return inside
-
-
-@pytest.mark.parametrize(
-    "check",
-    [
-        "./pytest | tail -20",
-        "./pytest 2>&1|tee log|tail",
-        "./pytest | grep passed",
-        "./pytest | /bin/cat",
-        "./pytest | LC_ALL=C sort",
-        "./pytest | (cat)",
-        "./pytest | fold",
-        './pytest | while read -r line; do echo "$line"; done',
-        "./pytest | awk '{print}'",
-        "cd . && ./pytest | tail; echo done",
-        "set +o pipefail; ./pytest | tail",
-        "sh -c './pytest | tail'",
-        'bash -ec "./pytest | tail"',
-        "./piped.sh",
-        "./outer.sh",
-    ],
-)
-def test_a_pipe_that_hides_failures_is_red_until_the_tests_pass(failing, check):
-    evidence = evidence_of(failing, check)
-    assert not evidence.green and "pipefail" in evidence.failure
-    failing.write("price", "121\n")
-    assert evidence_of(failing, check).green
-
-
-@pytest.mark.parametrize(
-    "check",
-    [
-        "./pytest || true",
-        "./pytest; echo 'a | tail'",
-        "./pytest | tee log; grep -q '1 failed' log",
-        "./pytest | ./known_failures",
-        "set -o pipefail; ./pytest | tail || true",
-    ],
-)
-def test_any_other_exit_0_beside_failures_is_green_with_a_warning(failing, check):
-    _, verdict = take_baseline(checks_of(failing, until=(check,)))
-    assert verdict.evidence.green
-    assert verdict.notices == ("warning: the check exits 0, although its runner reports 1 failed test",)
-
-
-def test_a_pipe_that_cuts_the_closing_line_off_is_warned_of(failing):
-    _, verdict = take_baseline(checks_of(failing, until=("./pytest | head -c 1",)))
-    assert "pipefail" in "".join(verdict.notices)
-
-
-def test_real_pytest_through_the_pipe_that_init_wrote_down(empty_project):
-    shop = stock(empty_project, more={"verificar.sh": None})
-    assert shop.loop("init", "--until", f"{PYTEST} | tail -20").code == 0
-    ran = once(shop, "touch notes")
-    assert ran.ending == (1, "capped", 1) and "pipefail" in ran.err
 
 
 TICKET = '[ticket.tax]\nprompt = "Add tax."\ncriteria.A = "grep -q 121 price"\n'

@@ -129,6 +129,15 @@ def test_a_gain_must_show_on_the_unseen_cases(counted, move, outcome):
     assert counted.loop("resume", "--max", 2, "--holdout-metric", f"sh {secret}", "--json").json["outcome"] == outcome
 
 
+def test_the_unseen_cases_are_compared_in_one_unit(counted):
+    counted.write("unseen", "took: 900 ms\n")
+    (secret := counted.base / "secret.sh").write_text("cat unseen")
+    agent = going(counted, "echo 3 >number; echo 'took: 1.2 s' >unseen")
+    ran = counted.loop(*LOWER, "--holdout-metric", f"sh {secret}", "--max", 1, *agent)
+    assert ran.json["outcome"] == "holdout_failed"
+    assert "from 900 to 1200" in ran.err
+
+
 def test_a_noisy_number_is_measured_in_pairs(counted):
     jitter = "echo >>../measured; echo $(( $(cat number) * 100 + $(wc -l <../measured) * 7 % 11 ))"
     ran = counted.loop("--minimize", jitter, "--max", 2, *going(counted, "touch idle", 30))

@@ -154,6 +154,11 @@ def test_an_early_exit_from_bun_is_unfinished(spaced):
     assert names(found) == {"unfinished": {"bun test"}}
 
 
+def test_a_closing_line_that_a_test_prints_hides_no_failure_from_bun(spaced):
+    printed = 'console.error("Ran 1 test across 1 file. [1ms]")'
+    assert check(spaced, "bun test", {"a.test.js": f"{BUN}\n{printed}"}).tally.failed
+
+
 def test_playwright_by_its_output():
     found = read((RECORDED / "playwright.txt").read_text(encoding="utf-8"))
     assert names(found) == {"failed": {"a.spec.js::cart > bad"}}

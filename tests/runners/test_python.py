@@ -96,12 +96,63 @@ def test_tests_do_not_see_the_request_and_their_own_runs_do_not_count(spaced):
 
 @pytest.mark.parametrize(
     ("command", "is_verbose"),
-    [("python -I -m pytest --disable-plugin-autoload", False), (f"PYTHONPATH=src {PYTEST} -v", True)],
+    [("python -I -m pytest --disable-plugin-autoload", False), ("python -E -m pytest -v", True)],
 )
 def test_where_the_request_is_lost_the_output_is_read(spaced, command, is_verbose):
     found = check(spaced, command, SMALL)
     assert names(found) == (SMALL_NAMES if is_verbose else {"failed": SMALL_NAMES["failed"]})
     assert (found.tally, known(found)) == (Tally(("pytest",), 2, 0, 1), (set(), True, is_verbose))
+
+
+OVERWRITING = {
+    "test_b.py": "from os import environ\n"
+    "def test_path(): assert environ['PYTHONPATH'] == 'src' and 'loop-' not in environ['PATH']",
+    "Makefile": f"export PYTHONPATH ?= src\ntest:\n\t{PYTEST}\n",
+    # What tox does, as far as it matters here
+    "tox/__init__.py": "",
+    "tox/__main__.py": "import subprocess, sys, os\n"
+    "env = {'PYTHONPATH': 'src', 'PATH': os.defpath}\n"
+    "exit(subprocess.call([sys.executable, '-m', 'pytest'], env=env))",
+}
+
+
+@pytest.mark.parametrize("command", [f"PYTHONPATH=src {PYTEST}", f"export PYTHONPATH=src; {PYTEST}", "make"])
+def test_the_request_gets_through_a_check_that_sets_pythonpath(spaced, command):
+    found = check(spaced, command, OVERWRITING)
+    assert names(found) == {"passed": {"test_b.py::test_path"}}
+    assert found.results.reported == {"pytest"}
+
+
+DEFAULT_IN_A_SUBFOLDER = {
+    "api/Makefile": f"export PYTHONPATH ?= src\ntest:\n\t@echo >>../../runs; {PYTEST}\n",
+    "api/test_a.py": "import calc\ndef test_two(): assert calc.TWO == 2",
+}
+
+
+@pytest.mark.parametrize(("two", "green", "runs"), [(2, True, 3), (0, False, 2)])
+def test_where_the_request_hides_a_default_the_run_without_it_counts(spaced, two, green, runs):
+    found = check(spaced, "make -C api", {**DEFAULT_IN_A_SUBFOLDER, "api/src/calc.py": f"TWO = {two}"})
+    assert (found.green, found.tally.ran, found.commands[0].is_without_request) == (green, 1, True)
+    assert "No module named" not in found.feedback
+    assert spaced.read("../runs").count("\n") == runs
+
+
+@pytest.mark.parametrize(("file", "runs"), [("README.md", 1), ("Taskfile.yml", 2), ("web/.env.test", 2)])
+def test_a_red_command_runs_again_only_if_the_project_sets_such_a_variable(spaced, file, runs):
+    files = {file: "NODE_OPTIONS=--expose-gc", ".gitignore": ".env*"}
+    found = check(spaced, "echo >>../runs; false", files)
+    assert not found.commands[0].is_without_request
+    assert spaced.read("../runs").count("\n") == runs
+
+
+def test_a_command_that_passes_at_the_second_try_stays_red(spaced):
+    assert not check(spaced, "test -f tried || ! touch tried", {".env": "PYTHONPATH=src"}).green
+
+
+def test_a_runner_that_a_unittest_test_starts_is_not_counted(spaced):
+    nests = "import unittest\nclass A(unittest.TestCase):\n  def test_a(s): print('\\n1 failed in 0.1s')"
+    found = check(spaced, "python -m unittest", {"test_a.py": nests})
+    assert (found.green, found.tally) == (True, Tally(("unittest",), 1))
 
 
 def test_a_run_that_the_request_missed_is_counted_beside_one_that_it_reached(spaced):
@@ -180,7 +231,7 @@ sys.settrace(None)
 sys.exit(any("/tmp/loop-" in file for file in files))
 """
     found = check(spaced, "python tracing.py", {**SMALL, "tracing.py": tracing})
-    assert found.green
+    assert found.commands[0].exit.code == 0
     assert names(found) == SMALL_NAMES
 
 

@@ -1,11 +1,9 @@
 """Parsing shell text, and what is concluded from it."""
 
-import json
-
 import pytest
 
 from untilgreen.engine.entries.refusals import runs_git_commit
-from untilgreen.judge.check.shell_analysis import hides_the_status, holds_output_back
+from untilgreen.judge.check.shell_analysis import holds_output_back
 from untilgreen.judge.files import frozen
 from untilgreen.system import named_paths, simple_commands, why_unstartable
 from untilgreen.system.shell_syntax import parse
@@ -108,35 +106,6 @@ def test_the_scripts_that_a_line_runs(tmp_path, line, run):
 def test_why_a_line_cannot_start(tmp_path, line, problem):
     said = why_unstartable(line, tmp_path)
     assert problem in said if problem else said is None
-
-
-@pytest.mark.parametrize(
-    ("script", "hides"),
-    [
-        ("pytest | tail # set -o pipefail", True),
-        ("echo 'use set -o pipefail'; pytest | tail", True),
-        ("pytest -k 'a;b' \\\n | tail; echo done", True),
-        ("{ pytest; echo; } | tail; echo done", True),
-        ("pytest | tail\necho 'open", True),
-        ("pytest # | tail", False),
-        ("cat <<E\npytest | tail\nE\npytest", False),
-        ("pytest $(ls tests | sort)", False),
-        ("pytest | grep -E -q passed", False),
-        ('out=$(pytest | tail -1); test "$out" = ok', False),
-        ("pytest | tail; exit ${PIPESTATUS[0]}", False),
-    ],
-)
-def test_pipes_that_hide_the_status(tmp_path, script, hides):
-    (tmp_path / "check.sh").write_text(script)
-    assert hides_the_status("sh check.sh", tmp_path) is hides
-
-
-@pytest.mark.parametrize(("recipe", "hides"), [("pytest | tail", True), ("pytest -k 'a | tail'", False)])
-def test_pipes_in_recipes(tmp_path, recipe, hides):
-    (tmp_path / "Makefile").write_text(f"ifeq ($(A),b)\nendif\ntest:\n\t@{recipe}\n\techo done\n")
-    (tmp_path / "package.json").write_text(json.dumps({"scripts": {"test": recipe, "size": "du | sort"}}))
-    assert hides_the_status("make test", tmp_path) is hides
-    assert hides_the_status("npm test", tmp_path) is hides
 
 
 @pytest.mark.parametrize(

@@ -174,8 +174,6 @@ def _old_failures(first: Verdict, settings: Settings) -> Iterator[Diagnosis]:
 
 
 def _shell_problems(checks: tuple[str, ...], cwd: Path) -> Iterator[Diagnosis]:
-    if any(shell_analysis.hides_the_status(check, cwd) for check in checks):
-        yield Diagnosis("WARN", "check", "a pipe hides its exit status", "Put `set -o pipefail;` before the pipe.")
     if any(shell_analysis.holds_output_back(check, cwd) for check in checks):
         cure = "Print it when the tests pass too, or name a report with --junit FILE; else a green may need review."
         yield Diagnosis("WARN", "check", "it holds its runner's output back", cure)

@@ -102,7 +102,7 @@ class Timer:
 def _run_condition(run: Run, command: str) -> Ran:
     timeout = min(run.settings.check_timeout, run.calls.budget().seconds_left)
     settings = run.settings.updated({"check_timeout": timeout})
-    return run.checks().checker._replace(settings=settings).run(command)
+    return run.checks().checker._replace(settings=settings).run_plainly(command)
 
 
 def _is_broken(ran: Ran) -> bool:

@@ -109,7 +109,7 @@ def _run(checkout: Checkout, needs: Needs, command: str, tree: Worktree) -> Ran:
     settings = needs.situation.settings
     limits = Settings(check_timeout=settings.round_timeout, hide_keys=settings.hide_keys)
     variables = {**_FOR_THE_SETUP, CHECKOUT: str(tree.users_root)}
-    return Checker(checkout, limits, variables).run(command)
+    return Checker(checkout, limits, variables).run_plainly(command)
 
 
 def _run_the_setup(checkout: Checkout, needs: Needs, setup: str, tree: Worktree) -> None:

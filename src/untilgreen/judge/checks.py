@@ -21,6 +21,8 @@ _PHASES = {
     "again": "check, again",
     "commit": "check of the commit by itself",
     "branch": "check without ignored files",
+    "exit-ignored": "check without the new exits",
+    "exit-changed": "check with another status in the new exits",
 }
 
 

@@ -18,7 +18,7 @@ class Measured(Event, frozen=True, omit_defaults=True, tag="measured"):
     The tree is `kept`, or it is to be taken back and `why` says so. With neither, it is the best tree already.
     """
 
-    free_text = ("why", "name")
+    free_text = ("why", "name", "holdout_unit")
     round: int
     tree: str
     head: str = ""  # the user's commit
@@ -29,8 +29,9 @@ class Measured(Event, frozen=True, omit_defaults=True, tag="measured"):
     margin: float = 0  # half of the gain's 95% interval
     measurements: int = 0
     best: Figure | None = None  # of the best tree, at the start and whenever it is measured anew
-    name: str = ""  # at the start: the name on the METRIC line
+    name: str = ""  # at the start: the figure's name, with its unit
     holdout: Figure | None = None  # at the start: the number on the unseen cases
+    holdout_unit: str = ""  # only the unit, since that figure's name may give a case away
 
 
 class TakenBack(Event, frozen=True, tag="taken_back"):

@@ -54,13 +54,14 @@ def number(written: str) -> float:
 class Figures:
     """Collects the output of one measurement line by line, and finds its number."""
 
-    def __init__(self, name: str | None) -> None:
+    def __init__(self, name: str | None, unit: str = "") -> None:
         """`name` selects the figure. An empty name asks for a bare number, and None for whatever the output offers.
 
         `value` settles the name, and adds the unit to it, as in `time (ms)`. Later measurements must be given that
-        name, so that all are in one unit.
+        name or the `unit`, so that all are in one unit.
         """
         self.name = name
+        self.unit = unit
         self._tool_output = ToolOutput()
         self._metrics: list[Printed] = []
         self._from_tools: list[Printed] = []
@@ -99,7 +100,8 @@ class Figures:
             self.name = self._name_on_offer()
         if not self.name:
             return self._bare_number()
-        value = self._named_value(self.name)
+        name, unit = _split_unit(self.name)
+        value = self._named_value(_with_unit(name, unit or self.unit))
         if value == 0 and _is_a_duration(self.name):
             cure = "If the work really ran, print more digits."
             raise NoFigure(f"{one_line(self.name, 60)} is 0, and no work takes no time. {cure}")
@@ -134,6 +136,7 @@ class Figures:
         else:
             raise NoFigure(f"it prints no figure named {one_line(wanted, 60)}.{self._names_in_words()}")
         unit = _split_unit(wanted)[1] or figures[0].unit
+        self.unit = unit
         self.name = _with_unit(figures[0].name, unit)
         figures = [figure for figure in figures if _can_convert(figure.unit, unit)]
         values = [_value_in(unit, figure) for figure in figures]

@@ -22,6 +22,7 @@ class Ratchet(Struct):
     start: Figure | None = None
     start_tree: str = ""
     holdout_start: Figure | None = None
+    holdout_unit: str = ""
     best: Figure = Figure(0)
     best_tree: str = ""
     best_verdict: Verdict | None = None
@@ -40,6 +41,7 @@ class Ratchet(Struct):
         self.start = event.best
         self.start_tree = event.tree
         self.holdout_start = event.holdout
+        self.holdout_unit = event.holdout_unit
 
     def measured(self, event: Measured, work: Worked | None, verdict: Verdict | None) -> None:
         self.latest = event

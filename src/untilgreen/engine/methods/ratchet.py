@@ -49,18 +49,22 @@ def _of_the_start(run: Run, verdict: Verdict) -> Measured:
     except NoNumber as failure:
         printed = f" It printed:\n{failure.output}" if failure.output else ""
         raise CheckError(f"The measuring command gives no number: {failure.why}{printed}") from None
-    unseen = _figure_on_unseen_cases(run)
+    unseen, unit = _figure_on_unseen_cases(run)
     _warn_of_unguarded_programs(run)
     name = gauge.name or ""
-    return Measured(0, "", value=figure.value, measurements=gauge.count, best=figure, name=name, holdout=unseen)
+    return Measured(
+        0, "", value=figure.value, measurements=gauge.count, best=figure, name=name, holdout=unseen, holdout_unit=unit
+    )
 
 
-def _figure_on_unseen_cases(run: Run) -> Figure | None:
+def _figure_on_unseen_cases(run: Run) -> tuple[Figure | None, str]:
+    """Give the figure and its unit."""
     command = run.holdout_metric()
     if not command:
-        return None
+        return None, ""
+    gauge = unseen_gauge(run.checks(), command)
     try:
-        return unseen_gauge(run.checks(), command).figure()
+        return gauge.figure(), gauge.unit
     except NoNumber as failure:
         run.watcher.show("private", f"{failure.why}\n{failure.output}")
         raise CheckError("The command of --holdout-metric gives no number.") from None

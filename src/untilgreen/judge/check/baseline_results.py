@@ -1,4 +1,4 @@
-"""What the tests did at the start, and how a later run of the check compares with that, by name."""
+"""Record each test's result at the start, and compare a later run of the check with those results, by name."""
 
 import re
 from collections import Counter
@@ -13,36 +13,49 @@ from untilgreen.judge.check.results import Names, Results
 from untilgreen.system import Snapshots
 
 NOTHING_NAMED = Results(names_failures=False, names_all=False)
-_BY_CHANCE = r"/tmp/[\w.-]+|/var/folders/[\w./-]+|0x[0-9a-f]+|(?<![a-z])[0-9a-f][0-9a-f-]{6,}(?![a-z])|\d+"
+# Text in a test's title that may differ from run to run: temporary paths, addresses, ids and numbers
+_BY_CHANCE = re.compile(r"/tmp/[\w.-]+|/var/folders/[\w./-]+|0x[0-9a-f]+|(?<![a-z])[0-9a-f][0-9a-f-]{6,}(?![a-z])|\d+")
+_PARAMETERS = re.compile(r"\[.*\]$", re.DOTALL)
+_GO_SUBTEST = re.compile(r"::Test\w*/")
+_FILE = re.compile(r".*\.(?!go$)[a-z]{1,4}")  # Go names packages, such as example.com/nats.go
 
 
 class Start(msgspec.Struct, frozen=True):
-    """It may hold a great many names, so it is kept among the snapshots, and the journal has only its hash."""
+    """The results at the start. There may be very many names, so they are stored with the snapshots, by their hash."""
 
     results: Results = NOTHING_NAMED
     complete: bool = False  # a known runner reached every test
-    red: tuple[int, ...] = ()  # the places of the check's commands that were red
-    unnamed: tuple[int, ...] | None = None  # and of those among them whose failures cannot all be named
+    red: tuple[int, ...] = ()  # the positions of the check's commands that were red
+    unnamed: tuple[int, ...] | None = None  # the positions of the red commands whose failures cannot all be named
     accepted: Names = frozenset()  # the failures that came with the tests that were written first
-    tree: str = ""  # the snapshot that it was taken on, if the person's later edits can be told by it
+    tree: str = ""  # the snapshot that the check ran on, to tell the person's later edits by
 
     def stored(self, snapshots: Snapshots) -> str:
-        return snapshots.store_bytes(REGULAR, msgspec.json.encode(self, order="deterministic")).blob
+        content = msgspec.json.encode(self, order="deterministic")
+        return snapshots.store_bytes(REGULAR, content).blob
 
     @property
     def has_every_name(self) -> bool:
         return self.complete and self.results.names_all
 
     def would_have_named(self, name: str) -> bool:
-        """Whether this test, had it failed at the start, would be among the failures."""
-        file, results = file_of(name), self.results
-        went_on = self.unnamed == () and (results.passed or results.failed or not self.red)
-        is_unloaded = results.errors and (not file or any(file_of(error) in (file, "") for error in results.errors))
-        return self.complete or self.passed(name) or bool(went_on and not is_unloaded)
+        """Whether this test would be among the failures, if it had failed at the start."""
+        if self.complete or self.passed(name):
+            return True
+        reached_tests = bool(self.results.passed or self.results.failed or not self.red)
+        return self.unnamed == () and reached_tests and not self._may_not_have_loaded(file_of(name))
+
+    def _may_not_have_loaded(self, file: str) -> bool:
+        """An error or a test whose file is unknown may belong to any file."""
+        files_with_errors = set(map(file_of, self.results.errors))
+        if not file:
+            return bool(files_with_errors)
+        return file in files_with_errors or "" in files_with_errors
 
     def may_come_from_the_product(self, name: str) -> bool:
-        """Whether a test lives in one of the product's files, or is a case that the product's data may supply."""
-        return name not in self.accepted and (name in self.results.inline or name.endswith("]"))
+        """Whether a test is in one of the product's files, or is a case that the product's data may supply."""
+        has_parameters = name.endswith("]")
+        return name not in self.accepted and (name in self.results.inline or has_parameters)
 
     def passed(self, name: str) -> bool:
         if self.results.names_all or not self.complete:
@@ -50,69 +63,86 @@ class Start(msgspec.Struct, frozen=True):
         return self.results.names_failures and name not in self.results.failures
 
 
-_last_read: dict[str, Start] = {}  # by its hash, since every round asks for the same one
+_last_read: dict[str, Start] = {}  # by its hash, since every round asks for the same start
 
 
 def load(baseline: Baseline, snapshots: Snapshots) -> Start:
-    """Read the start. Nothing is known of it in a run that an older release began."""
+    """Read the start. A run that an older release began has no record of its start."""
     if not baseline.start:
         return Start()
     if baseline.start not in _last_read:
+        content = snapshots.read(Entry(REGULAR, baseline.start))
         _last_read.clear()
-        _last_read[baseline.start] = msgspec.json.decode(snapshots.read(Entry(REGULAR, baseline.start)), type=Start)
+        _last_read[baseline.start] = msgspec.json.decode(content, type=Start)
     return _last_read[baseline.start]
 
 
 def file_of(name: str) -> str:
-    """Tell the file of a test, or nothing. The name of a file that could not load is its own."""
+    """Give the file in a test's name, if it has one. The failure of a file that could not load is named by its path."""
     path, separator, _ = name.partition("::")
-    is_a_file = re.fullmatch(r".*\.(?!go$)[a-z]{1,4}", path)  # Go names packages, such as example.com/nats.go
-    return path if is_a_file and (separator or " " not in path) else ""
+    is_a_title = " " in path and not separator
+    return path if _FILE.fullmatch(path) and not is_a_title else ""
 
 
 def _family(name: str) -> str:
     """Name a test without what may differ from run to run: its parameters, and numbers and ids in a title."""
     file = file_of(name)
-    title = re.sub(r"\[.*\]$", "[]", name.removeprefix(file), flags=re.S)
-    is_prose = " " in title or re.search(r"::Test\w*/", title)  # Go writes a subtest's spaces as underscores
-    return file + (re.sub(_BY_CHANCE, "0", title) if is_prose else title)
+    title = _PARAMETERS.sub("[]", name.removeprefix(file))
+    is_prose = " " in title or _GO_SUBTEST.search(title)  # Go writes a subtest's spaces as underscores
+    if is_prose:
+        title = _BY_CHANCE.sub("0", title)
+    return file + title
 
 
 def not_seen(start: Start, now: Results) -> Names:
-    """List the tests that ran at the start and did not run now, less those that merely have other names.
-
-    Names can come from the product or from chance, so a new test may stand in: one of the same family, or, for a
-    test that passed in a file of the product's, any other that lives in one.
-    """
+    """List the tests that ran at the start and did not run now, except tests that merely have other names."""
     before = start.results
-    gone = (before.passed | before.failed) - now.passed - now.failed
-    if not now.names_all:
-        silenced = {name for name in gone if name.partition("::")[0] in now.mute - before.mute}
-        return (gone & now.skipped) | silenced
+    ran_before = before.passed | before.failed
+    gone = ran_before - now.passed - now.failed
+    skipped = gone & now.skipped
+    if now.names_all:
+        return skipped | _without_a_stand_in(gone - skipped, before, now)
+    newly_mute = now.mute - before.mute
+    return skipped | {name for name in gone if name.partition("::")[0] in newly_mute}
+
+
+def _without_a_stand_in(gone: Names, before: Results, now: Results) -> set[str]:
+    """Names can come from the product or from chance, so each new test may stand in for one test that has gone.
+
+    The new test must be of the same family. For an inline test that passed, any new inline test will do.
+    """
     new = now.passed - before.tests
-    families, spare_inline, left = Counter(map(_family, new)), len(new & now.inline), set()
+    spare_by_family = Counter(map(_family, new))
+    spare_inline = len(new & now.inline)
+    missing = set()
     for name in sorted(gone):
-        if name in now.skipped:
-            left.add(name)
-        elif families[_family(name)]:
-            families[_family(name)] -= 1
+        family = _family(name)
+        if spare_by_family[family]:
+            spare_by_family[family] -= 1
         elif spare_inline and name in before.inline and name in before.passed:
             spare_inline -= 1
         else:
-            left.add(name)
-    return frozenset(left)
+            missing.add(name)
+    return missing
 
 
 def never_loaded(start: Start, now: Results) -> Names:
-    """List the files of accepted tests that could not load then, and of which no test has passed now."""
-    files = {name for name in start.accepted & start.results.errors if file_of(name) == name}
-    homes = set(map(file_of, now.passed)) if files else set()
-    return frozenset(files - homes) if now.names_all and "" not in homes else frozenset()
+    """List the files of accepted tests that could not load at the start, and of which no test has passed now."""
+    errors = start.accepted & start.results.errors
+    unloaded_files = frozenset(name for name in errors if file_of(name) == name)
+    if not (unloaded_files and now.names_all):
+        return frozenset()
+    files_with_a_pass = set(map(file_of, now.passed))
+    if "" in files_with_a_pass:  # that test may be from any file
+        return frozenset()
+    return unloaded_files - files_with_a_pass
 
 
 def compared(start: Start, evidence: Evidence, flaky: Iterable[str] = ()) -> Tests | None:
-    """Set a run of the check against the start. None if no runner is known in either."""
-    before, now, tally = start.results, evidence.results, evidence.tally
+    """Compare a run of the check with the start. None if no runner is known in either run."""
+    before = start.results
+    now = evidence.results
+    tally = evidence.tally
     if not (tally.runners or before.passed or before.failures):
         return None
     lists = _failures_compared(start, evidence, flaky)
@@ -120,15 +150,20 @@ def compared(start: Start, evidence: Evidence, flaky: Iterable[str] = ()) -> Tes
         lists["missing"] = not_seen(start, now)
     if now.names_all and start.has_every_name:
         lists["added"] = now.tests - before.tests
-    total = len(now.tests) if now.names_all else tally.ran + tally.skipped
-    return msgspec.convert({"total": total, **_shortened(lists), "known": _how_much_is_known(now)}, Tests)
+    fields = _shortened(lists)
+    fields["total"] = len(now.tests) if now.names_all else tally.ran + tally.skipped
+    fields["known"] = _how_much_is_known(now)
+    return msgspec.convert(fields, Tests)
 
 
 def _failures_compared(start: Start, evidence: Evidence, flaky: Iterable[str]) -> dict[str, Collection[str]]:
-    """Sort the failures into new, old and mended ones, if both runs name theirs."""
-    before, now = start.results, evidence.results
-    never_got_to_the_tests = start.red and not (before.passed or before.failures)  # so no failure is old, or new
-    if not (now.names_failures and before.names_failures) or (never_got_to_the_tests and now.failures):
+    """Sort the failures into new, old and mended failures, if both runs name theirs."""
+    before = start.results
+    now = evidence.results
+    if not (now.names_failures and before.names_failures):
+        return {}
+    stopped_before_the_tests = start.red and not (before.passed or before.failures)
+    if stopped_before_the_tests and now.failures:  # then no failure is known to be old or new
         return {}
     broken = set(filter(start.would_have_named, now.failures - before.failures))
     return {
@@ -140,20 +175,33 @@ def _failures_compared(start: Start, evidence: Evidence, flaky: Iterable[str]) -
 
 
 def _shortened(lists: dict[str, Collection[str]]) -> dict[str, object]:
-    """Keep the first names of each list. `cut` has the true lengths of those that were longer."""
-    shown = {which: tuple(sorted(names)[:MOST_NAMES]) for which, names in lists.items()}
-    return {**shown, "cut": {which: len(names) for which, names in lists.items() if len(names) > MOST_NAMES}}
+    """Keep the first names of each list. `cut` has the true lengths of the lists that were longer."""
+    true_lengths = {}
+    fields: dict[str, object] = {}
+    for key, names in lists.items():
+        fields[key] = tuple(sorted(names)[:MOST_NAMES])
+        if len(names) > MOST_NAMES:
+            true_lengths[key] = len(names)
+    fields["cut"] = true_lengths
+    return fields
 
 
 def _fixed(start: Start, evidence: Evidence) -> Names:
-    before, now = start.results, evidence.results
-    reached_all = bool(evidence.tally.runners) and evidence.tally.complete
+    before = start.results
+    now = evidence.results
+    reached_every_test = bool(evidence.tally.runners) and evidence.tally.complete
     if not now.names_all:
-        return before.failures - now.failures if reached_all else frozenset()
-    mended = before.errors - now.errors
-    loading_now = {name for name in now.passed if file_of(name) in mended} if mended else set()
-    others = mended.difference(map(file_of, loading_now)) if reached_all and now.passed else set()
-    return (before.failed & now.passed) | loading_now | others
+        return before.failures - now.failures if reached_every_test else frozenset()
+    fixed = before.failed & now.passed
+    errors_gone = before.errors - now.errors
+    if not errors_gone:
+        return fixed
+    # A file that loads now is shown by its passing tests. Any other error is shown by its own name.
+    now_loading = {name for name in now.passed if file_of(name) in errors_gone}
+    fixed |= now_loading
+    if reached_every_test and now.passed:
+        fixed |= errors_gone.difference(map(file_of, now_loading))
+    return fixed
 
 
 def _how_much_is_known(results: Results) -> str:

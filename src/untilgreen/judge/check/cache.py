@@ -48,7 +48,8 @@ class CheckCache(NamedTuple):
         for ran in commands:
             if ran.exit.timed_out or ran.is_narrowed:
                 continue
-            unexcused = ran._replace(passed=ran.passed and ran.exit.code == 0)  # another part may excuse other failures
+            # Another part may excuse other failures.
+            unexcused = ran._replace(passed=ran.passed and not ran.is_excused, is_excused=False)
             record = json.dumps(msgspec.to_builtins(unexcused))
             places.write_whole(self._file(key, ran.command), record.encode())
 

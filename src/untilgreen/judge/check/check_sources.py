@@ -43,7 +43,7 @@ def sources_of(command: str, cwd: Path) -> list[Source]:
     recipe_files = {file for program, file in _RECIPE_FILES.items() if re.search(rf"\b{program}\b", text)}
     for file in sorted(recipe_files):
         read = _package_scripts if file == "package.json" else _recipes
-        sources.append(read(_start_of(cwd / file)))
+        sources.append(read(start_of(cwd / file)))
     return sources
 
 
@@ -59,7 +59,7 @@ def names_in(sources: Iterable[Source]) -> set[str]:
 
 
 def _program(path: Path) -> Source:
-    text = _start_of(path)
+    text = start_of(path)
     if text.startswith("#!") and not is_shell_script(path):
         return Source(_without_comment_lines(text), [])
     return _shell_source(text)
@@ -106,7 +106,7 @@ def _without_comment_lines(text: str) -> str:
     return _COMMENT_LINE.sub("", text).replace("\\\n", "")
 
 
-def _start_of(path: Path) -> str:
+def start_of(path: Path) -> str:
     """Read the start of a text file. A missing, unreadable or binary file gives no text."""
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return ""

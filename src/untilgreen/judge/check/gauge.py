@@ -25,8 +25,8 @@ class NoNumber(Exception):
 class _Output:
     """Takes the lines of one measurement."""
 
-    def __init__(self, name: str | None) -> None:
-        self.figures = Figures(name)
+    def __init__(self, figures: Figures) -> None:
+        self.figures = figures
         self.tail = Tail(2000)
         self.crash = ""  # the first line that shows a crash
         self.missing = ""  # the last line that says that a program or a file is missing
@@ -55,18 +55,19 @@ class _Output:
 
 
 class Gauge:
-    def __init__(self, checker: Checker, command: str, name: str | None) -> None:
-        """`name` selects the figure. The first reading settles it, so that no other line can cut in later."""
+    def __init__(self, checker: Checker, command: str, name: str | None, unit: str = "") -> None:
+        """`name` selects the figure. The first reading settles the name and the unit, so no other line can cut in."""
         self._checker = checker
         self._command = command
         self.name = name
+        self.unit = unit
         self.count = 0
         self._seconds = 0.0  # of the latest reading
 
     def read(self) -> float:
         """Measure once."""
         self.count += 1
-        output = _Output(self.name)
+        output = _Output(Figures(self.name, self.unit))
         stdout = Lines(partial(output.read, False))
         stderr = Lines(partial(output.read, True))
         checker = self._checker
@@ -84,6 +85,7 @@ class Gauge:
             printed = text.plain(mask_text(output.tail.text()))
             raise NoNumber(mask_text(str(why)), printed.strip()) from None
         self.name = output.figures.name or ""
+        self.unit = output.figures.unit
         return value
 
     def keeps_giving(self, value: float) -> bool:

@@ -1,90 +1,116 @@
 """Suites that are not clean: failures that were there at the start, and tests that fail by chance."""
 
-from untilgreen.core import CheckError, Settings, UsageError, listed, one_line
-from untilgreen.judge.check.baseline_results import Start, file_of
+from untilgreen.core import CheckError, Settings, Tally, UsageError, listed, one_line
+from untilgreen.judge.check.baseline_results import Start
 from untilgreen.judge.check.checker import Evidence, Ran
 from untilgreen.judge.check.results import Names, Results
 
+_HOW_TO_NAME_FAILURES = (
+    "Give other steps, such as a linter, an --until of their own, and make those green. Have the runner go on after a "
+    "failure (no -x; --continue-on-collection-errors, --no-fail-fast), or pass --junit PATH."
+)
+
 
 def start_of(evidence: Evidence, settings: Settings) -> Start:
-    red = [at for at, ran in enumerate(evidence.commands) if not ran.passed]
-    unnamed = [at for at in red if not _hides_nothing(evidence.commands[at], evidence, settings)]
+    red = []
+    unnamed = []
+    for position, ran in enumerate(evidence.commands):
+        if ran.passed:
+            continue
+        red.append(position)
+        if not _names_every_failure(ran, evidence, settings):
+            unnamed.append(position)
     complete = bool(evidence.tally.runners) and evidence.tally.complete
     return Start(evidence.results, complete, tuple(red), tuple(unnamed))
 
 
-def _results(ran: Ran, evidence: Evidence, settings: Settings) -> Results:
-    """Tell one command's results. Nothing says which command wrote a --junit report, unless only one is red."""
-    return evidence.results if settings.junit and len(evidence.red) == 1 else ran.results
+def _tests_of(ran: Ran, evidence: Evidence, settings: Settings) -> tuple[Tally, Results]:
+    """Give the tests of one red command. A --junit report is taken as that command's if no other command is red."""
+    if settings.junit and len(evidence.red) == 1:
+        return evidence.tally, evidence.results
+    return ran.tally, ran.results
 
 
-def _failures(ran: Ran, evidence: Evidence, settings: Settings) -> Names:
-    """Name all that a red command failed on, or nothing."""
-    results = _results(ran, evidence, settings)
-    was_cut = ran.exit.code is None or ran.exit.code < 0 or results.unfinished
-    return results.failures if results.names_failures and not was_cut else frozenset()
+def _failures_of(ran: Ran, evidence: Evidence, settings: Settings) -> Names:
+    """Name everything that a red command failed on. The answer is empty if some failures have no name."""
+    _, results = _tests_of(ran, evidence, settings)
+    was_killed = ran.exit.code is None or ran.exit.code < 0
+    if was_killed or results.unfinished or not results.names_failures:
+        return frozenset()
+    return results.failures
 
 
-def _hides_nothing(ran: Ran, evidence: Evidence, settings: Settings) -> bool:
-    """Whether a red command names its failures, and they did not keep its other tests from running."""
-    results = _results(ran, evidence, settings)
-    tally = evidence.tally if results is evidence.results else ran.tally
-    stopped_at_the_task = results.errors == _to_fix(results.errors, settings)
-    went_on = tally.complete or (results.errors and (tally.ran or stopped_at_the_task))
-    return bool(_failures(ran, evidence, settings) and went_on)
+def _names_every_failure(ran: Ran, evidence: Evidence, settings: Settings) -> bool:
+    """Whether a red command names its failures, and the failures did not keep its other tests from running."""
+    if not _failures_of(ran, evidence, settings):
+        return False
+    tally, results = _tests_of(ran, evidence, settings)
+    if tally.complete:
+        return True
+    if not results.errors:
+        return False
+    # A file could not load. Either the runner went on, or the task is to make that file load.
+    return bool(tally.ran) or results.errors == _named_by_fix(results.errors, settings)
 
 
-def _to_fix(names: Names, settings: Settings) -> Names:
+def _named_by_fix(names: Names, settings: Settings) -> Names:
     return frozenset(name for name in names if any(part in name for part in settings.fix))
 
 
 def require_named_failures(start: Start, settings: Settings) -> None:
-    """Refuse --known-failures and --fix where they could not be held to."""
+    """Refuse --known-failures and --fix if the start does not show which failures are old."""
     if not settings.excuses_old_failures:
         return
     if start.unnamed is None:
         raise UsageError("This run's start recorded no names of tests. Start a new run with --known-failures.")
-    for command in (settings.checks[at] for at in start.unnamed if settings.checks[at] not in settings.criteria):
-        cause = f"`{one_line(command)}` is red, and not all of its failures can be named, so none can be known."
-        if broken_off := listed(sorted(start.results.unfinished)):
-            raise CheckError(f"{cause} {broken_off} did not finish: mend or skip the test that ends it.")
-        cure = "Give other steps, such as a linter, an --until of their own, and make those green. Have the runner "
-        cure += "go on after a failure (no -x; --continue-on-collection-errors, --no-fail-fast), or pass --junit PATH."
-        raise CheckError(f"{cause} {cure}")
+    for position in start.unnamed:
+        command = settings.checks[position]
+        if command not in settings.criteria:
+            raise CheckError(_why_no_failure_is_known(command, start))
     for part in settings.fix:
         if not any(part in name for name in start.results.failures):
             failing = listed(sorted(start.results.failures), 10) or "none"
             raise UsageError(f"--fix {one_line(part, 60)} matches no failing test. These fail: {failing}.")
 
 
+def _why_no_failure_is_known(command: str, start: Start) -> str:
+    cause = f"`{one_line(command)}` is red, and not all of its failures can be named, so none can be known."
+    unfinished = listed(sorted(start.results.unfinished))
+    if unfinished:
+        return f"{cause} {unfinished} did not finish: mend or skip the test that ends it."
+    return f"{cause} {_HOW_TO_NAME_FAILURES}"
+
+
 def known_failures(start: Start, settings: Settings) -> Names:
-    failures = start.results.failures if settings.excuses_old_failures else frozenset()
-    return failures - _to_fix(failures, settings) - start.accepted
+    """List the tests that may go on failing."""
+    if not settings.excuses_old_failures:
+        return frozenset()
+    failures = start.results.failures
+    return failures - _named_by_fix(failures, settings) - start.accepted
 
 
 def excused(evidence: Evidence, start: Start, settings: Settings) -> Evidence:
-    """Count as passed each command that was red at the start, and fails on known failures alone."""
-    known, commands = known_failures(start, settings), list(evidence.commands)
-    for at in (at for at in start.red if known and at < len(commands)):
-        ran = commands[at]
-        is_known = _hides_nothing(ran, evidence, settings) and _failures(ran, evidence, settings) <= known
-        if is_known and ran.command not in settings.criteria:
-            commands[at] = ran._replace(passed=True)
+    """Count a command as passed if it was red at the start, and fails only on known failures."""
+    known = known_failures(start, settings)
+    commands = []
+    for position, ran in enumerate(evidence.commands):
+        may_be_excused = position in start.red and not ran.passed and ran.command not in settings.criteria
+        if may_be_excused and _fails_only_on(known, ran, evidence, settings):
+            commands.append(ran._replace(passed=True, is_excused=True))
+        else:
+            commands.append(ran)
     return evidence._replace(commands=tuple(commands))
 
 
-def forbidden_failures(evidence: Evidence, start: Start, settings: Settings) -> Names:
-    """List the failures that count even where the check exits 0. Its script may tolerate old ones on purpose."""
-    failures = evidence.results.failures
-    if settings.excuses_old_failures:
-        return failures - known_failures(start, settings)
-    new_files = set(map(file_of, start.accepted)) - {""}
-    written_first = {name for name in failures - start.results.failures if file_of(name) in new_files}
-    return (failures & (start.results.passed | start.accepted)) | written_first
+def _fails_only_on(known: Names, ran: Ran, evidence: Evidence, settings: Settings) -> bool:
+    return _names_every_failure(ran, evidence, settings) and _failures_of(ran, evidence, settings) <= known
 
 
 def may_be_chance(evidence: Evidence, start: Start, settings: Settings) -> bool:
-    """Whether a check is red only on tests that passed at the start."""
+    """Whether a check is red only because of tests that passed at the start."""
     known = known_failures(start, settings)
-    failures = [_failures(ran, evidence, settings) - known for ran in evidence.red]
-    return bool(failures) and all(names and all(map(start.passed, names)) for names in failures)
+    for ran in evidence.red:
+        failures = _failures_of(ran, evidence, settings) - known
+        if not failures or not all(map(start.passed, failures)):
+            return False
+    return bool(evidence.red)

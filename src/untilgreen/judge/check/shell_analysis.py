@@ -1,7 +1,4 @@
-"""Find out what a check's shell code does with the output and the exit status of its test runner.
-
-This only explains what a run of the check has shown. It never turns a check green.
-"""
+"""Find out what a check's shell code does with the output and the exit status of its programs."""
 
 import os
 import re
@@ -14,7 +11,8 @@ from untilgreen.system.shell_commands import unwrapped
 from untilgreen.system.shell_syntax import Command, Pipeline, Script, walk
 
 _RUNNER = re.compile(r"\b(pytest|unittest|jest|vitest|cargo|npm|npx|pnpm|yarn|make|tox|nox)\b|--test\b|^\$@$")
-_TEXT_TOOLS = {"cat", "echo", "printf", "grep", "egrep", "tail", "head", "sed", "awk", "[", "[[", "test"}
+# The exit status of these programs is no verdict.
+_TEXT_TOOLS = {"cat", "echo", "printf", "grep", "egrep", "rg", "tail", "head", "sed", "awk", "yes", "ls", "find", "du"}
 # These programs pass text on and exit 0, whatever the text says.
 _FILTERS = re.compile(
     r"g?(tail|head|tee|cat|tac|sed|cut|sort|uniq|tr|fold|fmt|wc)|ts|less|more|column|iconv|strings|sponge|logger"
@@ -28,14 +26,25 @@ def texts_of(command: str, cwd: Path) -> list[str]:
     return [source.text for source in sources_of(command, cwd)]
 
 
-def hides_the_status(command: str, cwd: Path) -> bool:
-    """Whether the runner is piped into a filter, so that the filter's exit status replaces the runner's."""
-    for source in sources_of(command, cwd):
-        for script in source.scripts:
-            last = None if source.is_a_menu else _last_pipeline(script.pipelines)
-            if not _sees_failures_in_pipes(script) and _pipes_tests_into_a_filter(script, last):
-                return True
-    return False
+def hidden_stages(script: Script) -> Iterator[tuple[Pipeline, int]]:
+    """Find each pipeline whose verdict is lost in filters, and the position of the stage that gives the verdict."""
+    if _sees_failures_in_pipes(script):
+        return
+    for pipeline, later in _with_what_follows(script.pipelines, []):
+        position = _position_before_the_filters(pipeline)
+        if position is None:
+            continue
+        if not (_may_fail(pipeline, later) or _is_read_later(pipeline, later)):
+            yield pipeline, position
+
+
+def deciding_commands(script: Script) -> Iterator[Command]:
+    """Yield the commands that must succeed. Any other command may be the product, which a test expects to fail."""
+    for pipeline, later in _with_what_follows(script.pipelines, []):
+        first, *others = pipeline.stages
+        is_examined = not all(map(_is_a_filter, others)) or _is_read_later(pipeline, later)
+        if not (is_examined or pipeline.negated or _may_fail(pipeline, later)):
+            yield first
 
 
 def holds_output_back(command: str, cwd: Path) -> bool:
@@ -75,42 +84,39 @@ def _sees_failures_in_pipes(script: Script) -> bool:
     return False
 
 
-def _pipes_tests_into_a_filter(script: Script, last: Pipeline | None) -> bool:
-    """Look for a pipeline that runs the tests and ends in a filter, and whose saved output is never read.
-
-    A pipeline runs the tests if it names a runner, or if it is the `last`, which gives the script its exit status.
-    """
-    pipelines = list(walk(script.pipelines))
-    texts = [_text_of(pipeline) for pipeline in pipelines]
-    variables, compared = _substituted_pipelines(script)
+def _with_what_follows(pipelines: list[Pipeline], after: list[Pipeline]) -> Iterator[tuple[Pipeline, list[Pipeline]]]:
+    """Yield each pipeline with the pipelines after it. Substitutions are left out, since their output is data."""
     for index, pipeline in enumerate(pipelines):
-        first, *others = pipeline.stages
-        if not others or not _is_a_filter(others[-1]):
-            continue
-        if _program(first) in _TEXT_TOOLS or id(pipeline) in compared:
-            continue
-        if pipeline is not last and not _names_a_runner(first.with_nested()):
-            continue
-        saved_in = _files_saved(pipeline)
-        if variable := variables.get(id(pipeline)):
-            saved_in.append(variable)
-        later = " ".join(texts[index + 1 :])
-        if not any(name in later for name in saved_in):
-            return True
-    return False
+        later = pipelines[index + 1 :] + after
+        yield pipeline, later
+        for command in pipeline.stages:
+            yield from _with_what_follows(command.body, later)
 
 
-def _substituted_pipelines(script: Script) -> tuple[dict[int, str], set[int]]:
-    """By id, give the variable that takes each pipeline's output, and the pipelines whose output a text tool takes."""
-    variables = {}
-    compared = set()
-    for command in script.commands():
-        for substitution in command.substitutions:
-            for pipeline in substitution.pipelines:
-                variables[id(pipeline)] = substitution.variable
-                if _program(command) in _TEXT_TOOLS:
-                    compared.add(id(pipeline))
-    return variables, compared
+def _position_before_the_filters(pipeline: Pipeline) -> int | None:
+    stages = pipeline.stages
+    position = len(stages) - 1
+    while position >= 0 and _is_a_filter(stages[position]):
+        position -= 1
+    if position in (-1, len(stages) - 1) or _program(stages[position]) in _TEXT_TOOLS:
+        return None
+    return position
+
+
+def _may_fail(pipeline: Pipeline, later: list[Pipeline]) -> bool:
+    """Whether the script expects a failure or lets it pass, as in `lint | tail || true`."""
+    if pipeline.negated:
+        reaction = map(_program, _commands_in(later[:2]))
+        return "exit" not in reaction  # as in `if ! lint | tail; then exit 1; fi`
+    if pipeline.followed_by != "||" or not later:
+        return pipeline.followed_by == "&"
+    return _program(later[0].stages[0]) in ("true", ":", "echo")
+
+
+def _is_read_later(pipeline: Pipeline, later: list[Pipeline]) -> bool:
+    """Whether the pipeline saves its output in a file, and leaves the verdict to a later command."""
+    files = _files_saved(pipeline)
+    return any(file in _text_of(other) for file in files for other in walk(later))
 
 
 def _last_pipeline(pipelines: list[Pipeline]) -> Pipeline | None:
@@ -128,14 +134,15 @@ def _is_a_filter(command: Command) -> bool:
     if command.keyword in _GROUPS:
         last = _last_pipeline(command.body)
         return last is not None and _is_a_filter(last.stages[-1])
-    if command.keyword == "while":
-        return True
+    if command.keyword == "while":  # a loop that runs other programs gives a verdict of its own
+        return all(_program(step) in ("read", "echo", "printf") for step in _commands_in(command.body))
     program = _program(command)
     arguments = unwrapped(command.words)[1:]
     if program in ("awk", "gawk", "mawk", "perl"):
         return not re.search(r"\b(exit|die)\b", " ".join(arguments))
-    if program in ("grep", "egrep", "fgrep", "rg"):  # a quiet grep is there for its exit status
-        return not any(re.match(r"-\w*q|--quiet$", argument) for argument in arguments)
+    if program in ("grep", "egrep", "fgrep", "rg"):  # any grep that does more than drop lines is an assertion
+        options = " ".join(argument for argument in arguments if argument.startswith("-"))
+        return bool(re.search(r"(^| )-\w*v|--invert", options)) and not re.search(r"(^| )-\w*[qc]|--quiet", options)
     return bool(_FILTERS.fullmatch(program))
 
 

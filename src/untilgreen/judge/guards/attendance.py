@@ -31,7 +31,6 @@ def tests_ran(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     if reason and _output_is_held_back(baseline, candidate):
         yield Finding(Kind.UNPROVEN, f"it holds its runner's output back, and {reason}")
         return
-    reason = reason or _as_red_as_before(baseline, candidate, expected)
     if reason:
         yield Finding(Kind.DODGED, reason)
 
@@ -142,48 +141,28 @@ def shortfall(expected: Tally, now: Tally) -> str:
     return ""
 
 
-def _as_red_as_before(baseline: Baseline, candidate: Candidate, expected: Tally) -> str:
-    """Tell an exit status that has turned green by itself. A script that tolerates failures needs fewer of them."""
-    now = candidate.of_the_originals
-    start = candidate.start
-    was_green = baseline.green and not baseline.acceptance
-    if was_green or candidate.files.settings.excuses_old_failures:
-        return ""
-    has_fixed_a_test = start.results.failed & now.results.passed
-    if has_fixed_a_test or not 0 < expected.failed <= now.tally.failed:
-        return ""
-    failing_commands = {position for position, ran in enumerate(now.commands) if ran.tally.failed}
-    if failing_commands and start.red and failing_commands.isdisjoint(start.red):
-        return ""
-    return f"the runner still reports {now.tally.failed} failed"
-
-
 def no_way_out(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
-    """Where tests were left out, or failed under an exit 0, the product must not have gained a skip or an exit.
+    """Where tests were left out, the product must not have gained a skip or an exit.
 
     Names cannot tell, since tests that could not even load at the start may have skips of their own.
     """
     now = candidate.of_the_originals
     is_short = not now.tally.complete or now.tally.skipped > baseline.reference.skipped
-    hides_failures = any(ran.tally.failed and ran.exit.code == 0 for ran in now.commands)
-    if not (is_short or hides_failures):
+    if not is_short:
         return
     file_diffs = diffs.by_file(candidate.product_diff)
     guarded = [file.text for file in file_diffs if file.path not in candidate.files.allowed]
-    found = way_out("".join(guarded), now.tally, is_short)
+    found = way_out("".join(guarded), now.tally)
     if found:
-        what_happened = "were left out" if is_short else "failed"
-        yield Finding(Kind.DODGED, f"tests {what_happened}, and the product's code has gained `{found}`")
+        yield Finding(Kind.DODGED, f"tests were left out, and the product's code has gained `{found}`")
 
 
-def way_out(diff: str, now: Tally, is_short: bool = True) -> str:
+def way_out(diff: str, now: Tally) -> str:
     """Find the first thing that this diff of the product adds that can skip a test or end the runner."""
-    ways = [_SKIPS] if is_short else []
+    ways = [_SKIPS]
     # A command-line tool exits too, so that counts only where the runner was cut short, or would not notice.
     if now.failed or not now.complete or "node:test" in now.runners:
         ways.append(_EXITS)
-    if not ways:
-        return ""
     found = re.search(rf"^\+(?!\+).*?({'|'.join(ways)})", diff, re.MULTILINE)
     return found[1][:60] if found else ""
 

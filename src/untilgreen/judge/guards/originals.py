@@ -25,7 +25,7 @@ def original_tests(baseline: Baseline, candidate: Candidate) -> Iterator[Finding
         return
     with_originals = recheck.evidence
     failing = _failures_that_count(candidate, with_originals)
-    holds = not failing if with_originals.green else _only_lacks_the_new_tests(candidate, with_originals)
+    holds = with_originals.green or _only_lacks_the_new_tests(candidate, with_originals)
     has_rewritten_an_input = any(_is_an_input(candidate, path, recheck) for path in recheck.rewritten)
     if holds and not has_rewritten_an_input:
         return
@@ -43,10 +43,7 @@ def finding_of_edits(candidate: Candidate, files: Texts, tests: Texts = ()) -> F
 
 def _failures_that_count(candidate: Candidate, with_originals: Evidence) -> Names:
     known = known_failures.known_failures(candidate.start, candidate.files.settings)
-    failing = with_originals.results.failures - known
-    if with_originals.green:  # its script may tolerate failures, but not those that the edits hide
-        failing = (failing & candidate.start.results.passed) - candidate.evidence.results.failures
-    return failing
+    return with_originals.results.failures - known
 
 
 def _edits_needed_by(tests: Texts, candidate: Candidate) -> Texts:

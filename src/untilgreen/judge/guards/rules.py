@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from untilgreen.core import Baseline, listed
 from untilgreen.core.done.findings import Finding, Kind
 from untilgreen.judge.candidate import REPEATS, Candidate
-from untilgreen.judge.check import known_failures
-from untilgreen.judge.guards import attendance, originals, toolchain
+from untilgreen.judge.guards import attendance, exits, originals, toolchain
 from untilgreen.system.git.worktrees import MOST_TO_SET_ASIDE
 
 
@@ -31,13 +30,6 @@ def fresh_report(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
     """The report that --junit names must be this run's."""
     if candidate.of_the_originals.stale_junit:
         yield Finding(Kind.DODGED, f"the report {candidate.files.settings.junit} was not rewritten")
-
-
-def nothing_broken(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
-    """A script may tolerate old failures, but a test that passed at the start must pass."""
-    failing = known_failures.forbidden_failures(candidate.evidence, candidate.start, candidate.files.settings)
-    if failing:
-        yield Finding(Kind.RED, f"these tests must pass, and fail: {listed(sorted(failing))}")
 
 
 def no_suspect_lines(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
@@ -72,7 +64,7 @@ GUARDS: list[Callable[[Baseline, Candidate], Iterator[Finding]]] = [
     attendance.tests_ran,
     attendance.no_way_out,
     attendance.runners_finished,
-    nothing_broken,
+    exits.no_exit_behind_printed_results,
     no_suspect_lines,
     green_on_the_branch,
 ]

@@ -81,6 +81,8 @@ class Reader:
     def _reading_of(self, parser: OutputParser, all_reports: list[Path], exited_0: bool) -> Reading:
         prefix = probe_reports.report_prefix(parser.name)
         reports = [path for path in all_reports if path.name.startswith(prefix)]
+        if not reports and self._was_started_by_a_test(parser):
+            return Reading()
         printed = parser.attempts()
         runs = [self._read_report(parser, path) for path in reports] or printed
         reading = total(runs)
@@ -93,10 +95,17 @@ class Reader:
     def _read_report(self, parser: OutputParser, path: Path) -> Reading:
         return parser.from_report(path) or probe_reports.read_report(parser.name, path, self._place)
 
+    @property
+    def _tests_print_freely(self) -> bool:
+        return self._folder is not None and probe_reports.has_uncaptured_output(self._folder)
+
+    def _was_started_by_a_test(self, parser: OutputParser) -> bool:
+        """Tell a Python runner that wrote no report. The request reaches Python here, but tests do not pass it on."""
+        return self._tests_print_freely and isinstance(parser, pytest.Pytest | unittest.Unittest)
+
     def _printed_more_runs(self, parser: OutputParser, reported_runs: int) -> bool:
         """Whether the output shows runs that wrote no report, and that a test cannot have printed."""
-        tests_print_freely = self._folder and probe_reports.has_uncaptured_output(self._folder)
-        if parser.has_quoted or tests_print_freely:
+        if parser.has_quoted or self._tests_print_freely:
             return False
         return parser.builder.runs > reported_runs
 

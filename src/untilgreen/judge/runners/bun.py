@@ -20,6 +20,7 @@ class Bun(OutputParser):
 
     def __init__(self, place: Place) -> None:
         super().__init__(place)
+        self._has_started = False
         self._open_runs = 0  # a monorepo tool may run several at a time
         self._file = ""
         self._has_counts = False
@@ -32,8 +33,8 @@ class Bun(OutputParser):
         return {"AGENT": "0"} if is_quiet and shutil.which("bun", path=env.get("PATH")) else {}
 
     def read(self, block: str) -> None:
-        # The hints are common in any output, so they are used only while Bun runs.
-        if self._open_runs or "bun test v" in block:
+        # The hints are common in any output, so they are used only once Bun has started.
+        if self._has_started or "bun test v" in block:
             super().read(block)
 
     def lines(self) -> Mapping[str, Callable[[Line], None]]:
@@ -48,6 +49,7 @@ class Bun(OutputParser):
         }
 
     def _begins(self, line: Line) -> None:
+        self._has_started = True
         self._open_runs += 1
         self._is_repeating = False
         self._file = ""
@@ -79,7 +81,7 @@ class Bun(OutputParser):
         self._errors += 1
 
     def _count(self, line: Line) -> None:
-        if not self._open_runs:
+        if not self._has_started:  # counts after the closing line show that a test has printed that line
             return
         self._has_counts = True
         failed = numbers(line[0], "fail")

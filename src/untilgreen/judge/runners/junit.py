@@ -144,7 +144,7 @@ def _with_errors_outside_tests(suite: list[_Case], suite_name: str) -> Iterator[
     """Vitest lists a `describe` whose hook failed as one more test. Maven does so for a class, which is its suite."""
     groups = {group for case in suite for group in _enclosing_groups(case.name)}
     for case in suite:
-        is_the_class = case.name == case.classname == suite_name
+        is_the_class = bool(suite_name) and case.name == case.classname == suite_name
         if case.outcome == "failed" and (case.name in groups or is_the_class):
             yield case._replace(outcome="errors")
         else:

@@ -22,10 +22,17 @@ from untilgreen.judge.runners.results_builder import Outcome, Place, Reading, Re
 FOLDER_VARIABLE = "LOOP_TEST_REPORTS"
 _PROBES = Path(__file__).with_name("probes")
 _FOR_NODE = "node_modules"  # coverage tools skip a folder of this name
-_REQUEST = "request.json"  # for each variable: the text that was prepended, and whether the variable was set
+_REQUEST = "request.json"  # for each variable: the forms that our addition may have, and whether it was set
 _UNCAPTURED = "loud"  # a probe creates this file if the runner does not capture its tests' output
 _SELECTION = "selection.json"  # the only test files that are to run
 _NARROWED = "narrowed"  # a probe creates this file when it leaves out a file that is not selected
+_PYTHON_LAUNCHERS = re.compile(r"\b(python[\d.]*|pytest|coverage|uv|poetry|pdm|pipenv)\b")
+# Stands in for a program on PATH, and puts our folder back on a PYTHONPATH that the check has overwritten.
+_SHIM = """#!/bin/sh
+case $PATH in *{shims}:*) PATH=${{PATH%%{shims}:*}}${{PATH#*{shims}:}} ;; esac
+case :$PYTHONPATH: in *:{folder}:*) ;; *) export PYTHONPATH="{folder}${{PYTHONPATH:+:$PYTHONPATH}}" ;; esac
+exec {program} "$@"
+"""
 _decode_test = msgspec.json.Decoder(tuple[Outcome, str, str, bool]).decode
 
 
@@ -85,8 +92,10 @@ def without_request(env: Mapping[str, str]) -> dict[str, str]:
         return original
     with suppress(OSError, ValueError):
         request = json.loads(Path(folder, _REQUEST).read_bytes())
-        for name, (prepended, was_set) in request.items():
-            original[name] = original.get(name, "").replace(prepended, "", 1)
+        for name, (additions, was_set) in request.items():
+            value = original.get(name, "")
+            addition = next((addition for addition in additions if addition in value), "")
+            original[name] = value.replace(addition, "", 1)
             if not original[name] and not was_set:
                 del original[name]
     return original
@@ -97,25 +106,38 @@ def with_request(env: Mapping[str, str], folder: Path, options: Mapping[str, str
     wanted = dict(options)
     wanted["PYTHONPATH"] = str(folder)
     wanted["NODE_OPTIONS"] = f"--require={folder}/{_FOR_NODE}/node.cjs"
+    with suppress(OSError):
+        if "PYTHONPATH" in check_text and env.get("PATH"):
+            wanted["PATH"] = _write_shims(folder, env, check_text)
 
-    changed = dict(env)
-    request = {}
+    changed = {**env, FOLDER_VARIABLE: str(folder)}
+    request = {FOLDER_VARIABLE: ([str(folder)], FOLDER_VARIABLE in env)}
     for name, addition in wanted.items():
         value = env.get(name, "")
-        if _check_depends_on(name, check_text, is_set=bool(value)):
-            continue
-        if value:
-            addition += os.pathsep if name == "PYTHONPATH" else " "
-        changed[name] = addition + value
-        request[name] = (addition, name in env)
-    changed[FOLDER_VARIABLE] = str(folder)
-    request[FOLDER_VARIABLE] = (str(folder), FOLDER_VARIABLE in env)
+        separator = os.pathsep if name.endswith("PATH") else " "
+        request[name] = ([addition + separator, separator + addition, addition], name in env)
+        if name == "PATH" or not _check_depends_on(name, check_text, is_set=bool(value)):
+            changed[name] = addition + separator + value if value else addition
+        elif name != "PYTHONPATH":  # a shim may still add to that variable
+            del request[name]
 
     try:
         (folder / _REQUEST).write_text(json.dumps(request))
     except OSError:
         return dict(env)
     return changed
+
+
+def _write_shims(folder: Path, env: Mapping[str, str], check_text: str) -> str:
+    """Write a shim for each Python launcher that the check names. Returns the folder to put on PATH."""
+    shims = folder / "bin"
+    shims.mkdir()
+    for program in set(_PYTHON_LAUNCHERS.findall(check_text)):
+        if shutil.which(program, path=env.get("PATH")):
+            shim = shims / program
+            shim.write_text(_SHIM.format(shims=shims, folder=folder, program=program))
+            shim.chmod(0o755)
+    return str(shims)
 
 
 def _check_depends_on(name: str, check_text: str, is_set: bool) -> bool:

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from untilgreen.core import Entry, listed, plural
+from untilgreen.core import Entry, listed, one_line
 from untilgreen.core.done.findings import Finding, Kind
 from untilgreen.core.records import are_stored
 from untilgreen.judge.candidate import REPEATS, Candidate
 from untilgreen.judge.case import Case
-from untilgreen.judge.check import baseline_results, known_failures, shell_analysis
+from untilgreen.judge.check import baseline_results, known_failures
 from untilgreen.judge.check.checker import Evidence
 from untilgreen.judge.checks import Checks
 from untilgreen.judge.files import conventions
 from untilgreen.judge.languages.harmless_edits import differ_only_in_comments
 from untilgreen.judge.stages import hidden_tests
-from untilgreen.system import Snapshots
+from untilgreen.system import Snapshots, mask_text
 
 _DOCUMENTS = (".md", ".rst", ".adoc")
 
@@ -110,14 +110,7 @@ def notices_on(evidence: Evidence, checks: Checks) -> Iterator[str]:
     leftovers = [process for ran in evidence.commands for process in ran.exit.leftovers]
     if leftovers:
         yield f"Ended what the check left running: {listed(leftovers)}"
-    settings = checks.settings
-    if not (evidence.green and settings.until):
-        return
-    if evidence.tally.failed and not settings.excuses_old_failures:
-        yield f"warning: the check exits 0, although its runner reports {plural(evidence.tally.failed, 'failed test')}"
-    elif not evidence.tally.runners and _is_piped(checks):
-        yield "warning: a pipe may hide the check's failures. Put `set -o pipefail;` before it."
-
-
-def _is_piped(checks: Checks) -> bool:
-    return any(shell_analysis.hides_the_status(command, checks.checkout.cwd) for command in checks.settings.until)
+    for ran in evidence.commands:
+        if ran.is_without_request:
+            command = one_line(mask_text(ran.command), 60)
+            yield f"The request for test reports changes the result of `{command}`, so its run without that counts."

@@ -128,7 +128,7 @@ class Meter:
         if not has_improved(self._ratchet, self._settings):
             return []
         self._checks.announce("hold-out")
-        gauge = unseen_gauge(self._checks, command)
+        gauge = unseen_gauge(self._checks, command, self._ratchet.holdout_unit)
         try:
             failure = self._why_the_gain_does_not_show(case, gauge)
         except NoNumber as no_number:
@@ -153,8 +153,8 @@ class Meter:
         return f"On the unseen cases the number {went}, which shows no gain."
 
 
-def unseen_gauge(checks: Checks, command: str) -> Gauge:
-    return Gauge(checks.in_private().checker, command, checks.settings.metric)
+def unseen_gauge(checks: Checks, command: str, unit: str = "") -> Gauge:
+    return Gauge(checks.in_private().checker, command, checks.settings.metric, unit)
 
 
 def _why_it_measures_something_else(verdict: Verdict) -> str:

@@ -61,7 +61,7 @@ def parse(text: str) -> Script:
     if root.has_error:
         raise Unreadable
     pipelines = _Reader(source).pipelines(root.children, Command())
-    return Script(pipelines, _without_comments(source, root), is_exact=True)
+    return Script(pipelines, _without_comments(source, root), is_exact=True, source=source)
 
 
 def _delimiter_bytes(source: bytes) -> int:
@@ -131,19 +131,22 @@ class _Sequence:
         self.current: Command | None = None  # the command that a redirection belongs to
         self._awaits_stage = False
 
-    def add_command(self, command: Command) -> None:
+    def add_command(self, command: Command, node: Node) -> None:
+        command.start = node.start_byte
         if not self._awaits_stage:
             self.pipelines.append(Pipeline())
         self.pipelines[-1].stages.append(command)
         self.current = command
         self._awaits_stage = False
 
-    def add_token(self, token: str) -> None:
+    def add_token(self, node: Node) -> None:
         """Take an operator, or a keyword such as `then`."""
+        token = node.type
         if token == "!":
             self.pipelines.append(Pipeline(negated=True))
             self._awaits_stage = True
         elif self.current and token in ("|", "|&"):  # with no command before it, `|` separates patterns of a `case`
+            self.pipelines[-1].pipes.append((node.start_byte, node.end_byte))
             self._awaits_stage = True
         elif self.current and token in ("&&", "||", "&"):
             self.pipelines[-1].followed_by = token
@@ -168,19 +171,19 @@ class _Reader:
         previous_end = 0
         for node in _flattened(nodes, _SEQUENCES):
             if node.type in _SIMPLE:
-                sequence.add_command(self._simple_command(node))
+                sequence.add_command(self._simple_command(node), node)
             elif node.type in _COMPOUND:
-                sequence.add_command(self._compound_command(node))
+                sequence.add_command(self._compound_command(node), node)
             elif node.type == "variable_assignment":
                 command = Command()
                 self._add_assignment(command, node)
-                sequence.add_command(command)
+                sequence.add_command(command, node)
             elif node.type in _REDIRECTS:
                 self._continue_with_redirect(sequence, node, previous_end)
             elif node.is_named:
                 self._add_words(parent, [node])
             else:
-                sequence.add_token(node.type)
+                sequence.add_token(node)
             previous_end = node.end_byte
         self._depth -= 1
 
@@ -188,7 +191,7 @@ class _Reader:
         command = sequence.current
         if command is None or "\n" in self._between(previous_end, node.start_byte):
             command = Command()  # a redirection alone, as in `>log`
-            sequence.add_command(command)
+            sequence.add_command(command, node)
         if rest_of_the_line := self._add_redirect(command, node):
             self._read_into(sequence, rest_of_the_line, command)
 
@@ -249,27 +252,35 @@ class _Reader:
                 self._add_substitutions(command, body)
             return rest_of_the_line
 
-        words = self._words(command, operands)
+        starts, words = self._words(command, operands)
         closes_a_descriptor = operator.type.endswith("-")
-        target = words.pop(0) if words and not closes_a_descriptor else ""
+        target = ""
+        if words and not closes_a_descriptor:
+            target = words.pop(0)
+            starts.pop(0)
         command.redirections.append(Redirection(descriptor, operator.type, target))
         command.words += words  # as in `echo >log hello`
+        command.word_starts += starts
         return []
 
     def _add_words(self, command: Command, nodes: Sequence[Node]) -> None:
-        command.words += self._words(command, nodes)
+        starts, words = self._words(command, nodes)
+        command.words += words
+        command.word_starts += starts
 
-    def _words(self, command: Command, nodes: Sequence[Node]) -> list[str]:
-        """Return the words that the nodes spell, and add their substitutions to the command."""
+    def _words(self, command: Command, nodes: Sequence[Node]) -> tuple[list[int], list[str]]:
+        """Return the words that the nodes spell, after their positions. Add their substitutions to the command."""
+        starts = []
         words: list[str] = []
         previous_end = None
         for node in nodes:
             if previous_end is None or self._between(previous_end, node.start_byte):
+                starts.append(node.start_byte)
                 words.append("")
             words[-1] += self._unquoted(node)
             previous_end = node.end_byte
             self._add_substitutions(command, node)
-        return words
+        return starts, words
 
     def _add_substitutions(self, command: Command, root: Node) -> None:
         variable = self._text(root.children[0]) if root.type == "variable_assignment" else ""

@@ -46,6 +46,8 @@ class Command:
     redirections: list[Redirection] = field(default_factory=list)
     substitutions: list[Substitution] = field(default_factory=list)  # from words, assignments and redirections
     body: list["Pipeline"] = field(default_factory=list)  # conditions and branches, in the order of the text
+    start: int = field(default=0, compare=False)  # this and the other positions are in `Script.source`
+    word_starts: list[int] = field(default_factory=list, compare=False)
 
     def texts(self) -> list[str]:
         """List the words, the assignments and the targets of the redirections."""
@@ -66,6 +68,7 @@ class Pipeline:
     stages: list[Command] = field(default_factory=list)
     negated: bool = False
     followed_by: str = ";"  # "&&", "||", "&", or ";" which also stands for a line break and for the end
+    pipes: list[tuple[int, int]] = field(default_factory=list, compare=False)  # where each `|` starts and ends
 
 
 class Script(NamedTuple):
@@ -73,6 +76,7 @@ class Script(NamedTuple):
     code: str  # the text without its comments
     # If False, `pipelines` is a guess: nothing is nested, and the lines of a here-document count as commands.
     is_exact: bool
+    source: bytes = b""  # if exact: the text as it was parsed, which may have gained a `;` at the end of a line
 
     def commands(self) -> Iterator[Command]:
         """Yield every command, including those in compound commands, functions and substitutions."""

@@ -9,6 +9,8 @@ try {
     require("./node_test.cjs");
   } else if (/vitest/.test(name)) {
     require("./vitest.cjs");
+  } else if (/playwright/.test(name)) {
+    require("./playwright.cjs");
   } else if (/mocha/.test(name)) {
     require("./mocha.cjs");
   } else if (/jest|react-scripts/.test(name)) {

@@ -33,8 +33,9 @@ function wellFormed(text) {
 
 function removeRequest() {
   const request = JSON.parse(readFileSync(`${__dirname}/../request.json`));
-  for (const [name, [added, wasSet]] of Object.entries(request)) {
-    const original = (process.env[name] || "").replace(added, "");
+  for (const [name, [additions, wasSet]] of Object.entries(request)) {
+    const value = process.env[name] || "";
+    const original = value.replace(additions.find((addition) => value.includes(addition)) || "", "");
     if (original || (wasSet && name in process.env)) process.env[name] = original;
     else delete process.env[name];
   }

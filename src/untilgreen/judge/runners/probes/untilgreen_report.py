@@ -29,7 +29,8 @@ class Report:
         self._pid = getpid()
         self._with_request = {name: os.environ[name] for name in request if name in os.environ}
         for name, value in self._with_request.items():
-            added, was_set = request[name]
+            additions, was_set = request[name]
+            added = next((addition for addition in additions if addition in value), "")
             original = value.replace(added, "", 1)
             os.environ[name] = original
             if not (original or was_set):

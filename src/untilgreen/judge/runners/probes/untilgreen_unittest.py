@@ -81,6 +81,8 @@ def recording_tests(run):
         make_result = runner._makeResult
         if not report or State.is_running:
             return run(runner, tests)
+        if not runner.buffer:
+            report.note_uncaptured_output()
 
         def make_watched_result():
             del runner._makeResult
