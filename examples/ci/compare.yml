@@ -17,7 +17,7 @@ jobs:
       - uses: actions/setup-node@v6
         with:
           node-version: 22
-      - run: npm install -g --ignore-scripts @earendil-works/pi-coding-agent@1.10.0
+      - run: npm install -g --ignore-scripts @earendil-works/pi-coding-agent@1.11.0
       - uses: actions/checkout@v6
         with:
           fetch-depth: 0 # trials start from the rubric's tag

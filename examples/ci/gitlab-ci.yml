@@ -41,7 +41,7 @@ repair:
       when: manual
       allow_failure: true
   script:
-    - (cd /opt && npm install -g --ignore-scripts @earendil-works/pi-coding-agent@1.10.0)
+    - (cd /opt && npm install -g --ignore-scripts @earendil-works/pi-coding-agent@1.11.0)
     - |
       # The check and the settings come from the target branch. Add any other script that your check calls.
       git diff --no-renames --binary HEAD "$BASE" -- verificar.sh ':(glob)**/loop.toml' .pi .agents \

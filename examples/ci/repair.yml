@@ -22,7 +22,7 @@ jobs:
         with:
           node-version: 22
       - name: Install the agent, before any file of the pull request can have a say
-        run: npm install -g --ignore-scripts @earendil-works/pi-coding-agent@1.10.0
+        run: npm install -g --ignore-scripts @earendil-works/pi-coding-agent@1.11.0
       - uses: actions/checkout@v6
         with:
           ref: ${{ github.event.pull_request.head.sha }}

@@ -30,7 +30,7 @@ from untilgreen.system.git.commands import git_text
 from untilgreen.views.closing import UNCLEAN_SUITE
 from untilgreen.views.terminal import say
 
-TESTED = {"pi": "1.10.0", "omp": "18.2.3", "claude": "2.1.358", "codex": "0.177.3"}
+TESTED = {"pi": "1.11.0", "omp": "18.2.3", "claude": "2.1.358", "codex": "0.177.3"}
 SLOW_CHECK_SECONDS = 120
 
 
