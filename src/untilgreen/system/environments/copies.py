@@ -22,7 +22,7 @@ POOL = "packages"  # in the state directory
 _LARGEST_REWRITTEN = 2**20
 # The files directly inside these folders say what is installed and where the project is.
 _INSTALLERS_FOLDERS = {"node_modules", ".bin", "site-packages"}
-_INSTALLERS_FILES = {"direct_url.json", "lock.yaml"}
+_INSTALLERS_FILES = {"RECORD", "direct_url.json", "lock.yaml"}  # Poetry uninstalls by the full paths in a RECORD
 _CACHES = {
     ".cache",
     ".vite",
@@ -44,7 +44,7 @@ def copy_packages(source: Path, target: Path, relocation: Relocation, pulse: Pul
             if _belongs_to_the_installer(entry, top_folders):
                 _copy_file(entry.path, copy, relocation)
             else:
-                os.link(_pooled(entry, pool), copy)
+                _link(_pooled(entry, pool), copy)
 
         _copy_folder(str(source), str(target), relocation, place_file, pulse)
 
@@ -110,6 +110,13 @@ def _copy_file(source: str, copy: str, relocation: Relocation) -> None:
     content = relocation.content(Path(source).read_bytes())
     places.write_whole(Path(copy), content, 0o600)
     shutil.copystat(source, copy)
+
+
+def _link(pooled: str, copy: str) -> None:
+    try:
+        os.link(pooled, copy)
+    except OSError:  # some file systems have no hard links
+        shutil.copy2(pooled, copy)
 
 
 def _pooled(entry: os.DirEntry[str], pool: str) -> str:

@@ -18,7 +18,7 @@ import msgspec
 
 from untilgreen.system.checkout import Checkout
 from untilgreen.system.environments import copies, editable
-from untilgreen.system.environments.relocation import Relocation, is_a_python_script, with_interpreter
+from untilgreen.system.environments.relocation import Relocation, interpreter_of, with_interpreter
 from untilgreen.system.environments.untracked import is_a_python_environment
 from untilgreen.system.process.children import Command
 from untilgreen.system.process.supervisor import Pulse
@@ -150,7 +150,7 @@ def make_a_layer(python: Python, places: Places, relocation: Relocation, users: 
             if pointer.suffix == ".py":
                 (site / pointer.name).write_bytes(relocation.content(pointer.read_bytes()))
     for program in _programs_in_use(python, users.env):
-        _add_program(program, layer)
+        _add_program(program, python, layer)
 
 
 def _import_from_below(python: Python, places: Places, site: Path) -> None:
@@ -168,23 +168,30 @@ def _programs_in_use(python: Python, env: Mapping[str, str]) -> Iterable[Path]:
     for folder in dict.fromkeys(python.script_folders):
         for program in Path(folder).glob("*"):
             # Python modules such as ruff look for their program beside the interpreter.
-            if is_virtual or _is_a_python_script(program):
+            if is_virtual or _runs_on(python, program):
                 found = shutil.which(program.name, path=search_path)
                 if found and os.path.dirname(found) in (folder, shims):
                     yield program
 
 
-def _is_a_python_script(program: Path) -> bool:
+def _runs_on(python: Python, program: Path) -> bool:
+    """Whether the program is a script of this environment. What pipx has put beside it runs on another."""
+    interpreter = None
     with suppress(OSError), open(program, "rb") as file:
-        return is_a_python_script(file.read(2048))
-    return False
+        interpreter = interpreter_of(file.read(2048))
+    if not interpreter:
+        return False
+    prefix = Path(interpreter).parent.parent
+    if not is_a_python_environment(prefix):
+        prefix = Path(interpreter).resolve().parent.parent
+    return prefix.resolve() == Path(python.prefix).resolve()
 
 
-def _add_program(program: Path, layer: Path) -> None:
+def _add_program(program: Path, python: Python, layer: Path) -> None:
     own = layer / "bin" / program.name
     if os.path.lexists(own):
         return
-    if _is_a_python_script(program):
+    if _runs_on(python, program):
         own.write_bytes(with_interpreter(program.read_bytes(), str(layer / "bin" / "python")))
         own.chmod(0o755)
     else:

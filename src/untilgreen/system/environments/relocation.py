@@ -12,7 +12,10 @@ _KEPT_VARIABLES = re.compile(r"HOME|OLDPWD|TMPDIR|XDG_.*|LOOP_.*|CLAUDE_.*|CODEX
 _LONGEST_SHEBANG = 127
 # What pip and uv write when the interpreter's path does not fit in a `#!` line. Both sh and Python can read it.
 _SHELL_HEADER = "#!/bin/sh\n'''exec' {} \"$0\" \"$@\"\n' '''\n"
-_PYTHON_HEADER = re.compile(rb"#!(/\S*/(?:python|pypy)[\d.]*)\n|#!/bin/sh\n'''exec' (.*python.*)\n' '''\n")
+_PYTHON_HEADER = re.compile(
+    rb"#!(?P<plain>/\S*/(?:python|pypy)[\d.]*)\n"
+    rb"|#!/bin/sh\n'''exec' (?P<quoted>.*python.*) \"\$0\" \"\$@\"\n' '''\n"
+)
 
 
 def mentions_of(*folders: str) -> re.Pattern[str]:
@@ -26,9 +29,12 @@ def is_text(content: bytes) -> bool:
     return b"\0" not in content
 
 
-def is_a_python_script(content: bytes) -> bool:
-    """Whether an installer has tied this script to one interpreter."""
-    return bool(_PYTHON_HEADER.match(content))
+def interpreter_of(script: bytes) -> str | None:
+    """Find the Python that an installer has tied this script to."""
+    header = _PYTHON_HEADER.match(script)
+    if not header:
+        return None
+    return os.fsdecode(header["plain"] or header["quoted"].strip(b"'\""))
 
 
 def with_interpreter(script: bytes, python: str) -> bytes:
@@ -59,10 +65,10 @@ class Relocation:
             return content
         header = _PYTHON_HEADER.match(content)
         moved = os.fsencode(self.text(os.fsdecode(content)))
-        if not (header and header[1]):
+        if not (header and header["plain"]):
             return moved
         _, _, body = moved.partition(b"\n")
-        python = self.text(os.fsdecode(header[1]))
+        python = self.text(os.fsdecode(header["plain"]))
         return with_interpreter(header[0] + body, python)
 
     def link(self, link: str, copy: str) -> str:

@@ -153,7 +153,7 @@ class Supply:
         where = python.Places(self._root, self._tree.root, self._environments / name)
         if not where.stand_in.exists():
             self._note_sites(found.sites)
-            if python.is_the_projects(found, self._root):
+            if name == _MANAGED or python.is_the_projects(found, self._root):
                 python.copy(found, where, self._relocation, self._pulse)
             else:
                 python.make_a_layer(found, where, self._relocation, self._users)
