@@ -48,6 +48,14 @@ def test_the_closing_lines_name_lost_files_and_restore_brings_them_back(home_sho
     assert (home_shop.base / "back").stat().st_mode & 0o777 == 0o700
 
 
+def test_a_copy_of_an_ignored_file_is_in_no_diff_and_no_report(home_shop):
+    home_shop.write("empty.local", "")
+    assert once(home_shop, f"cp .env backup; mv data moved; touch new; {FIX}").code == 0
+    patch = home_shop.loop("diff").out
+    assert "three years" not in patch + home_shop.loop("report").out
+    assert re.findall("diff --git a/(.*) ", patch) == ["new", "price"]
+
+
 def test_an_ignored_file_among_the_tests_is_in_no_report(home_shop):
     home_shop.write("tests/accounts.local", "three years of orders\n")
     assert once(home_shop, f"echo more >>tests/accounts.local; {FIX}").code == 0

@@ -83,7 +83,7 @@ def _patch_of_a_run(journal: Journal, number: int | None) -> bytes:
         before, after = state.first_tree, state.ratchet.best_tree or state.tree
         work = set(state.baseline.touched)
     work -= state.tests_first.unseen
-    work -= {loss.path for loss in state.safekeeping.losses}  # they were ignored, so they may hold secrets
+    work -= state.safekeeping.private_files
 
     snapshots = _snapshots_of(journal)
     changed: Entries = {}

@@ -64,7 +64,7 @@ def _why_irreplaceable(member: Recorded) -> str:
     files = only_copies.held_by(member.journal, users_root(member.journal))
     if not files:
         return ""
-    cure = f"`loop restore {member.journal.run} --to DIR` has your files, and --force removes it all the same"
+    cure = f"save what you need, as with `loop restore {member.journal.run} --to DIR`, and pass --force"
     return f"it holds the only copy of {listed(files)}; {cure}"
 
 

@@ -35,6 +35,7 @@ class IgnoredSaved(Event, frozen=True, tag="ignored_saved"):
     tree: str
     round: int  # the latest round when this tree was first recorded
     losses: tuple[Loss, ...] = ()  # all that stand so far
+    duplicates: Texts = ()  # the files of the work that have the content of an ignored file, as after `mv .env old`
 
 
 RECORDS: dict[str, type[Event]] = {"on_branch": OnBranch, "head_moved": HeadMoved, "ignored_saved": IgnoredSaved}
@@ -48,6 +49,12 @@ class Safekeeping(Struct):
     @property
     def losses(self) -> tuple[Loss, ...]:
         return self.ignored.losses if self.ignored else ()
+
+    @property
+    def private_files(self) -> set[str]:
+        """The files in the snapshots whose content comes from an ignored file, and so may be secret."""
+        duplicates = self.ignored.duplicates if self.ignored else ()
+        return {*duplicates, *(loss.path for loss in self.losses)}
 
     def apply(self, event: Event) -> None:
         match event:

@@ -32,7 +32,7 @@ def by_the_check(
 
     `outputs` are the files that the first check wrote. Their content may differ each time, as that of a log does.
     """
-    known = found.keys() & outputs
+    known = set(found) if checkout.worktree else found.keys() & outputs  # no person works in a worktree
     if known == found.keys():
         return known
     written = written_again(checkout, check, before, found)

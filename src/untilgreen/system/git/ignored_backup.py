@@ -102,6 +102,11 @@ class IgnoredBackup:
         saved: Entries = {path: file.saved for path, file in files.items() if file.saved}
         return Update(saved, lost, unsaved)
 
+    def users_content(self) -> dict[str, str]:
+        """Map each saved file to its blob, without the logs and the check's output."""
+        files = self._notes.files.items()
+        return {path: file.saved.blob for path, file in files if file.saved and file.owner is not _Owner.USER_AND_CHECK}
+
     def has_on_disk(self, path: str, version: Entry | None) -> bool:
         file = self._notes.files.get(path)
         return bool(file and file.is_saved and file.saved == version)

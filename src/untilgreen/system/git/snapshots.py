@@ -127,7 +127,7 @@ class Snapshots:
                 deleted.append(path)
             elif not path.startswith(link_prefixes):
                 present[path] = mode
-        latest = self._latest_tree()
+        latest = self.latest_tree()
         if latest and not present and not deleted:
             return latest
         self._latest.unlink(missing_ok=True)
@@ -137,7 +137,7 @@ class Snapshots:
         places.write_whole(self._latest, tree.encode())
         return tree
 
-    def _latest_tree(self) -> str:
+    def latest_tree(self) -> str:
         return self._latest.read_text() if self._latest.exists() else ""
 
     def _drop(self, paths: list[str], present: Iterable[str]) -> None:

@@ -1,0 +1,163 @@
+"""A user edits, commits, stashes and switches branch at random moments between rounds, and loses nothing.
+
+The moments are the start and the end of each run of the check or the measure, the gap before a round, and pauses.
+LOOP_TEST_USER_MOVES=200 plays more trials.
+"""
+
+import os
+from random import Random
+
+import pytest
+
+from tests.checks.shops import stock
+from untilgreen.core import Interrupted, Reply, Settings
+from untilgreen.engine import Context, Plan, as_stop, loop, recovery, starting
+from untilgreen.system import Checkout
+
+TRIALS = int(os.environ.get("LOOP_TEST_USER_MOVES", 8))
+FILES = {
+    ".gitignore": "*.local\n",
+    "verificar.sh": "#!/bin/sh\n[ ! -e tests/tax ] || grep -qx price=121 app\n",
+    "app": "price=100\ncost=50\n# end\n",
+    "notes": "notes\n",
+    "tests/README.md": "tests\n",
+}
+STEADY = "sed -n 's/^cost=//p' app"
+NOISY = f"echo >>../measured; echo $({STEADY}).$(($(wc -l <../measured) % 2))"
+METHODS = {
+    "red check": {"until": ("grep -qx price=121 app",), "commit": True},
+    "new test": {"prompt": "Add the tax.", "check": "after", "commit": True, "hidden_tests": False},
+    "ratchet": {"minimize": STEADY, "commit": True},
+    "noisy ratchet": {"minimize": NOISY},
+}
+MOVES = ["edit", "edit", "edit the agent's file", "new file", "ignored file", "commit", "stash", "switch"]
+
+
+class User:
+    """Every edit adds a line that is written only once. Whatever happens, that line must stay where they put it."""
+
+    def __init__(self, project, random):
+        self.project = project
+        self.random = random
+        self.moves_left = 6
+        self.history = []
+        self.lines = []  # each with its file
+        self.commits = []  # each with its branch
+
+    def git(self, *args):
+        """Git may refuse, as it does to switch over conflicting changes. The user then does without."""
+        return self.project.run("git", *args).code == 0
+
+    def maybe_move(self, chance=0.3):
+        if self.moves_left and self.random.random() < chance:
+            self.moves_left -= 1
+            self.move(self.random.choice(MOVES))
+
+    def move(self, move):
+        self.history.append(move)
+        number = len(self.history)
+        files = {"edit": "notes", "edit the agent's file": "app", "new file": f"draft-{number}"}
+        if move == "ignored file":
+            self.write("settings.local")
+        elif move in files:
+            self.write(files[move])
+        elif move == "commit":
+            self.write("notes")
+            assert self.git("commit", "-qm", f"mine {number}", "notes")
+            self.commits.append((self.project.git("branch", "--show-current"), self.project.git("rev-parse", "HEAD")))
+        elif move == "stash":
+            self.git("stash", "-q")
+        else:
+            self.git("switch", "-q", "other")
+
+    def write(self, name):
+        line = f"# mine {len(self.history)}."
+        with open(self.project.root / name, "a") as file:
+            print(line, file=file)
+        self.lines.append((name, line))
+
+    def go_back(self):
+        if self.project.git("branch", "--show-current") != "main" and not self.git("switch", "-q", "main"):
+            assert self.git("stash", "-q")
+            assert self.git("switch", "-q", "main")
+
+    def kept_versions(self, name):
+        """The file on disk, and in the user's own stashes and commits. The loop's patches and copies do not count."""
+        path = self.project.root / name
+        versions = [path.read_text()] if path.exists() else []
+        stashes = self.project.git("stash", "list", "--format=%H").split()
+        for commit in [*stashes, *(commit for _, commit in self.commits)]:
+            versions.append(self.project.run("git", "show", f"{commit}:{name}").out)
+        return "".join(versions)
+
+
+def work(project, random, method, round_number):
+    """Play the agent's round. It rewrites only its own lines."""
+    price, cost, rest = project.read("app").split("\n", 2)
+    if "ratchet" in method:
+        cost = f"cost={random.choice([50 - 10 * round_number, 60 + round_number])}"
+        project.write(f"idea-{round_number}", "")
+    else:
+        price = "price=121" if round_number > 1 or method == "new test" else "price=110"
+        project.write("tests/tax", "121\n")
+    project.write("app", f"{price}\n{cost}\n{rest}")
+    if random.random() < 0.25:
+        project.run("git", "commit", "-qm", "the agent's", "app")
+
+
+def play(project, user, method):
+    def opener(run, go):
+        user.maybe_move()
+        return loop.opening(run, go)
+
+    settings = Settings(until=("./verificar.sh",), max=3).updated(METHODS[method])
+    run = starting.start(Plan(settings, project.root), Context())
+    for _ in range(4):
+        while loop.next_round(run, opener):
+            assert project.git("branch", "--show-current") == "main"
+            work(project, user.random, method, run.state.round)
+            run.end_round(Reply("ok"))
+            if user.random.random() < 0.2:
+                run.stop(as_stop(Interrupted()))
+        assert run.state.ending.outcome not in ("internal_error", "tampered"), run.state.stop
+        if run.state.ending.outcome not in ("interrupted", "blocked") or "commit" in run.state.extras:
+            return
+        user.maybe_move(chance=0.8)
+        user.go_back()
+        run = recovery.take_over(run.journal, Context())
+        recovery.settings_on_resume(run, {})
+        recovery.resume(run, {})
+    run.stop(as_stop(Interrupted()))
+
+
+@pytest.mark.parametrize("seed", range(TRIALS))
+def test_the_user_loses_nothing(inside, monkeypatch, seed):
+    project = stock(inside, FILES)
+    project.git("switch", "-qc", "other")
+    stock(project, {"theirs": "theirs\n", "verificar.sh": FILES["verificar.sh"] + "# theirs\n"})
+    others_tip = project.git("rev-parse", "HEAD")
+    project.git("switch", "-q", "main")
+    user = User(project, Random(seed))
+    spawn = Checkout.spawn
+
+    def spawn_beside_the_user(checkout, command, *sinks):
+        is_ours = command.argv[0] == "git"  # git's own locks keep the user out of a commit
+        user.maybe_move(chance=0 if is_ours else 0.12)
+        ended = spawn(checkout, command, *sinks)
+        user.maybe_move(chance=0 if is_ours else 0.12)
+        return ended
+
+    monkeypatch.setattr(Checkout, "spawn", spawn_beside_the_user)
+    method = list(METHODS)[seed % len(METHODS)]
+    play(project, user, method)
+
+    story = (method, user.history)
+    for name, line in user.lines:
+        assert line in user.kept_versions(name), (name, line, story)
+    for branch, commit in user.commits:
+        assert user.git("merge-base", "--is-ancestor", commit, branch), story
+    assert project.git("log", "--format=%s", "--invert-grep", "--grep=^mine", f"{others_tip}..other") == "", story
+    if project.git("branch", "--show-current") == "other":
+        assert project.git("status", "--porcelain", "theirs", "verificar.sh") == "", story
+    committed_by_the_loop = project.git("log", "--grep=^Run: ", "--format=", "--name-only", "main").split()
+    assert not [name for name in committed_by_the_loop if name.startswith(("notes", "draft"))], story
