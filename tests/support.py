@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+import zlib
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -18,7 +19,8 @@ LOOP = ROOT / "bin" / "loop"
 AGENT_BIN = ROOT / "tests" / "real_agents" / "node_modules" / ".bin"
 CACHE = AGENT_BIN.parent / ".cache"
 QUICK_BIN = CACHE / "bin"  # launchers of the pinned pi and omp, which quick_starts.py writes
-QUICK_VENV = CACHE / "venv"
+# It imports this checkout's source, and several checkouts may share one installation of the agents.
+QUICK_VENV = CACHE / f"venv-{zlib.crc32(bytes(ROOT)):08x}"
 # Red until the file `done` exists.
 CHECK = '#!/bin/sh\n[ -f done ] && exit 0\necho "FAIL: done is missing"\nexit 1\n'
 OUR_TRACEBACK = re.compile(r'^  File ".*/untilgreen/', re.MULTILINE)  # a check's own may be shown
