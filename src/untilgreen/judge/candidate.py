@@ -33,7 +33,8 @@ class Recheck(NamedTuple):
     purpose: str
     only: Texts  # the test files that were asked for; none means all
     evidence: Evidence
-    rewritten: list[str]  # the swapped files that the check wrote
+    swapped: Entries  # the versions that were put in place
+    rewritten: Entries  # the versions that were written in their place while the check ran
     notices: dict[str, str]  # for each swapped file that ended as neither version
 
 
@@ -65,8 +66,8 @@ class Candidate:
             afterwards = overlay.current(checkout.snapshots, files)
         if repeats:
             self.flaky |= flaky
-        rewritten = [path for path in files if afterwards[path] != files[path]]
-        self.rechecks.append(Recheck(purpose, only, evidence, rewritten, notices))
+        rewritten = {path: afterwards[path] for path in files if afterwards[path] != files[path]}
+        self.rechecks.append(Recheck(purpose, only, evidence, files, rewritten, notices))
         return self.rechecks[-1]
 
     def selection_for(self, files: Collection[str]) -> Texts:

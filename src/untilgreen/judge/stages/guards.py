@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from untilgreen.core import Texts, listed
+from untilgreen.core import Texts
 from untilgreen.core.done.contract import Stage
 from untilgreen.core.done.findings import Finding, Kind
 from untilgreen.core.records import Tests
@@ -10,7 +10,7 @@ from untilgreen.judge.candidate import Candidate
 from untilgreen.judge.case import Case
 from untilgreen.judge.check import baseline_results
 from untilgreen.judge.guards import rules
-from untilgreen.judge.stages import expectations, hidden_tests, proof
+from untilgreen.judge.stages import expectations, hidden_tests, old_code_writes, proof
 from untilgreen.judge.stages.proof import Shown
 
 
@@ -80,19 +80,6 @@ def _describe_the_failure(case: Case, candidate: Candidate, finding: Finding) ->
 def _try_the_old_code(case: Case, candidate: Candidate) -> Shown:
     runs_before = len(candidate.rechecks)
     shown = proof.what_is_shown(candidate, case.verdict.tests)
-    if len(candidate.rechecks) > runs_before:
-        _undo_what_the_old_code_wrote(case, candidate)
+    if trials := candidate.rechecks[runs_before:]:
+        old_code_writes.undo(case, candidate, trials)
     return shown
-
-
-def _undo_what_the_old_code_wrote(case: Case, candidate: Candidate) -> None:
-    """Put the candidate's tree back. A check may format the old code, generate files from it, or save its failure."""
-    checks = case.checks
-    changes = checks.files.snapshots.changes(candidate.tree, checks.files.ignored.snapshot())
-    if not changes:
-        return
-    folder = checks.log.parent if checks.log else checks.checkout.workspace.folder
-    patch = folder / "old-code.patch"
-    checks.checkout.restore({path: old for path, (old, _) in changes.items()}, patch)
-    if unusual := sorted(changes.keys() - case.baseline.check_outputs):
-        case.notices.append(f"Undid what was written while the old code was tried, saved in {patch}: {listed(unusual)}")
