@@ -19,6 +19,7 @@ _MODEL_PROVIDERS = (
     *("ANTHROPIC_", "CLAUDE_", "OPENAI_", "CODEX_", "AZURE_OPENAI_", "GEMINI_", "GOOGLE_API_", "DEEPSEEK_", "GROQ_"),
     *("MISTRAL_", "OPENROUTER_", "XAI_", "ZAI_", "CEREBRAS_", "TOGETHER_", "FIREWORKS_", "MOONSHOT_", "KIMI_"),
     *("MINIMAX_", "OPENCODE_", "AI_GATEWAY_", "AWS_BEARER_TOKEN_BEDROCK", "COPILOT_"),
+    *("ANT_LING_", "BASETEN_", "DASHSCOPE_", "DEEPINFRA_", "LITELLM_", "NVIDIA_API_", "OLLAMA_", "QWEN_", "XIAOMI_"),
 )
 # Everybody knows these passwords. They are also ordinary words, so masking them would garble test names and errors.
 _WELL_KNOWN = ("pass", "passwd", "password", "pwd", "secret", "postgres", "changeme", "example")
