@@ -1,6 +1,6 @@
 import pytest
 
-from untilgreen.judge.check.digest import Digest
+from untilgreen.judge.check.digest import Digest, without_passing_tests
 
 
 def digest(*blocks):
@@ -57,3 +57,20 @@ def test_a_passing_line_is_never_shown_as_the_failure(passing):
     assert digest(f"{passing}\n").headline() == ""
     noise = "compiling\n" * 1000
     assert "failing lines" not in digest(noise, f"{passing}\n", noise).text(2000)
+
+
+@pytest.mark.parametrize(
+    "passing",
+    [
+        "tests/test_a.py::test_error_is_raised PASSED  [ 10%]\n",
+        "test_a (tests.T.test_a) ... ok\n",
+        "    ✓ adds (2 ms)\n",
+        "=== RUN   TestGood\n--- PASS: TestGood (0.00s)\n",
+        "# Subtest: adds\nok 1 - adds\n  ---\n  duration_ms: 0.5\n  type: 'test'\n  ...\n",
+    ],
+)
+def test_a_report_keeps_the_failure_and_the_summary_of_a_verbose_run(passing):
+    failure = "not ok 2 - bad\n  ---\n  error: 'no'\n  ...\n"
+    remark, rest = without_passing_tests(f"{passing * 10}{failure}{passing * 10}20 passed in 1s\n").split("\n", 1)
+    assert f"{len(passing.splitlines()) * 20} lines" in remark
+    assert rest == f"{failure}20 passed in 1s"

@@ -113,6 +113,20 @@ def test_a_huge_file_or_log_hides_nothing_else(project):
     assert "FAIL: in the middle" in shown.partition("Check output, in digest")[2]
 
 
+def test_passing_tests_are_not_quoted(project):
+    passes = 'for n in $(seq 300); do echo "tests/test_a.py::test_old_$n PASSED"; done'
+    unknown_runner = "seq 100 | sed 's/^/went well: /'"
+    ending = f"[ -f done ] || {{ echo 'FAIL: done is missing'; exit 1; }}\n{unknown_runner}\n"
+    project.write("verificar.sh", f"#!/bin/sh\n{passes}\n{ending}")
+    assert project.loop(*project.scripted("touch done")).code == 0
+    for name in ("text", "md", "html"):
+        shown = report(project, "--format", name)
+        assert "FAIL: done is missing" in shown
+        assert "300 lines on passing tests left out" in shown
+        assert "PASSED" not in shown
+        assert shown.count("went well") == 10
+
+
 def test_a_journal_from_another_machine(project):
     project.loop(*project.scripted("touch done"))
     shutil.copy(project.run_folder() / "journal.jsonl", project.root / "copy.jsonl")
@@ -144,7 +158,7 @@ def test_the_output_file_is_new_and_names_the_format(project):
         (("nope",), "There is no run nope"),
         (("a/journal.jsonl",), "Cannot read the journal"),
         (("verificar.sh",), "is not a journal"),
-        (("--format", "pdf"), "one of text, md, json, junit, html"),
+        (("--format", "pdf"), "one of text, md, json, junit, html, pr"),
         (("--format", "md", "--json"), "Keep one"),
     ],
 )

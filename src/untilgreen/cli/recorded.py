@@ -21,6 +21,7 @@ from untilgreen.views.document import as_junit, as_markdown, as_text
 from untilgreen.views.flow_report import report_on
 from untilgreen.views.flow_terminal import FlowTerminal
 from untilgreen.views.page import as_html
+from untilgreen.views.pr_report import pull_request
 from untilgreen.views.report_blocks import Detail
 from untilgreen.views.terminal import Terminal, say
 
@@ -113,7 +114,10 @@ def _stop_run(journal: Journal) -> tuple[Result, list[str]]:
 
 @common.command(
     Option(
-        "format", values.choice(*_FORMATS.values()), "NAME", "text, md, json, junit or html (by FILE's ending; text)"
+        "format",
+        values.choice(*_FORMATS.values(), "pr"),
+        "NAME",
+        "text, md, json, junit, html or pr (by FILE's ending; text)",
     ),
     Option("output", values.words, "FILE", "write to FILE, which must be new"),
     parser.switch("with-streams", "add the agents' raw streams"),
@@ -127,6 +131,7 @@ def report_command(arguments: Arguments) -> None:
     rounds, diffs, tool calls, cost and check output. Several journal files are the
     shards of one comparison, and are merged.
       loop report --output report.html
+      loop report --format pr             # the description of a pull request
     """
     given, words = arguments
     output = given.get("output")
@@ -161,6 +166,8 @@ def _journal(word: str) -> Journal:
 
 
 def _rendered(journals: list[Journal], detail: Detail, format: str) -> str:
+    if format == "pr":
+        return pull_request(journals)
     report = report_on(journals, detail)
     if format == "json":
         return mask_text(json.dumps(report.to_json()))

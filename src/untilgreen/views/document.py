@@ -128,8 +128,21 @@ def as_markdown(document: Section) -> str:
     return "\n\n".join(pieces)
 
 
+def escaped(line: str) -> str:
+    """Escape the markup in a line that is already safe."""
+    return _MARKUP.sub(r"\\\g<0>", line)
+
+
 def _escaped(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", safe_line(text))
+    return escaped(safe_line(text))
+
+
+def code_span(line: str) -> str:
+    """Quote a line that is already safe. Markdown drops the padding that keeps a backtick off the fence."""
+    longest_backticks = max(re.findall("`+", line), key=len, default="")
+    fence = longest_backticks + "`"
+    padding = " " if longest_backticks or not line else ""
+    return f"{fence}{padding}{line}{padding}{fence}"
 
 
 def _row(cells: Sequence[str]) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from untilgreen.core import text
 from untilgreen.core.events import Began
+from untilgreen.judge.check.digest import without_passing_tests
 from untilgreen.system.git import diffs
 from untilgreen.views.document import Block, Code, Paragraph, Section, Table, Tone, safe
 
@@ -54,6 +55,11 @@ def read_log(path: Path) -> str:
 def excerpt(content: str, limit: int) -> Code:
     masked = safe(content)  # before the cut, which could leave half a secret
     return Code(text.clip(masked, max(limit, _SHORTEST_EXCERPT)))
+
+
+def shortened(output: str) -> str:
+    """Take the passing tests out of what a check or a tool has printed."""
+    return without_passing_tests(safe(output))
 
 
 def folded_excerpt(title: str, content: str, limit: int) -> list[Block]:

@@ -11,9 +11,10 @@ from untilgreen.system import Journal, Snapshots, Step, Workspace
 from untilgreen.system.git.commands import GitError
 from untilgreen.views import lines
 from untilgreen.views.document import Block, Paragraph, Section, Table, Tone, safe
-from untilgreen.views.report_blocks import diff_section, excerpt, folded_excerpt, read_log
+from untilgreen.views.report_blocks import diff_section, excerpt, folded_excerpt, read_log, shortened
 
 MOST_STEPS = 300  # of one call
+_LAST_LINES_OF_A_GREEN = 10
 PURPOSES = ("agent", "review", "judge", "summary", "tester", "wrap-up")
 StepsByPurpose = dict[str, list[Step]]
 
@@ -125,18 +126,21 @@ class RoundReport:
     def _check_output(self) -> list[Block]:
         number = self._row.number
         limit = min(self._room // 10, 20_000)
-        output = read_log(self._logs / f"check-{number}.log")
-        with_originals = read_log(self._logs / f"check-{number}-originals.log")
+        output = shortened(read_log(self._logs / f"check-{number}.log"))
+        with_originals = shortened(read_log(self._logs / f"check-{number}-originals.log"))
+        verdict = self._row.verdict
+        if verdict and verdict.holds and not verdict.tally.failed:
+            output = _last_lines(output)
         blocks = []
         if not output or len(output) > limit:  # the digest keeps failing lines that a cut would lose
-            blocks += folded_excerpt("Check output, in digest", self._saved("feedback.txt"), 8000)
+            blocks += folded_excerpt("Check output, in digest", shortened(self._saved("feedback.txt")), 8000)
         blocks += folded_excerpt("Check output", output, limit)
         blocks += folded_excerpt("Check output with the original tests", with_originals, limit)
-        blocks += folded_excerpt("Hidden tests that fail", self._saved("hidden.txt"), 20_000)
+        blocks += folded_excerpt("Hidden tests that fail", shortened(self._saved("hidden.txt")), 20_000)
         return blocks
 
     def _call(self, purpose: str, steps: list[Step], with_streams: bool) -> list[Block]:
-        message = self._saved(f"{purpose}/message.md")
+        message = shortened(self._saved(f"{purpose}/message.md"))
         limit = min(self._room // 20, 12_000)
         blocks = folded_excerpt(f"Message ({purpose})", message, limit)
         numbered = list(enumerate(steps, 1))[-MOST_STEPS:]
@@ -152,12 +156,21 @@ class RoundReport:
         limit = self._room // 4 // len(numbered)
         sections: list[Block] = []
         for number, step in numbered:
-            parts = [step.get(key) for key in ("text", "arguments", "result")]
+            parts = [step.get("text"), step.get("arguments"), shortened(step.get("result") or "")]
             excerpts = [excerpt(part, limit) for part in parts if part]
             if excerpts:
                 name = step.get("name", "says")
                 sections.append(Section(f"{number}. {name}", excerpts))
         return [Section("These steps in full", sections, folded=True)] if sections else []
+
+
+def _last_lines(output: str) -> str:
+    all_lines = output.rstrip().split("\n")
+    if len(all_lines) <= _LAST_LINES_OF_A_GREEN:
+        return output
+    return "\n".join(
+        ["[... the check is green, so only its last lines are shown ...]", *all_lines[-_LAST_LINES_OF_A_GREEN:]]
+    )
 
 
 def _table_of_steps(purpose: str, numbered: list[tuple[int, Step]]) -> Table:

@@ -38,6 +38,8 @@ _ROOM_FOR_MARKERS = 80  # bytes, for the lines that mark the cuts
 # We run Go verbosely, to learn the tests' names. Go then prints progress, and a test's messages above its result.
 _GO_PROGRESS = r"(?m)^(?:=== (?:RUN  |PAUSE|CONT |NAME ) \S+| *--- (?:PASS|SKIP): \S+ \([\d.]+s\))\n"
 _GO_MESSAGES = r"(?m)(?:^ {4}\S+\.go:\d+: .*\n(?: {8}.*\n){0,8}){1,3}\Z"
+_TAP_DETAILS_OF_A_PASS = r"(?m)^( *ok \d+ .*\n) +---\n(?: +\w+: .*\n){1,4} +\.\.\.\n"
+_FEWEST_LEFT_OUT = 5  # fewer lines are no shorter than the remark that replaces them, and may be a coincidence
 _VOLATILE = (
     r"0x[0-9a-fA-F]+|\b[0-9a-f-]{8,}\b|\d+(?::\d\d)+(?:[.,]\d+)?|\d{4}-\d\d-\d\dT?|\d{6,}"
     r"|\d[\d.,m]* ?(?:[nµum]?s|secs?|seconds?)\b|(?:duration|elapsed|time|pid|seed|port|round)\w*\W+[\d.]+"
@@ -133,6 +135,18 @@ class Digest(Struct):
         lines += self._found[_SURE_RANK].values()
         stable = re.sub(_VOLATILE, "", "\n".join(lines))
         return zlib.crc32(stable.encode())
+
+
+def without_passing_tests(output: str) -> str:
+    """Leave out the lines that only say that a test has passed. The last line stays, as it may be the summary."""
+    shortened = re.sub(_GO_PROGRESS, "", output)
+    shortened = re.sub(_TAP_DETAILS_OF_A_PASS, r"\1", shortened)
+    *lines, last_line = shortened.rstrip().split("\n")
+    kept = [line for line in lines if not _is_in_a_passing_line(line, 0)]
+    left_out = output.rstrip().count("\n") - len(kept)
+    if left_out < _FEWEST_LEFT_OUT:
+        return output
+    return "\n".join([f"[... {left_out:,} lines on passing tests left out ...]", *kept, last_line])
 
 
 def _is_in_a_passing_line(block: str, position: int) -> bool:
