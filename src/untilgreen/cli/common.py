@@ -12,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from untilgreen.core import Arguments, Option, Result, State, UsageError, one_line, run_result
+from untilgreen.core.run.advice import advice_for
 from untilgreen.engine import as_stop
 from untilgreen.system import Journal, Workspace, mask_text, places
 from untilgreen.system.git import overlay
@@ -66,6 +67,13 @@ def chosen_run(arguments: Arguments) -> Journal:
     journal = Journal.find(workspace(), only_word(arguments, "run"))
     journal.learn_secrets()
     return journal
+
+
+def refuse_an_audit(journal: Journal) -> None:
+    """For the commands that would go on with a run."""
+    if journal.started.settings.audit:
+        advice = advice_for(journal.state()) or "Audit again instead."
+        raise UsageError(f"Run {journal.run} is an audit, which has no worker and no work of its own. {advice}")
 
 
 def write_new(path: Path | str, content: bytes, cure: str, verb: str = "write", mode: int = 0o666) -> None:

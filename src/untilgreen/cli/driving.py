@@ -20,6 +20,7 @@ from untilgreen.views.terminal import Terminal, say
 
 
 def reopen(journal: Journal, given: Options, terminal: Terminal) -> Run:
+    common.refuse_an_audit(journal)
     adopt_orphans()
     if tree := worktree_run.worktree_of(journal):
         return worktree_run.reopen(journal, tree, given, terminal)
@@ -27,6 +28,7 @@ def reopen(journal: Journal, given: Options, terminal: Terminal) -> Run:
 
 
 def reopen_and_accept(journal: Journal, given: Options, terminal: Terminal) -> Run:
+    common.refuse_an_audit(journal)
     state = journal.state()
     accepting.require_a_review(state)
     if not worktree_run.worktree_of(journal):  # the branch of a worktree is changed only by its user

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from untilgreen import __version__
 from untilgreen.cli import (  # noqa: F401  # importing a module registers its commands
+    auditing,
     common,
     doctor,
     flowing,
@@ -44,7 +45,7 @@ Guards   --protect GLOB  --allow GLOB  --holdout CMD  --review  --sandbox
 Output   --json  --verbose  --dry-run     Every option: loop run --help
 
 Runs     status  say  stop  resume  accept  diff  restore  report  clean
-Work     goal  every  tasks  graph  compare  freeze  verify
+Work     goal  every  tasks  graph  compare  audit  freeze  verify
 Set-up   init  doctor  demo  install      Each has its own --help
 
 Exit     0 verified, accepted, completed   1 capped   2 usage_error

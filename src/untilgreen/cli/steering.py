@@ -20,6 +20,7 @@ def say_command(arguments: Arguments) -> None:
     if remark is None:
         raise UsageError('Say what, in quotes: loop say "use the csv module"')
     journal = Journal.find(common.workspace(), arguments.values.get("run"))
+    common.refuse_an_audit(journal)
     state = journal.flow_state() if journal.is_flow else journal.state()
     if state.is_final:
         raise UsageError(f"Run {journal.run} ended {state.ending.outcome}, which is final. Start a new run.")

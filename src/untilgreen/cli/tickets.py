@@ -13,7 +13,6 @@ from untilgreen.judge.files import rubric
 from untilgreen.judge.runners import Reading, loop_verify
 from untilgreen.system import Checkout, Repository, Supervisor, unconfined
 from untilgreen.system.git.commands import git, git_try
-from untilgreen.system.textfiles import decode, parse_toml
 from untilgreen.views.terminal import say
 
 
@@ -30,7 +29,7 @@ def verify_command(arguments: Arguments) -> int:
     base = arguments.values.get("base")
     commit = _commit_to_judge_by(root, base)
     # The frozen rubric says which files count as verification, so an edit to loop.toml cannot exempt a file.
-    frozen = _rubric_at(commit, root) if commit else None
+    frozen = project.at_commit(Repository(root), commit, common.here()) if commit else None
     found = frozen if base and frozen else project.load(root, common.here())
     found = found.with_a_rubric()
     passed = True
@@ -62,15 +61,6 @@ def _report_changes(commit: str, root: Path, found: project.Project, base: str |
     cure = "" if base else ". If that is meant, commit it and run `loop freeze`"
     common.show(f"verification CHANGED since {since}: {listed(changed)}{cure}")
     return False
-
-
-def _rubric_at(commit: str, root: Path) -> project.Project | None:
-    for path in project.places(root, common.here()):
-        stored = f"{commit}:{path.relative_to(root)}"
-        if git_try(root, "cat-file", "-e", stored) is not None:
-            content = decode(git(root, "cat-file", "blob", stored), stored)
-            return project.parse(parse_toml(content, stored), path)
-    return None
 
 
 def check(found: project.Project, ticket: project.Ticket) -> Evidence:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from untilgreen.core import FILE_OPTIONS, Option, UsageError, did_you_mean, one_line
 from untilgreen.core.options import parser, values
-from untilgreen.system import read_toml
+from untilgreen.system import Repository, read_toml
+from untilgreen.system.textfiles import decode, parse_toml
 
 NAME = "loop.toml"
 SOURCE = "source_file"  # among a file's options: the path of that file
@@ -57,6 +58,17 @@ def load(root: Path, cwd: Path) -> Project:
         if os.path.lexists(path):
             return parse(read_toml(path), path)
     return Project(cwd)
+
+
+def at_commit(repository: Repository, commit: str, cwd: Path) -> Project | None:
+    """Read the nearest loop.toml as that commit has it."""
+    for path in places(repository.root, cwd):
+        name = str(path.relative_to(repository.root))
+        content = repository.read(commit, name)
+        if content is not None:
+            where = f"{commit[:10]}:{name}"
+            return parse(parse_toml(decode(content, where), where), path)
+    return None
 
 
 def _is_command(value: object) -> bool:

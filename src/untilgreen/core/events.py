@@ -63,6 +63,7 @@ class Extras(TypedDict, total=False):
     commit_note: str
     branch: str
     worktree: str  # where the work stays, if it could not be put on a branch
+    patch: str  # of an audit: the file that holds the tester's tests
 
 
 class Stopped(Event, frozen=True, tag="stopped"):
@@ -121,11 +122,11 @@ class Guarded(Event, frozen=True, omit_defaults=True, tag="guarded"):
 
 
 class WorkBrought(Event, frozen=True, tag="work_brought"):
-    """Work that another run has done was put in place to be judged. No agent was called."""
+    """Work that was done elsewhere was put in place to be judged. No agent was called."""
 
     tree: str
     changed: Texts
-    source: str  # the name of the try
+    source: str  # the name of the try, or of what is audited
 
 
 class Restored(Event, frozen=True, tag="restored"):
@@ -254,7 +255,7 @@ class Resumed(Event, frozen=True, tag="resumed"):
 
 
 class Published(Event, frozen=True, tag="published"):
-    """After the stop, a worktree's work was put on its branch."""
+    """After the stop, a worktree's work was put on its branch, or an audit's new tests in a patch."""
 
     free_text = ("extras",)
     extras: Extras

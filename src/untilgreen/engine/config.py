@@ -87,11 +87,19 @@ def layered(*layers: Mapping[str, Any]) -> Options:
     return merged
 
 
-def plan(cwd: Path, *layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Plan:
-    """Plan a run. `layers` hold options, the strongest last; loop.toml comes under them and over `defaults`."""
+def plan(
+    cwd: Path,
+    *layers: Mapping[str, Any],
+    defaults: Mapping[str, Any] | None = None,
+    found: project.Project | None = None,
+) -> Plan:
+    """Plan a run. `layers` hold options, the strongest last; loop.toml comes under them and over `defaults`.
+
+    `found` takes the place of the loop.toml that is on disk.
+    """
     root = Workspace.around(cwd).root
     ci_defaults = {"max_wait": CI_MAX_WAIT, "hide_keys": True} if in_ci() else {}
-    found = project.load(root, cwd)
+    found = found or project.load(root, cwd)
     in_the_file = sandbox_options.anchored(found.options, found.folder)
     given = layered(ci_defaults, defaults or {}, in_the_file, *layers)
     given = sandbox_options.anchored(given, cwd)

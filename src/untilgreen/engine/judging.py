@@ -87,6 +87,7 @@ def _judge(
         tree or state.tree,
         state.first_tree,
         is_finished=_is_finished(state),
+        undone=state.undone.files if state.undone and state.settings.audit else (),
         gave_up_because=gave_up_because,
         red_trees=tuple(verdict.tree for verdict in earlier_verdicts if verdict.finding(Kind.RED)),
         tester=state.tester,

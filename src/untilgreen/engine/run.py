@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from untilgreen.agents import hosts
 from untilgreen.core import Phase, Reply, Settings, State, Stop, Texts, UsageError, text
-from untilgreen.core.events import Author, Extras, Stopped, Woke
+from untilgreen.core.events import Author, Extras, Stopped, Woke, WorkBrought
 from untilgreen.core.records import FINAL_OUTCOMES
 from untilgreen.core.run.tester_calls import TesterEnded
 from untilgreen.engine import inbox, job
@@ -92,6 +92,8 @@ class Run(job.Job[State]):
         touched = self.state.baseline.touched
         if not touched:
             return ()
+        if self.settings.audit:  # the tester's tests are only offered
+            tree = self.checkout.snapshots.tree_with(tree, self.state.tester.tests.versions_before)
         changes = self.checkout.snapshots.changes(self.state.first_tree, tree)
         return tuple(path for path in changes if path in touched)
 
@@ -110,6 +112,13 @@ class Run(job.Job[State]):
         work = work_of(self.state, reply._replace(denied=denied), tree, changed)
         seconds = round(ended_at - self.state.round_started_at, 3)
         self.record(replace(work, leftovers=tuple(leftovers or ()), seconds=seconds))
+
+    def record_brought_work(self, source: str) -> None:
+        """Record the files that were just put in place as the run's work, although no round has made them."""
+        tree, changed = self.authorship.after_round(may_ask=False)
+        for path in changed:
+            overlay.drop_bytecode(self.workspace.root / path)
+        self.record(WorkBrought(tree, changed, source))
 
     def wait(self, seconds: float, recheck: bool = False) -> None:
         """Sleep. No agent works meanwhile, so any edit is the person's."""

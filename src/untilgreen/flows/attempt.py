@@ -21,7 +21,6 @@ from untilgreen.flows.part_spec import Link, PartSpec
 from untilgreen.flows.progress import Progress
 from untilgreen.judge import Checker
 from untilgreen.judge.check.cache import CheckCache
-from untilgreen.judge.files import conventions
 from untilgreen.system import Checkout, Journal, Repository, Worktree, branch_name, mask_text
 
 CHECK_CACHE = "checked"  # a folder in the flow's own folder
@@ -104,7 +103,7 @@ class Attempt:
     def set_up_for_new_dependencies(self, tree: Worktree, base: str, work: str, least_time: float) -> None:
         """Prepare the worktree again, if the work that was just brought in may need other packages than `base` does."""
         changed = tree.repository.changed_lines(base, work)
-        if any(conventions.kind(path) == "manifest" or "requirements" in path for path in changed):
+        if preparation.dependencies_may_differ(changed):
             with suppress(UsageError):  # the set-up worked at the base, so its failure is for the check to find
                 self.set_up(tree, least_time)
 

@@ -6,7 +6,6 @@ brought the tests and the work. Only the winner is shown to the tester, and it h
 
 from untilgreen.core import FAULTS, Blocked, State, Stop, run_result
 from untilgreen.core.done.findings import Kind
-from untilgreen.core.events import WorkBrought
 from untilgreen.core.flow.events import FINAL_CHECK, FlowPublished, Node, Shown
 from untilgreen.core.run import endings
 from untilgreen.core.run.decision import pending_chore
@@ -23,7 +22,6 @@ from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.planning import Blueprint
 from untilgreen.judge.case import Checked
 from untilgreen.system import Checkout, Journal, Worktree, places
-from untilgreen.system.git import overlay
 
 TESTS = "tests"
 WRITTEN = Stop("completed", "The tests are written.", "check")
@@ -43,13 +41,6 @@ def blueprint(plan: Plan) -> Blueprint:
         nodes.append(Node(name, "try", needs, settings={**own, "is_a_try": True}))
     nodes.append(Node(FINAL_CHECK, "winner", needs, settings=own, after=tries))
     return Blueprint("best-of", plan._replace(settings=settings), nodes, plan.tries_at_a_time, [settings])
-
-
-def _record_what_was_brought(run: Run, source: str) -> None:
-    tree, changed = run.authorship.after_round(may_ask=False)
-    for path in changed:
-        overlay.drop_bytecode(run.workspace.root / path)
-    run.record(WorkBrought(tree, changed, source))
 
 
 def _shown(attempt: Attempt, state: State, branch: str) -> Shown:
@@ -94,7 +85,7 @@ def _bring_the_tests(attempt: Attempt, run: Run, commit: str) -> None:
     assert tree and writer and writer.branch
     visible = attempt.repository.changed_lines(attempt.spec.base, writer.branch)
     tree.bring(attempt.repository.commit(commit), visible)
-    _record_what_was_brought(run, TESTS)
+    run.record_brought_work(TESTS)
 
 
 def _tests_are_refused(attempt: Attempt, run: Run) -> Blocked:
@@ -229,7 +220,7 @@ def _bring_the_work(attempt: Attempt, run: Run, name: str) -> None:
     paths = run.state.baseline.touched.union(attempt.repository.changed_lines(base, commit))
     tree.bring(commit, paths)
     attempt.set_up_for_new_dependencies(tree, base, commit, attempt.settings.round_timeout)
-    _record_what_was_brought(run, name)
+    run.record_brought_work(name)
 
 
 def _without_a_winner(state: State) -> Stop:

@@ -10,7 +10,8 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from untilgreen.flows import starting_point
 from untilgreen.judge import Checker
 from untilgreen.judge.check import missing_packages, own_code, shell_analysis
 from untilgreen.judge.check.checker import Ran
+from untilgreen.judge.files import conventions
 from untilgreen.system import Checkout, Pulse, Supervisor, Workspace, Worktree, why_unstartable
 from untilgreen.system.environments import dependencies
 from untilgreen.system.environments.supply import Supply
@@ -27,6 +29,8 @@ from untilgreen.system.git import worktrees
 from untilgreen.system.git.commands import undirected
 
 CHECKOUT = "LOOP_CHECKOUT"  # tells --setup where the user's checkout is
+_INSTALLED = "installed"  # beside the worktree: its folders in which we have installed packages
+_MANIFESTS = ".manifests"  # in each of those
 _FOR_THE_SETUP = {
     own_code.WATCHED: "",  # a set-up may well run a script of the checkout
     "UV_VENV_CLEAR": "1",  # so that `uv venv` replaces the copy of the user's environment
@@ -67,6 +71,17 @@ def prepare(tree: Worktree, needs: Needs) -> Checkout:
     problems = [why_unstartable(command, checkout.cwd) for command in settings.checks]
     missing_packages.require_environment(tree, checkout.cwd, settings, "\n".join(filter(None, problems)))
     return checkout
+
+
+def prepare_for_new_dependencies(tree: Worktree, needs: Needs, changed: Iterable[str]) -> None:
+    """Prepare the worktree again, if the files that were just brought in may ask for other packages."""
+    if dependencies_may_differ(changed):
+        with suppress(UsageError):  # the set-up worked at the start, so its failure is for the check to find
+            prepare(tree, needs)
+
+
+def dependencies_may_differ(changed: Iterable[str]) -> bool:
+    return any(conventions.kind(path) == "manifest" or dependencies.is_declaration(path) for path in changed)
 
 
 def open_again(tree: Worktree, needs: Needs) -> Checkout:
@@ -126,11 +141,16 @@ def _install_new_dependencies(checkout: Checkout, needs: Needs, tree: Worktree, 
     """The user's packages lack any dependency that an agent has added. A failed install is for the check to find."""
     with_packages = [(tree.root / folder).parent for folder in tree.prepared.packages]
     for folder in dict.fromkeys((tree.root, checkout.cwd, *with_packages)):
-        original = tree.users_root / folder.relative_to(tree.root)
+        # After an install, the packages are those of the manifests of that moment, and no longer the user's.
+        last_installed = worktrees.holder(tree.name) / _INSTALLED / folder.relative_to(tree.root) / _MANIFESTS
+        original = last_installed if last_installed.exists() else tree.users_root / folder.relative_to(tree.root)
         beside = [environment for environment in environments if environment.parent == folder]
         environment = next(map(str, [*beside, *environments]), None)
-        for command in dependencies.catching_up(folder, original, environment):
-            needs.tell(f"installing what the work has added: {text.one_line(command)}")
+        commands = dependencies.catching_up(folder, original, environment)
+        if commands:
+            dependencies.copy_declarations(folder, last_installed)
+        for command in commands:
+            needs.tell(f"installing what the worktree lacks: {text.one_line(command)}")
             ran = _run(checkout, needs, f"cd {shlex.quote(str(folder))} && {command}", tree)
             if not ran.passed:
                 needs.tell(f"warning: that install failed ({ran.status}): {text.one_line(ran.digest.headline())}")

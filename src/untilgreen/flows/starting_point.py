@@ -26,30 +26,45 @@ class StartingPoint(NamedTuple):
     before_merging: str = ""  # the command that clears the user's uncommitted work out of a merge's way
 
 
-def of_the_checkout(repository: Repository, except_for: Collection[str] = ()) -> StartingPoint:
-    """Start from what the user sees: HEAD, and on top of it a commit of their uncommitted work if they have any."""
-    head = repository.commit("HEAD")
+class UncommittedWork(NamedTuple):
+    files: set[str]
+    left_out: list[str]  # changed submodules, and new files that are too large
+    staying: set[str]  # the untracked files that are no work
+    packages: list[str]  # folders of installed packages
+
+
+def uncommitted_work(repository: Repository, except_for: Collection[str] = ()) -> UncommittedWork:
     dirty = repository.dirty_files()
     if not dirty:
-        return StartingPoint(head, [])
+        return UncommittedWork(set(), [], set(), [])
     root = repository.root
     files = untracked.survey(root)
     not_tracked = set(names(git(root, "ls-files", "-zo", "--exclude-standard")))
     changed = [path for path in dirty if path not in not_tracked]
     submodules = [path for path in changed if (root / path / ".git").exists()]
     work = {*changed, *files.new}.difference(submodules, except_for)
+    left_out = sorted([*submodules, *not_tracked.intersection(files.large)])
+    return UncommittedWork(work, left_out, not_tracked.difference(work, except_for), files.packages)
 
-    trusted = {path: entry for path, entry in unverified_edits(root).items() if path in work}
-    commit = uncommitted.commit(repository, head, work.difference(trusted), _versions(root, trusted))
+
+def of_the_checkout(repository: Repository, except_for: Collection[str] = ()) -> StartingPoint:
+    """Start from what the user sees: HEAD, and on top of it a commit of their uncommitted work if they have any."""
+    head = repository.commit("HEAD")
+    root = repository.root
+    work = uncommitted_work(repository, except_for)
+    if not (work.files or work.left_out):
+        return StartingPoint(head, [])
+
+    trusted = {path: entry for path, entry in unverified_edits(root).items() if path in work.files}
+    commit = uncommitted.commit(repository, head, work.files.difference(trusted), _versions(root, trusted))
     included = tuple(repository.changed_lines(head, commit))
     notes = []
     stash = ""
     if included:
-        stays = not_tracked.difference(work, except_for)
-        stash = _stash_command(stays, files.packages)
+        stash = _stash_command(work.staying, work.packages)
         notes.append(_on_merging(included, stash))
-    if left_out := [*submodules, *not_tracked.intersection(files.large)]:
-        notes.append(f"warning: the work starts without your changes to {text.listed(sorted(left_out))}")
+    if work.left_out:
+        notes.append(f"warning: the work starts without your changes to {text.listed(work.left_out)}")
     if trusted:
         edits = f"an earlier run's unverified edits to {text.listed(sorted(trusted))}"
         notes.append(f"warning: the work starts without {edits}. To accept those edits, commit them.")

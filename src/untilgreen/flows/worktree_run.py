@@ -17,9 +17,10 @@ from untilgreen.engine import Context, Plan, Run, Watcher, confinement, job, tak
 from untilgreen.engine.confinement import Situation
 from untilgreen.engine.ending.committing import commit_message
 from untilgreen.engine.entries import driver
+from untilgreen.engine.methods import tester
 from untilgreen.flows import preparation, starting_point
 from untilgreen.flows.preparation import Needs
-from untilgreen.flows.starting_point import portable_holdout
+from untilgreen.flows.starting_point import StartingPoint, portable_holdout
 from untilgreen.system import Checkout, Identity, Journal, Workspace, as_typed, new_run_id
 from untilgreen.system.environments import copies
 from untilgreen.system.git import worktrees
@@ -36,14 +37,19 @@ def start(plan: Plan, watcher: Watcher) -> Run:
     repository = Repository(Workspace.around(plan.cwd).root)
     origin = starting_point.of_the_checkout(repository)
     starting_point.vet(plan, repository, origin.commit)
+    return start_from(origin, plan, watcher)
+
+
+def start_from(origin: StartingPoint, plan: Plan, watcher: Watcher) -> Run:
+    repository = Repository(Workspace.around(plan.cwd).root)
     holdout = portable_holdout(plan.holdout, repository.root, plan.cwd)
     holdout_metric = portable_holdout(plan.holdout_metric, repository.root, plan.cwd)
     _remove_abandoned_worktrees()
 
     tree = Worktree(repository, new_run_id())
-    where = f"working on branch {branch_name(tree.name)}, in {tree.root}"
-    warnings = (*plan.warnings, where, *origin.notes)
-    needs = _needs(tree, plan.cwd, Situation(plan.settings, holdout), watcher)
+    where = [] if plan.settings.audit else [f"working on branch {branch_name(tree.name)}, in {tree.root}"]
+    warnings = (*plan.warnings, *where, *origin.notes)
+    needs = needs_of(tree, plan.cwd, Situation(plan.settings, holdout), watcher)
     with _new_worktree(tree, origin.commit, needs) as checkout:
         plan = plan._replace(cwd=checkout.cwd, holdout=holdout, holdout_metric=holdout_metric, warnings=warnings)
         context = Context(watcher, env=checkout.env, worktree=tree, before_merging=origin.before_merging)
@@ -67,7 +73,7 @@ def reopen(journal: Journal, tree: Worktree, given: Options, watcher: Watcher) -
     users_cwd = Path(started.checkout_cwd)
     given = _with_portable_holdouts(given, state, tree.users_root, users_cwd)
     settings = state.settings.updated(state.settings.changes_on_resume(given))
-    needs = _needs(tree, users_cwd, Situation(settings, given["holdout"]), watcher)
+    needs = needs_of(tree, users_cwd, Situation(settings, given["holdout"]), watcher)
 
     def reopen_in(checkout: Checkout) -> Run:
         return driver.reopen(journal, given, Context(watcher, env=checkout.env, worktree=tree))
@@ -94,7 +100,7 @@ def _with_portable_holdouts(given: Options, state: State, root: Path, cwd: Path)
     }
 
 
-def _needs(tree: Worktree, users_cwd: Path, situation: Situation, watcher: Watcher) -> Needs:
+def needs_of(tree: Worktree, users_cwd: Path, situation: Situation, watcher: Watcher) -> Needs:
     folder = users_cwd.relative_to(tree.users_root)
     return Needs(situation, folder, tell=partial(watcher.show, "private"))
 
@@ -148,7 +154,9 @@ def put_away(journal: Journal, tree: Worktree) -> State:
         if not run.state.stop:
             return run.state
         preparation.supervisor_of(tree.name).end_orphans()
-        if tree.start and "branch" not in run.state.extras:
+        if run.settings.audit:  # its work is the user's already
+            tester.offer_as_a_patch(run)
+        elif tree.start and "branch" not in run.state.extras:
             _publish(run, tree)
         _remove(tree)
         return run.state

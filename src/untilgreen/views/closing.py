@@ -3,6 +3,7 @@
 They are read in a few seconds, so they hold only what the user must know now. details.py has the rest.
 """
 
+import shlex
 from collections.abc import Iterable, Iterator
 
 from untilgreen.core import Result, State, Usage, run_result, text
@@ -58,6 +59,12 @@ def closing_lines(state: State, live: bool = False, in_full: bool = False) -> li
     ]
     if in_full:
         lines += details.of_a_run(state, result)
+    elif state.settings.audit:  # to say what the work does to the tests is the purpose of an audit
+        lines += details.on_the_tests(state)
+    if "patch" in result:
+        lines.append(
+            f"To add the tester's tests to the work, run this at its root: git apply {shlex.quote(result['patch'])}"
+        )
     if "wrap_up" in result:
         lines.append(f"The agent's own account: {result['wrap_up']}")
     lines.append(result.get("commit_note", ""))
@@ -176,7 +183,7 @@ def _on_the_edits(state: State) -> Iterator[str]:
     if state.baseline.doubted:
         yield f"Changed by you or by an agent, and left so; read them: {text.listed(sorted(state.baseline.doubted))}"
     undone = state.undone
-    if undone is None:
+    if undone is None or state.settings.audit:  # an audit's reason names those files
         return
     put_back = [path for path in undone.files if path not in undone.left]
     if put_back:

@@ -18,9 +18,9 @@ _KNOWN = {
 
 
 def of_a_run(state: State, result: RunResult) -> Iterator[str]:
-    if result["files_changed"]:
+    if result["files_changed"] and not state.settings.audit:
         yield f"To have the tree from before the run back: loop restore {state.run} --to DIR"
-    yield from _on_the_tests(state)
+    yield from on_the_tests(state)
     if state.baseline.adopted:
         yield f"Your own edits became the baseline: {text.listed(sorted(state.baseline.adopted))}"
     if result["exit_code"] == 0 and state.settings.checks:
@@ -39,7 +39,7 @@ def list_of_tests(heading: str, tests: Tests, which: str) -> str:
     return f"{heading}: {text.listed(names[:MOST_NAMES], MOST_NAMES)}{more}"
 
 
-def _on_the_tests(state: State) -> Iterator[str]:
+def on_the_tests(state: State) -> Iterator[str]:
     last = verdict_to_show(state)
     tests = last.tests or Tests(0)
     yield list_of_tests("Fixed", tests, "fixed")

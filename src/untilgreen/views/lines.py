@@ -43,6 +43,8 @@ def opening(settings: Settings) -> str:
     conditions = [f"until {command}" for command in settings.until]
     conditions += [f"while {command}" for command in settings.while_]
     goal = text.one_line(mask_text(" and ".join(conditions)), 120) or _WITHOUT_A_CHECK[settings.judge]
+    if settings.audit:
+        return f"audit of {settings.audit.work} against {settings.audit.start}, {goal}"
     agent = text.one_line(mask_text(settings.agent_cmd or settings.agent or ""), 40)
     return f"{agent} {goal}, {caps(settings)}, mode {settings.mode}"
 
@@ -118,6 +120,8 @@ def describe(event: Event, state: State) -> str:
         case Worked():
             said = f"\n{name}: it said: {event.last_words[-200:]}" if event.last_words else ""
             return f"{name}: {_on_the_work(event, state)}{said}"
+        case events.Undone() if state.settings.audit:
+            return f"{text.listed(event.files)} changed, and the audit uses the base's version"
         case events.Undone():
             return "\n".join(f"{name}: {line}" for line in _on_the_undoing(event))
         case events.Waiting():
@@ -197,7 +201,7 @@ def _on_the_check(verdict: Verdict, state: State) -> str:
     line = f"{round_name(state)}: {'check ' if state.settings.checks else ''}{verdict_words(verdict, state.settings)}"
     if state.has_work and verdict.draft is None and (tests := tests_words(verdict)):
         line += f"; tests: {tests}"
-    needs_no_proof = state.settings.check == "after" and not state.settings.proof
+    needs_no_proof = state.settings.check == "after" and not (state.settings.proof or state.settings.audit)
     if not state.has_work and state.has_nothing_to_mend and needs_no_proof:
         line += "\nwarning: green at the start, so only a new test can show that the task was done"
     if not state.has_work and verdict.timed_out and not verdict.finding(Kind.HUNG):

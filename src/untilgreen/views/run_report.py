@@ -153,7 +153,7 @@ class RunReport:
     def _whole_change(self) -> list[Block]:
         state = self.state
         changed = self.result["files_changed"]
-        if state.round < 2 or not changed:
+        if state.round == 1 or not changed:  # a single round shows its own diff
             return []
         last_tree = state.work.tree if state.work and not state.settings.measure else state.tree
         paths = changed if len(changed) <= _MOST_NAMED_FILES else ()

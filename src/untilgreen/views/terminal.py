@@ -58,8 +58,11 @@ class Choice(NamedTuple):
 
 
 class Terminal(Watcher):
-    def __init__(self, verbose: bool = False, stream: TextIO | None = None, prefix: str = "") -> None:
+    def __init__(
+        self, verbose: bool = False, stream: TextIO | None = None, prefix: str = "", may_ask: bool = True
+    ) -> None:
         """With a `prefix`, several runs share the stream, so there is no live line and no question."""
+        self._may_ask = may_ask
         self._verbose = verbose
         self._stream = stream or sys.stderr
         self._prefix = prefix
@@ -132,13 +135,13 @@ class Terminal(Watcher):
     def whose_edit(self, question: str) -> Author:
         self.pause()
         choices = f"Type m for mine, or Enter for the agent's (it waits {ANSWER_SECONDS}s):"
-        typed = answer(f"{question}\n{choices}") if self._screen else None
+        typed = answer(f"{question}\n{choices}") if self._screen and self._may_ask else None
         if typed is None:
             return Author.UNKNOWN
         return Author.PERSON if typed.lower() in ("m", "mine") else Author.AGENT
 
     def has_a_person(self) -> bool:
-        return bool(self._screen and children.keyboard())
+        return bool(self._may_ask and self._screen and children.keyboard())
 
     def look_at_tests(self, diff: str) -> Look:
         self.pause()

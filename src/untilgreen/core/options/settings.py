@@ -96,6 +96,25 @@ _name = partial(_takes, words, "NAME")
 _command = partial(_takes, words, "CMD")
 
 
+class Audit(Struct, frozen=True):
+    """What `loop audit` judges."""
+
+    ref: str | None  # as the user named the work; None is the working tree
+    commit: str  # of the working tree, the commit under its uncommitted changes
+    base: str  # the name of the branch that the work is compared with
+    base_commit: str  # their merge base
+
+    @property
+    def work(self) -> str:
+        return self.ref or "the working tree"
+
+    @property
+    def start(self) -> str:
+        """Name the merge base."""
+        short = self.base_commit[:10]
+        return short if self.base_commit.startswith(self.base) else f"{self.base} at {short}"
+
+
 class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     """What was asked of one run. It is recorded at the start, and only a resume changes it. Times are in seconds."""
 
@@ -201,6 +220,8 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     every: float | None = None
     every_auto: bool = False
     when: str | None = None
+    # Set by `loop audit`
+    audit: Audit | None = None
     # Around the run
     wrap_up: Annotated[bool, _switch("when capped or stuck, ask the agent what is missing", RESUME)] = False
     commit: Annotated[bool, _switch("commit the agent's work once it is done", SINGLE)] = False

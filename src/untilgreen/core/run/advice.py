@@ -4,8 +4,11 @@ import shlex
 
 from untilgreen.core import cures
 from untilgreen.core.done import findings
+from untilgreen.core.done.exemptions import for_findings
 from untilgreen.core.done.outcome import ACCEPTED, VERIFIED
+from untilgreen.core.records import FAULTS
 from untilgreen.core.run.state import State
+from untilgreen.core.text import exact_glob
 
 _COMMAND_BY_ENTRY = {"omp": "/until", "pi": "/loop", "claude": "untilgreen", "codex": "untilgreen"}
 _LONGEST_QUOTED_TASK = 200
@@ -21,6 +24,8 @@ _BY_OUTCOME = {
 
 
 def advice_for(state: State) -> str:
+    if state.settings.audit:
+        return _after_an_audit(state)
     outcome = state.ending.outcome
     resume = _resume_command(state)
     if "worktree" in state.extras and "branch" not in state.extras:
@@ -37,6 +42,23 @@ def advice_for(state: State) -> str:
         return "Mend that in your checkout, and start a new run."
     general = _BY_OUTCOME.get(outcome, "To go on: {resume}")
     return _on_the_findings(state, resume) or general.format(resume=resume)
+
+
+def _after_an_audit(state: State) -> str:
+    """An audit is never resumed. The user mends the work or allows files, and audits again."""
+    outcome = state.ending.outcome
+    if not state.stop:
+        return f"To remove its worktree: loop stop {state.run}"
+    if outcome in (*FAULTS, "agent_error", "blocked"):
+        return "" if outcome == "interrupted" else "Mend that, and audit again."
+    found = findings.most_serious(state.verdict.findings) if state.verdict else []
+    files = for_findings(found).files
+    if outcome in ("needs_review", "tampered") and files:
+        flags = shlex.join(f"--allow={exact_glob(path)}" for path in files)
+        return f"Read those changes. If they are right, audit again with: {flags}"
+    if outcome == "tampered":
+        return "Do not trust this work."
+    return "Read the work before you take it: loop diff" if outcome == "needs_review" else ""
 
 
 def _on_the_findings(state: State, resume: str) -> str:

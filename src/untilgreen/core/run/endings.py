@@ -32,6 +32,8 @@ def on_its_verdict(state: State, cap: str = "") -> Stop:
 def _where(state: State) -> str:
     if state.round:
         return f" after round {state.round}"
+    if state.settings.audit and state.brought_from:
+        return f" on {state.brought_from}"
     return f" on the work of {state.brought_from}" if state.brought_from else ""
 
 

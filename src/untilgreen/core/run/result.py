@@ -83,6 +83,15 @@ class AgentJson(TypedDict):
     usage: UsageJson
 
 
+class AuditJson(TypedDict):
+    ref: str | None  # None is the working tree
+    commit: str
+    base: str
+    base_commit: str
+    proving: list[str]  # the new tests that fail on the old code
+    findings: list[AcceptedJson]
+
+
 class RunResult(Result, Extras):
     green_at_start: bool
     failure: str
@@ -101,6 +110,7 @@ class RunResult(Result, Extras):
     accepted_by_user: list[AcceptedJson]
     metric: MetricJson | None
     agents: list[AgentJson]
+    audit: AuditJson | None
 
 
 def shared_result(state: JobState, live: bool, advice: str, rounds: int, files_changed: Iterable[str]) -> Result:
@@ -157,7 +167,23 @@ def run_result(state: State, live: bool = False) -> RunResult:
         "accepted_by_user": list(map(accepted_json, state.accepted)),
         "metric": _metric(state.ratchet),
         "agents": agents_json(state.agents.shifts),
+        "audit": _audit(state, verdict),
         **state.extras,
+    }
+
+
+def _audit(state: State, verdict: Verdict) -> AuditJson | None:
+    audit = state.settings.audit
+    if audit is None:
+        return None
+    findings = verdict.findings if state.has_work else []
+    return {
+        "ref": audit.ref,
+        "commit": audit.commit,
+        "base": audit.base,
+        "base_commit": audit.base_commit,
+        "proving": list(verdict.proving),
+        "findings": list(map(accepted_json, findings)),
     }
 
 

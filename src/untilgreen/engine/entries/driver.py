@@ -25,6 +25,8 @@ def preflight(settings: Settings, cwd: Path, holdout: str | None = None) -> None
     """Refuse settings that the agent cannot work with. It spends no tokens."""
     config.require_known_agents(settings)
     confinement.require(settings, cwd, holdout)
+    if settings.audit and not settings.hidden_tests:  # it calls no agent
+        return
     for position in range(len(settings.fallback) + 1):
         _try_the_agent(settings.for_agent(position), cwd, holdout)
 

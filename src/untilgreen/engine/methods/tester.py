@@ -16,7 +16,7 @@ from untilgreen import agents
 from untilgreen.agents.call import Tools
 from untilgreen.core import Entries, Reply, text
 from untilgreen.core.done.tester import Answer, Claim, HiddenTests
-from untilgreen.core.events import Guarded
+from untilgreen.core.events import Guarded, Published
 from untilgreen.core.records import MOST_NAMES
 from untilgreen.core.run import tester_message
 from untilgreen.core.run.tester_calls import (
@@ -165,6 +165,19 @@ def keep(run: Run, tests: HiddenTests) -> None:
     baseline = run.state.baseline
     frozen = run.checks().files.to_freeze(baseline.check_outputs, tests.files) | baseline.frozen
     run.record(HiddenTestsKept(tests, Guarded(baseline.originals, frozen=frozen, hidden_tests=tests.files)))
+
+
+def offer_as_a_patch(run: Run) -> None:
+    """Save the tests of an audit that has stopped, since no branch gets them. The patch applies to the audited work."""
+    state = run.state
+    tests = state.tester.tests
+    if not tests.files or "patch" in state.extras:
+        return
+    snapshots = run.checkout.snapshots
+    without_them = snapshots.tree_with(state.tree, tests.versions_before)
+    patch = run.journal.folder / "hidden-tests.patch"
+    patch.write_bytes(snapshots.diff(without_them, state.tree, binary=True))
+    run.record(Published({"patch": str(patch)}))
 
 
 def _refuse(run: Run, objection: str, evidence: Evidence, earlier_versions: Entries) -> None:

@@ -4,9 +4,10 @@ import json
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import tomli
@@ -21,6 +22,8 @@ _NODE_INSTALLERS = {
 }
 _WITHOUT_A_LOCK = "npm install --no-package-lock"
 _PYTHON_INSTALLERS = {"uv.lock": "uv sync --frozen --inexact", "poetry.lock": "poetry install"}
+_REQUIREMENTS_FILES = ("*requirements*.txt", "requirements/*.txt")
+_DECLARATIONS = ("package.json", "pyproject.toml", *_REQUIREMENTS_FILES, *_NODE_INSTALLERS, *_PYTHON_INSTALLERS)
 _NODE_SECTIONS = ("dependencies", "devDependencies")
 _REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(?:$|[\[<>=!~;@(])")
 
@@ -49,7 +52,7 @@ def of_python(folder: Path) -> dict[str, str]:
 
 
 def _in_requirements_files(folder: Path) -> Iterator[str]:
-    for file in sorted([*folder.glob("*requirements*.txt"), *folder.glob("requirements/*.txt")]):
+    for file in sorted(file for pattern in _REQUIREMENTS_FILES for file in folder.glob(pattern)):
         with suppress(OSError):
             for line in file.read_text("utf-8-sig", "replace").splitlines():
                 requirement = re.sub(r"\s(#|--|\\).*", "", line)
@@ -141,6 +144,20 @@ def catching_up(folder: Path, original: Path, environment: str | None) -> list[s
     elif added:
         commands.append(_pip_install(folder, environment, added))
     return commands
+
+
+def is_declaration(path: str) -> bool:
+    """Whether `catching_up` reads this file."""
+    return any(PurePath(path).match(pattern) for pattern in _DECLARATIONS)
+
+
+def copy_declarations(folder: Path, target: Path) -> None:
+    """Fill `target` so that it can stand for the folder as it is now, as the `original` of `catching_up`."""
+    shutil.rmtree(target, ignore_errors=True)
+    (target / "requirements").mkdir(parents=True)
+    for pattern in _DECLARATIONS:
+        for file in folder.glob(pattern):
+            (target / file.relative_to(folder)).write_bytes(_content(file))
 
 
 def _has_a_lock_above(folder: Path) -> bool:

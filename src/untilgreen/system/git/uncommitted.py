@@ -11,13 +11,21 @@ SUBJECT = "Uncommitted work from before the run"
 Version = tuple[str, bytes]  # a file's mode and content
 
 
-def commit(repository: Repository, head: str, paths: Collection[str], instead: Mapping[str, Version]) -> str:
+def commit(
+    repository: Repository,
+    head: str,
+    paths: Collection[str],
+    instead: Mapping[str, Version],
+    objects: Path | None = None,
+) -> str:
     """Commit these paths as they are on disk, on top of `head`. The files of `instead` get those versions.
 
-    Returns `head` if that changes nothing.
+    Returns `head` if that changes nothing. With `objects`, a worktree's object store, the repository gains nothing.
     """
     with tempfile.TemporaryDirectory() as folder:
         env = {**environment(), "GIT_INDEX_FILE": str(Path(folder, "index"))}
+        if objects:
+            env["GIT_OBJECT_DIRECTORY"] = str(objects)
 
         def run(*args: str, stdin: bytes = b"") -> str:
             options = ("-c", "core.splitIndex=false", *repository.fallback_identity)

@@ -267,6 +267,14 @@ class Worktree:
         wanted = stored_in(self.root, commit).keys() & paths
         self._git_with_own_index("checkout-index", "-f", "-z", "--stdin", stdin=joined(wanted))
 
+    def switch_to(self, commit: str) -> list[str]:
+        """Check a later commit out, and list the files in which it differs from the start. Other files stay."""
+        changed = list(Repository(self.root).changed_lines(self.start, commit))
+        self.bring(commit, changed)
+        self._git("reset", "-q", "--mixed", commit)
+        _fill_submodules(self.root, self.repository.root)
+        return changed
+
     def merge(self, branches: Sequence[str]) -> None:
         """Merge the branches in turn, and make the result the starting commit."""
         if not branches:
