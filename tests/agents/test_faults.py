@@ -23,6 +23,18 @@ from untilgreen.agents.faults import from_provider, from_stderr, with_session
         ("400 prompt is too long: 401500 tokens", "failed"),
         ("400 tools.0: unknown field `timeout`", "failed"),
         ("", "failed"),
+        ("Provider finish_reason: content_filter", "refused"),
+        ("stream disconnected before completion: Incomplete response returned, reason: content_filter", "refused"),
+        ("400 The prompt triggered Azure OpenAI's content management policy.", "refused"),
+        ("API Error: Sonnet 4.6 can't help with this. Learn more: https://www.anthropic.com/legal/aup", "refused"),
+        ("429 You have reached the limit of our fair usage policy.", "limited"),
+        ("500 model requires more system memory (21.4 GiB) than is available (7.9 GiB) (api_error)", "refused"),
+        ("500 llama runner process has terminated: error loading model: unable to allocate backend buffer", "refused"),
+        ("500 tools param requires --jinja flag (server_error)", "refused"),
+        ("500 Unsupported param: tools (server_error)", "refused"),
+        ("400 registry.ollama.ai/library/gemma:2b does not support tools", "refused"),
+        ("500 Failed to parse tool call arguments as JSON (server_error)", "failed"),
+        ("503 Loading model (unavailable_error)", "limited"),
     ],
 )
 def test_a_providers_error_is_classified(error, status):

@@ -19,6 +19,18 @@ _REFUSAL = (
     r"no api key|(invalid|incorrect).{0,3}api.key|api.key (is )?not valid|missing environment variable|not logged in"
     r"|(log|sign) ?in again|invalid_grant|model.not.found|unknown model|model.{0,80}(does not exist|not supported)"
 )
+_CONTENT_POLICY = (
+    r"content.?(filter|(management.)?policy)|violat\w* our usage polic|cyber.?policy|model refused to complete"
+    r"|/legal/aup\b"  # Claude Code links to the policy
+)
+# Ollama, llama.cpp and LM Studio answer 500 to faults that last until the user changes the server or the model.
+_CANNOT_SERVE = (
+    r"requires more \w+ memory|insufficient system resources|model (request )?too large for system"
+    r"|(unable to|failed to|error) load(ing)? (the )?model|unknown model architecture|runner process has terminated"
+    r"|--jinja|unsupported param: |does not support tools"
+)
+# They also answer 500 when the model's reply or the conversation does not fit the model's chat template.
+_DOES_NOT_PARSE = r"raise_exception|jinja exception|(failed to|error) pars(e|ing) (tool call|input at)"
 _OUTAGE = "|".join(
     (
         # The network is down.
@@ -67,12 +79,16 @@ def _kind_of(error: str, status: int | None, retried: bool) -> Status:
     def says(pattern: str) -> bool:
         return bool(re.search(pattern, error, re.I))
 
-    if status in (401, 402) or says(_NO_CREDIT):
+    if status in (401, 402) or says(_NO_CREDIT) or says(_CONTENT_POLICY):
         return "refused"
     if says(_NEVER_FITS):
         return "failed"
     if status in (408, 429, 503, 529) or (status in (None, 403) and says(_LIMIT)):
         return "limited"
+    if says(_CANNOT_SERVE):
+        return "refused"
+    if says(_DOES_NOT_PARSE):
+        return "failed"
     if (status or 0) >= 500:
         return "failed" if says(_OVERFLOW) else "limited"
     if status in (403, 404) or says(_REFUSAL):
@@ -104,6 +120,11 @@ def overflowed(reply: Reply) -> bool:
     if reply.status != "failed":
         return False
     return bool(re.search(_OVERFLOW, reply.error, re.I)) or _status_in(reply.error) == 413
+
+
+def is_about_the_content(error: str) -> bool:
+    """Tell whether a provider refused only this conversation, and would answer another."""
+    return bool(re.search(_CONTENT_POLICY, error, re.I))
 
 
 def with_session(reply: Reply, session: str | None) -> Reply:

@@ -105,6 +105,38 @@ def test_the_habits_of_compatible_servers(replayed, reshape):
     assert answer.usage.tokens is None
 
 
+@pytest.mark.parametrize(
+    ("model", "endpoint", "change", "reason"),
+    [
+        (
+            "anthropic/replay",
+            "messages",
+            lambda reply: reply.update(stop_reason="refusal", stop_details={"category": "cyber", "explanation": "No."}),
+            "refusal: cyber: No.",
+        ),
+        ("anthropic/replay", "messages", lambda reply: reply.update(stop_reason="refusal"), "refusal"),
+        (
+            "openai/replay",
+            "completions",
+            lambda reply: reply.update(choices=[{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]),
+            "PROHIBITED_CONTENT",
+        ),
+        ("openai/replay", "completions", lambda reply: reply["choices"][0]["message"].update(refusal="No."), "No."),
+    ],
+)
+def test_a_refused_reply_is_a_fault_that_is_billed_and_runs_no_call(replayed, reshape, model, endpoint, change, reason):
+    reshape(endpoint, change)
+    seen = []
+    agent, server = replayed([looking(1), DONE], [look], model, watch=seen.append)
+    conversation = Conversation()
+    with pytest.raises(ModelError, match=reason) as caught:
+        agent.run("look", conversation)
+    assert from_provider(str(caught.value), caught.value.status).status == "refused"
+    (step,) = seen
+    assert step.usage.output == server.usage.output
+    assert [message.role for message in conversation.messages] == ["user"]
+
+
 def test_malformed_arguments_are_not_sent_back(replayed):
     agent, server = replayed([{"tool": "look", "args": '{"at": '}, DONE], [look])
     agent.run("look")

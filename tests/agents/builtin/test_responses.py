@@ -73,6 +73,19 @@ def test_a_reply_cut_off_in_its_reasoning_is_not_sent_back(as_openai, reshape):
     assert [item.get("role") for item in server.requests[1].body["input"]] == ["user", "user"]
 
 
+def test_a_filtered_response_is_a_refusal(as_openai):
+    agent, server = as_openai([{**looking(1), "finish": "content_filter"}, DONE])
+    with pytest.raises(ModelError, match="content_filter"):
+        agent.run("look")
+    assert len(server.requests) == 1
+
+
+def test_the_models_own_refusal_is_an_error(as_openai, reshape):
+    reshape("responses", lambda reply: reply["output"][0].update(content=[{"type": "refusal", "refusal": "No."}]))
+    with pytest.raises(ModelError, match=r"content policy.*No\."):
+        as_openai([DONE])[0].run("look")
+
+
 def test_a_failed_response_is_an_error(as_openai, reshape):
     reshape("responses", lambda reply: reply.update(status="failed", error={"code": "x", "message": "Oops."}))
     with pytest.raises(ModelError, match="Oops") as caught:

@@ -133,7 +133,7 @@ class _Events:
     def _on_error(self, event: Event) -> None:
         fault = from_provider(event["message"], event["status"])
         self.reply = fault._replace(retry_at=event["retry_at"])
-        was_rejected = event["status"] in (400, 413) and fault.status == "failed"
+        was_rejected = event["status"] in (400, 413, 500) and fault.status == "failed"
         if was_rejected or overflowed(fault):
             # Most often the conversation has outgrown the context, and every later round would be rejected too.
             Conversation(Path(self._job.session)).restart()

@@ -13,10 +13,10 @@ from untilgreen.agents.builtin.anthropic_messages import AnthropicMessages
 from untilgreen.agents.builtin.conversation import Answer, Conversation, Message, Result, Step, Stop, ToolCall
 from untilgreen.agents.builtin.models import locate
 from untilgreen.agents.builtin.openai_model import OpenAIModel
-from untilgreen.agents.builtin.providers import Turn
+from untilgreen.agents.builtin.providers import ModelError, Turn
 from untilgreen.agents.builtin.tools import Confirm, Tool, ToolError, ask_person
 from untilgreen.agents.prices import priced
-from untilgreen.core import clip
+from untilgreen.core import clip, one_line
 
 REPEATS_POINTED_OUT = 3
 LONGEST_RESULT = 32_000
@@ -103,11 +103,14 @@ class Agent:
         """Make one request, and add the answer to the conversation and to the steps."""
         started = time.time()
         turn = self.model.reply(self.system, conversation.messages, list(self.tools.values()), may_call)
-        conversation.add(turn.message)
+        if not turn.refusal:
+            conversation.add(turn.message)
         usage = priced(turn.usage, self.model.name, self._seller)
         step = Step(started, turn.message.text, usage, results=[])
         steps.append(step)
-        self.watch(step)
+        self.watch(step)  # a refused reply is billed too
+        if turn.refusal:
+            raise ModelError(one_line(f"The provider's content policy stopped the reply: {turn.refusal}", 400))
         return turn
 
     def _answer_calls(

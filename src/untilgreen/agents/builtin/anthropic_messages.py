@@ -100,7 +100,15 @@ def _decode_turn(reply: Json) -> Turn:
     has_thinking = any("thinking" in block["type"] for block in blocks)
     message = Message("assistant", text, calls, native={"anthropic": blocks} if has_thinking else None)
     cut_off = reply.get("stop_reason") in ("max_tokens", "model_context_window_exceeded")
-    return Turn(message, _decode_usage(reply.get("usage")), cut_off)
+    return Turn(message, _decode_usage(reply.get("usage")), cut_off, _refusal_in(reply))
+
+
+def _refusal_in(reply: Json) -> str:
+    if reply.get("stop_reason") != "refusal":
+        return ""
+    details = reply.get("stop_details") or {}
+    parts = ("refusal", details.get("category"), details.get("explanation"))
+    return ": ".join(filter(None, parts))
 
 
 def _decode_call(block: Json) -> ToolCall:

@@ -52,15 +52,18 @@ def _decode_turn(reply: dict[str, Any]) -> Turn:
     if reply.get("error"):
         raise_reported(reply["error"], generating=bool(reply.get("choices")))
     choice = reply["choices"][0]
-    finish_reason = choice.get("finish_reason")
+    finish_reason = choice.get("finish_reason") or ""
     raise_reported(choice.get("error"), generating=finish_reason == "error")
-    message = _decode_message(choice["message"])
     usage = usage_of(reply.get("usage"), "prompt", "completion")
-    return Turn(message, usage, cut_off=finish_reason == "length")
+    if finish_reason.startswith("content_filter"):  # Gemini adds its own reason, and may send no message
+        return Turn(Message("assistant", ""), usage, refusal=finish_reason)
+    message = choice["message"]
+    refusal = message.get("refusal") or ""
+    return Turn(_decode_message(message), usage, cut_off=finish_reason == "length", refusal=refusal)
 
 
 def _decode_message(message: dict[str, Any]) -> Message:
-    text = message.get("content") or message.get("refusal") or ""
+    text = message.get("content") or ""
     raw_calls = message.get("tool_calls") or ()
     calls = tuple(_decode_call(call) for call in raw_calls)
     native = {"openai": _reasoning(message), "openai_calls": [_reasoning(call) for call in raw_calls]}

@@ -50,12 +50,19 @@ def _decode_turn(reply: dict[str, Any]) -> Turn:
     calls = tuple(_decode_call(item) for item in output if item["type"] == "function_call")
     message = Message("assistant", text.strip(), calls, native={"openai_responses": _items_to_send_back(output)})
     incomplete = reply.get("incomplete_details") or {}
-    cut_off = incomplete.get("reason") == "max_output_tokens"
-    return Turn(message, usage_of(reply.get("usage"), "input", "output"), cut_off)
+    reason = incomplete.get("reason")
+    refusal = reason if reason == "content_filter" else _refusal_in(output)
+    usage = usage_of(reply.get("usage"), "input", "output")
+    return Turn(message, usage, cut_off=reason == "max_output_tokens", refusal=refusal)
+
+
+def _refusal_in(output: list[Item]) -> str:
+    messages = [item for item in output if item["type"] == "message"]
+    return "".join(part.get("refusal") or "" for message in messages for part in message["content"])
 
 
 def _text_of(item: Item) -> str:
-    return "".join(part.get("text") or part.get("refusal") or "" for part in item["content"])
+    return "".join(part.get("text") or "" for part in item["content"])
 
 
 def _decode_call(item: Item) -> ToolCall:

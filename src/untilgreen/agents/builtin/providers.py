@@ -15,10 +15,11 @@ class Turn(NamedTuple):
     message: Message
     usage: Usage
     cut_off: bool = False  # by the token limit
+    refusal: str = ""  # the provider's reason, if its content policy stopped the reply
 
 
 class ModelError(AgentError):
-    """A request failed, after the SDK's own retries."""
+    """A request failed after the SDK's own retries, or the provider refused to answer it."""
 
     def __init__(self, message: str, status: int | None = None, retry_at: float | None = None) -> None:
         super().__init__(message)
