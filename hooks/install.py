@@ -95,8 +95,9 @@ def _content(path: Path) -> str:
 
 
 def _is_ours(hook: HostSettings) -> bool:
-    """Recognise our hook by the message of its fallback command."""
-    return "untilgreen could not" in hook.get("command", "")
+    """Recognise our hook by the message of its fallback command. The SessionEnd hook has a comment instead."""
+    command: str = hook.get("command", "")
+    return "untilgreen could not" in command or command.endswith(" # untilgreen")
 
 
 def installations(host: str, cwd: Path) -> list[Path]:

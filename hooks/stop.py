@@ -1,4 +1,4 @@
-"""One hook for Claude Code and Codex. Each event is a new process; it always exits 0, since 2 means "block"."""
+"""One hook for Claude Code and Codex. Each event is a new process, which never exits 2: that means "block"."""
 
 import fcntl
 import json
@@ -22,7 +22,7 @@ from untilgreen.core.options import parser
 from untilgreen.core.run import messages
 from untilgreen.engine import Context, Gate, Host, Plan, Run, Watcher, as_stop, confinement
 from untilgreen.engine.entries.refusals import governing, other_worktree, refusal
-from untilgreen.hooks import arming
+from untilgreen.hooks import arming, giving_up
 from untilgreen.hooks.notices import describe
 from untilgreen.system import Identity, Supervisor, Workspace, mask_text, places
 from untilgreen.system.process import signals
@@ -43,6 +43,22 @@ class _Notices(Watcher):
     def show(self, kind: str, text: str) -> None:
         if kind == "private":
             self.lines.append(text)
+
+
+class _Ending:
+    """What the hook has to say when a run has ended, or when nothing could be checked."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.has_given_up = False
+
+    def add(self, lines: list[str], has_given_up: bool) -> None:
+        self.lines += lines
+        self.has_given_up |= has_given_up
+
+    @property
+    def reason_to_give_up(self) -> str:
+        return _as_text(self.lines) if self.has_given_up else ""
 
 
 class _Mailbox:
@@ -304,29 +320,43 @@ def _context(kind: str, context: str) -> Output:
 
 
 def serve(name: str, argv: list[str]) -> int:
-    notices, event, hook = _Notices(), {}, None
+    notices = _Notices()
+    kind = ""
+    hook = None
+    ending = _Ending()
     try:
         event = json.loads(sys.stdin.buffer.read())
+        kind = event["hook_event_name"]
         hook = Hook(name, parser.parse(argv, arming.OPTIONS).values, event, notices)
         output = hook.answer(json.dumps([places.launcher(), os.environ.get("CLAUDE_PLUGIN_ROOT"), *argv]))
     except (Exception, Interrupted) as error:
-        at_prompt = isinstance(event, dict) and event.get("hook_event_name") == "UserPromptSubmit"
-        output = _failed(error, hook, at_prompt, notices)
+        notice = f"untilgreen has NOT checked this work: {as_stop(error).reason}"
+        output = _failed(error, hook, kind == "UserPromptSubmit", notice)
+        ending.add([notice], has_given_up=True)
     if hook and (state := hook.gate.collect()):
-        notices.lines += closing_lines(state)
-    if notice := text.plain(mask_text("\n".join(filter(None, notices.lines)))):
+        ending.add(closing_lines(state), has_given_up=state.ending.exit_code != 0)
+    if notice := _as_text(notices.lines + ending.lines):
         output["systemMessage"] = notice
+
+    # A headless host shows no systemMessage.
+    headless_gate = hook.gate if hook and not hook.gate.host.interactive else None
+    if headless_gate and ending.lines:
+        giving_up.record(headless_gate, ending.reason_to_give_up)
+    if headless_gate and ending.has_given_up and kind == "Stop":
+        output.update({"continue": False, "stopReason": ending.reason_to_give_up})
     if output:
         with suppress(OSError):
             print(json.dumps(output))
-    return 0
+    return giving_up.announce(headless_gate) if headless_gate and kind == "SessionEnd" else 0
 
 
-def _failed(error: BaseException, hook: Hook | None, at_prompt: bool, notices: _Notices) -> Output:
-    ending = as_stop(error)
+def _as_text(lines: list[str]) -> str:
+    return text.plain(mask_text("\n".join(filter(None, lines))))
+
+
+def _failed(error: BaseException, hook: Hook | None, at_prompt: bool, notice: str) -> Output:
     if hook and not (at_prompt and isinstance(error, UsageError)):
-        hook.gate.stop(ending)
-    notices.lines.append(f"untilgreen has NOT checked this work: {ending.reason}")
+        hook.gate.stop(as_stop(error))
     # Unattended work must not start without its gate. A person has read the notice and may carry on.
     may_carry_on = hook and hook.gate.host.interactive and hook.typed is None
-    return _blocked(notices.lines[-1]) if at_prompt and not may_carry_on else {}
+    return _blocked(notice) if at_prompt and not may_carry_on else {}

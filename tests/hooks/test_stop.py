@@ -27,6 +27,34 @@ def test_a_direct_write_to_a_frozen_file_and_a_red_commit_are_refused(project, n
     assert (status(project)["outcome"], status(project)["tampering_rounds"]) == ("verified", [])
 
 
+def test_plain_claude_p_says_once_that_the_hook_gave_up(project):
+    project.model("claude", rounds("touch a", "touch done"))
+    project.loop("install", "claude")
+    project.loop("install", "claude", *UNTIL, "--max", "1")
+    command = ["claude", "-p", "--allowedTools", "Bash"]
+    capped = project.run(*command, stdin="make the file")
+    assert capped.err.count("NOT verified") == 1, capped
+    assert "done is missing" in capped.err
+    verified = project.run(*command, "--continue", stdin="make the file")
+    assert (status(project)["outcome"], verified.err) == ("verified", "")
+
+
+@pytest.mark.parametrize(("name", "sign"), [("claude", "stop_hook_prevented"), ("codex", "hook: Stop Stopped")])
+def test_the_hosts_own_output_tells_giving_up_from_success(project, name, sign):
+    project.model(name, rounds("touch a", "touch done"))
+    project.loop("install", name, *UNTIL, "--max", "1")
+    assert sign in project.run(*hooked(name), stdin="make the file").text
+    assert sign not in project.run(*hooked(name), stdin="make the file").text
+
+
+def test_a_headless_session_that_ends_in_mid_run_says_so(project):
+    event(project, "UserPromptSubmit", *UNTIL, prompt="make the file")
+    sent = json.dumps({"hook_event_name": "SessionEnd", "session_id": "one", "cwd": str(project.root)})
+    ran = project.loop("hook", "claude", *UNTIL, stdin=sent)
+    assert ran.code == 1
+    assert "NOT verified" in ran.err
+
+
 def test_the_plugin_is_valid_and_its_command_arms_the_gate(project):
     server = project.model("claude", rounds("touch a", "touch done"))
     assert project.run("claude", "plugin", "validate", ROOT).code == 0

@@ -31,7 +31,7 @@ def says(project, prompt, *options):
 
 AFTER_ESC = {
     "a prompt": lambda project: event(project, "UserPromptSubmit", *UNTIL, prompt="go on", env=INTERACTIVE),
-    "exit": lambda project: event(project, "SessionEnd", *UNTIL),
+    "exit": lambda project: event(project, "SessionEnd", *UNTIL, env=INTERACTIVE),
     "loop stop": lambda project: project.loop("stop"),
 }
 
