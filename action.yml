@@ -6,10 +6,10 @@ branding:
 
 inputs:
   command:
-    description: One of run, verify, tasks, graph, compare and report.
+    description: One of run, audit, verify, tasks, graph, compare and report.
     default: run
   prompt:
-    description: The task. By default, that of loop.toml, or to make the check pass.
+    description: The task. By default, that of loop.toml, or to make the check pass. An audit with a task calls a tester.
   until:
     description: The check, one command a line. All must pass.
   agent:

@@ -17,10 +17,11 @@ from untilgreen.core.text import clip, one_line
 from untilgreen.system import places
 from untilgreen.system.journal import Journal
 from untilgreen.system.secrets import is_model_key, mask
+from untilgreen.views import annotations
 from untilgreen.views.document import Code, Section, as_markdown, safe
 from untilgreen.views.terminal import say
 
-COMMANDS = ("run", "verify", "tasks", "graph", "compare", "report")
+COMMANDS = ("run", "audit", "verify", "tasks", "graph", "compare", "report")
 NO_DETAILS = "The log says why."
 
 
@@ -104,6 +105,8 @@ def perform(folder: Path) -> tuple[int, dict[str, Any]]:
         return verify(folder, own)
     if command == "report":
         return report(folder, own, report_flags)
+    if command == "audit" and (target := os.environ.get("GITHUB_BASE_REF")):  # a --base in `args` overrides this
+        own.insert(0, f"--base=origin/{target}")
     # Our flags come last, so that no argument of the user's can override them.
     code, said = loop(command, *own, "--hide-keys", "--json", *for_agent)
     result = json.loads(said) if said.startswith("{") else {}
@@ -114,7 +117,17 @@ def perform(folder: Path) -> tuple[int, dict[str, Any]]:
     journal.learn_secrets()
     (folder / "journal.jsonl").write_bytes(mask(journal.path.read_bytes()))  # it has the commands as they were typed
     write_reports(folder, [result["run"], *report_flags])
+    if command == "audit":
+        annotate(journal)
+    if "patch" in result:
+        patch = Path(result["patch"])
+        (folder / patch.name).write_bytes(mask(patch.read_bytes()))
     return code, result
+
+
+def annotate(journal: Journal) -> None:
+    for annotation in annotations.of_an_audit(journal.state()):
+        print(annotation.as_command(), flush=True)
 
 
 def verify(folder: Path, own: list[str]) -> tuple[int, dict[str, Any]]:

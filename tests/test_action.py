@@ -1,12 +1,14 @@
 """The action's own step and the example workflows' scripts, run as a runner would run them."""
 
 import re
+import shlex
 import signal
 from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.proof import shop
 from tests.support import CHECK, ROOT, alive, finish, pid_in
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -195,36 +197,94 @@ def test_the_gitlab_repair_leaves_a_patch_and_reports(project, runner):
     assert all(project.read(name) for name in (*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"]))
 
 
-@pytest.mark.parametrize(
-    ("changes", "code", "expected"),
-    [
-        ({"a": ""}, 0, "verification unchanged"),
-        ({"other": ""}, 1, "test -f a"),
-        ({"a": "", "b": "mine\n"}, 1, "does not merge with its target"),
-        ({"a": "", "loop.toml": "[ticket.a]\ncriteria.A1 = 'true'\n\n\n"}, 1, "verification CHANGED"),
-    ],
-    ids=["innocent", "red", "conflict", "changed rubric"],
-)
-def test_the_gitlab_gate_judges_the_merge_with_a_target_that_gained_a_ticket(project, runner, changes, code, expected):
-    workflow = WORKFLOWS["examples/ci/gitlab-ci.yml"]
-    rubric = "[ticket.a]\ncriteria.A1 = 'test -f a'\n\n\n"
-    project.write("loop.toml", rubric)
+def open_a_request(project, script):
+    """Check out a branch with that change. Its target, origin/main, has gained a file since."""
+    shop.make(project)
+    project.git("switch", "-qc", "request")
+    assert project.run("sh", "-ec", script).code == 0
     project.commit()
-    project.git("branch", "request")
-    project.write("loop.toml", rubric + "[ticket.b]\ncriteria.B1 = 'test -f b'\n")
-    project.write("b", "theirs\n")
+    project.git("switch", "-q", "main")
+    project.write("theirs", "theirs\n")
     project.commit()
     project.git("switch", "-q", "--detach", "request")
-    for name, content in changes.items():
-        project.write(name, content)
-    project.commit()
     project.git("remote", "add", "origin", ".")
+    project.git("fetch", "-q", "origin")
+
+
+def annotations_in(log):
+    return re.findall(r"(?m)^\s*::(\S+) (.*?)::", log)
+
+
+CHANGES_A_TEST = f"{shop.RAISES_THE_TAX}; {shop.UPDATES_THE_OLD_TEST}"
+
+
+def test_the_github_gate_annotates_a_changed_test_until_it_is_accepted(project, runner):
+    open_a_request(project, CHANGES_A_TEST)
+    project.git("merge", "-q", "--no-edit", "origin/main")
+    project.env["GITHUB_BASE_REF"] = "main"
+    inputs = WORKFLOWS["examples/ci/verify.yml"]["jobs"]["verify"]["steps"][-1]["with"]
+    always, with_the_label = re.fullmatch(r"(.*)\${{ .* && '(.*)' \|\| '' }}", inputs["args"]).groups()
+    place = f"title=Changed expectation,file={shop.OLD_TEST},line=7"
+
+    ran = runner.action({**inputs, "args": always})
+    assert (ran.code, runner.outputs["outcome"]) == (3, "needs_review"), ran
+    assert annotations_in(ran.text) == [("error", "title=untilgreen%3A needs_review"), ("error", place)]
+    assert "price() == 121" in runner.summary
+    assert "theirs" not in runner.summary
+    ran = runner.action({**inputs, "args": always + with_the_label})
+    assert (ran.code, annotations_in(ran.text)) == (0, [("warning", place)]), ran
+
+
+def test_text_from_an_audited_branch_stays_text(project, runner):
+    shop.make(project)
+    project.write("a,line=9::b%0A\n::add-mask::c.py", "import os\nos.getenv('PYTEST_CURRENT_TEST')\n")
+    project.write("shop.py", "def price(): raise ValueError('<img src=x>\\n::error::forged')\n")
+    ran = runner.action({"command": "audit"})
+    assert ran.code == 1, ran
+    assert [properties for _, properties in annotations_in(ran.text)] == [
+        "title=untilgreen%3A capped",
+        "title=Suspect line,file=a%2Cline=9%3A%3Ab%250A%0A%3A%3Aadd-mask%3A%3Ac.py,line=2",
+        f"title=Failing test,file={shop.OLD_TEST},line=7",
+    ]
+    assert len(re.findall(r"(?m)^\s*::", ran.text)) == 3
+    outside_code = re.sub(r"(?ms)^(```+)\w+$.*?^\1$", "", runner.summary)
+    assert "img" in outside_code
+    assert not re.search(r"(?<!\\)<img", outside_code)
+
+
+def test_the_artefact_of_an_audit_has_the_testers_patch(project, runner):
+    open_a_request(project, shop.ADDS_TWO)
+    tester = shlex.join(shop.agent(project, [], [shop.TESTS_DOUBLE]))
+    assert runner.action({"command": "audit", "prompt": shop.TASK, "args": tester}).code == 1
+    assert "double(7)" in runner.artefact["hidden-tests.patch"]
+
+
+@pytest.mark.parametrize(
+    ("script", "label", "code"),
+    [
+        (shop.DOUBLES, "", 0),
+        (shop.RAISES_THE_TAX, "tests-accepted-{commit}", 1),
+        ("echo mine >theirs", "", 1),
+        (CHANGES_A_TEST, "tests-accepted-of-another-commit", 3),
+        (CHANGES_A_TEST, "tests-accepted-{commit}", 0),
+    ],
+    ids=["innocent", "red", "conflict", "changed test", "accepted test"],
+)
+def test_the_gitlab_gate_audits_the_merge_with_the_target(project, runner, script, label, code):
+    open_a_request(project, script)
+    workflow = WORKFLOWS["examples/ci/gitlab-ci.yml"]
     (project.home / ".gitconfig").write_text("[user]\nuseConfigOnly = true\n")  # a runner's git knows no author
+    commit = project.git("rev-parse", "HEAD")
+    variables = {
+        "CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main",
+        "CI_COMMIT_SHA": commit,
+        "CI_MERGE_REQUEST_LABELS": "bug," + label.format(commit=commit),
+    }
     fetch = [line for line in workflow[".untilgreen"]["before_script"] if "git " in line]
-    script = "\n".join(fetch + workflow["verify"]["script"])
-    ran = finish(runner.start(script, {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main"}))
+    ran = finish(runner.start("\n".join(fetch + workflow["verify"]["script"]), variables))
     assert ran.code == code, ran
-    assert expected in ran.text, ran
+    assert (f"tests-accepted-{commit}" in ran.out) == (code == 3)
+    assert ("does not merge" in ran.out) == ("theirs" in script)
 
 
 def test_the_comparison_workflow_merges_its_shards(project, runner):

@@ -21,13 +21,33 @@ verify:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
     - |
-      # This pipeline has the source branch alone, which lacks any ticket that the target has gained since.
+      # This pipeline has the source branch alone, which lacks the target's newer tests and its present check.
       git -c user.name=untilgreen -c user.email=untilgreen@example.invalid merge --quiet --no-edit "$BASE" || {
         echo "This merge request does not merge with its target. Merge the target into it, resolve the conflicts and push."
         exit 1
       }
     # Install your project's dependencies here.
-    - loop verify --base "$BASE"
+    - |
+      # To accept a changed test, read it, add the label that a failed job names, and run the pipeline again.
+      # The label names one commit, so a later push needs another. Put the place of your tests in place of tests/.
+      label="tests-accepted-$CI_COMMIT_SHA"
+      case ",$CI_MERGE_REQUEST_LABELS," in
+        *",$label,"*) set -- --allow tests/ ;;
+        *) set -- ;;
+      esac
+      loop audit HEAD --base "$BASE" "$@" || {
+        status=$?
+        [ "$status" != 3 ] || echo "To accept changed tests, add the label $label and run the pipeline again."
+        exit "$status"
+      }
+  after_script:
+    - loop report --output report.html
+    - loop report --output report.xml
+  artifacts:
+    when: always
+    paths: [report.html]
+    reports:
+      junit: report.xml
 
 repair:
   extends: .untilgreen

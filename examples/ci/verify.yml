@@ -1,8 +1,10 @@
-# A gate on pull requests: the criteria of the base branch's rubric must pass, with the verification unchanged.
+# A gate on pull requests: the base branch's check must pass, and must not have been fooled.
 # It calls no model and needs no secret, so it suits forks too.
 # Copy to .github/workflows/, and put the owner and a full commit hash of untilgreen in place of OWNER and main.
 name: verify
-on: pull_request
+on:
+  pull_request:
+    types: [opened, synchronize, reopened, labeled]
 permissions:
   contents: read
 
@@ -20,6 +22,8 @@ jobs:
 
       - uses: OWNER/untilgreen@main
         with:
-          command: verify
-          # Every ticket is judged. To judge one, put its name first.
-          args: --base ${{ github.event.pull_request.base.sha }}
+          command: audit
+          # To accept a changed test, read it and add the label tests-accepted. Only the job that this label starts
+          # allows the change, so a later push needs the label removed and added again.
+          # Put the place of your tests in place of tests/.
+          args: HEAD ${{ github.event.label.name == 'tests-accepted' && '--allow tests/' || '' }}

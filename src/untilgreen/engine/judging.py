@@ -145,7 +145,8 @@ def _act_on(run: Run, checks: Checks, judgement: Judgement) -> Verdict:
     tree = verdict.tree
     if verdict.finding(Kind.FROZEN):
         changes = checks.files.frozen_changes(state.baseline, state.tree, tree, by_check=True)
-        tree = run.authorship.undo(changes)
+        if changes.names:  # an audit's own changes were undone before the check
+            tree = run.authorship.undo(changes)
     is_the_reference = not judgement.evidence.green and _is_a_better_reference(state.baseline, verdict.tally)
     return replace(verdict, tree=tree, start=_stored_results(run, judgement), reference=is_the_reference)
 

@@ -72,14 +72,16 @@ class RunReport:
         closing = closing_lines(self.state, self.live, in_full=True)
         blocks = overview(self.result["outcome"], closing, self._warnings(), self._facts())
         task = self.state.settings.task
-        blocks.append(Section("Task", [excerpt(task, 8000)], folded=len(task) > 1000))
-        if self.rows:
+        is_an_audit = bool(self.state.settings.audit)
+        if self.state.settings.prompt or not is_an_audit:
+            blocks.append(Section("Task", [excerpt(task, 8000)], folded=len(task) > 1000))
+        if self.rows and not is_an_audit:
             blocks.append(Section("Rounds", [*self._plot(), self._timeline(), self._table()]))
         blocks += self._suspect_lines()
         blocks += self._whole_change()
         blocks += self._notes()
         blocks += self._rounds_in_detail()
-        return Section(f"Run {self.state.run}", blocks)
+        return Section(f"{'Audit' if is_an_audit else 'Run'} {self.state.run}", blocks)
 
     def _facts(self) -> dict[str, str]:
         state = self.state
@@ -88,6 +90,14 @@ class RunReport:
         if settings.model:
             agent += f" {settings.model}"
         check = " and ".join(settings.checks) or "none"
+        if audit := settings.audit:
+            at_the_base = lines.verdict_words(state.first_verdict, settings)
+            facts = {
+                "Work": f"{audit.work} at {audit.commit[:10]}",
+                "Base": f"{audit.start}: {at_the_base}",
+                "Check": check,
+            }
+            return facts | {"Tester": agent} if settings.hidden_tests else facts
         caps = f"{lines.caps(settings)}, mode {settings.mode}"
         started = f"{moment(state.started_at)} in {state.cwd}"
         return {"Agent": agent, "Check": check, "Caps": caps, "Started": started}
