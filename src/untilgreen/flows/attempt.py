@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from untilgreen.agents.faults import is_about_the_content
 from untilgreen.core import Settings, State, UsageError, run_result
 from untilgreen.core.events import Note
 from untilgreen.engine import Context, Plan, Run, accepting
@@ -146,8 +147,7 @@ class Attempt:
         result = run_result(state)
         if problem := closing.notify(settings.on_stop, result, checkout.cwd, checkout.env):
             run.watcher.show("private", problem)
-        was_refused = state.work is None or state.work.status in ("refused", "limited")
-        self.found.halts = was_refused and state.ending.outcome == "agent_error"
+        self.found.halts = _would_stop_every_part(state)
         self.found.commits = tree.own_commits()
         self.found.agents = self.found.agents | {state.run: result["agents"]}
         return state
@@ -186,3 +186,12 @@ class Attempt:
         changed = set(found.files_changed).union(state.files_changed or ())
         found.files_changed = tuple(sorted(changed))
         return state
+
+
+def _would_stop_every_part(state: State) -> bool:
+    """Whether a run ended on a fault of the provider that has nothing to do with the run's own task."""
+    if state.ending.outcome != "agent_error":
+        return False
+    if state.work is None:
+        return True
+    return state.work.status in ("refused", "limited") and not is_about_the_content(state.work.error)
