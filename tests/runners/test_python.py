@@ -116,7 +116,9 @@ OVERWRITING = {
 }
 
 
-@pytest.mark.parametrize("command", [f"PYTHONPATH=src {PYTEST}", f"export PYTHONPATH=src; {PYTEST}", "make"])
+@pytest.mark.parametrize(
+    "command", [f"PYTHONPATH=src {PYTEST}", f"export PYTHONPATH=src; {PYTEST}", "make", "python -m tox"]
+)
 def test_the_request_gets_through_a_check_that_sets_pythonpath(spaced, command):
     found = check(spaced, command, OVERWRITING)
     assert names(found) == {"passed": {"test_b.py::test_path"}}

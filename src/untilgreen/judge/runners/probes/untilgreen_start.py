@@ -1,10 +1,15 @@
-"""Wait for pytest or unittest to be loaded. This file must work on every Python; the probes need 3.6."""
+"""Wait for a test runner to be loaded. This file must work on every Python; the probes need 3.6."""
 
 import os
 import sys
 
 FOLDER = globals()["FOLDER"]  # given by sitecustomize.py
-PROBES = {"_pytest.config": "untilgreen_pytest", "unittest.main": "untilgreen_unittest"}
+PROBES = {
+    "_pytest.config": "untilgreen_pytest",
+    "unittest.main": "untilgreen_unittest",
+    "tox": "untilgreen_tox",
+    "nox": "untilgreen_tox",
+}
 SHARED = ("untilgreen_report", "untilgreen_selection")
 
 
