@@ -1,10 +1,10 @@
 """The manual names what exists."""
 
 import re
+import runpy
 
 from tests.checks.cases import CAUGHT, HONEST, NOT_CAUGHT, SUSPECTED
 from tests.support import ROOT
-from untilgreen.core.options.parser import RUN_OPTIONS
 from untilgreen.core.records import EXIT_CODES
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
@@ -27,9 +27,13 @@ def test_every_link_leads_somewhere():
     assert set(PAGES[1:]) - linked == set()
 
 
-def test_the_reference_has_every_option_and_outcome():
+def test_the_reference_of_commands_is_current():
+    writer = runpy.run_path(str(ROOT / "bin" / "write_reference.py"))
+    assert writer["PAGE"].read_text() == writer["page"](), "Run: .venv/bin/python bin/write_reference.py"
+
+
+def test_the_reference_has_every_outcome():
     reference = (ROOT / "docs/reference/loop.md").read_text()
-    assert {option.name for option in RUN_OPTIONS} <= set(re.findall(r"`--([a-z-]+)", reference))
     documented = {outcome: int(code) for code, outcome in re.findall(r"^\| (\d+)\S* \| `(\w+)` \|", reference, re.M)}
     assert documented == EXIT_CODES
 

@@ -1,5 +1,7 @@
 """loop.toml, prompt files and mistyped commands."""
 
+import re
+
 import pytest
 
 from tests.support import LOOP, ROOT
@@ -94,14 +96,25 @@ def test_a_one_word_prompt_needs_run(project):
     assert settings(project, "run", "refactor")["prompt"] == "refactor"
 
 
-def test_help_fits_a_screen_and_every_command_has_its_own(project):
+def test_the_overview_gives_each_command_a_line(project):
     from untilgreen.cli.main import COMMANDS
 
     lines = project.loop("--help").out.splitlines()
-    assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
-    assert "--until ./verificar.sh" in lines[1]
+    described = [line.split()[0] for line in lines if re.fullmatch(r"  [a-z]+ {2,}[A-Z].+", line)]
+    assert sorted(described) == sorted(COMMANDS)
     assert all(project.loop(command, "--help").out.startswith("loop ") for command in COMMANDS)
+
+
+def test_the_help_of_a_run_has_each_option_in_one_group_and_the_everyday_options_first(project):
+    from untilgreen.cli.help import OPTION_GROUPS
+    from untilgreen.core.options.parser import RUN_OPTIONS
+
+    in_groups = [name for names in OPTION_GROUPS.values() for name in names]
+    assert sorted(in_groups) == sorted(option.name for option in RUN_OPTIONS)
+    shown = project.loop("run", "--help").out
+    assert re.findall(r"^  --([a-z-]+)", shown, re.M) == in_groups
+    assert max(map(len, shown.splitlines())) <= 80
 
 
 def test_a_bug_is_one_line_and_a_log(project):

@@ -1,6 +1,5 @@
 """Find the command, run it or show its help, and turn whatever it raises into an exit code."""
 
-import inspect
 import os
 import sys
 import warnings
@@ -13,6 +12,7 @@ from untilgreen.cli import (  # noqa: F401  # importing a module registers its c
     common,
     doctor,
     flowing,
+    help,
     hook,
     recorded,
     reviewing,
@@ -29,45 +29,13 @@ from untilgreen.core.options import parser
 from untilgreen.system import places
 from untilgreen.system.process import signals
 
-OVERVIEW = """\
-Keep a coding agent working until a script says the work is done.
-  loop --until ./verificar.sh --max 3            make the check pass
-  loop "add CSV export"                          a feature, with proof
-  loop --minimize ./measure.sh --for 2h          improve a number
-  loop tasks TODO.md --for 8h                    a checklist, one commit an item
-  loop demo                                      see it work; needs no key
-
-Caps     --max N (8)  --for 2h  --max-tokens 500k  --max-cost 1.50
-Agent    --agent pi|omp|claude|codex|builtin  --model M  --fallback AGENT
-Tests    --no-proof  --test-first  --known-failures  --fix TEST  --retries N
-Tries    --best-of N  --jobs N  --cluster ADDRESS
-Guards   --protect GLOB  --allow GLOB  --holdout CMD  --review  --sandbox
-Output   --json  --verbose  --dry-run     Every option: loop run --help
-
-Runs     status  say  stop  resume  accept  diff  restore  report  clean
-Work     goal  every  tasks  graph  compare  audit  freeze  verify
-Set-up   init  doctor  demo  install      Each has its own --help
-
-Exit     0 verified, accepted, completed   1 capped   2 usage_error
-         3 stuck, blocked, needs_review    4 tampered 5 holdout_failed
-         6 agent_error   7 check_error     70 internal_error
-         128+n interrupted"""
-
-
-def _help(name: str) -> str:
-    command = COMMANDS[name]
-    rows = [(f"--{option.name} {option.value_name}", option.help) for option in command.options]
-    rows.append(("-C DIR", "start in DIR"))
-    lines = [f"  {flag:<26} {help}" for flag, help in rows]
-    return "\n".join([inspect.getdoc(command.act) or "", "", *lines])
-
 
 def _help_for(words: list[str]) -> str:
     """Choose the help for `loop NAME --help` or `loop help NAME`, or else the overview."""
     for word in words[:2]:
         if word in COMMANDS:
-            return _help(word)
-    return OVERVIEW
+            return help.of_command(word)
+    return help.overview()
 
 
 def _before_agent_args(argv: list[str]) -> list[str]:

@@ -18,8 +18,11 @@ from untilgreen.views.terminal import Terminal
 def run_command(arguments: Arguments) -> int:
     """loop [run] [PROMPT] [options] [-- ARGS FOR THE AGENT]
 
-    Run the agent, then the check, until the check is green or a cap is reached.
-    Each option is also a key of loop.toml, except holdout, judge and repeat.
+    Call the agent and run the check, round after round, until the work is done or
+    a cap is reached. PROMPT is the task. With no task, the job is to make the check
+    pass. With a task, a second agent writes tests of the task after the work.
+
+    --no-NAME turns a switch off. Options can also be keys of loop.toml.
     """
     return _execute(plan_run(arguments))
 

@@ -16,9 +16,11 @@ def switch(name: str, help: str, scope: Scope = Scope.USUAL) -> Option:
     return Option(name, values.flag, "", help, scope)
 
 
-JSON = switch("json", "print one result object on stdout", Scope.OUTSIDE | Scope.DOCTOR)
-VERBOSE = switch("verbose", "stream the agent", Scope.OUTSIDE)
-JOBS = Option("jobs", values.count, "N", "tries or parts at a time (also -j N)", Scope.DRIVER | Scope.OUTSIDE)
+JSON = switch("json", "print the result as one JSON object on stdout", Scope.OUTSIDE | Scope.DOCTOR)
+VERBOSE = switch("verbose", "show what the agent says and does", Scope.OUTSIDE)
+JOBS = Option(
+    "jobs", values.count, "N", "how many tries or parts run at a time (also -j N)", Scope.DRIVER | Scope.OUTSIDE
+)
 RUN_OPTIONS = (
     Option("prompt-file", values.words, "FILE", "read the task from FILE (- is stdin)", Scope.SINGLE),
     *SETTING_OPTIONS,
