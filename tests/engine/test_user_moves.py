@@ -14,23 +14,32 @@ from untilgreen.core import Interrupted, Reply, Settings
 from untilgreen.engine import Context, Plan, as_stop, loop, recovery, starting
 from untilgreen.system import Checkout
 
-TRIALS = int(os.environ.get("LOOP_TEST_USER_MOVES", 8))
+TRIALS = int(os.environ.get("LOOP_TEST_USER_MOVES", 6))
 FILES = {
     ".gitignore": "*.local\n",
-    "verificar.sh": "#!/bin/sh\n[ ! -e tests/tax ] || grep -qx price=121 app\n",
+    "verificar.sh": "#!/bin/sh\n[ ! -e tests/tax ] && [ ! -e tests/hidden ] || grep -qx price=121 app\n",
     "app": "price=100\ncost=50\n# end\n",
     "notes": "notes\n",
-    "tests/README.md": "tests\n",
+    "tests/old": "100\n",
 }
 STEADY = "sed -n 's/^cost=//p' app"
 NOISY = f"echo >>../measured; echo $({STEADY}).$(($(wc -l <../measured) % 2))"
 METHODS = {
     "red check": {"until": ("grep -qx price=121 app",), "commit": True},
     "new test": {"prompt": "Add the tax.", "check": "after", "commit": True, "hidden_tests": False},
+    "tester": {"prompt": "Add the tax.", "check": "after", "commit": True, "agent_cmd": "echo 121 >tests/hidden"},
+    "tests first": {"prompt": "Add the tax.", "test_first": True, "commit": True, "hidden_tests": False},
     "ratchet": {"minimize": STEADY, "commit": True},
     "noisy ratchet": {"minimize": NOISY},
 }
-MOVES = ["edit", "edit", "edit the agent's file", "new file", "ignored file", "commit", "stash", "switch"]
+EDITS = {
+    "edit": "notes",
+    "edit the agent's file": "app",
+    "edit the check": "verificar.sh",
+    "edit a test": "tests/old",
+    "edit an ignored file": "settings.local",
+}
+MOVES = [*EDITS, "new file", "commit", "stash", "switch"]
 
 
 class User:
@@ -56,11 +65,10 @@ class User:
     def move(self, move):
         self.history.append(move)
         number = len(self.history)
-        files = {"edit": "notes", "edit the agent's file": "app", "new file": f"draft-{number}"}
-        if move == "ignored file":
-            self.write("settings.local")
-        elif move in files:
-            self.write(files[move])
+        if move in EDITS:
+            self.write(EDITS[move])
+        elif move == "new file":
+            self.write(f"draft-{number}")
         elif move == "commit":
             self.write("notes")
             assert self.git("commit", "-qm", f"mine {number}", "notes")
@@ -91,14 +99,18 @@ class User:
         return "".join(versions)
 
 
-def work(project, random, method, round_number):
+def work(project, random, method, state):
     """Play the agent's round. It rewrites only its own lines."""
+    if state.is_writing_tests:
+        project.write("tests/tax", "121\n")
+        return
     price, cost, rest = project.read("app").split("\n", 2)
     if "ratchet" in method:
-        cost = f"cost={random.choice([50 - 10 * round_number, 60 + round_number])}"
-        project.write(f"idea-{round_number}", "")
+        cost = f"cost={random.choice([50 - 10 * state.round, 60 + state.round])}"
+        project.write(f"idea-{state.round}", "")
     else:
-        price = "price=121" if round_number > 1 or method == "new test" else "price=110"
+        price = "price=110" if method == "red check" and state.round == 1 else "price=121"
+    if method == "new test":
         project.write("tests/tax", "121\n")
     project.write("app", f"{price}\n{cost}\n{rest}")
     if random.random() < 0.25:
@@ -115,7 +127,7 @@ def play(project, user, method):
     for _ in range(4):
         while loop.next_round(run, opener):
             assert project.git("branch", "--show-current") == "main"
-            work(project, user.random, method, run.state.round)
+            work(project, user.random, method, run.state)
             run.end_round(Reply("ok"))
             if user.random.random() < 0.2:
                 run.stop(as_stop(Interrupted()))
@@ -141,10 +153,11 @@ def test_the_user_loses_nothing(inside, monkeypatch, seed):
     spawn = Checkout.spawn
 
     def spawn_beside_the_user(checkout, command, *sinks):
-        is_ours = command.argv[0] == "git"  # git's own locks keep the user out of a commit
-        user.maybe_move(chance=0 if is_ours else 0.12)
+        is_a_commit = command.argv[0] == "git"  # git's own locks keep the user out
+        chance = 0 if is_a_commit or command.role == "agent" else 0.15
+        user.maybe_move(chance)
         ended = spawn(checkout, command, *sinks)
-        user.maybe_move(chance=0 if is_ours else 0.12)
+        user.maybe_move(chance)
         return ended
 
     monkeypatch.setattr(Checkout, "spawn", spawn_beside_the_user)
@@ -152,12 +165,16 @@ def test_the_user_loses_nothing(inside, monkeypatch, seed):
     play(project, user, method)
 
     story = (method, user.history)
+    print(story, project.records("stopped")[-1]["outcome"])
     for name, line in user.lines:
         assert line in user.kept_versions(name), (name, line, story)
     for branch, commit in user.commits:
         assert user.git("merge-base", "--is-ancestor", commit, branch), story
     assert project.git("log", "--format=%s", "--invert-grep", "--grep=^mine", f"{others_tip}..other") == "", story
     if project.git("branch", "--show-current") == "other":
-        assert project.git("status", "--porcelain", "theirs", "verificar.sh") == "", story
+        assert project.git("status", "--porcelain", "theirs") == "", story
+        assert "# theirs" in project.read("verificar.sh"), story
     committed_by_the_loop = project.git("log", "--grep=^Run: ", "--format=", "--name-only", "main").split()
-    assert not [name for name in committed_by_the_loop if name.startswith(("notes", "draft"))], story
+    assert not [name for name in committed_by_the_loop if name.startswith(("notes", "draft", "verif", "tests/old"))], (
+        story
+    )

@@ -56,6 +56,14 @@ def test_a_copy_of_an_ignored_file_is_in_no_diff_and_no_report(home_shop):
     assert re.findall("diff --git a/(.*) ", patch) == ["new", "price"]
 
 
+def test_a_copy_of_an_ignored_file_is_committed_only_once_its_content_is_gone(home_shop):
+    ran = once(home_shop, f"cp .env .env.example; {FIX}", "--commit")
+    assert (ran.code, ran.json["commit"]) == (3, None)
+    home_shop.write(".env.example", "MODE=\n")
+    assert home_shop.loop("resume", "--json").json["commit"]
+    assert home_shop.git("show", "HEAD:.env.example") == "MODE="
+
+
 def test_an_ignored_file_among_the_tests_is_in_no_report(home_shop):
     home_shop.write("tests/accounts.local", "three years of orders\n")
     assert once(home_shop, f"echo more >>tests/accounts.local; {FIX}").code == 0

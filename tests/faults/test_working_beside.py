@@ -1,9 +1,17 @@
 """The user goes on working in the checkout. Here their moves are made from inside the check or the measure, once."""
 
+import os
+import time
+
 import pytest
 
 from tests.checks.shops import stock
 from tests.faults.scenes import FIX, once, shell
+from tests.support import LOOP, alive, pid_in, wait_for
+from untilgreen.core import Interrupted
+from untilgreen.engine import Context, as_stop, loop, recovery
+from untilgreen.engine.methods import taking_back
+from untilgreen.system import Journal
 
 LINES = "".join(f"line {number}\n" for number in range(5))
 
@@ -38,6 +46,26 @@ def test_an_edit_to_the_rounds_own_line_stays_and_is_measured(measured):
     assert measured.read("number") == f"45\n{LINES}"
     assert "Round 1 stays in number" in ran.err
     assert ran.json["metric"]["best"] == 45
+
+
+def test_a_ratchet_keeps_what_is_edited_long_after_a_crash(measured, inside, monkeypatch):
+    agent = measured.scripted("echo 50 >number; echo $$ >../agent; until [ -e ../go ]; do sleep 0.02; done")
+    runner = measured.start(LOOP, "--minimize", "head -1 number", "--max", 1, *agent)
+    orphan = pid_in(measured.base / "agent")
+    runner.kill()
+    runner.wait()
+    (measured.base / "go").touch()
+    wait_for(lambda: not alive(orphan))
+    died_at = time.time()
+    os.utime(measured.run_folder() / "journal.jsonl", (died_at, died_at))
+    monkeypatch.setattr(taking_back, "ORPHANS_SECONDS", 0)
+    wait_for(lambda: measured.write("notes", "notes\nmine\n").stat().st_ctime > died_at)
+
+    run = recovery.take_over(Journal(measured.run_folder().name), Context())
+    recovery.resume(run, {})
+    assert loop.next_round(run)  # the killed round is taken back before it begins again
+    run.stop(as_stop(Interrupted()))
+    assert measured.git("status", "--porcelain") == "M notes"
 
 
 def test_what_a_formatter_in_the_check_rewrites_is_still_the_rounds(measured):

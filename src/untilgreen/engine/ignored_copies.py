@@ -1,5 +1,7 @@
 """Record the copies of the user's ignored files in a run's journal. system/git/ignored_backup.py makes the copies."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from untilgreen.core import State, listed
@@ -38,6 +40,17 @@ def update(job: Job[State], snapshots: Snapshots, writer: Writer) -> None:
     if found.unsaved:
         limit = f"{MOST_BYTES >> 20} MB and {MOST_FILES:,} files"
         job.note(f"No copy is kept of these ignored files, past the limit of {limit}: {listed(found.unsaved)}")
+
+
+def still_copies(state: State, snapshots: Snapshots, paths: Iterable[str]) -> list[str]:
+    """Pick the files that were copied from an ignored file, and still have its content."""
+    ignored = state.safekeeping.ignored
+    if not (ignored and ignored.duplicates):
+        return []
+    saved = [*snapshots.files(ignored.tree).values(), *(loss.version for loss in ignored.losses)]
+    private_blobs = {entry.blob for entry in saved if entry}
+    present = snapshots.store_files(path for path in paths if path in ignored.duplicates)
+    return [path for path, entry in present.items() if entry and entry.blob in private_blobs]
 
 
 def _duplicates(state: State, snapshots: Snapshots, users_content: dict[str, str]) -> list[str]:

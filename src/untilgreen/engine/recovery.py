@@ -8,6 +8,7 @@ from untilgreen.core.events import Author, Restored, Resumed, Snapshot, Spent, S
 from untilgreen.core.records import CRASHED
 from untilgreen.engine import inheritance, job
 from untilgreen.engine.context import Context
+from untilgreen.engine.methods import taking_back
 from untilgreen.engine.run import Run
 from untilgreen.engine.starting import claim_workspace
 from untilgreen.judge.check.known_failures import require_named_failures
@@ -97,10 +98,14 @@ def recover_from_crash(run: Run) -> None:
     if had_an_agent_of_ours and not run.settings.agent_cmd:
         run.record(Spent(Usage(partial=True).to_json(), state.round))  # the orphaned agent may have spent more
     is_in_a_worktree = run.journal.started.parent or run.journal.started.base  # where only the agent works
-    if was_working and not is_in_a_worktree:
+    may_have_the_persons_edits = was_working and not is_in_a_worktree
+    if may_have_the_persons_edits:
         run.authorship.lose_track()
-    if not run.branch.is_left():
-        run.close_what_is_open()
+    if run.branch.is_left():
+        return
+    run.close_what_is_open()
+    if may_have_the_persons_edits:
+        taking_back.spare_edits_after_a_crash(run)
 
 
 def request_stop(journal: Journal) -> State:

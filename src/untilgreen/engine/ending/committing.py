@@ -10,6 +10,7 @@ from untilgreen.core.done.findings import files_of
 from untilgreen.core.done.outcome import ACCEPTED, VERIFIED
 from untilgreen.core.events import Started, Stopped
 from untilgreen.core.ratchet.rules import gain_in_words
+from untilgreen.engine import ignored_copies
 from untilgreen.engine.ending import commit_files
 from untilgreen.engine.ending.commit_check import CommitCheck, NotCommitted
 from untilgreen.engine.ending.git_commit import make_commit
@@ -185,6 +186,10 @@ def _require_nothing_of_the_users(run: Run, uncommitted: list[str], users_files:
     if once_ignored:
         detail = f"git ignored {text.listed(once_ignored)} before the run, so it may hold something of yours."
         raise NotCommitted("it includes a file that was ignored", detail, _BY_HAND)
+    copies = ignored_copies.still_copies(run.state, run.checkout.snapshots, uncommitted)
+    if copies:
+        detail = f"{text.listed(copies)} has the content of a file that git ignores, which may be secret."
+        raise NotCommitted("it includes a copy of an ignored file", detail, _BY_HAND)
 
 
 def _require_the_same_spelling(root: Path, work: Texts, parent: str) -> None:

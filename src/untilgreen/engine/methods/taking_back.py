@@ -16,6 +16,8 @@ from untilgreen.system.git.commands import GitError
 from untilgreen.system.git.snapshot_scope import changed_at
 from untilgreen.system.git.worktrees import TOOLS_OWN
 
+ORPHANS_SECONDS = 30  # for which an agent may write on after its runner has died
+
 
 class _Plan(NamedTuple):
     taken_back: Entries  # the best tree's version of each file that the round changed
@@ -37,6 +39,23 @@ def take_back(run: Run) -> None:
     undone = tuple(sorted(plan.to_write.keys() - too_large))
     tree = run.checkout.snapshot()
     run.record(TakenBack(state.round, tree, str(patch), _has_written_ignored_files(run), undone))
+
+
+def spare_edits_after_a_crash(run: Run) -> None:
+    """Make what was written well after the runner's death a part of the best tree, so that it is never taken back.
+
+    Call it before any check, since a swap of files renews their times.
+    """
+    state = run.state
+    if not (state.ratchet.best_tree and state.work) or state.work.leftovers:  # then the agent worked until now
+        return
+    snapshots = run.checkout.snapshots
+    agent_was_gone_at = run.last_beat + ORPHANS_SECONDS
+    edited = [path for path in state.work.changed if changed_at(snapshots.root / path) > agent_was_gone_at]
+    if edited:
+        best_tree = snapshots.tree_with(state.ratchet.best_tree, snapshots.store_files(edited))
+        run.record(Guarded(state.baseline.originals, best=best_tree))
+        run.note(f"Kept what was written after the crash, and so the best tree is measured anew: {listed(edited)}")
 
 
 def _plan(run: Run) -> _Plan:
