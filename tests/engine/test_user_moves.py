@@ -132,7 +132,8 @@ def play(project, user, method):
             if user.random.random() < 0.2:
                 run.stop(as_stop(Interrupted()))
         assert run.state.ending.outcome not in ("internal_error", "tampered"), run.state.stop
-        if run.state.ending.outcome not in ("interrupted", "blocked") or "commit" in run.state.extras:
+        has_switched = project.git("branch", "--show-current") != "main"
+        if run.state.is_final or not (has_switched or run.state.ending.outcome == "interrupted"):
             return
         user.maybe_move(chance=0.8)
         user.go_back()

@@ -12,7 +12,7 @@ from untilgreen.core.done.findings import Kind
 from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.ratchet.events import BestJudged
 from untilgreen.core.run.contract import awaits_its_first_work, contract_of
-from untilgreen.engine import first_check
+from untilgreen.engine import first_check, frozen_edits
 from untilgreen.engine.methods import ratchet, test_first
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
@@ -42,7 +42,7 @@ def judge_the_files(run: Run) -> str:
     meter = Meter(checks, state.baseline, state.ratchet)
     contract = _contract_for_now(state)
     judgement = _judge(run, checks, meter, contract, at_the_start)
-    if _claims_the_edits(run, judgement.verdict):  # the person's edits are the baseline now
+    if _claims_the_edits(run, judgement.verdict) or frozen_edits.doubt_the_persons(run, checks, judgement.verdict):
         meter = Meter(checks, state.baseline, state.ratchet)
         judgement = _judge(run, checks, meter, contract, tree=judgement.verdict.tree)
 

@@ -44,6 +44,8 @@ def resume(run: Run, given: Options, recheck: bool = True) -> None:
     state = run.state
     latest_holder = inheritance.latest_turn(run.workspace)
     notes = claim_workspace(run.workspace, state.run, run.context)
+    if latest_holder == state.run and state.baseline.originals:
+        notes += overlay.finish_on_own_branch(run.checkout.snapshots)
     run.journal.stop_request.unlink(missing_ok=True)
     if run.context.worktree:
         run.context.worktree.bring_ignored_back(run.journal.folder / "ignored")

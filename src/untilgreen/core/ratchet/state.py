@@ -69,6 +69,7 @@ class Ratchet(Struct):
 
     def taken_back(self, event: TakenBack) -> None:
         self.awaits_taking_back = False
+        self.best_tree = event.tree  # with all that was written after the round, or the next round would be blamed
         if event.leaves_ignored_files:
             self.is_stale = True
 

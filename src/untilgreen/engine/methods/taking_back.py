@@ -76,6 +76,7 @@ def _plan(run: Run) -> _Plan:
 
     edited_twice = {path: as_the_round_left_them[path] for path in plan.taken_back.keys() - plan.to_write.keys()}
     by_the_check = _rewritten_by_the_check(run, edited_twice, present)
+    present |= snapshots.store_files(edited_twice)  # the person may have edited them again during that check
     for path, rounds_version in edited_twice.items():
         if path in by_the_check:
             plan.to_write[path] = best[path]

@@ -23,6 +23,7 @@ from untilgreen.system.workspace import Workspace
 
 NOTE = "swap.json"
 _NOTICE = "swap.txt"  # what to tell the user, if the note is not that of an ordinary swap
+_PUT_OFF = "swap-put-off.json"  # the part of a swap that could not be undone, because another branch was checked out
 _Plan = dict[str, tuple[Entry | None, Entry | None]]  # for each path: the passing version, and the version to end with
 
 
@@ -149,6 +150,7 @@ def applied(workspace: Workspace, snapshots: Snapshots, files: Entries) -> Itera
         plan = _plan_swap(snapshots, files)
         snapshots.note_permissions(plan)
         (workspace.folder / _NOTICE).unlink(missing_ok=True)
+        (workspace.folder / _PUT_OFF).unlink(missing_ok=True)
         places.write_whole(workspace.folder / NOTE, json.dumps(plan).encode())
         try:
             _put_all(snapshots, {path: swapped_in for path, (swapped_in, _) in plan.items()})
@@ -215,6 +217,16 @@ def recover(workspace: Workspace) -> list[str]:
     return []
 
 
+def finish_on_own_branch(snapshots: Snapshots) -> list[str]:
+    """Undo the rest of a swap during which another branch was checked out. Returns what to tell the user."""
+    workspace = snapshots.workspace
+    if not (workspace.folder / _PUT_OFF).exists():
+        return []
+    with _locked(workspace):
+        (workspace.folder / _PUT_OFF).rename(workspace.folder / NOTE)
+        return list(_swap_back(workspace, snapshots).values())
+
+
 def _swap_back(workspace: Workspace, snapshots: Snapshots) -> dict[str, str]:
     """Put the earlier versions back. What was written during the swap is kept: returns a notice for each such file."""
     note = workspace.folder / NOTE
@@ -237,6 +249,9 @@ def _swap_back(workspace: Workspace, snapshots: Snapshots) -> dict[str, str]:
         else:
             notices[path] = _set_aside(snapshots, path, earlier)
     _put_all(snapshots, to_restore)
+    if notices and not _is_on_own_branch(workspace):
+        put_off = {path: plan[path] for path in notices}
+        places.write_whole(workspace.folder / _PUT_OFF, json.dumps(put_off).encode())
     note.unlink()
     return notices
 
