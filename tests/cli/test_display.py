@@ -8,14 +8,13 @@ WAIT = "while [ ! -f ../go ]; do sleep 0.05; done"
 
 
 @pytest.mark.parametrize("no_colour", [False, True])
-def test_a_terminal_gets_a_live_line_and_a_closing_table(project, no_colour):
+def test_a_terminal_gets_a_live_line_and_the_closing_lines(project, no_colour):
     project.model("pi", [{"shell": f"touch done; {WAIT}"}, DONE])
     tui = Terminal(project, LOOP, "--until", "./verificar.sh", "--max", "3", env={"NO_COLOR": "1"} if no_colour else {})
     tui.see("1,050 tokens · $0.0027 · bash touch done")
     assert "round 1/3 · agent" in tui.text
     (project.base / "go").touch()
     assert tui.exit_code() == 0
-    assert "round agent files tokens cost check" in tui.text
     assert "verified: The check is green" in tui.text
     assert (b"\x1b[31m" in tui.raw) != no_colour
 

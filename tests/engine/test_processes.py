@@ -175,7 +175,7 @@ def test_in_a_monorepo_a_siblings_change_is_seen_and_the_roots_configuration_is_
     project.write("packages/app/x", "")
     project.write("packages/lib/x", "")
     agent = project.scripted("echo 'max = 99' > ../../loop.toml; touch ../lib/done")
-    ran = project.loop("-C", "packages/app", *agent)
+    ran = project.loop("-C", "packages/app", "--until", "test -f ../lib/done", *agent)
     assert ran.ending == (0, "verified", 1)
     assert ran.json["files_changed"] == ["packages/lib/done"]
     assert "until" in project.read("loop.toml")
@@ -272,9 +272,9 @@ class TestShellLoop:
         project.env["LOOP_BIN"] = str(LOOP)
         return ["bash", script]
 
-    def test_it_checks_before_the_first_round_even_with_a_prompt(self, project):
+    def test_without_proof_it_checks_before_the_first_round_even_with_a_prompt(self, project):
         project.write("done", "")
-        assert project.run(ROOT / "loop.sh", "make the file", "--json").ending == (0, "verified", 0)
+        assert project.run(ROOT / "loop.sh", "make the file", "--no-proof", "--json").ending == (0, "verified", 0)
         assert project.run(ROOT / "loop.sh", "--max", "0").code == 2
 
     @pytest.mark.parametrize("mode", ["keep", "compact", "reset"])

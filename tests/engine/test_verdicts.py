@@ -15,7 +15,7 @@ PROGRESS = "echo $LOOP_ROUND > a"
 def test_words_never_make_exit_0(project, words):
     ran = project.loop("--max", "2", *project.scripted(f"{PROGRESS}; echo '{words}'"))
     assert ran.ending == (1, "capped", 2)
-    assert "loop resume --max 4" in ran.err and "Decided by the check" in ran.err
+    assert "loop resume --max 4" in ran.err and ran.json["decided_by"] == "check"
     assert "at most 2 rounds" in ran.err.splitlines()[0]
 
 
@@ -81,12 +81,12 @@ def test_a_mistyped_cap_never_becomes_prompt_text(project, cap):
         ("echo done", (3, "stuck", 1)),
         ("touch a; echo 'LOOP_BLOCKED: no idea'", (3, "blocked", 1)),
         ("touch a; exit 1", (1, "capped", 1)),
-        ("touch export.py", (0, "verified", 1)),
+        ("touch export.py", (3, "needs_review", 1)),
     ],
 )
 def test_green_at_the_start_proves_nothing(project, script, ending):
     ran = project.loop("add CSV export", "--until", "date +%N > log", "--max", "1", *project.scripted(script))
-    assert ran.ending == ending and ran.json["green_at_start"] and "warning: green at the start" in ran.err
+    assert ran.ending == ending and ran.json["green_at_start"]
 
 
 def test_with_no_prompt_a_green_start_runs_no_round_and_a_repeat_is_a_new_run(project):
@@ -183,7 +183,7 @@ def test_resume_goes_on_with_the_same_count_and_a_final_run_stays_final(project)
     assert project.loop("--max", "1", *project.scripted(PROGRESS, PROGRESS, "touch done")).code == 1
     assert project.loop("resume", "--json").ending == (1, "capped", 1)
     assert project.loop("resume", "--max", "3", "--json").ending == (0, "verified", 3)
-    assert project.calls() == [1, 2, 3] and "- Round 1: changed a; check: exit 1: FAIL" in project.message(3)
+    assert project.calls() == [1, 2, 3] and "- Round 1: changed a; check: red (exit 1: FAIL" in project.message(3)
     assert "final" in project.loop("resume").err and status(project)["outcome"] == "verified"
 
 
@@ -217,7 +217,7 @@ def test_the_wrap_up_is_not_paid_for_past_the_budget(project):
 def test_running_a_check_that_was_green_is_no_work_but_a_formatters_file_is(project):
     project.write("source", "b\na\n")
     project.commit()
-    check = ["add CSV export", "--until", "date +%N > report.xml; sort -o source source"]
+    check = ["add CSV export", "--no-proof", "--until", "date +%N > report.xml; sort -o source source"]
     assert project.loop(*check, *project.scripted("echo ran > report.xml")).ending == (3, "stuck", 1)
     project.git("checkout", "source")
     assert project.loop(*check, *project.scripted("echo c >> source")).ending == (0, "verified", 1)

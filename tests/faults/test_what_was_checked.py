@@ -132,9 +132,12 @@ def test_a_relative_holdout_metric_works_in_a_worktree_and_on_its_resume(number)
 # How often the check runs
 
 
-@pytest.mark.parametrize(("options", "most"), [(["--test-first"], 7), ([], 5)])
+@pytest.mark.parametrize(("options", "most"), [(["--test-first"], 7), (["--no-proof"], 5), ([], 8)])
 def test_the_tries_of_a_best_of_three_share_their_checks(empty_project, options, most):
-    """With tests first: the baseline, the tests twice, each try once, and the winner once more in a fresh worktree."""
+    """With tests first: the baseline, the tests twice, each try once, and the winner once more in a fresh worktree.
+
+    A tester adds three runs: with its tests, with the original tests alone, and with its tests on the old code.
+    """
     check = f"#!/bin/sh\necho >>{empty_project.base}/checks\nexec python -m pytest -q\n"
     fixed = "def price(net):\n    return net * 121 // 100\n"
     project = stock(empty_project, PYTHON, {"verificar.sh": check, "shop.py": fixed})

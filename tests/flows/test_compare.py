@@ -133,7 +133,7 @@ def test_the_real_omps_totals_with_subagents_are_the_servers_and_a_broken_rule_i
     assert ran.code == 0
     assert (spent["input"], spent["output"], spent["cache_read"]) == server.usage[:3]
     assert [request.lane for request in server.requests].count("sub") == 8
-    assert (one["tokens"]["mean"], several["tokens"]["mean"]) == (3 * 1050, 7 * 1050)
+    assert (one["tokens"]["mean"], several["tokens"]["mean"]) == (4 * 1050, 8 * 1050)  # with the tester
     assert (several["subagent_calls"]["mean"], several["cache_share"]["mean"], several["passed"]) == (1, 0.4, 1)
     assert [(arm["valid"], arm["invalid"], arm["tokens"]) for arm in (lazy, rebel)] == [(0, 1, None)] * 2
     assert "rebel-1 is invalid: delegation is forbidden" in ran.err

@@ -37,7 +37,9 @@ def test_outputs_reach_the_nodes_that_need_them_as_text(project):
     hostile = "$(touch pwned) `x` {prompt_file}"
     nodes = {
         "plan": {"run": f"echo '{hostile}'"},
-        "code": agent(f"cat > {outside(project, 'message')}; touch done; echo I wrote it", "true", needs="plan"),
+        "code": agent(
+            f"cat > {outside(project, 'message')}; touch done; echo I wrote it", "true", needs="plan", proof=False
+        ),
         "after": {"run": 'grep -q "I wrote it" "$LOOP_OUTPUTS/code"', "needs": "code"},
     }
     ran = graph(project, nodes)

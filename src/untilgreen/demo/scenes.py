@@ -204,6 +204,8 @@ def _script_for(prompt: str) -> list[Step]:
 def answer(request: ModelRequest) -> Step:
     """Choose the next step by the request alone, so that any number of trials can share one server."""
     prompt = "\n".join(text for role, text in request.messages if role == "user")
+    if "You are the tester" in prompt:  # the worker's task is quoted there, and must not be done again
+        return {"text": "The ticket's own tests cover it.\nVERDICT: APPROVE"}
     steps = _script_for(prompt)
     steps_done = sum(role == "tool" for role, _ in request.messages)
     if steps_done < len(steps):
