@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 from untilgreen.agents.arguments import without
 from untilgreen.agents.prices import priced
 from untilgreen.core import AgentError, Reply, Settings, Status, Usage, clip
-from untilgreen.system import CappedLog, Checkout, Command, Exit, Lines, Sink, Tail
+from untilgreen.system import CappedLog, Channel, Checkout, Command, Exit, Lines, Sink, Tail
 
 Event = dict[str, Any]
 Tools = Literal["all", "read", "none"]
@@ -45,10 +45,12 @@ class Call:
         self.cut: Status | None = None  # why we ended the agent, if we did
         self.leftovers: list[str] = []
         self.errors = Tail(2000)  # the end of stderr
-        # An adapter may set these two. See Command.
+        # An adapter may set these three. See Command.
         self.has_own_sandbox = False
+        self.only_reads = False
         self.unprinted_errors: Callable[[], str] = str
         self.poll: Callable[[], None] = lambda: None  # called on every tick, to read files that the agent writes
+        self.on_stderr: Sink = self.errors.write  # replaced for an agent that also logs there
         self._checkout = checkout
         self._end_at = math.inf  # when to end the agent's process, on the monotonic clock
         self._running_tools: dict[str, Event] = {}
@@ -76,10 +78,17 @@ class Call:
                 flags += ["--add-dir", str(path)]
         return flags
 
-    def run(self, argv: Sequence[str], on_event: Callable[[Event], None], env: Mapping[str, str] | None = None) -> Exit:
-        """Start a program that takes the message on stdin and prints JSON lines."""
+    def run(
+        self,
+        argv: Sequence[str],
+        on_event: Callable[[Event], None],
+        env: Mapping[str, str] | None = None,
+        channel: Channel | None = None,
+    ) -> Exit:
+        """Start a program that prints JSON lines. Its stdin has the message, or else what is sent on the channel."""
         events = json_lines(on_event)
-        ended = self.run_raw(self.command(argv, env), events.write)
+        command = self.command(argv, env)._replace(channel=channel)
+        ended = self.run_raw(command, events.write)
         events.close()
         return ended
 
@@ -89,7 +98,7 @@ class Call:
         spare = self.settings.keep_processes and self.tools == "all"
         command = Command(argv, self.request.timeout, variables, stdin, spare=spare, enough=self.enough)
         command = command._replace(has_own_sandbox=self.has_own_sandbox, unprinted_errors=self.unprinted_errors)
-        return command._replace(role="agent", reaches=(self.request.sessions,))
+        return command._replace(role="agent", reaches=(self.request.sessions,), only_reads=self.only_reads)
 
     def session_note(self, name: str, text: str) -> Path:
         """Write a file in the sessions folder. The agent can write there too, so a symlink is never followed."""
@@ -101,7 +110,7 @@ class Call:
 
     def run_raw(self, command: Command, on_stdout: Sink) -> Exit:
         stdout = self.logged(on_stdout)
-        stderr = self.logged(self.errors.write)
+        stderr = self.logged(self.on_stderr)
         try:
             return self.exited(self._checkout.spawn(command, stdout, stderr))
         except OSError as error:
@@ -177,10 +186,10 @@ class Call:
         """Show the raw output of an agent that has no events."""
         self.request.show("output", text)
 
-    def tool_started(self, call_id: str, name: str, arguments: object, subagents: int = 0) -> None:
-        """`subagents` is how many agents this call of a delegating tool starts."""
+    def tool_started(self, call_id: str, name: str, arguments: object, subagents: int = 0, at: float = 0) -> None:
+        """`subagents` is how many agents this call of a delegating tool starts. `at` is when it began, if not now."""
         text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-        step: Event = {"name": name, "arguments": clip(text, LONGEST_STEP_TEXT), "started": _timestamp()}
+        step: Event = {"name": name, "arguments": clip(text, LONGEST_STEP_TEXT), "started": at or _timestamp()}
         if subagents:
             step["subagents"] = subagents
         self._running_tools[call_id] = step

@@ -4,7 +4,7 @@ from untilgreen.system.checkout import Checkout
 from untilgreen.system.git.snapshots import EMPTY_TREE, Snapshots
 from untilgreen.system.git.worktrees import Repository, Worktree, branch_name
 from untilgreen.system.journal import Journal, Step, as_typed, new_run_id
-from untilgreen.system.process.children import Child, Command, shell
+from untilgreen.system.process.children import Channel, Child, Command, shell
 from untilgreen.system.process.streams import BothEnds, CappedLog, Lines, Tail
 from untilgreen.system.process.supervisor import Exit, Pulse, Sink, Supervisor
 from untilgreen.system.process.tracking import Identity, adopt_orphans

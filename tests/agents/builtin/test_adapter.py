@@ -47,7 +47,7 @@ def test_the_check_decides_and_every_step_is_recorded_with_its_cost(project):
 def test_with_no_agent_and_no_model_the_error_lists_the_ways(project):
     ran = project.loop(*BUILTIN)
     assert ran.code == 6
-    for way in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "--base-url", "LOOP_MODEL", "pi, omp, claude or codex"):
+    for way in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "--base-url", "LOOP_MODEL", "claude, codex or opencode"):
         assert way in ran.text
 
 

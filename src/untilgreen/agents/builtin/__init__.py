@@ -12,7 +12,7 @@ from untilgreen.agents.call import Call, Event, Tools
 from untilgreen.agents.faults import from_provider, from_stderr, overflowed
 from untilgreen.agents.prices import listed_provider, priced, require_price
 from untilgreen.core import AgentError, Reply, Usage, UsageError
-from untilgreen.system import Workspace
+from untilgreen.system import Channel, Workspace
 from untilgreen.system.process import children
 
 INSTALL = "it comes with untilgreen"
@@ -30,7 +30,6 @@ class Job(NamedTuple):
     session: str
     confirm: bool
     terminal: str | None
-    go_ahead: str  # a named pipe: after each request the child waits for a byte, so it cannot outrun a budget
 
 
 def preflight(call: Call) -> None:
@@ -38,7 +37,7 @@ def preflight(call: Call) -> None:
     try:
         endpoint = locate(settings.model, settings.base_url, call.request.env)
     except AgentError as error:
-        others = "Without --agent, pi, omp, claude or codex is used instead if one is installed."
+        others = "Without --agent, pi, omp, claude, codex or opencode is used instead if one is installed."
         raise AgentError(f"{error}\n{others}") from None
     if settings.agent_args:
         raise UsageError("The built-in agent takes no arguments after --. Use --model, --base-url or --max-steps.")
@@ -58,14 +57,10 @@ def ask(call: Call) -> Reply:
     root = Workspace.around(cwd).root
     job = _new_job(call, root)
     argv = [sys.executable, "-I", "-c", _START, json.dumps(job), *_import_path(cwd, root)]
-    os.mkfifo(job.go_ahead, 0o600)
-    go_ahead = os.open(job.go_ahead, os.O_RDWR)
-    events = _Events(call, job, go_ahead)
-    try:
-        ended = call.run(argv, events.feed)
-    finally:
-        os.close(go_ahead)
-        os.unlink(job.go_ahead)
+    channel = Channel()
+    channel.send({"type": "message", "text": call.message})
+    events = _Events(call, job, channel)
+    ended = call.run(argv, events.feed, channel=channel)
     reply = events.reply or from_stderr(call.errors.text(), ended.code)
     session = job.session if os.path.exists(job.session) else None
     return reply._replace(session=session, denied=events.denied)
@@ -73,17 +68,16 @@ def ask(call: Call) -> Reply:
 
 def _new_job(call: Call, root: Path) -> Job:
     settings = call.settings
-    stem = call.request.sessions / os.urandom(4).hex()
+    new_session = call.request.sessions / f"{os.urandom(4).hex()}.jsonl"
     return Job(
         model=settings.model,
         base_url=settings.base_url,
         max_steps=settings.max_steps,
         tools=call.tools,
         root=str(root),
-        session=call.session or f"{stem}.jsonl",
+        session=call.session or str(new_session),
         confirm=settings.confirm,
         terminal=children.keyboard(),
-        go_ahead=f"{stem}.pipe",
     )
 
 
@@ -95,10 +89,10 @@ def _import_path(cwd: Path, root: Path) -> list[str]:
 
 
 class _Events:
-    def __init__(self, call: Call, job: Job, go_ahead: int) -> None:
+    def __init__(self, call: Call, job: Job, channel: Channel) -> None:
         self._call = call
         self._job = job
-        self._go_ahead = go_ahead
+        self._channel = channel
         self.reply: Reply | None = None
         self.denied = ""
 
@@ -109,8 +103,8 @@ class _Events:
             call.said(event["text"])
         elif kind == "usage":
             call.spent(Usage(**event["usage"]))
-            if not call.cut:
-                os.write(self._go_ahead, b".")
+            if not call.cut:  # the child waits for this after each request, so it cannot outrun a budget
+                self._channel.send({"type": "go_on"})
         elif kind == "call":
             call.tool_started(event["id"], event["name"], event["arguments"])
         elif kind == "result":

@@ -1,7 +1,6 @@
-"""One round in a process of its own: the message on stdin, events as JSON lines on stdout."""
+"""One round in a process of its own: JSON lines come on stdin, and events go to stdout."""
 
 import json
-import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from untilgreen.agents.builtin.coding import coding_tools
 from untilgreen.agents.builtin.conversation import Conversation, Result, Step, ToolCall
 from untilgreen.agents.builtin.providers import ModelError
 from untilgreen.agents.builtin.tools import Confirm, Tool, ask_on
+from untilgreen.agents.call import Event
 from untilgreen.core import AgentError
 
 SYSTEM = {
@@ -25,12 +25,9 @@ SYSTEM = {
 
 def main(job_json: str) -> None:
     job = Job(*json.loads(job_json))
-    # A blocking open would hang if the loop's process were dead.
-    go_ahead = os.open(job.go_ahead, os.O_RDONLY | os.O_NONBLOCK)
-    os.set_blocking(go_ahead, True)
     try:
-        agent = _new_agent(job, go_ahead)
-        prompt = sys.stdin.buffer.read().decode()
+        agent = _new_agent(job)
+        prompt = _receive()["text"]
         answer = agent.run(prompt, Conversation(Path(job.session)))
         _emit("answer", text=answer.text)
     except ModelError as error:
@@ -41,7 +38,7 @@ def main(job_json: str) -> None:
         sys.exit(f"The built-in agent stopped: {error}")
 
 
-def _new_agent(job: Job, go_ahead: int) -> Agent:
+def _new_agent(job: Job) -> Agent:
     system = SYSTEM[job.tools].format(cwd=Path.cwd())
     return Agent(
         job.model,
@@ -50,7 +47,7 @@ def _new_agent(job: Job, go_ahead: int) -> Agent:
         base_url=job.base_url,
         max_steps=job.max_steps,
         confirm=_confirmation(job),
-        watch=partial(_report, go_ahead),
+        watch=_report,
     )
 
 
@@ -69,7 +66,7 @@ def _confirmation(job: Job) -> Confirm:
     return lambda name, arguments: True
 
 
-def _report(go_ahead: int, event: Step | ToolCall | Result) -> None:
+def _report(event: Step | ToolCall | Result) -> None:
     if isinstance(event, ToolCall):
         _emit("call", id=event.id, name=event.name, arguments=event.parsed() or event.arguments)
     elif isinstance(event, Result):
@@ -77,8 +74,14 @@ def _report(go_ahead: int, event: Step | ToolCall | Result) -> None:
     else:
         _emit("text", text=event.text)
         _emit("usage", usage=event.usage.to_json())
-        if not os.read(go_ahead, 1):
-            sys.exit("The runner has gone.")
+        _receive()  # the permission to go on
+
+
+def _receive() -> Event:
+    line = sys.stdin.buffer.readline()
+    if not line:
+        sys.exit("The runner has gone.")
+    return dict(json.loads(line))
 
 
 def _emit(kind: str, **fields: object) -> None:

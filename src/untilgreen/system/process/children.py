@@ -1,6 +1,7 @@
 """The only module that starts a process. Commands of the user's come here through Checkout.spawn."""
 
 import fcntl
+import json
 import os
 import re
 import shutil
@@ -23,6 +24,23 @@ _FLUSH_MARK = b"\xff"  # never part of UTF-8
 Role = Literal["agent", "check", "holdout", "other"]
 
 
+class Channel:
+    """The standard input of a command that is answered while it runs. It stays open until `close` is called."""
+
+    def __init__(self, data: bytes = b"", is_open: bool = True) -> None:
+        self.unwritten = bytearray(data)
+        self.is_open = is_open
+
+    def send(self, message: Mapping[str, Any]) -> None:
+        """Queue one line of JSON. This never blocks: the supervisor writes the line when the command can take it."""
+        if self.is_open:
+            line = json.dumps(message, ensure_ascii=False) + "\n"
+            self.unwritten += line.encode(errors="replace")
+
+    def close(self) -> None:
+        self.is_open = False
+
+
 class Command(NamedTuple):
     argv: Sequence[str]
     timeout: float
@@ -37,6 +55,8 @@ class Command(NamedTuple):
     has_own_sandbox: bool = False  # the program confines itself, and cannot do that inside Landlock
     unprinted_errors: Callable[[], str] = str  # what its tools reported only in a file; read once it has ended
     before_start: Callable[[], None] | None = None  # called in the new process, before the program replaces it
+    channel: Channel | None = None  # takes the place of `stdin`
+    only_reads: bool = False  # where the command is confined, the workspace is read-only
 
 
 def shell(line: str, *options: str) -> list[str]:
@@ -82,21 +102,24 @@ class Process:
             self._process = start(stdin=PIPE, stdout=PIPE, stderr=PIPE if outputs > 1 else STDOUT)
             streams = [self._process.stdin, self._process.stdout, self._process.stderr]
         self._stdin, *self._pipes = [stream for stream in streams if stream]
-        self._unwritten = bytearray(_as_typed(command.stdin) if command.pty else command.stdin)
+        fixed_input = _as_typed(command.stdin) if command.pty else command.stdin
+        self._input = command.channel or Channel(fixed_input, is_open=False)
         self.pid: int | None = self._process.pid
         self.outputs = [pipe.fileno() for pipe in self._pipes]
         os.set_blocking(self._stdin.fileno(), False)
 
     def feed(self) -> int | None:
-        if self._unwritten:
+        unwritten = self._input.unwritten
+        if unwritten:
             try:
-                written = self._stdin.write(self._unwritten) or 0  # None when nothing fits
+                written = self._stdin.write(unwritten) or 0  # None when nothing fits
             except OSError:  # the command has closed its input
-                written = len(self._unwritten)
-            del self._unwritten[:written]
-        if self._unwritten:
+                written = len(unwritten)
+            del unwritten[:written]
+        if unwritten:
             return self._stdin.fileno()
-        self._stdin.close()
+        if not self._input.is_open:
+            self._stdin.close()
         return None
 
     def wait(self, seconds: float) -> int | None:
