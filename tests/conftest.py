@@ -28,7 +28,8 @@ def pytest_runtest_setup(item):
 def pytest_sessionstart(session):
     # A suite started in the background ignores Ctrl-C, and a shell that inherits that cannot trap it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    missing = [name for name in ("pi", "omp", "claude", "codex", "node", "bun") if not (AGENT_BIN / name).exists()]
+    programs = ("pi", "omp", "claude", "codex", "opencode", "node", "bun")
+    missing = [name for name in programs if not (AGENT_BIN / name).exists()]
     if missing:
         pytest.exit(f"Missing: {', '.join(missing)}. Run tests/real_agents/install.sh", returncode=1)
     if not hasattr(session.config, "workerinput"):

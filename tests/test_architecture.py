@@ -23,7 +23,7 @@ HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 PURE = {"collections", "difflib", "enum", "functools", "itertools", "math", "re", "shlex", "statistics", "typing"}
 PURE |= {"msgspec"}
 HEAVY = {"rich", "openai", "anthropic", "pydantic", "genai_prices", "junitparser", "markdown_it"}
-HEAVY |= {"pathspec", "distributed"}
+HEAVY |= {"pathspec", "distributed", "acp"}
 MODULES = {
     ".".join(["untilgreen", *path.relative_to(PACKAGE).with_suffix("").parts]).removesuffix(".__init__"): path
     for layer in HEIGHT

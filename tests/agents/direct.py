@@ -13,7 +13,7 @@ from untilgreen.system import unconfined
 from untilgreen.system.checkout import Checkout
 from untilgreen.system.process.supervisor import Supervisor
 
-PROGRAMS = ["pi", "omp", "claude", "codex"]
+PROGRAMS = ["pi", "omp", "claude", "codex", "opencode"]
 DONE = {"text": "All done."}
 FIX = {"shell": "touch done"}
 HANG = {"text": "never sent", "delay": 600}
@@ -57,19 +57,31 @@ def new_call(project, message="", session=None, tools="all", cwd=".", until=None
     return call, meter
 
 
+def provider_error(agent, step):
+    """opencode, and omp over ACP, keep their retries to themselves. This header makes those retries quick."""
+    retries_by_itself = agent == "opencode" or agent.startswith("acp:")
+    return {**step, "headers": {"retry-after-ms": 1}} if retries_by_itself else step
+
+
+def _adapter_and_settings(agent):
+    return (adapter("acp"), {"agent": agent}) if agent.startswith("acp:") else (adapter(agent), {})
+
+
 def ask(project, agent, message="Do the task.", **options):
-    call, meter = new_call(project, message, **options)
+    module, naming = _adapter_and_settings(agent)
+    call, meter = new_call(project, message, **naming, **options)
     try:
-        reply = call.overruling(adapter(agent).ask(call))
+        reply = call.overruling(module.ask(call))
     finally:
         call.close()
     return Asked(reply, meter.usage, tool_steps(call.request.records), meter.shown)
 
 
 def preflight(project, agent, **settings):
-    call, _ = new_call(project, **settings)
+    module, naming = _adapter_and_settings(agent)
+    call, _ = new_call(project, **naming, **settings)
     try:
-        adapter(agent).preflight(call)
+        module.preflight(call)
     finally:
         call.close()
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.agents.direct import DONE, FIX, HANG, PROGRAMS, ask, counts, preflight, waiting
+from tests.agents.direct import DONE, FIX, HANG, PROGRAMS, ask, counts, preflight, provider_error, waiting
 from tests.support import AGENT_BIN, alive, pid_in
 from untilgreen.agents import call
 from untilgreen.core.errors import UsageError
@@ -15,6 +15,7 @@ ALL_PERMISSIONS = {
     "omp": ("--auto-approve", "--tools=bash,write"),
     "claude": ("--permission-mode", "acceptEdits", "--tools", "Bash", "Write", "--allowedTools", "Bash"),
     "codex": ("--dangerously-bypass-approvals-and-sandbox",),
+    "opencode": ("--auto", "--agent", "build"),
 }
 
 
@@ -24,6 +25,7 @@ def test_a_reviewer_reads_but_cannot_write_whatever_the_users_arguments_say(proj
     read = {
         "claude": {"tool": "Read", "args": {"file_path": path}},
         "codex": {"shell": "cat notes"},
+        "opencode": {"tool": "read", "args": {"filePath": path}},
     }.get(agent, {"tool": "read", "args": {"path": path}})
     server = project.model(agent, [FIX, read, DONE])
     asked = ask(project, agent, tools="read", agent_args=ALL_PERMISSIONS[agent])
@@ -43,14 +45,16 @@ def test_a_call_with_no_tools_is_small_and_writes_nothing(project, agent):
     assert asked.reply[:2] == ("ok", "A summary.")
     assert {request.lane for request in server.requests} == {"aside"}
     assert server.requests[0].size < 5000
-    assert "HOUSE RULES" not in server.requests[0].text or agent == "omp"  # which has no switch for them
+    assert "HOUSE RULES" not in server.requests[0].text or agent in ("omp", "opencode")  # they have no switch for them
     assert counts(asked.usage) == counts(server.usage)
     assert not (project.root / "done").exists()
 
 
 @every_program
 def test_a_spent_budget_stops_the_agent_in_mid_round(project, agent):
-    server = project.model(agent, [{"shell": "true"}, {"shell": "true"}, {"shell": "sleep 600"}])
+    # opencode reports a request once its tools have ended.
+    last_steps = [{"shell": "echo"}, {"status": 500, "delay": 600}] if agent == "opencode" else [{"shell": "sleep 600"}]
+    server = project.model(agent, [{"shell": "true"}, {"shell": "true"}, *last_steps])
     asked = ask(project, agent, max_tokens=2500)
     assert asked.reply.status == "budget"
     assert asked.usage.tokens == server.usage.tokens == 3150
@@ -84,9 +88,9 @@ def test_no_key_is_a_refusal(project, agent, key):
 
 @every_program
 def test_a_server_error_is_handed_to_the_loop_to_wait_out(project, agent):
-    server = project.model(agent, [{"status": 500}])
+    server = project.model(agent, [provider_error(agent, {"status": 500})])
     assert ask(project, agent, retry_delay=0.01).reply.status == "limited"
-    assert len(server.requests) <= 5
+    assert len(server.requests) <= 6
 
 
 @pytest.mark.parametrize("agent", ["pi", "claude"])
@@ -115,7 +119,7 @@ def test_a_process_that_stays_after_its_last_event_is_ended(project, agent, monk
     assert not alive(pid_in(project.root / "pid"))
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex"])
+@pytest.mark.parametrize("agent", ["claude", "codex", "opencode"])
 def test_a_lost_conversation_fails_one_round_and_is_forgotten(project, agent):
     project.model(agent, [DONE])
     reply = ask(project, agent, session="9e0a4ef0-7b85-4ffb-b641-62a9f542fc75").reply

@@ -5,23 +5,33 @@ import signal
 import psutil
 import pytest
 
-from tests.agents.direct import DONE, FIX, HANG, PROGRAMS, counts, tool_steps, waiting
+from tests.agents.direct import DONE, FIX, HANG, PROGRAMS, counts, provider_error, tool_steps, waiting
 from tests.clock import LIMIT
+from tests.entries import rounds
+from tests.proof import shop
 from tests.support import LOOP, alive, finish, recorded_output_tokens, wait_for
+from untilgreen.core import Usage
+from untilgreen.replay.server import DEFAULT_USAGE
 
 TASK = "Create the file that the check wants: «ñ», $HOME and all."
 FEEDBACK = "FAIL: done is missing"
 RATE_LIMIT = {"status": 429, "error": "Slow down."}
+OMP_OVER_ACP = "acp:omp acp"
 
 
 class Agent:
     def __init__(self, project, variant):
         self.project = project
         self.name, _, self.wire = variant.partition("-")
-        self.args = ["--agent", self.name, "--json", *(["--model", f"{self.wire}/replay"] if self.wire else [])]
+        self.is_over_acp = self.name.startswith("acp:")
+        self.program = self.name.removeprefix("acp:").split()[0]
+        # The tester has a test of its own below.
+        self.args = ["--agent", self.name, "--json", "--no-proof"]
+        if self.wire:
+            self.args += ["--model", f"{self.wire}/replay"]
 
     def model(self, steps, **lanes):
-        return self.project.model(self.name, steps, **lanes)
+        return self.project.model(self.program, steps, **lanes)
 
     def loop(self, *args):
         return self.project.loop(TASK, *self.args, *args)
@@ -29,19 +39,19 @@ class Agent:
     def start(self, *args):
         return self.project.start(LOOP, TASK, *self.args, *args)
 
-    def wait_until_counted(self, server):
+    def wait_until_counted(self, output_tokens):
         """An agent may act on a reply before it reports the reply's usage."""
-        wait_for(lambda: recorded_output_tokens(self.project) >= server.usage.output)
+        wait_for(lambda: recorded_output_tokens(self.project) >= output_tokens)
 
 
-@pytest.fixture(params=[*PROGRAMS, "builtin-openai", "builtin-anthropic"])
+@pytest.fixture(params=[*PROGRAMS, OMP_OVER_ACP, "builtin-openai", "builtin-anthropic"])
 def agent(request, project):
     return Agent(project, request.param)
 
 
 # The built-in agent's second wire format runs only the tests that the format can change.
 # builtin/test_models.py has the refusals and rate limits of both formats.
-one_wire_format = pytest.mark.parametrize("agent", [*PROGRAMS, "builtin-openai"], indirect=True)
+one_wire_format = pytest.mark.parametrize("agent", [*PROGRAMS, OMP_OVER_ACP, "builtin-openai"], indirect=True)
 
 
 def said_by(role, request):
@@ -51,15 +61,18 @@ def said_by(role, request):
 def two_rounds(agent, mode):
     """A round that only claims success, then one that fixes it. Gives the server and round 2's first request."""
     look = {"shell": "echo LOOKED-$((6 * 7))", "usage": (700, 30, 0, 90)}
-    server = agent.model(
-        [look, {"text": "FIRST-CLAIM"}, FIX, DONE], aside=[{"text": "THE-SUMMARY", "usage": (9, 8, 7)}]
-    )
+    summary = {"text": "THE-SUMMARY", "usage": (9, 8, 7)}
+    steps = [look, {"text": "FIRST-CLAIM"}, FIX, DONE]
+    if agent.is_over_acp and mode == "compact":  # its tools cannot be taken away, so it never uses the lane `aside`
+        steps.insert(2, summary)
+    server = agent.model(steps, aside=[summary])
     ran = agent.loop("--mode", mode)
     assert ran.ending == (0, "verified", 2), ran
     assert counts(ran.json["usage"]) == counts(server.usage)
-    assert not ran.json["usage"].get("partial")
+    assert ran.json["usage"].get("partial", False) == agent.is_over_acp
     assert ran.json["usage"]["cost"] or agent.name == "builtin"  # whose replayed model has no price
-    first, _, second, _ = (request for request in server.requests if request.lane == "steps")
+    first = server.requests[0]
+    second = server.requests[-2]
     assert TASK in said_by("user", first)
     assert TASK in said_by("user", second)
     assert FEEDBACK in said_by("user", second)
@@ -83,7 +96,8 @@ def test_keep_goes_on_with_the_conversation_and_records_tool_calls(agent):
 @one_wire_format
 def test_compact_starts_afresh_from_a_summary_of_the_conversation(agent):
     server, second = two_rounds(agent, "compact")
-    [summary] = (request for request in server.requests if request.lane == "aside")
+    _, _, summary, _, _ = server.requests
+    assert summary.lane == "aside" or agent.is_over_acp
     assert "FIRST-CLAIM" in summary.text
     assert "LOOKED-42" in summary.text
     assert "THE-SUMMARY" in said_by("user", second)
@@ -112,13 +126,12 @@ def test_a_bad_key_ends_the_run_with_the_providers_words(agent):
 def test_no_credit_ends_the_run(agent):
     anthropic = {"status": 400, "error": "Your credit balance is too low to access the Anthropic API."}
     quota = {"type": "insufficient_quota", "code": "insufficient_quota", "message": "You exceeded your current quota."}
-    server = agent.model(
-        [anthropic if agent.name == "claude" or agent.wire == "anthropic" else {"status": 429, "error": quota}]
-    )
+    is_anthropic = agent.name == "claude" or agent.wire == "anthropic"
+    server = agent.model([anthropic if is_anthropic else provider_error(agent.name, {"status": 429, "error": quota})])
     ran = agent.loop()
     assert ran.ending[:2] == (6, "agent_error"), ran
     assert "quota" in ran.json["reason"].lower() or "credit balance" in ran.json["reason"].lower()
-    assert len(server.requests) <= 3
+    assert len(server.requests) <= (6 if agent.name == "opencode" else 3)
 
 
 @one_wire_format
@@ -126,7 +139,7 @@ def test_a_rate_limit_is_waited_out_and_the_round_counts_once(agent):
     def limited_until_the_loop_has_waited(request):
         [journal] = agent.project.state.rglob("journal.jsonl")
         if '"type":"waiting"' not in journal.read_text():
-            return RATE_LIMIT if server.usage.tokens else {"shell": "true"}
+            return provider_error(agent.name, RATE_LIMIT) if server.usage.tokens else {"shell": "true"}
         return DONE if (agent.project.root / "done").exists() else FIX
 
     server = agent.model(limited_until_the_loop_has_waited)
@@ -154,12 +167,14 @@ def test_a_round_that_times_out_is_still_checked_and_paid_for(agent, clock):
     server = agent.model([FIX, HANG])
     process = agent.start("--max", "1", "--round-timeout", LIMIT)
     wait_for(waiting(server))
-    agent.wait_until_counted(server)
+    reported = [0, 0, 0, 0] if agent.is_over_acp else [600, 50, 400, 0]  # over ACP, usage comes when the turn ends
+    agent.wait_until_counted(reported[1])
     clock.jump()
     ran = finish(process)
     assert ran.ending == (0, "verified", 1), ran
     assert agent.project.records("worked")[0]["status"] == "timeout"
-    assert counts(ran.json["usage"]) == counts(server.usage) == [600, 50, 400, 0]
+    assert counts(ran.json["usage"]) == reported
+    assert reported == counts(server.usage) or ran.json["usage"]["partial"]
 
 
 @one_wire_format
@@ -167,18 +182,33 @@ def test_ctrl_c_leaves_nothing_alive_and_resume_goes_on_with_the_same_conversati
     server = agent.model([{"text": "FIRST-CLAIM"}, {"shell": "touch started; sleep 600"}, FIX, DONE])
     process = agent.start("--max", "2")
     wait_for((agent.project.root / "started").exists)
-    agent.wait_until_counted(server)
+    misses_a_request = agent.is_over_acp or agent.name == "opencode"  # they report none whose tool is still running
+    missed = Usage(*DEFAULT_USAGE) if misses_a_request else Usage()
+    agent.wait_until_counted(server.usage.output - (missed.output or 0))
     family = [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
     process.send_signal(signal.SIGINT)
     ran = finish(process)
     assert ran.ending[:2] == (130, "interrupted"), ran
     assert family
     assert not any(map(alive, family))
-    assert counts(ran.json["usage"]) == counts(server.usage)
+    assert counts(Usage(**ran.json["usage"]).plus(missed)) == counts(server.usage)
+    assert ran.json["usage"].get("partial") or not misses_a_request
     resumed = agent.project.loop("resume", "--json")
     assert resumed.ending == (0, "verified", 2), resumed
     assert "FIRST-CLAIM" in said_by("assistant", server.requests[-1])
-    assert counts(resumed.json["usage"]) == counts(server.usage)
+    assert counts(Usage(**resumed.json["usage"]).plus(missed)) == counts(server.usage)
+
+
+@pytest.mark.parametrize("agent", ["opencode", OMP_OVER_ACP], indirect=True)  # proof/test_real_agents.py has the others
+def test_the_tester_catches_a_special_case_in_a_context_of_its_own(agent):
+    steps = [{"shell": shop.ADDS_TWO}, {"text": "FIRST-CLAIM"}, *rounds(shop.TESTS_DOUBLE, shop.DOUBLES)]
+    shop.make(agent.project)
+    server = agent.model(steps)
+    ran = agent.project.loop(shop.TASK, "--agent", agent.name, "--json")
+    assert ran.ending == (0, "verified", 2), ran
+    assert ran.json["hidden_tests"]["found"] == [shop.HIDDEN_NAME]
+    assert "You are the tester" in server.requests[2].text
+    assert "FIRST-CLAIM" not in server.requests[2].text
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ REACH_THE_KEY = [
     "agent = 'pi'\nfallback = 'builtin:openai/replay'\nbase-url = 'http://example.invalid/v1'",
     "agent = 'builtin'\nmodel = 'anthropic/x'\njudge-model = 'openai/x'\nbase-url = 'http://example.invalid/v1'",
     "agent-cmd = 'sh agent.sh'",
+    "agent = 'acp:sh agent.sh'",
+    "fallback = ['builtin', 'acp:sh agent.sh']",
     "hide-keys = false",
 ]
 OPEN_THE_SANDBOX = [

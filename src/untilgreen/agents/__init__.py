@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, cast
 
+from untilgreen.agents import acp_homes
 from untilgreen.agents.call import Call
 from untilgreen.agents.home import Home
 from untilgreen.core import AgentError, Reply, Settings, one_line
@@ -18,6 +19,7 @@ PROGRAMS: dict[str, str | None] = {
     "omp": "omp",
     "claude": "claude",
     "codex": "codex",
+    "opencode": "opencode",
     "builtin": None,
 }
 
@@ -59,7 +61,7 @@ def adapter(name: str) -> Agent:
 
 def homes(env: Mapping[str, str]) -> dict[str, Home]:
     """Find where each agent keeps its files. The adapter of an agent that has any defines a function `home`."""
-    found = {}
+    found = acp_homes.of_other_agents(env)
     for name in PROGRAMS:
         find_home = getattr(adapter(name), "home", None)
         if find_home:
@@ -70,6 +72,8 @@ def homes(env: Mapping[str, str]) -> dict[str, Home]:
 def load(settings: Settings) -> Agent:
     if settings.agent_cmd:
         return adapter("command")
+    if settings.acp_command is not None:
+        return adapter("acp")
     name = settings.agent or first_installed()
     if not installed(name):
         raise AgentError(f"{name} is not on PATH. Install it ({adapter(name).INSTALL}), or pick another with --agent.")

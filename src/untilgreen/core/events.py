@@ -175,6 +175,7 @@ class Worked(Event, frozen=True, tag="worked"):
     leftovers: Texts = ()
     last_words: str = ""  # the end of its reply
     writes_confined: bool | None = None  # by default, not by --sandbox; unknown after a crash
+    uncounted: bool = False  # see Reply
     seconds: float = 0
 
     @property

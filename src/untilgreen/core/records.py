@@ -209,6 +209,7 @@ class Reply(NamedTuple):
     session: str | None = None  # what to pass back to go on with this conversation
     retry_at: float | None = None  # when a limit lifts (epoch seconds), if the provider said
     denied: str = ""  # a permission that the agent was refused, and the flag that cures it
+    is_uncounted: bool = False  # it has spent an unknown amount, so a budget cannot be enforced
 
 
 def closing_line(text: str, label: str) -> str | None:

@@ -94,6 +94,7 @@ def work_of(state: State, reply: Reply, tree: str, changed: Texts) -> Worked:
         claims_done=closing_line(said, messages.DONE) is not None,
         next_delay=next_delay,
         changed=changed,
+        uncounted=reply.is_uncounted,
         last_words=_last_words(reply, said.strip(), changed),
     )
 

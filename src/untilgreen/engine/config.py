@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from untilgreen import agents
 from untilgreen.config import project, sandbox_options
 from untilgreen.core import Arguments, CheckError, Options, Scope, Settings, UsageError, did_you_mean, keys_in, one_line
+from untilgreen.core.options.settings import acp_command_in, agent_name
 from untilgreen.engine import consent
 from untilgreen.judge import require_startable
 from untilgreen.judge.files import holdout_location
@@ -218,7 +219,7 @@ def _prompt_from(given: Mapping[str, Any], cwd: Path) -> str:
 
 def _with_agent(settings: Settings) -> Settings:
     """Refuse options that conflict, and choose the agent."""
-    agent = settings.agent.strip().lower() if settings.agent else None
+    agent = agent_name(settings.agent) if settings.agent else None
     require_known_agents(settings.updated({"agent": agent}))
     for find_conflict in (_conflict_over_the_agent, _conflict_over_who_decides, _conflict_over_the_method):
         if conflict := find_conflict(settings):
@@ -231,8 +232,9 @@ def _with_agent(settings: Settings) -> Settings:
 def require_known_agents(settings: Settings) -> None:
     for position in range(len(settings.fallback) + 1):
         agent = settings.for_agent(position).agent
-        if agent is not None and agent not in agents.PROGRAMS:
-            cure = did_you_mean(agent, agents.PROGRAMS, 0.5) or f" Use one of {', '.join(agents.PROGRAMS)}."
+        if agent is not None and agent not in agents.PROGRAMS and acp_command_in(agent) is None:
+            choices = f" Use one of {', '.join(agents.PROGRAMS)}, or acp:COMMAND."
+            cure = did_you_mean(agent, agents.PROGRAMS, 0.5) or choices
             raise UsageError(f"Unknown agent {one_line(agent, 60)}.{cure}")
 
 

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from untilgreen import agents
+from untilgreen.agents.acp_homes import agents_named_in
 from untilgreen.agents.home import Home
 from untilgreen.core import Baseline, Settings, Texts, UsageError
 from untilgreen.engine import write_limits
 from untilgreen.judge.files.conventions import Globs
 from untilgreen.judge.files.holdout_location import SCRIPTS
-from untilgreen.system import Checkout, Command, Workspace, Worktree, named_paths, places, simple_commands
+from untilgreen.system import Checkout, Command, Workspace, Worktree, named_paths, places
 from untilgreen.system.process.children import Role
 from untilgreen.system.sandbox import default_paths, environments, landlock, signing
 from untilgreen.system.sandbox.policy import Access, Policy, real
@@ -60,6 +61,13 @@ class Confinement:
         checkout.policy_for = self.policy_for
 
     def policy_for(self, command: Command) -> Policy | None:
+        policy = self._usual_policy(command)
+        if policy and command.only_reads:
+            policy.freeze([self._root])
+            policy.on_refusal = lambda advice: None  # --writable is no cure, since the call is not meant to write
+        return policy
+
+    def _usual_policy(self, command: Command) -> Policy | None:
         if command.role == "other":
             return None
         now = self._now()
@@ -142,7 +150,7 @@ class Confinement:
 
     @cached_property
     def _usually_writable(self) -> list[Path]:
-        agent_homes = [home.folder for home in self._homes.values()]
+        agent_homes = [folder for home in self._homes.values() for folder in home.folders]
         folders = [self._root, *self._caches, *agent_homes]
         return [*folders, *map(real, folders)]
 
@@ -151,7 +159,7 @@ class Confinement:
     def _cover_the_machine(self, policy: Policy, settings: Settings) -> None:
         policy.give(Access.TEMPORARY, [Path("/tmp")])
         policy.variables[INSIDE] = "1"
-        logins = [home.folder / home.login for home in self._homes.values()]
+        logins = [login for home in self._homes.values() for login in home.logins]
         credentials = default_paths.credentials(self._env)
         sockets = default_paths.sockets(self._env)
         policy.give(Access.HIDDEN, [*credentials, *sockets, *logins, default_paths.WSL_SECOND_ROOT])
@@ -167,7 +175,7 @@ class Confinement:
     def _needed(self, settings: Settings) -> list[Path]:
         """List the places that the work cannot do without."""
         paths = [self._root, default_paths.home(self._env)]
-        for line in (*settings.checks, settings.agent_cmd, settings.setup, settings.when):
+        for line in (*settings.checks, _agents_command_line(settings), settings.setup, settings.when):
             if line:
                 paths += [path for path, _ in self._named_outside(line)]
         installation = [str(places.PACKAGE), sys.prefix, sys.base_prefix, places.launcher()]
@@ -194,9 +202,9 @@ class Confinement:
         if not now.holdout:
             return
         # A path that the check names is not secret. A path that only the agent's own command names stays secret.
-        without_agent = now.settings.updated({"agent_cmd": None, "agent_args": ()})
+        without_agent = now.settings.updated({"agent": None, "agent_cmd": None, "agent_args": ()})
         needed = [*self._needed(without_agent), *self._git.borrowed]
-        named_by_agent = self._named_outside(now.settings.agent_cmd or "")
+        named_by_agent = self._named_outside(_agents_command_line(now.settings))
         agents_files = [real(path) for path, _ in named_by_agent if path.is_file()]
         for named, is_run in self._named_outside(now.holdout):
             if _is_system_file(named, is_run):
@@ -237,8 +245,9 @@ class Confinement:
         if role == "agent":
             for home in self._homes_in_use(settings):
                 home.prepare()
-                policy.rules.pop(real(home.folder / home.login), None)  # the agent needs its own login
-                policy.give(Access.WRITE, self._untouchable([home.folder], settings))
+                for login in home.logins:  # the agent needs its own login
+                    policy.rules.pop(real(login), None)
+                policy.give(Access.WRITE, self._untouchable(home.folders, settings))
                 if home.uses_the_keychain:
                     policy.give(Access.WRITE, default_paths.keychains(self._env))
         policy.give(Access.WRITE, granted)
@@ -252,12 +261,8 @@ class Confinement:
         policy.moved_caches = [cache.variable for cache in missing_caches]
 
     def _homes_in_use(self, settings: Settings) -> list[Home]:
-        names: set[str] = set()
-        if settings.agent_cmd:
-            for command in simple_commands(settings.agent_cmd):
-                names.update(os.path.basename(word) for word in command)
-        elif settings.agent:
-            names.add(settings.agent)
+        line = _agents_command_line(settings)
+        names = agents_named_in(line) if line else {settings.agent}
         return [home for name, home in self._homes.items() if name in names]
 
     @cached_property
@@ -301,6 +306,10 @@ class Confinement:
 def limits_writes(settings: Settings) -> bool:
     """Whether the default applies. --agent-cmd is the user's own program, and we do not know what it must write."""
     return settings.sandbox is None and not settings.agent_cmd
+
+
+def _agents_command_line(settings: Settings) -> str:
+    return settings.agent_cmd or settings.acp_command or ""
 
 
 def _granted(settings: Settings) -> list[Path]:

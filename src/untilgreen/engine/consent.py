@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from untilgreen.agents.builtin import models
 from untilgreen.config import project
 from untilgreen.core import Settings, UsageError
+from untilgreen.core.options.settings import acp_command_in
 from untilgreen.system import is_model_key, keyboard, mask_text, places
 from untilgreen.system.sandbox.policy import real
 
@@ -22,6 +23,8 @@ Layer = Mapping[str, Any]  # options from one place; those of a file name it und
 _REACH_THE_KEY = {
     "base_url": "would send your model key to that server",
     "agent_cmd": "would run with your model key",
+    "agent": "would run with your model key",
+    "fallback": "would run with your model key",
     "agent_args": "could make the agent send your model key to that address",
     "hide_keys": "would give your model key to the project's check",
 }
@@ -120,6 +123,9 @@ def _could_reach_a_key(claim: _Claim) -> bool:
         return False
     if claim.key == "agent_args":
         return "://" in claim.line
+    if claim.key in ("agent", "fallback"):
+        names = claim.value if isinstance(claim.value, tuple) else (str(claim.value),)
+        return any(acp_command_in(name) for name in names)
     if claim.key == "hide_keys":
         return claim.value is False
     return claim.key in _REACH_THE_KEY
@@ -134,6 +140,8 @@ def _has_a_key_for(key: str, settings: Settings) -> bool:
     if key == "agent_args":
         return "://" in "".join(settings.agent_args)  # an agent also has the login that it has saved
     if key == "agent_cmd" and not settings.agent_cmd:  # a resume has chosen another agent
+        return False
+    if key in ("agent", "fallback") and not any(agent.acp_command for agent in agents):
         return False
     return any(value and is_model_key(name) for name, value in os.environ.items())
 

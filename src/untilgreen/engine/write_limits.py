@@ -21,7 +21,7 @@ def of_the_tools(env: Mapping[str, str], project: Path) -> list[Path]:
 
 def of_the_agent(home: Home) -> list[Path]:
     home.create()
-    return [home.folder, home.folder / home.login, *home.elsewhere]  # the login may be a link to another folder
+    return [*home.folders, *home.logins, *home.elsewhere]  # the login may be a link to another folder
 
 
 def allow(policy: Policy, env: Mapping[str, str], named: Iterable[Path], found: Iterable[Path], source: Path) -> None:

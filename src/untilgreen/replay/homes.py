@@ -33,6 +33,12 @@ _CLAUDE_OFFLINE = {
     "DISABLE_ERROR_REPORTING": "1",
     "DISABLE_AUTOUPDATER": "1",
 }
+_OPENCODE_OFFLINE = {
+    "OPENCODE_DISABLE_AUTOUPDATE": "1",
+    "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+    "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+}
 _CODEX_CONFIG = """\
 model = "{model}"
 model_provider = "replay"
@@ -71,9 +77,24 @@ def prepare(agent: str, home: Path, url: str) -> dict[str, str]:
             # With a bubblewrap before 0.9 on PATH, Codex runs no command from a home folder that lies in $TMPDIR.
             (home / "tmp").mkdir(exist_ok=True)
             return {"REPLAY_API_KEY": KEY, "TMPDIR": str(home / "tmp")}
+        case "opencode":
+            _prepare_opencode(home / ".config" / "opencode", url)
+            return dict(_OPENCODE_OFFLINE)
         case "builtin":
             return {**anthropic, "OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, "LOOP_MODEL": "openai/replay"}
     raise KeyError(agent)
+
+
+def _prepare_opencode(folder: Path, url: str) -> None:
+    prices = dict(zip(("input", "output", "cache_read", "cache_write"), PRICES.values(), strict=True))
+    model = {"limit": {"context": 200_000, "output": 8000}, "cost": prices}
+    options = {"baseURL": f"{url}/v1", "apiKey": KEY}
+    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"replay": model}}
+    config = {"model": "replay/replay", "enabled_providers": ["replay"], "provider": {"replay": provider}}
+    _write(folder / "opencode.json", config)
+    # No switch stops opencode from fetching its plugin library from npm, so that library is made to look installed.
+    (folder / "node_modules").mkdir(exist_ok=True)
+    _write(folder / "package-lock.json", {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}})
 
 
 def _write(path: Path, content: object) -> None:

@@ -31,7 +31,7 @@ Lane = Sequence[Step] | Callable[["ModelRequest"], Step]
 DEFAULT_USAGE = (600, 50, 400)
 _SHELL_TOOLS = {"bash": "command", "Bash": "command", "exec_command": "cmd"}
 _ALWAYS_OFFERED = {"apply_patch", "tool_search"}  # Codex has no switch for these two
-_SUBAGENT_HEADERS = {"x-claude-code-agent-id", "x-openai-subagent"}
+_SUBAGENT_HEADERS = {"x-claude-code-agent-id", "x-openai-subagent", "x-parent-session-id"}
 
 
 class ModelRequest:

@@ -172,7 +172,8 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     retry_delay: Annotated[float, _time("first wait after a provider's fault; it doubles (5s)", RESUME)] = 5
     # The agent
     agent: Annotated[
-        str | None, _name("pi, omp, claude, codex or builtin (the first one found)", OUTSIDE | DOCTOR | RESUME)
+        str | None,
+        _name("pi, omp, claude, codex, opencode, builtin or acp:COMMAND (the first found)", OUTSIDE | DOCTOR | RESUME),
     ] = None
     fallback: Annotated[
         Texts,
@@ -250,18 +251,27 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
         """The sign of an improvement: -1 if a lower number is better, else 1."""
         return -1 if self.minimize else 1
 
+    @property
+    def acp_command(self) -> str | None:
+        """The COMMAND of `--agent acp:COMMAND`."""
+        return acp_command_in(self.agent or "")
+
     def for_agent(self, position: int) -> "Settings":
         """Return the settings for the first agent (position 0) or for a fallback agent (1 and up)."""
         if not position:
             return self
-        agent, _, model = self.fallback[position - 1].partition(":")
+        entry = self.fallback[position - 1]
+        if acp_command_in(entry) is None:
+            agent, _, model = entry.partition(":")
+        else:  # the rest is a command, whatever colons it has
+            agent, model = entry, ""
         changes = self._switch_agent(agent)
         changes["model"] = model.strip() or None
         return self.updated(changes)
 
     def _switch_agent(self, successor: str) -> Options:
         """Return the changes that select another agent and clear the settings meant for the current agent."""
-        successor = successor.strip().lower()
+        successor = agent_name(successor)
         if successor == self.agent:
             return {}
         return {
@@ -300,6 +310,17 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
             if key in changes:
                 changes[key] = (*recorded[key], *changes[key])
         return changes
+
+
+def acp_command_in(agent: str) -> str | None:
+    name, _, command = agent.partition(":")
+    return command.strip() if name.strip().lower() == "acp" else None
+
+
+def agent_name(typed: str) -> str:
+    """Put an agent's name in its usual form. A command keeps its capitals."""
+    command = acp_command_in(typed)
+    return typed.strip().lower() if command is None else f"acp:{command}"
 
 
 def _declared_options() -> tuple[Option, ...]:

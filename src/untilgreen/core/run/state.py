@@ -83,6 +83,7 @@ class State(JobState, kw_only=True):
     tester_calls: TesterCalls = field(default_factory=TesterCalls)
     # Stopping and going on
     owes_a_round: bool = False  # it was resumed or another agent took over, and no round has begun since
+    has_uncounted_work: bool = False  # since the start or the last resume
     owed_a_round: bool = False  # the same before the latest round, in case that turn proves to be no round
     stopped_at: float = 0
     head_at_stop: str | None = None  # the user's commit then
@@ -190,7 +191,8 @@ class State(JobState, kw_only=True):
 
     def budget(self, now: float | None = None, parent: Budget | None = None) -> Budget:
         has_worked = self.work is not None and self.work.status == "ok"
-        is_unreported = has_worked and self.usage.tokens is None
+        has_no_usage = self.usage.tokens is None and self.usage.cost is None
+        is_unreported = self.has_uncounted_work or (has_worked and has_no_usage)
         return super().budget(now, parent)._replace(unreported=is_unreported)
 
     def apply(self, event: Event) -> None:
@@ -252,6 +254,7 @@ class State(JobState, kw_only=True):
             self.agents.away_until = {}
         self.settings = self.settings.updated(event.settings)
         self.owes_a_round = True
+        self.has_uncounted_work = False
         self.stop = None
         self.stopped_at = 0
         self.head_at_stop = None
@@ -352,6 +355,7 @@ class State(JobState, kw_only=True):
     def _worked(self, work: Worked) -> None:
         self.work = work
         self.has_agent_worked |= not work.turned_away
+        self.has_uncounted_work |= work.uncounted
         self._saw(work.tree, work.changed)
         self.streaks.worked(work)
         if work.writes_confined is not None and self.writes_confined is not False:
