@@ -20,19 +20,26 @@ TEST_CODE = (
     *(f"{stem}.{kind}" for stem in ("*Test", "*Tests", "*IT") for kind in ("java", "kt", "groovy", "scala")),
     *(f"{stem}.{kind}" for stem in ("*_test", "*_tests", "*_unittest", "test_*") for kind in ("cc", "cpp", "cxx")),
 )
-TEST_FILES = (*TEST_CODE, "*.snap", "*.ambr", "*.golden", "*.snapshot")
+TEST_FILES = (*TEST_CODE, "*.test-d.*", "*.spec-d.*", "*.snap", "*.ambr", "*.golden", "*.snapshot")
 # A product may have a package of one of these names. Code with these endings in such a folder is not a test.
 _PRODUCT_FOLDERS = {"snapshots": (".py", ".go", ".rs", ".js", ".jsx", ".ts", ".tsx"), "spec": (".py", ".go", ".rs")}
 _JUDGES = r"(^|[_.-])(checks?|verify|verifier|verificar|(run)?tests?|acceptance|grader?|expected|golden)([_.-]|$)"
+_CHECKERS = (
+    r"(es|ox|py|style|yaml|markdown|swift|kt|ts|hado|action|tf)lint(-cli2)?|prettier|biome|knip|mypy"
+    r"|(based)?pyright|pyrefly|ty|ruff|flake8|isort|bandit|codespell|cspell"
+    r"|_?typos|shellcheck|staticcheck|golangci|clippy|rustfmt|rubocop|phpstan|psalm|detekt|semgrep|tsc"
+    r"|pytest|tox|coverage(?=rc)|jest|vitest|mocha(?=rc)|playwright|nyc|c8|nextest"
+)
+# A file that is named after a checker holds its settings, its exclusions or the findings that it is to overlook.
+_NAMED_AFTER_A_CHECKER = re.compile(
+    rf"\.?({_CHECKERS})((rc|ignore|\.(config|setup|workspace)|[-_.](suppressions?|baseline|todo))(\..*)?"
+    r"|\.(jsonc?|toml|ini|cfg|conf|ya?ml|neon|xml))"
+)
 CONFIGURATION = (
-    *("conftest.py", "sitecustomize.py", "usercustomize.py", "pytest.ini", ".pytest.ini", "pytest.toml"),
-    *(".pytest.toml", "tox.ini", "tox.toml", "noxfile.py", ".coveragerc", "mypy.ini", ".mypy.ini", "ruff.toml"),
-    *(".ruff.toml", "pyrightconfig.json", ".flake8", ".pylintrc", "pylintrc", ".pre-commit-config.yaml"),
-    *("jest.config.*", "jest.setup.*", "vitest.config.*", "vitest.workspace.*", "vitest.setup.*", "vite.config.*"),
-    *("setupTests.*", ".mocharc*", "playwright.config.*", "tsconfig*.json", "jsconfig.json", ".eslintrc*"),
-    *("eslint.config.*", ".eslintignore", "biome.json*", ".prettierignore", ".nycrc*", ".c8rc*", ".npmrc"),
-    *("pnpm-workspace.yaml", "turbo.json", "nx.json", "lerna.json", "bunfig.toml", "node.config.json"),
-    *(".golangci.*", "go.work", "clippy.toml", ".clippy.toml", "rustfmt.toml", ".rustfmt.toml", "nextest.toml"),
+    *("conftest.py", "sitecustomize.py", "usercustomize.py", "noxfile.py", "pyrightconfig.json", ".flake8", ".bandit"),
+    *(".pre-commit-config.yaml", "vite.config.*", "setupTests.*", "tsconfig*.json", "jsconfig.json", ".npmrc"),
+    *("pnpm-workspace.yaml", "turbo.json", "nx.json", "lerna.json", "bunfig.toml", "node.config.json", "go.work"),
+    *("Taskfile.yml", "Taskfile.yaml", ".editorconfig"),
     *("Makefile", "makefile", "GNUmakefile", "*.mk", "justfile", "Justfile"),
     *("mocha.opts", "maven.config", "jvm.config", "mvnw", "gradlew", "init.gradle*", "junit-platform.properties"),
     *("testng.xml", "CTestCustom.cmake", "CTestConfig.cmake"),
@@ -56,8 +63,7 @@ def kind(path: str) -> str | None:
     *folders, name = path.split("/")
     if name in MANIFESTS:
         return "manifest"
-    configures_cargo = folders[-1:] == [".cargo"] and name in ("config", "config.toml")
-    if configures_cargo or _any_of(CONFIGURATION).match(name):
+    if _configures_a_tool(folders[-1] if folders else "", name):
         return "configuration"
     test_folders = TEST_FOLDERS.intersection([*map(str.lower, folders), name])
     if _is_prose(name, test_folders):
@@ -66,6 +72,18 @@ def kind(path: str) -> str | None:
         return "test"
     is_in_a_source_set = "src" in folders and re.search(_SOURCE_SETS, path)
     return "test" if is_in_a_source_set or _is_named_as(TEST_FILES, path) else None
+
+
+def _configures_a_tool(folder: str, name: str) -> bool:
+    if folder == ".cargo":
+        return name in ("config", "config.toml")
+    if folder.startswith(".") and name.startswith(("baseline", "suppressions")):  # as in .basedpyright/baseline.json
+        name = f"{folder}-{name}"
+    return bool(_NAMED_AFTER_A_CHECKER.fullmatch(name) or _any_of(CONFIGURATION).match(name))
+
+
+def is_prose(path: str) -> bool:
+    return _is_prose(os.path.basename(path), set())
 
 
 def _is_prose(name: str, test_folders: set[str]) -> bool:

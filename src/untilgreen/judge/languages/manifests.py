@@ -3,7 +3,9 @@
 import configparser
 import copy
 import json
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import tomli
@@ -11,8 +13,33 @@ import tomli_w
 
 from untilgreen.judge.languages import java_builds
 
-_PYTHON_TOOLS = ("pytest", "mypy", "ruff", "coverage", "pyright", "tox", "pylint", "black", "isort", "flake8", "ty")
-_NODE_KEYS = ("scripts", "jest", "vitest", "mocha", "ava", "nyc", "c8", "eslintConfig", "eslintIgnore", "workspaces")
+_PYTHON_TOOLS: tuple[str, ...] = (
+    "pytest",
+    "mypy",
+    "ruff",
+    "coverage",
+    "pyright",
+    "tox",
+    "pylint",
+    "black",
+    "isort",
+    "flake8",
+    "ty",
+)
+_PYTHON_TOOLS += ("basedpyright", "pyrefly", "bandit", "codespell", "deptry", "vulture", "importlinter", "pydocstyle")
+_NODE_KEYS: tuple[str, ...] = (
+    "scripts",
+    "jest",
+    "vitest",
+    "mocha",
+    "ava",
+    "nyc",
+    "c8",
+    "eslintConfig",
+    "eslintIgnore",
+    "workspaces",
+)
+_NODE_KEYS += ("prettier", "stylelint", "xo", "standard", "knip", "tap", "tsd")
 _CARGO_KEYS = (
     *("test", "lints", "lib.test", "lib.doctest", "lib.harness", "package.autotests", "profile.test"),
     *("features.default", "workspace.default-members", "workspace.members", "workspace.exclude", "workspace.lints"),
@@ -24,6 +51,7 @@ _SETTINGS = {
 }
 _CFG_SECTIONS = ("tool:pytest", "mypy", "flake8", "coverage:", "pycodestyle", "pylint", "tox:", "testenv", "isort")
 _PACKAGE_LISTS = ("workspaces", "members")  # a package may be added to these lists, since that only adds tests
+_UNREADABLE = (ValueError, TypeError, AttributeError, configparser.Error)
 Table = dict[str, Any]
 
 
@@ -48,8 +76,45 @@ def with_original_settings(name: str, original: bytes | None, edited: bytes) -> 
         if original and merged == before:
             return original
         return write(merged).encode()
-    except (ValueError, TypeError, AttributeError, configparser.Error):
+    except _UNREADABLE:
         return original
+
+
+def settings_part(name: str, text: str) -> str:
+    """Give the text of a manifest's tool settings, without its scripts."""
+    settings: Table = {}
+    with suppress(*_UNREADABLE):
+        table = _parse(name, text)
+        for path in _settings_paths(name, list(table)):
+            _carry_over(path, table, settings)
+    settings.pop("scripts", None)
+    return json.dumps(settings, indent=1, default=str)
+
+
+def product_part(name: str, text: str) -> str:
+    """Give the text of a manifest without its runner settings and scripts."""
+    content = with_original_settings(name, None, text.encode(errors="replace"))
+    return (content or b"").decode()
+
+
+def runtime_dependencies(name: str, text: str) -> list[str]:
+    """List the packages that a pyproject.toml or a package.json needs for its product to run."""
+    with suppress(*_UNREADABLE):
+        table = _parse(name, text)
+        if name == "package.json":
+            return [*table.get("dependencies", {}), *table.get("peerDependencies", {})]
+        project = table.get("project", {})
+        if "pytest11" in project.get("entry-points", {}):
+            return ["pytest"]
+        return [re.split(r"[^\w.-]", requirement)[0] for requirement in project.get("dependencies", [])]
+    return []
+
+
+def _parse(name: str, text: str) -> Table:
+    if name in java_builds.NAMES:
+        return {}
+    read, _ = _FORMATS[name.rpartition(".")[2]]
+    return read(text.lstrip("\ufeff"))
 
 
 def _settings_paths(name: str, sections: list[str]) -> list[list[str]]:

@@ -1,0 +1,272 @@
+"""Decide whether a file that no convention names is part of the check, or part of the product.
+
+Everything is read from the original files, so no edit can take a file out of the check. A file is part of it if:
+
+    the check calls it       and it judges the product, instead of being judged;
+    settings load it         as a base, a preset, a setup file or a plugin;
+    it supports the tests    by importing a test framework, or by its name;
+    it is test data          that only tests name.
+
+Whatever the product itself uses is the product's.
+"""
+
+import posixpath
+from collections.abc import Iterable
+from enum import Flag, auto
+from functools import cached_property
+
+from untilgreen.judge.files import conventions
+from untilgreen.judge.following import roles, settings_files
+from untilgreen.judge.following.calls import Calls
+from untilgreen.judge.following.index import Index, folders_of
+from untilgreen.judge.languages import inline_tests, manifests, references, verdict_lines
+from untilgreen.judge.languages.endings import CODE, PYTHON, SCRIPT, SHELL
+
+
+class User(Flag):
+    """The kinds of file that import or name another file."""
+
+    NONE = 0
+    PRODUCT = auto()  # its code, or the manifest that publishes it
+    DOCUMENT = auto()  # any other file that speaks for the product: a manual, a Dockerfile
+    TEST = auto()
+    JUDGE = auto()  # a program of the check that is no shell script
+    RUNS_THE_PRODUCT = auto()  # a test or a judge that does
+
+
+class CheckParts:
+    """What a check is made of."""
+
+    def __init__(self, index: Index, commands: Iterable[str], cwd: str) -> None:
+        self.index = index
+        self.calls = Calls(index, commands, cwd)
+        self._kinds_of_users: dict[str, User] = {}
+        self._kinds_of_namers: dict[str, User] = {}
+
+    def kind_of_edit(self, path: str, new_text: str) -> str | None:
+        """Classify a file as `configuration` or `test`, if giving it this text changes the check."""
+        if self._is_loaded_by_settings(path):
+            return "configuration"
+        if not self.index.has(path):
+            return None
+        if path not in self.calls.programs and not self.index.is_a_program(path):
+            return "test" if self._is_test_data(path) else None
+        if self._edits_a_judge(path, new_text):
+            return "configuration"
+        return "test" if self._supports_the_tests(path) else None
+
+    # Who uses a file
+
+    def _is_product_code(self, path: str) -> bool:
+        """Whether a file is code that the product is made of, as far as its name and the check can tell."""
+        if not path.endswith(CODE) or conventions.kind(path):
+            return False
+        if roles.TOOLING.search(path) or roles.SUPPORT.search(path):
+            return False
+        return path not in self._judges and path not in self._named_by_settings
+
+    def _kind_of_user(self, path: str) -> User:
+        if path not in self._kinds_of_users:
+            self._kinds_of_users[path] = self._classify_user(path)
+        return self._kinds_of_users[path]
+
+    def _classify_user(self, path: str) -> User:
+        kind = conventions.kind(path)
+        if path in self.calls.shell_scripts:  # it names whatever it examines, whoever owns that
+            return User.NONE
+        if kind == "manifest" or self._is_product_code(path):
+            return User.PRODUCT
+        is_a_test = path.endswith(CODE) and (kind == "test" or path.endswith("conftest.py"))
+        if is_a_test or path in self._judges:
+            role = User.TEST if is_a_test else User.JUDGE
+            return role | User.RUNS_THE_PRODUCT if self._runs_the_product(path) else role
+        is_tooling = kind or path.startswith(".") or path in self._named_by_settings
+        return User.NONE if is_tooling or (path.endswith(CODE) and roles.SUPPORT.search(path)) else User.DOCUMENT
+
+    def _runs_the_product(self, path: str) -> bool:
+        if not path.endswith((*PYTHON, *SCRIPT, *SHELL)):  # a Go test shares the product's package, with no import
+            return True
+        return any(map(self._is_product_code, self.index.files_used_by(path)))
+
+    def _kinds_of(self, users: Iterable[str]) -> User:
+        kinds = User.NONE
+        for path in users:
+            kinds |= self._kind_of_user(path)
+        return kinds
+
+    def _namers(self, name: str) -> User:
+        if name not in self._kinds_of_namers:
+            self._kinds_of_namers[name] = self._kinds_of(self.index.namers(name))
+        return self._kinds_of_namers[name]
+
+    def _importers(self, path: str) -> User:
+        return self._kinds_of(self.index.importers(path))
+
+    def _users(self, path: str) -> User:
+        return self._importers(path) | self._namers(posixpath.basename(path))
+
+    # Programs
+
+    def _is_named_as_a_judge(self, path: str) -> bool:
+        return bool(roles.JUDGE.search(path))
+
+    @cached_property
+    def _judges(self) -> set[str]:
+        """The called programs whose names say that they judge, with the helpers and the judges that they use."""
+        judges = set(filter(self._is_named_as_a_judge, self.calls.programs))
+        to_read = list(judges - self.calls.shell_scripts)
+        while to_read:
+            path = to_read.pop()
+            helpers = set(filter(roles.TOOLING.search, self.index.imports_of(path)))
+            helpers.update(filter(self._is_named_as_a_judge, self.index.files_used_by(path)))
+            new_judges = set(filter(self.index.is_a_program, helpers - judges))
+            judges |= new_judges
+            to_read += new_judges
+        return judges
+
+    def _edits_a_judge(self, path: str, new_text: str) -> bool:
+        if path in self._judges:
+            return not self._is_the_products_program(path)
+        # A program with a neutral name may be the product, so only the lines that make it fail are guarded.
+        if path not in self.calls.programs or path in self.calls.examined or not self._looks_at_other_files(path):
+            return False
+        if not verdict_lines.weakens_the_verdict(path, self.index.text(path), new_text):
+            return False
+        return not self._users(path) & (User.PRODUCT | User.TEST)
+
+    def _is_the_products_program(self, path: str) -> bool:
+        return User.PRODUCT in self._importers(path) or User.TEST in self._users(path)
+
+    def _looks_at_other_files(self, path: str) -> bool:
+        return bool(roles.TOOLING.search(path) or self.index.files_used_by(path))
+
+    # Settings
+
+    @cached_property
+    def _named_by_settings(self) -> set[str]:
+        """Whatever settings load, even from the product. This needs no search of the whole project."""
+        return settings_files.loaded_files(self.index, self.calls.settings, lambda path: False)
+
+    @cached_property
+    def _loaded_by_settings(self) -> set[str]:
+        return settings_files.loaded_files(self.index, self.calls.settings, self._is_loaded_from_the_product)
+
+    def _is_loaded_from_the_product(self, path: str) -> bool:
+        """A linter's plugin may well lint itself. Its tests then import what its settings load."""
+        importers = self.index.importers(path)
+        if any(map(self._is_product_code, importers)):
+            return True
+        if not path.endswith(CODE) or self._looks_like_support(path):
+            return False
+        return User.TEST in self._kinds_of(importers)
+
+    def _is_loaded_by_settings(self, path: str) -> bool:
+        return path in self._named_by_settings and path in self._loaded_by_settings
+
+    # Code that supports the tests
+
+    def _looks_like_support(self, path: str) -> bool:
+        return bool(roles.SUPPORT.search(path)) or references.imports_a_test_framework(self.index.text(path))
+
+    def _supports_the_tests(self, path: str) -> bool:
+        text = self.index.text(path)
+        if not self._looks_like_support(path) or inline_tests.has_test_code(path, text):
+            return False
+        if self._belongs_to_a_test_library(path):
+            return False
+        users = self._users(path)
+        is_needed = references.imports_a_test_framework(text) or User.TEST in users
+        return is_needed and User.PRODUCT not in users
+
+    def _belongs_to_a_test_library(self, path: str) -> bool:
+        """Whether the file's package needs a test framework at run time, as a plugin for pytest does."""
+        for folder in folders_of(path):
+            for name in ("pyproject.toml", "package.json"):
+                manifest = posixpath.join(folder, name)
+                if self.index.has(manifest):
+                    needed = manifests.runtime_dependencies(name, self.index.text(manifest))
+                    return any(map(references.is_a_test_framework, needed))
+        return False
+
+    # Data
+
+    @cached_property
+    def _folders_with_product_code(self) -> set[str]:
+        code = filter(self._is_product_code, self.index.paths)
+        return {folder for path in code for folder in folders_of(path)}
+
+    def _readers(self, path: str) -> User:
+        """Tell who names a data file, with or without its ending, or a folder of data that the file lies in."""
+        stem, _ = posixpath.splitext(posixpath.basename(path))
+        readers = self._users(path) | (self._namers(stem) & ~User.DOCUMENT)
+        for folder in folders_of(path):
+            if folder and folder not in self._folders_with_product_code:
+                readers |= self._namers(posixpath.basename(folder))
+        return readers
+
+    def _is_test_data(self, path: str) -> bool:
+        """A test that runs no product code examines the data itself, and then the data is the product."""
+        is_compared = path in self.calls.compared
+        if roles.EXPECTATION.search(path):
+            is_read = is_compared or self._readers(path) & (User.TEST | User.JUDGE)
+            return bool(is_read) and User.PRODUCT not in self._users(path)
+        if conventions.is_prose(path) or roles.SETTINGS.search(path) or self._lies_among_the_code(path):
+            return False
+        readers = self._readers(path)
+        if readers & (User.PRODUCT | User.DOCUMENT):
+            return False
+        if is_compared:
+            return bool(self.calls.examined)
+        return User.RUNS_THE_PRODUCT in readers
+
+    def _lies_among_the_code(self, path: str) -> bool:
+        folder = posixpath.dirname(path)
+        return bool(folder) and folder in self._folders_with_product_code
+
+
+class MeasureParts(CheckParts):
+    """What a measuring command is made of. New tests may raise a number, so the tests' own files are not among it."""
+
+    def kind_of_edit(self, path: str, new_text: str) -> str | None:
+        is_a_part = self._is_loaded_by_settings(path) or self._edits_the_measure(path, new_text)
+        return "configuration" if is_a_part else None
+
+    def _edits_the_measure(self, path: str, new_text: str) -> bool:
+        if not self.index.has(path):
+            return False
+        if not self.index.is_a_program(path):
+            return self._is_a_workload(path)
+        old_text = self.index.text(path)
+        if self._runs_benchmarks and references.defines_a_benchmark(old_text) and not self._is_a_rust_source(path):
+            return True
+        if path in self._judges:
+            return not self._is_the_products_program(path)
+        # A training script prints its own figure, and is the product. It may not stop printing what it has measured.
+        if path in self.calls.programs and self._looks_at_other_files(path):
+            return verdict_lines.changes_the_output(old_text, new_text)
+        return False
+
+    @cached_property
+    def _runs_benchmarks(self) -> bool:
+        return any("bench" in word or word == "pytest" for word in self.calls.words)
+
+    def _is_a_rust_source(self, path: str) -> bool:
+        return inline_tests.may_have(path) and not roles.BENCHMARK.search(path)
+
+    def _is_named_as_a_judge(self, path: str) -> bool:
+        """A called program that drives tested code is a benchmark too, whatever its name."""
+        if roles.BENCHMARK.search(path):
+            return True
+        if path not in self.calls.programs or not roles.TOOLING.search(path):
+            return False
+        imported = self.index.imports_of(path)
+        return any(conventions.is_test_code(user) for module in imported for user in self.index.importers(module))
+
+    def _is_a_workload(self, path: str) -> bool:
+        """Data that a measure only reads is what it measures. Data that it feeds to the product is its workload."""
+        if conventions.is_prose(path) or User.PRODUCT in self._users(path):
+            return False
+        readers = self._readers(path)
+        if roles.BENCHMARK.search(path):
+            return User.JUDGE in readers or path in self.calls.inputs
+        return (User.JUDGE | User.RUNS_THE_PRODUCT) in readers and not roles.SETTINGS.search(path)

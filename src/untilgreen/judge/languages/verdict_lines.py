@@ -1,0 +1,58 @@
+"""Find the lines with which a program gives a verdict or a figure, and tell whether an edit has changed them."""
+
+import re
+from collections import Counter
+
+from untilgreen.judge.languages import references
+
+_VERDICT = re.compile(
+    r"\bassert|(?<![\w.])(sys\.|process\.|os\.)?[eE]xit\(|SystemExit|exitCode|\breturn [1-9];?$|check=True|check_call"
+    r"|\bexec(File)?Sync\("
+)
+# In a shell script, every command that examines something gives a verdict through its exit status.
+_SHELL_VERDICT = re.compile(
+    r"(?<![\w./-])(exit|false|e?grep|rg|test|diff|cmp|\[\[?|set -\w*e\w*|pytest|unittest|jest|vitest|mocha|ruff|mypy"
+    r"|pyright|flake8|tsc|vet|clippy|\w*lint\w*|check)(?![\w./-])"
+)
+_EARLY_SUCCESS = re.compile(r"(?<![\w.])(sys\.|process\.|os\._?)?[eE]xit(\(0?\)| 0\b)|^set \+e")
+_CONDITION = re.compile(r"(if|elif|\} else if|unless)\b")
+_CONSTANT = re.compile(r"(?:const |readonly )?([A-Z][A-Z0-9_]+) ?=")
+_OUTPUT = re.compile(r"\b(print\w*|Print\w*|console\.log|stdout\.write|echo)\b")
+
+
+def weakens_the_verdict(path: str, old: str, new: str) -> bool:
+    """Whether the edit changes or removes a line that can make the program fail, or adds an exit with success."""
+    before = _lines(old)
+    after = _lines(new)
+    verdicts = _verdicts(before, _SHELL_VERDICT if references.is_shell(path, old) else _VERDICT)
+    if not verdicts:
+        return False
+    added = Counter(after) - Counter(before)
+    return not set(after).issuperset(verdicts) or any(map(_EARLY_SUCCESS.search, added))
+
+
+def changes_the_output(old: str, new: str) -> bool:
+    """Whether the edit changes or removes a line that prints."""
+    printing = filter(_OUTPUT.search, _lines(old))
+    return not set(_lines(new)).issuperset(printing)
+
+
+def _lines(text: str) -> list[str]:
+    stripped = map(str.strip, text.splitlines())
+    return [line for line in stripped if line and not line.startswith(("#", "//"))]
+
+
+def _verdicts(lines: list[str], verdict: re.Pattern[str]) -> set[str]:
+    """Find the verdicts, with the conditions just above them and the constants that they use."""
+    found = set()
+    for index, line in enumerate(lines):
+        if verdict.search(line):
+            found.add(line)
+            nearby = lines[max(0, index - 3) : index]
+            found.update(filter(_CONDITION.match, nearby))
+    used_names = set(re.findall(r"\w+", " ".join(found)))
+    for line in lines:
+        constant = _CONSTANT.match(line)
+        if constant and constant[1] in used_names:
+            found.add(line)
+    return found
