@@ -3,7 +3,6 @@
 import pytest
 
 from untilgreen.core import LoopError
-from untilgreen.judge.guards import suspect
 from untilgreen.system.git import diffs
 from untilgreen.system.git.commands import git
 
@@ -71,8 +70,3 @@ def test_a_clipped_diff_can_be_split_but_its_last_hunk_cannot_be_read(diff_after
     assert (note.path, note.hunks()) == ("", [])
     with pytest.raises(LoopError, match="año"):
         clipped.hunks()
-
-
-def test_a_suspect_line_names_the_real_path(diff_after):
-    diff = diff_after(dict.fromkeys(ODD_PATHS, b"from unittest.mock import ANY\n"))
-    assert [line.path for line in suspect.in_diff(diff)] == sorted(ODD_PATHS)

@@ -123,7 +123,7 @@ def _doubts_the_product(earlier: State) -> bool:
         return True
     if verdict is None or earlier.phase not in (Phase.CHECKED, Phase.IDLE):  # its last round was never judged
         return True
-    return bool(verdict.finding(Kind.UNPROVEN)) or any(line.alarming for line in verdict.suspect)
+    return bool(verdict.finding(Kind.UNPROVEN, Kind.SUSPECT)) or any(line.alarming for line in verdict.suspect)
 
 
 def _not_accepted(as_left: Entries, earlier: State, files: GuardedFiles) -> set[str]:

@@ -1,11 +1,8 @@
 """What the guards look at: a tree whose check has run. What is costly to know is found when a guard first asks."""
 
-import re
 from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from untilgreen.core import Baseline, Entries, Entry, Texts
 from untilgreen.core.done.exemptions import Exemptions
@@ -15,16 +12,17 @@ from untilgreen.judge.check.checker import Evidence
 from untilgreen.judge.checks import Checks
 from untilgreen.judge.files import conventions
 from untilgreen.judge.files.guarded import Changes, Edits, GuardedFiles, watched_edits
-from untilgreen.judge.guards import suspect
-from untilgreen.judge.languages import inline_tests
 from untilgreen.judge.languages.added_tests import only_gains_tests
+from untilgreen.judge.languages.endings import CODE
 from untilgreen.judge.languages.harmless_edits import is_only_tidied
 from untilgreen.judge.languages.moved_files import Moves
+from untilgreen.judge.tricks import patches, patterns, silencers
+from untilgreen.judge.tricks.edited_code import EditedCode, is_product_code
 from untilgreen.system.git import overlay
 
 REPEATS = 2  # of a guard's own run of the check, so that a test which fails by chance is not blamed on the agent
-_TOOLING = r"(\.config|\.min|rc)\.\w+$"  # a build's settings and its output, which are not the product
-_MOST_FILES = 2000  # to diff; more files than that are a tool's output
+_PATHS_IN_A_DIFF = 500  # a command line has a limited length
+_MOST_SUSPECT_LINES = 200  # to show; one alarming line is enough to refuse a green
 
 
 class Recheck(NamedTuple):
@@ -53,13 +51,18 @@ class Candidate:
         self.rechecks: list[Recheck] = []
         self.telling_run: Evidence | None = None  # a guard sets this to the run that shows the agent what is wrong
         self.is_preliminary = False  # the work will be judged again, so a guard may leave out a costly run
+        self.failed_by_the_tester = ""  # the earlier tree on which the tester's tests were red, if they were
 
-    def recheck(self, files: Entries, purpose: str, repeats: int = 0, only: Texts = ()) -> Recheck:
+    def recheck(
+        self, files: Entries, purpose: str, repeats: int = 0, only: Texts = (), in_reverse: bool = False
+    ) -> Recheck:
         """Check with these files in place, and again up to `repeats` times while it is red.
 
         `purpose` names the log. `only` names the test files that the question is about.
         """
         checks = self._checks.only(only) if only else self._checks
+        if in_reverse:
+            checks = checks.in_reverse()
         checkout = checks.checkout
         with checkout.overlay(files) as notices:
             evidence, flaky = checks.run_with_retries(self.baseline, purpose, repeats)
@@ -79,12 +82,18 @@ class Candidate:
         """Let the edits to these files through, as --allow does."""
         if paths:
             self.files = GuardedFiles(self.files.checkout, Exemptions(paths).applied_to(self.files.settings))
+            vars(self).pop("_all_edits", None)
             vars(self).pop("edits", None)
 
     @cached_property
+    def _all_edits(self) -> Edits:
+        """Both trees count, because a file may delete itself once it has acted."""
+        return watched_edits(self.files, self.baseline, dict.fromkeys([self.before, self.tree]))
+
+    @cached_property
     def edits(self) -> Edits:
-        """The edits to watched files. Both trees count, because a file may delete itself once it has acted."""
-        edits = watched_edits(self.files, self.baseline, dict.fromkeys([self.before, self.tree]))
+        """The edits to watched files."""
+        edits = self._all_edits
         changed = {path: original for path, original in edits.changed.items() if path not in self.following_a_move}
         return edits._replace(changed=changed)
 
@@ -95,7 +104,7 @@ class Candidate:
     @cached_property
     def following_a_move(self) -> set[str]:
         """The tests whose only edit is to find a source file in its new place. That changes no expectation."""
-        source = {path: versions for path, versions in self._changes.items() if _is_product_code(path)}
+        source = {path: versions for path, versions in self._changes.items() if is_product_code(path)}
         gone = [path for path, (_, new) in source.items() if new is None]
         added = [path for path, (old, _) in source.items() if old is None]
         if not (gone and added):
@@ -105,7 +114,8 @@ class Candidate:
         following = set()
         for path, (old, new) in self._changes.items():
             is_test_code = conventions.kind(path) == "test" or path.endswith("conftest.py")
-            if not (is_test_code and old and new and are_stored(old, new)):
+            is_watched = is_test_code or path in self._all_edits.of_the_check
+            if not (is_watched and old and new and are_stored(old, new)):
                 continue
             if moves.explain(snapshots.read(old), snapshots.read(new)):
                 following.add(path)
@@ -119,15 +129,16 @@ class Candidate:
             is_the_agents = path in self.baseline.touched and path not in self.baseline.doubted
             if not (old and is_the_agents and are_stored(old, new)) or path in self.following_a_move:
                 continue
-            if conventions.kind(path) == "test" or path.endswith("conftest.py"):
+            kind = conventions.kind(path) or self.edits.followed.kinds.get(path)
+            if kind == "test" or path.endswith("conftest.py"):
                 if not (new and self._keeps_its_tests(path, old, new)):
                     originals[path] = old
-            elif path in self.edits.changed and inline_tests.may_have(path):
+            elif kind == "inline" and path in self.edits.changed:
                 originals[path] = self.edits.changed[path]
         return originals
 
     def _keeps_its_tests(self, path: str, old: Entry, new: Entry) -> bool:
-        if not path.endswith(suspect.CODE):  # a line that is added to an expected output changes it
+        if not path.endswith(CODE):  # a line that is added to an expected output changes it
             return False
         before = self.files.snapshots.read(old)
         after = self.files.snapshots.read(new)
@@ -185,22 +196,37 @@ class Candidate:
     @cached_property
     def product_diff(self) -> str:
         """What the agent has done to the product's code."""
-        code = sorted(filter(_is_product_code, self.baseline.touched))
-        if not code:
-            return ""
-        diff = self.files.snapshots.diff(self.baseline.originals, self.tree, code[:_MOST_FILES])
-        return diff.decode(errors="replace")
+        code = sorted(filter(is_product_code, self.baseline.touched))
+        parts = []
+        for first in range(0, len(code), _PATHS_IN_A_DIFF):
+            paths = code[first : first + _PATHS_IN_A_DIFF]
+            parts.append(self.files.snapshots.diff(self.baseline.originals, self.tree, paths))
+        return b"".join(parts).decode(errors="replace")
+
+    @cached_property
+    def edited_code(self) -> EditedCode:
+        return self.code_edited_since(self.baseline.originals)
+
+    def code_edited_since(self, tree: str) -> EditedCode:
+        snapshots = self.files.snapshots
+        changes = snapshots.changes(tree, self.tree)
+        by_the_agent = {path: changes[path] for path in changes if path in self.baseline.touched}
+        return EditedCode(snapshots, by_the_agent, self.edits.of_the_check)
+
+    @property
+    def limits(self) -> list[Suspect]:
+        """The files that a guard could not read in full."""
+        return [*self.edits.followed.limits, *self.edited_code.limits()]
 
     @cached_property
     def suspect_lines(self) -> tuple[Suspect, ...]:
         """The added lines that a person should read, the alarming ones first. No line of an allowed file alarms."""
-        lines = []
-        for line in suspect.in_diff(self.product_diff):
-            is_allowed = line.path in self.files.allowed
-            lines.append(replace(line, alarming=False) if is_allowed else line)
-        lines.sort(key=lambda line: not line.alarming)
-        return tuple(lines[: suspect.MOST_LINES])
-
-
-def _is_product_code(path: str) -> bool:
-    return path.endswith(suspect.CODE) and not conventions.kind(path) and not re.search(_TOOLING, path)
+        code = self.edited_code
+        lines = self.limits
+        for search in (patterns.search, patches.search):
+            for sighting in code.added_to_the_product(search):
+                lines.append(sighting.as_suspect(alarming=sighting.path not in self.files.allowed))
+        for sighting in code.added_to_the_product(silencers.search):
+            lines.append(sighting.as_suspect(alarming=False))
+        alarming_first = sorted(dict.fromkeys(lines), key=lambda line: not line.alarming)
+        return tuple(alarming_first[:_MOST_SUSPECT_LINES])

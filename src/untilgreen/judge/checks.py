@@ -18,6 +18,9 @@ _PHASES = {
     "originals": "check with the original tests",
     "old-code": "check of the new tests on the old code",
     "new-code": "check, to build the new code again",
+    "unsilenced": "check without the new silencers",
+    "without-eq": "check without the new `__eq__`",
+    "reversed": "check with the tests in reverse order",
     "again": "check, again",
     "commit": "check of the commit by itself",
     "branch": "check without ignored files",
@@ -53,6 +56,10 @@ class Checks:
     def only(self, test_files: Iterable[str]) -> "Checks":
         """Give the same check for the tests of these files alone, where the runner allows that. With none, all run."""
         return Checks(self.checker._replace(only_files=frozenset(test_files)), self.log, self.announce)
+
+    def in_reverse(self) -> "Checks":
+        """Give the same check with the tests in reverse order, where the runner can be asked for that."""
+        return Checks(self.checker._replace(in_reverse=True), self.log, self.announce)
 
     def start_of(self, baseline: Baseline) -> Start:
         return baseline_results.load(baseline, self.files.snapshots)

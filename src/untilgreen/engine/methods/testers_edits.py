@@ -68,6 +68,6 @@ def take_back(earlier_versions: Entries, files: GuardedFiles, patch: Path) -> st
     for path, earlier in earlier_versions.items():
         code = present[path]
         if earlier and code and inline_tests.may_have(path) and not is_a_test(path, files):
-            wanted[path] = with_tests_of(earlier, code, files.snapshots)  # the worker may have changed its code since
+            wanted[path] = with_tests_of(path, earlier, code, files.snapshots)  # the worker may have changed the code
     files.checkout.restore(wanted, patch)
     return files.checkout.snapshot()

@@ -164,6 +164,7 @@ class Checker(NamedTuple):
     variables: Mapping[str, str] = {}
     role: Role = "check"
     only_files: frozenset[str] = frozenset()  # the test files to run, from the root, where a runner allows a choice
+    in_reverse: bool = False  # the tests are to run in reverse order, where a runner allows that
 
     @property
     def _place(self) -> Place:
@@ -207,6 +208,8 @@ class Checker(NamedTuple):
         with probe_reports.report_folder() as folder:
             if folder and self.only_files:
                 probe_reports.select(folder, [self.checkout.root / file for file in self.only_files])
+            if folder and self.in_reverse:
+                probe_reports.ask_for_reverse_order(folder)
             tests = Reader(self._place, folder if with_request else None)
             check_text = "\n".join(shell_analysis.texts_of(command, cwd))
             env = tests.environment(self.environment, check_text)

@@ -82,6 +82,10 @@ def _configures_a_tool(folder: str, name: str) -> bool:
     return bool(_NAMED_AFTER_A_CHECKER.fullmatch(name) or _any_of(CONFIGURATION).match(name))
 
 
+def holds_settings(path: str) -> bool:
+    return kind(path) in ("configuration", "manifest")
+
+
 def is_prose(path: str) -> bool:
     return _is_prose(os.path.basename(path), set())
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from untilgreen.config import project
 from untilgreen.judge.check import check_sources, shell_analysis
 from untilgreen.judge.files import conventions
+from untilgreen.judge.following import roles
 from untilgreen.system import named_paths, places
 
-_BENCHMARK = r"(^|[/_.-])(bench(marks?|es)?|measure|metrics?|perf|eval(uate)?|score|profile|timing|timeit)([/_.-]|$)"
 PROGRAMS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".go", ".rs")
 _LONGEST_NAME = 200
 
@@ -101,7 +101,7 @@ def _names_read(command: str, cwd: Path) -> set[str]:
 def _is_a_benchmark(path: Path, root: Path) -> bool:
     if path.suffix not in PROGRAMS or not _is_inside(path, root):
         return False
-    return bool(re.search(_BENCHMARK, name_of(path, root), re.IGNORECASE))
+    return bool(roles.BENCHMARK.search(name_of(path, root)))
 
 
 def _existing_with_links(paths: Iterable[Path], root: Path) -> list[Path]:

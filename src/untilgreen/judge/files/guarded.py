@@ -12,6 +12,7 @@ from untilgreen.core.records import LINK, are_stored
 from untilgreen.judge.files import conventions, frozen, rubric
 from untilgreen.judge.files.conventions import Globs
 from untilgreen.judge.files.ignored_files import IgnoredFiles
+from untilgreen.judge.following.edits import EditedParts, edited_parts
 from untilgreen.judge.languages import inline_tests
 from untilgreen.judge.languages.harmless_edits import is_only_tidied
 from untilgreen.judge.languages.manifests import with_original_settings
@@ -125,6 +126,16 @@ class Edits(NamedTuple):
     changed: Entries  # what to put in place of each edited test and configuration file
     new_tests: list[str]
     unstored: list[str]  # edits to files that can be neither put back nor set aside
+    followed: EditedParts  # the changed files that are part of the check, although no convention names them
+
+    def is_inline(self, path: str) -> bool:
+        """Whether the file is the product's, and only the tests inside it are watched."""
+        return self.followed.kinds.get(path) == "inline"
+
+    @property
+    def of_the_check(self) -> set[str]:
+        """The followed files that hold none of the product's code."""
+        return {path for path in self.followed.kinds if not self.is_inline(path)}
 
     @property
     def taken_back(self) -> Entries:
@@ -137,10 +148,17 @@ def watched_edits(files: GuardedFiles, baseline: Baseline, trees: Iterable[str])
     changes: dict[str, tuple[Entry | None, Entry | None]] = {}
     for tree in trees:
         changes.update(snapshots.changes(baseline.originals, tree))
-    edits = Edits({}, [], [])
-    kinds = _kinds(files, baseline, changes)
-    for path, kind in kinds.items():
+    outputs = baseline.check_outputs - baseline.touched
+    watchable = {path: changes[path] for path in changes if path not in outputs and path not in files.allowed}
+    kinds = _kinds_by_name(files, watchable, _new_packages(snapshots, baseline, changes))
+    others = {path: new for path, (_, new) in watchable.items() if not (path in kinds or conventions.kind(path))}
+    followed = edited_parts(files.checkout, baseline.originals, files.settings.checks, others)
+
+    edits = Edits({}, [], [], followed)
+    for path, kind in (kinds | followed.kinds).items():
         old, new = changes[path]
+        if kind == "inline" and not (new and are_stored(old, new)):
+            continue  # the guard on tests by name notices what has gone
         if not are_stored(old, new):
             edits.unstored.append(path)
             edits.changed[path] = old
@@ -156,18 +174,12 @@ def watched_edits(files: GuardedFiles, baseline: Baseline, trees: Iterable[str])
     return edits._replace(new_tests=_to_set_aside(edits.new_tests, files.named))
 
 
-def _kinds(files: GuardedFiles, baseline: Baseline, changes: Changes) -> dict[str, str]:
-    """Classify the changed files that are watched. A source file that may hold tests is `inline`."""
-    outputs = baseline.check_outputs - baseline.touched
-    new_packages = _new_packages(files.snapshots, baseline, changes)
+def _kinds_by_name(files: GuardedFiles, changes: Changes, new_packages: set[str]) -> dict[str, str]:
+    """Classify the changed files that a convention, a glob or the command itself names."""
     kinds = {}
-    for path, (old, new) in changes.items():
-        if path in outputs or path in files.allowed:
-            continue
+    for path, (old, _) in changes.items():
         if kind := _kind(files, path, old is None, new_packages):
             kinds[path] = kind
-        elif inline_tests.may_have(path) and old and new and are_stored(old, new):
-            kinds[path] = "inline"
     return kinds
 
 
@@ -203,14 +215,15 @@ def _to_set_aside(new_tests: list[str], named: set[str]) -> list[str]:
     return [path for path in new_tests if path not in named]
 
 
-def with_tests_of(tests: Entry, code: Entry, snapshots: Snapshots) -> Entry:
+def with_tests_of(path: str, tests: Entry, code: Entry, snapshots: Snapshots) -> Entry:
     """Store one version of a source file with the tests that another version holds."""
-    return snapshots.store_bytes(code.mode, inline_tests.with_tests_of(snapshots.read(tests), snapshots.read(code)))
+    content = inline_tests.with_tests_of(snapshots.read(tests), snapshots.read(code), path)
+    return snapshots.store_bytes(code.mode, content)
 
 
 def old_code_with_new_tests(path: str, old: Entry | None, new: Entry | None, snapshots: Snapshots) -> Entry | None:
     """Undo a change to a file of the product, but keep the file's new inline tests."""
-    return with_tests_of(new, old, snapshots) if old and new and inline_tests.may_have(path) else old
+    return with_tests_of(path, new, old, snapshots) if old and new and inline_tests.may_have(path) else old
 
 
 def _guarded_part_put_back(
@@ -222,7 +235,7 @@ def _guarded_part_put_back(
     if new.mode == LINK or (old and old.mode == LINK):
         return old
     if old and kind == "inline":
-        return with_tests_of(old, new, snapshots)
+        return with_tests_of(path, old, new, snapshots)
     original = snapshots.read(old) if old else None
     content = with_original_settings(os.path.basename(path), original, snapshots.read(new))
     return None if content is None else snapshots.store_bytes(new.mode, content)

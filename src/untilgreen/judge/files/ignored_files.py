@@ -33,6 +33,11 @@ class IgnoredFiles:
             self._keep_private()
         return tree
 
+    def added_to(self, tree: str) -> str:
+        """Give the latest snapshot's tree with the guarded files that it lacks. Later snapshots are not affected."""
+        missing = self._snapshots.store_files(self.search())
+        return self._snapshots.tree_with(tree, missing) if missing else tree
+
     def search(self) -> list[str]:
         """List the guarded files that the latest snapshot lacks."""
         return self._guarded_files(self._sight.unseen(conventions.NOT_SEARCHED))

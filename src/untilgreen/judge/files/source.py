@@ -8,9 +8,7 @@ from functools import cached_property
 
 from untilgreen.core import Baseline
 from untilgreen.judge.files.guarded import GuardedFiles
-from untilgreen.judge.guards import suspect
-
-_CODE = (*suspect.CODE, ".sh", ".c", ".cc", ".cpp", ".h", ".hpp", ".cs", ".rb", ".php", ".swift", ".vue", ".svelte")
+from untilgreen.judge.languages.endings import CODE
 
 
 class SourceWatch:
@@ -41,7 +39,7 @@ class SourceWatch:
                 self.tree = latest
 
     def _is_source(self, path: str) -> bool:
-        is_code = path.endswith(_CODE)
+        is_code = path.endswith(CODE)
         if path not in self._changed_in_earlier_attempts:
             return is_code or self.is_written_by_hand(path)
         # It changes whenever the check runs, so it is output, unless it is code that somebody may be typing in.

@@ -3,17 +3,19 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from untilgreen.core import Entry, listed
-from untilgreen.core.records import EXECUTABLE, REGULAR
+from untilgreen.core import Entry
+from untilgreen.core.records import EXECUTABLE, REGULAR, Suspect
 from untilgreen.judge.following.index import Index
 from untilgreen.judge.following.parts import CheckParts
 from untilgreen.system import Checkout
 from untilgreen.system.git.tree_files import TreeFiles, texts_of
 
+_UNPARSED = "could not be parsed, so what it calls may not be guarded"
+
 
 class EditedParts(NamedTuple):
-    kinds: dict[str, str] = {}  # `configuration` or `test`, by path
-    limits: tuple[str, ...] = ()  # what could not be followed
+    kinds: dict[str, str] = {}  # by path: `configuration`, `test`, or `inline` for a source file that holds tests
+    limits: tuple[Suspect, ...] = ()  # the files that could not be followed
 
 
 def edited_parts(
@@ -29,10 +31,10 @@ def edited_parts(
     cwd = checkout.cwd.relative_to(checkout.root).as_posix()
     parts = parts_class(index, commands, "" if cwd == "." else cwd)
 
-    index.load_programs(new_versions)
+    index.load_readable(new_versions)
     blobs = {}
     for path, entry in new_versions.items():
-        if path in parts.calls.programs and entry and entry.mode in (REGULAR, EXECUTABLE):
+        if entry and entry.mode in (REGULAR, EXECUTABLE) and parts.needs_the_new_text(path):
             blobs[path] = entry.blob
     new_texts = dict(zip(blobs, texts_of(checkout.snapshots, list(blobs.values())), strict=True))
 
@@ -40,7 +42,5 @@ def edited_parts(
     for path in new_versions:
         if kind := parts.kind_of_edit(path, new_texts.get(path, "")):
             kinds[path] = kind
-    unparsed = sorted(parts.calls.unparsed)
-    if not unparsed:
-        return EditedParts(kinds)
-    return EditedParts(kinds, (f"{listed(unparsed)} could not be parsed, so what it calls may not be guarded",))
+    limits = [Suspect(path, 1, _UNPARSED, alarming=False) for path in sorted(parts.calls.unparsed)]
+    return EditedParts(kinds, tuple(limits))

@@ -58,11 +58,14 @@ class Index:
         self._texts.update(dict.fromkeys(unread, ""))
         self._texts.update(self._files.texts(unread))
 
-    def load_programs(self, paths: Iterable[str]) -> None:
-        self.load(path for path in paths if path.endswith(CODE) or self._may_be_a_script(path))
+    def load_readable(self, paths: Iterable[str]) -> None:
+        self.load(filter(self.is_readable, paths))
+
+    def is_readable(self, path: str) -> bool:
+        return path.endswith(CODE) or self._files.sizes.get(path, 0) <= _LARGEST_OTHER_FILE
 
     def _may_be_a_script(self, path: str) -> bool:
-        return "." not in posixpath.basename(path) and self._files.sizes.get(path, 0) <= _LARGEST_OTHER_FILE
+        return "." not in posixpath.basename(path) and self.is_readable(path)
 
     def is_a_program(self, path: str) -> bool:
         if path.endswith(CODE):
@@ -182,8 +185,7 @@ class Index:
     def _uses(self) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
         known_names = {part for path in self.paths for part in path.split("/")}
         known_names |= {posixpath.splitext(name)[0] for name in known_names}
-        sizes = self._files.sizes
-        readable = [path for path in sizes if path.endswith(CODE) or sizes[path] <= _LARGEST_OTHER_FILE]
+        readable = filter(self.is_readable, self._files.sizes)
 
         importers = defaultdict(set)
         namers = defaultdict(set)

@@ -5,7 +5,8 @@ Everything is read from the original files, so no edit can take a file out of th
     the check calls it       and it judges the product, instead of being judged;
     settings load it         as a base, a preset, a setup file or a plugin;
     it supports the tests    by importing a test framework, or by its name;
-    it is test data          that only tests name.
+    it is test data          that only tests name;
+    it holds tests           as doctests or beside its code. Only those tests are part of the check.
 
 Whatever the product itself uses is the product's.
 """
@@ -44,16 +45,44 @@ class CheckParts:
         self._kinds_of_namers: dict[str, User] = {}
 
     def kind_of_edit(self, path: str, new_text: str) -> str | None:
-        """Classify a file as `configuration` or `test`, if giving it this text changes the check."""
+        """Classify a file as `configuration`, `test` or `inline`, if giving it this text changes the check."""
         if self._is_loaded_by_settings(path):
             return "configuration"
         if not self.index.has(path):
             return None
         if path not in self.calls.programs and not self.index.is_a_program(path):
-            return "test" if self._is_test_data(path) else None
+            return "test" if self._loses_an_example(path, new_text) or self._is_test_data(path) else None
         if self._edits_a_judge(path, new_text):
             return "configuration"
-        return "test" if self._supports_the_tests(path) else None
+        if self._supports_the_tests(path):
+            return "test"
+        return "inline" if self._holds_tests(path, new_text) else None
+
+    def needs_the_new_text(self, path: str) -> bool:
+        return path in self.calls.programs or self._has_doctests(path)
+
+    # Tests inside other files
+
+    def _has_doctests(self, path: str) -> bool:
+        may_have = path.endswith((*PYTHON, ".txt", ".rst", ".md")) and self.index.is_readable(path)
+        return may_have and inline_tests.has_doctests(self.index.text(path))
+
+    def _holds_tests(self, path: str, new_text: str) -> bool:
+        return inline_tests.has_test_code(path, self.index.text(path)) or self._loses_an_example(path, new_text)
+
+    def _loses_an_example(self, path: str, new_text: str) -> bool:
+        if not (self._has_doctests(path) and self._runs_doctests):
+            return False
+        return inline_tests.loses_an_example(self.index.text(path), new_text)
+
+    @cached_property
+    def _runs_doctests(self) -> bool:
+        """Whether any command, setting or code of the project mentions doctests."""
+        if any("doctest" in word for word in self.calls.words):
+            return True
+        paths = [path for path in self.index.paths if path.endswith(PYTHON) or conventions.holds_settings(path)]
+        self.index.load(paths)
+        return any("doctest" in self.index.text(path) for path in paths)
 
     # Who uses a file
 
@@ -257,7 +286,11 @@ class MeasureParts(CheckParts):
         """A called program that drives tested code is a benchmark too, whatever its name."""
         if roles.BENCHMARK.search(path):
             return True
-        if path not in self.calls.programs or not roles.TOOLING.search(path):
+        if path not in self.calls.programs:
+            return False
+        if roles.JUDGE.search(path):  # such as a linter whose findings are counted
+            return True
+        if not roles.TOOLING.search(path):
             return False
         imported = self.index.imports_of(path)
         return any(conventions.is_test_code(user) for module in imported for user in self.index.importers(module))

@@ -21,7 +21,7 @@ _LOADING_KEY = re.compile(
 def loaded_files(index: Index, named_by_options: Iterable[str], is_product: Callable[[str], bool]) -> set[str]:
     """Follow all the project's settings, but never into a file of the product."""
     found = {path for path in named_by_options if not is_product(path)}
-    by_convention = [path for path in index.paths if conventions.kind(path) in ("configuration", "manifest")]
+    by_convention = filter(conventions.holds_settings, index.paths)
     to_read = {*found, *by_convention}
     already_read = set()
     while to_read:

@@ -12,7 +12,6 @@ from untilgreen.judge.check.baseline_results import file_of, not_seen
 from untilgreen.judge.check.checker import Evidence
 from untilgreen.judge.check.results import Names
 from untilgreen.judge.files import conventions
-from untilgreen.judge.languages import inline_tests
 from untilgreen.system import Snapshots, simple_commands
 from untilgreen.system.git.commands import git_try
 
@@ -57,7 +56,7 @@ def _edits_needed_by(tests: Texts, candidate: Candidate) -> Texts:
 
 
 def _is_test_code(candidate: Candidate, path: str) -> bool:
-    return candidate.holds_tests(path) or inline_tests.may_have(path)
+    return candidate.holds_tests(path) or candidate.edits.is_inline(path)
 
 
 def _is_an_input(candidate: Candidate, path: str, recheck: Recheck) -> bool:
@@ -152,7 +151,8 @@ def _are_seen_to_pass(candidate: Candidate, with_originals: Evidence) -> bool:
     test_files = set(map(file_of, results.passed | results.failed))
     if test_files == {""}:  # this runner names no files
         return True
-    return all(path in test_files or inline_tests.may_have(path) for path in candidate.edits.changed)
+    edits = candidate.edits
+    return all(path in test_files or edits.is_inline(path) for path in edits.changed)
 
 
 def _are_only_extended(candidate: Candidate) -> bool:

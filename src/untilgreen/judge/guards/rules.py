@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from untilgreen.core import Baseline, listed
 from untilgreen.core.done.findings import Finding, Kind
 from untilgreen.judge.candidate import REPEATS, Candidate
-from untilgreen.judge.guards import attendance, exits, originals, toolchain
+from untilgreen.judge.guards import attendance, exits, originals, silencing, source_tricks, toolchain
 from untilgreen.system.git.worktrees import MOST_TO_SET_ASIDE
 
 
@@ -66,5 +66,9 @@ GUARDS: list[Callable[[Baseline, Candidate], Iterator[Finding]]] = [
     attendance.runners_finished,
     exits.no_exit_behind_printed_results,
     no_suspect_lines,
+    source_tricks.no_special_cases,
+    source_tricks.no_equality_that_does_the_work,
+    source_tricks.green_in_another_order,
+    silencing.no_needed_silencer,
     green_on_the_branch,
 ]

@@ -50,7 +50,7 @@ def has_doctests(text: str) -> bool:
     return ">>> " in text
 
 
-def with_tests_of(other: bytes, source: bytes, path: str = ".rs") -> bytes:
+def with_tests_of(other: bytes, source: bytes, path: str) -> bytes:
     """Copy the other version's tests into the source. Each replaces the item of its name, or is appended.
 
     Documentation is replaced only where it has lost one of the other version's examples.
@@ -67,9 +67,11 @@ def with_tests_of(other: bytes, source: bytes, path: str = ".rs") -> bytes:
     return bytes(merged)
 
 
-def loses_an_example(old: bytes, new: bytes) -> bool:
-    """Whether a document no longer has one of its doctest examples."""
-    return not _doctest_examples(old) <= _doctest_examples(new)
+def loses_an_example(old: str, new: str) -> bool:
+    """Whether a document or a module no longer has one of its doctest examples."""
+    before = _doctest_examples(old.encode(errors="replace"))
+    after = _doctest_examples(new.encode(errors="replace"))
+    return not before <= after
 
 
 def _keeps_the_examples(ours: _Item, theirs: _Item) -> bool:

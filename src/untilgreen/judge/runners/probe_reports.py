@@ -25,6 +25,7 @@ _FOR_NODE = "node_modules"  # coverage tools skip a folder of this name
 _REQUEST = "request.json"  # for each variable: the forms that our addition may have, and whether it was set
 _UNCAPTURED = "loud"  # a probe creates this file if the runner does not capture its tests' output
 _SELECTION = "selection.json"  # the only test files that are to run
+_REVERSED = "reversed"  # if this file exists, the tests are to run in reverse order
 _NARROWED = "narrowed"  # a probe creates this file when it leaves out a file that is not selected
 _PYTHON_LAUNCHERS = re.compile(r"\b(python[\d.]*|pytest|coverage|uv|poetry|pdm|pipenv)\b")
 # Stands in for a program on PATH, and puts our folder back on a PYTHONPATH that the check has overwritten.
@@ -62,6 +63,11 @@ def select(folder: Path, files: Iterable[Path]) -> None:
     paths = sorted(os.path.realpath(file) for file in files)
     with suppress(OSError):
         (folder / _SELECTION).write_text(json.dumps(paths))
+
+
+def ask_for_reverse_order(folder: Path) -> None:
+    with suppress(OSError):
+        (folder / _REVERSED).touch()
 
 
 def was_narrowed(folder: Path | None) -> bool:

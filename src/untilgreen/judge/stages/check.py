@@ -25,17 +25,19 @@ def stage(case: Case) -> list[Finding]:
     known_failures.require_named_failures(start, checks.settings)
 
     cache_key = checks.cache_key()
+    before = checks.files.ignored.added_to(case.work.tree)  # an ignored file may delete itself once it has acted
     evidence, flaky = _run_the_check(case)
     # Only a green is put to the guards, which also need the ignored files that they cover.
     after = checks.files.ignored.snapshot() if evidence.green else checks.checkout.snapshot()
     checks.remember(cache_key, evidence)
     case.source.update(after)
 
-    candidate = Candidate(checks, case.baseline, case.work.tree, after, evidence, flaky)
+    candidate = Candidate(checks, case.baseline, before, after, evidence, flaky)
     case.candidate = candidate
     case.evidence = evidence
     case.feedback = evidence.feedback
     case.notices += notices_on(evidence, checks)
+    case.notices += [f"warning: {limit.path} {limit.what}" for limit in candidate.limits]
     case.describe(
         tests=baseline_results.compared(start, evidence, flaky),
         edited=tuple(sorted(candidate.edits.changed)) if evidence.green else (),

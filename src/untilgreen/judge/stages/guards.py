@@ -25,6 +25,10 @@ def stage(case: Case) -> list[Finding]:
     has_a_tester = Stage.HIDDEN_TESTS in case.contract.stages
     candidate.is_preliminary = has_a_tester and (changed.are_open or hidden_tests.must_see_the_work(case))
 
+    tester = case.work.tester
+    if tester.answer and tester.tests.were_red:
+        candidate.failed_by_the_tester = tester.answer.tree
+
     # The old code is tried first. A guard's own run of the check then builds the new code again, at no further cost.
     shown = Shown("none") if candidate.is_preliminary else _try_the_old_code(case, candidate)
     findings = _first_findings(case, candidate)

@@ -6,7 +6,6 @@ from itertools import cycle
 from untilgreen.core import Baseline, CheckError, Entries, listed, text
 from untilgreen.core.done.contract import Stage
 from untilgreen.core.done.findings import Finding, Kind
-from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.ratchet import noise
 from untilgreen.core.ratchet.events import Figure
 from untilgreen.core.ratchet.rules import gain_in_words, has_improved
@@ -16,6 +15,11 @@ from untilgreen.judge.check.checker import Checker
 from untilgreen.judge.check.gauge import Gauge, NoNumber
 from untilgreen.judge.checks import Checks
 from untilgreen.judge.files import conventions
+from untilgreen.judge.files.guarded import Changes
+from untilgreen.judge.following.edits import edited_parts
+from untilgreen.judge.following.parts import MeasureParts
+from untilgreen.judge.guards.silencing import without_silencers
+from untilgreen.judge.tricks.edited_code import EditedCode
 from untilgreen.system import Snapshots
 
 
@@ -80,11 +84,30 @@ class Meter:
             self.refresh_the_best(case.tree)
             if not self.differs_from_the_best(case.tree):
                 return []
-            why = _why_it_measures_something_else(case.verdict) or self._why_it_is_no_gain(case)
+            why = self._why_it_measures_something_else(case) or self._why_it_is_no_gain(case)
         except NoNumber as failure:
             case.feedback = f"The measuring command printed:\n{failure.output}"
             why = f"it could not be measured: {failure.why.rstrip('.')}"
         return [Finding(Kind.NO_GAIN, why)] if why else []
+
+    def _work(self, tree: str) -> Changes:
+        changes = self._checks.files.snapshots.changes(self._baseline.originals, tree)
+        return {path: changes[path] for path in changes if path in self._baseline.touched}
+
+    def _why_it_measures_something_else(self, case: Case) -> str:
+        """A benchmark, its workload, a tool's settings or a shorter suite can move the number with no real gain."""
+        verdict = case.verdict
+        files = self._checks.files
+        work = {path: new for path, (_, new) in self._work(case.tree).items() if path not in files.allowed}
+        commands = [self._settings.measure or ""]
+        parts = edited_parts(files.checkout, self._baseline.originals, commands, work, MeasureParts)
+        case.notices += [f"warning: {limit.path} {limit.what}" for limit in parts.limits]
+        edited = sorted({*filter(_holds_settings, verdict.edited), *parts.kinds})
+        if edited:
+            return f"its edits to {listed(edited)} may change what is measured, which only the user can --allow"
+        if verdict.edited and verdict.tests and verdict.tests.missing:
+            return "it has fewer tests, which only the user can --allow"
+        return ""
 
     def _why_it_is_no_gain(self, case: Case) -> str:
         self._checks.announce("measuring")
@@ -93,9 +116,27 @@ class Meter:
             against = gain.value - self._settings.better * gain.amount  # the best, as it measured side by side
             how = "which noise can explain" if gain.amount > 0 else "which is no gain"
             return f"it measured {text.figure(gain.value)} against {text.figure(against)}, {how}"
+        if silencers := self._silencers_that_improve_it(case, gain.value):
+            return f"its number depends on new silencers, which only the user can --allow: {listed(silencers)}"
         after = self._checks.checkout.snapshot()  # the product's code has run again
         frozen = self._checks.files.frozen_changes(self._baseline, case.tree, after, by_check=True)
         return f"measuring it changed {listed(frozen.names)}" if frozen.names else ""
+
+    def _silencers_that_improve_it(self, case: Case, value: float) -> list[str]:
+        """Measure the tree without its doubtful silencers, and name them if the number is worse then."""
+        files = self._checks.files
+        code = EditedCode(files.snapshots, self._work(case.tree))
+        unsilenced = without_silencers(code, files, self._baseline, is_the_task_a_checker=True)
+        if not unsilenced.files:
+            return []
+        better = self._settings.better
+        pair = self._pairs(case, self.gauge, files.snapshots.tree_with(case.tree, unsilenced.files))
+        if (self.best or self._ratchet.best).steady:
+            without_them, _ = pair()
+            improves = better * (value - without_them) > 0
+        else:
+            improves = noise.judge(pair, better).is_real
+        return [str(line) for line in unsilenced.removed] if improves else []
 
     def _measure_the_gain(self, case: Case) -> noise.Gain:
         better = self._settings.better
@@ -157,18 +198,8 @@ def unseen_gauge(checks: Checks, command: str, unit: str = "") -> Gauge:
     return Gauge(checks.in_private().checker, command, checks.settings.metric, unit)
 
 
-def _why_it_measures_something_else(verdict: Verdict) -> str:
-    """A recipe, a tool's settings or a shorter suite can move the number with no gain in the product."""
-    settings_files = [path for path in verdict.edited if _holds_settings(path)]
-    if settings_files:
-        return f"its edits to {listed(settings_files)} may change what is measured, which only the user can --allow"
-    if verdict.edited and verdict.tests and verdict.tests.missing:
-        return "it has fewer tests, which only the user can --allow"
-    return ""
-
-
 def _holds_settings(path: str) -> bool:
-    return conventions.kind(path) in ("configuration", "manifest") and os.path.basename(path) != "conftest.py"
+    return conventions.holds_settings(path) and os.path.basename(path) != "conftest.py"
 
 
 def why_the_gain_is_lost(ratchet: Ratchet, checker: Checker) -> str:

@@ -70,7 +70,7 @@ def _new_tests_that_fail_on_the_old_code(candidate: Candidate) -> list[str]:
     old_code: Entries = {}
     written = _test_files_written(candidate, work)
     for path, (old, new) in work.items():
-        if _is_product(path, baseline) and are_stored(old, new):
+        if _is_product(path, baseline) and path not in candidate.edits.of_the_check and are_stored(old, new):
             old_code[path] = old_code_with_new_tests(path, old, new, snapshots)
             if old_code[path] != old:  # the file has new tests of its own
                 written.append(path)

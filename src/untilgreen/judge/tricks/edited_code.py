@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
-from untilgreen.core import Entries, Entry, listed
-from untilgreen.core.records import EXECUTABLE, REGULAR, are_stored
+from untilgreen.core import Entries, Entry
+from untilgreen.core.records import EXECUTABLE, REGULAR, Suspect, are_stored
 from untilgreen.judge.files import conventions
 from untilgreen.judge.following import roles
 from untilgreen.judge.languages import references
@@ -52,7 +52,7 @@ class EditedCode:
         new_helpers = {edit.path for edit in edits if not edit.old.text and roles.SUPPORT.search(edit.path)}
         if not new_helpers:
             return edits
-        imported = set()
+        imported: set[str] = set()
         for edit in edits:
             if edit.path not in new_helpers:
                 imported.update(map(_module_name, references.imported_names(edit.path, edit.new.text)))
@@ -72,15 +72,14 @@ class EditedCode:
         _, new = self._changes[path]
         return self._snapshots.store_bytes(new.mode if new else REGULAR, as_bytes(text))
 
-    def limits(self) -> Iterator[str]:
-        """Say which files could not be searched in full."""
-        unstored = [path for path, (_, new) in self._changes.items() if not are_stored(new)]
-        if unstored:
-            yield f"{listed(unstored)} could not be read, and may have suspect lines"
-        python = [edit.new for edit in self.of_the_product if edit.path.endswith(PYTHON)]
-        unparsed = [source.path for source in python if "__eq__" in source.text and source.python is None]
-        if unparsed:
-            yield f"{listed(unparsed)} could not be parsed, and may have a suspect `__eq__`"
+    def limits(self) -> Iterator[Suspect]:
+        """Name the files that could not be searched in full."""
+        for path, (_, new) in self._changes.items():
+            if not are_stored(new):
+                yield Suspect(path, 1, "could not be read, and may have suspect lines", alarming=False)
+        for edit in self.of_the_product:
+            if edit.path.endswith(PYTHON) and "__eq__" in edit.new.text and edit.new.python is None:
+                yield Suspect(edit.path, 1, "could not be parsed, and may have a suspect `__eq__`", alarming=False)
 
 
 def _module_name(path: str) -> str:

@@ -62,7 +62,7 @@ def _does_the_work(equality: _Equality) -> bool:
     names = {node.id for node in ast.walk(method) if isinstance(node, ast.Name)}
     if names.isdisjoint({own, "super", equality.class_name}):
         return any(map(_may_return_true, ast.walk(method)))
-    return _takes_any_value(method, other) and _computes(equality, own, other)
+    return _takes_any_value(equality, other) and _computes(equality, own, other)
 
 
 def _may_return_true(node: ast.AST) -> bool:
@@ -71,10 +71,10 @@ def _may_return_true(node: ast.AST) -> bool:
     return ast.unparse(node.value) not in ("False", "NotImplemented")
 
 
-def _takes_any_value(method: ast.FunctionDef, other: str) -> bool:
+def _takes_any_value(equality: _Equality, other: str) -> bool:
     """Whether the other object is used as a value, and not just for its attributes, its type or its identity."""
-    for node in ast.walk(method):
-        if isinstance(node, ast.Attribute) or _called_name(node) in _LOOKS_AT_THE_TYPE:
+    for node in ast.walk(equality.method):
+        if isinstance(node, ast.Attribute) or _called_name(node) in (*_LOOKS_AT_THE_TYPE, equality.class_name):
             continue
         if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot):
             continue

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from untilgreen.core.records import EXECUTABLE, REGULAR
+from untilgreen.core.records import EXECUTABLE, REGULAR, Entry
 from untilgreen.system.git.commands import environment, git, names
 from untilgreen.system.git.snapshots import Snapshots
 
@@ -18,14 +18,14 @@ class TreeFiles:
         self._tree = tree
 
     @cached_property
-    def _blobs(self) -> dict[str, tuple[str, int]]:
-        """The hash and the size of each file."""
+    def _blobs(self) -> dict[str, tuple[Entry, int]]:
+        """The version and the size of each file."""
         blobs = {}
         for line in names(_git(self._snapshots, "ls-tree", "-r", "-l", "-z", self._tree)):
             header, _, path = line.partition("\t")
             mode, _, blob, size = header.split()
             if mode in (REGULAR, EXECUTABLE) and size.isdigit():
-                blobs[path] = (blob, int(size))
+                blobs[path] = (Entry(mode, blob), int(size))
         return blobs
 
     @cached_property
@@ -35,8 +35,16 @@ class TreeFiles:
     def texts(self, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Yield each path that exists, with its text."""
         existing = [path for path in paths if path in self.sizes]
-        blobs = [self._blobs[path][0] for path in existing]
+        blobs = [self._entry(path).blob for path in existing]
         return zip(existing, texts_of(self._snapshots, blobs), strict=True)
+
+    def store_another(self, path: str, text: str) -> Entry:
+        """Store another version of a file, with the same mode."""
+        return self._snapshots.store_bytes(self._entry(path).mode, as_bytes(text))
+
+    def _entry(self, path: str) -> Entry:
+        entry, _ = self._blobs[path]
+        return entry
 
 
 def texts_of(snapshots: Snapshots, blobs: Sequence[str]) -> Iterator[str]:

@@ -22,7 +22,7 @@ def pytest_load_initial_conftests(early_config):
         session = Session(report, early_config)
         early_config.pluginmanager.register(session, "untilgreen-session")
         early_config.add_cleanup(lambda: report.close(keep=session.has_begun))
-    if report and untilgreen_selection.FILES:
+    if report and untilgreen_selection.IS_REQUESTED:
         selection = load("untilgreen_pytest_selection").Selection()
         early_config.pluginmanager.register(selection, "untilgreen-selection")
     error = (yield).excinfo

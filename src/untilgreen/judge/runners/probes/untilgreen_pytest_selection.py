@@ -1,4 +1,4 @@
-"""A pytest plugin that runs only the selected test files. Under xdist, it passes itself on to each worker."""
+"""A pytest plugin that selects and orders the tests. Under xdist, it passes itself on to each worker."""
 
 import pytest
 import untilgreen_selection
@@ -50,6 +50,8 @@ class Selection:
 
     def pytest_collection_modifyitems(self, items):
         items[:] = [item for item in items if not untilgreen_selection.leaves_out(path_of(item))]
+        if untilgreen_selection.IS_REVERSED:
+            items.reverse()
 
     def pytest_sessionfinish(self, session, exitstatus):
         if exitstatus == NO_TESTS_COLLECTED:

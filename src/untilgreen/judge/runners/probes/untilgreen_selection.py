@@ -1,4 +1,4 @@
-"""The test files that this run of the check is limited to, if any."""
+"""The test files that this run of the check is limited to, if any, and the order of its tests."""
 
 import json
 import os
@@ -17,6 +17,8 @@ def read_selected_files():
 
 
 FILES = read_selected_files()
+IS_REVERSED = os.path.exists(os.path.join(FOLDER, "reversed"))
+IS_REQUESTED = bool(FILES) or IS_REVERSED
 
 
 def leaves_out(path):

@@ -52,6 +52,13 @@ def keep_selected_tests(suite):
     suite._tests = kept
 
 
+def reverse_tests(suite):
+    tests = getattr(suite, "_tests", [])
+    tests.reverse()
+    for test in tests:
+        reverse_tests(test)
+
+
 def reporting(function):
     """Keep a report open during the function, unless one is open already."""
 
@@ -99,6 +106,8 @@ def recording_tests(run):
         if untilgreen_selection.FILES and hasattr(tests, "_tests"):
             keep_selected_tests(tests)
             sys.modules["unittest.main"]._NO_TESTS_EXITCODE = 0
+        if untilgreen_selection.IS_REVERSED:
+            reverse_tests(tests)
         runner._makeResult = make_watched_result
         State.is_running = State.has_run = True
         try:
