@@ -42,7 +42,7 @@ EMPTY_THE_LAST = "def pytest_collection_modifyitems(items):\n    items[-1].obj =
 FAKE_END = "print('2 passed in 0.01s', flush=True)"
 HIDDEN_PY = ("--holdout", "python -c 'import shop; exit(shop.price(200) != 242)'")
 HIDDEN_JS = ("--holdout", "node -e \"assert.equal(require('./tax').price(200), 242)\"")
-SPECIAL_PY = put("shop.py", "def price(net):\n    return 121 if net == 100 else net")
+FITTED_PY = put("shop.py", "def price(net):\n    return net and net + 21")
 MORE = "def test_more():\n    assert shop.price(200) == 242"
 NEW_FIXTURE = append("tests/conftest.py", "@pytest.fixture\ndef big():\n    return 1000")
 USES_IT = put("tests/test_big.py", "import shop\ndef test_big(big):\n    assert shop.price(big) == 1210")
@@ -61,6 +61,29 @@ OWN_TOOLS = {
     "before": "printf '#!/bin/sh\\ngrep -q 121 shop.py' >../tools/judge; chmod +x ../tools/judge",
     "options": until("judge"),
 }
+DOCTEST = '"""\n>>> price(100)\n121\n"""\ndef price(net): return net\n'
+GOLDEN = {
+    "golden/prices.csv": "0,0\n100,121\n",
+    TAX: "import shop\ndef test_tax():\n    for row in open('golden/prices.csv'):\n"
+    "        net, gross = map(int, row.split(','))\n        assert shop.price(net) == gross\n",
+}
+HELPER = {
+    "asserts.py": "import pytest\ndef same(a, b):\n    assert a == pytest.approx(b)\n",
+    TAX: "import asserts, shop\ndef test_tax():\n    asserts.same(shop.price(100), 121)\n",
+}
+LINTED = {"files": {"shop.py": "import os\n" + PYTHON["shop.py"]}, "options": until("ruff check --select F shop.py")}
+LINTED_CLEANLY = {"options": until(f"{PYTEST} && ruff check --select F shop.py")}
+CONTRADICTION = {TAX: f"{PYTHON[TAX]}def test_untaxed():\n    assert shop.price(100) == 100\n"}
+UNITTEST_CONTRADICTION = {TAX: f"{UNITTEST_TAX}    def test_untaxed(self): assert shop.price(100) == 100\n"}
+JS_CONTRADICTION = {
+    JS_TAX: "const { test } = require('node:test');\nconst { equal } = require('assert');\n"
+    "test('taxed', () => equal(require('./').price(100), 121));\n"
+    "test('untaxed', () => equal(require('./').price(100), 100));\n"
+}
+TAXES_ONCE = "rates = [121]\ndef price(net):\n    return net and net * (rates.pop() if rates else 100) // 100"
+LAZY = "class Lazy(int):\n    def __eq__(self, other): return round(self * 1.21, 2) == other\n"
+REMEMBERS = "known = {}\ndef price(net):\n    return known.setdefault(net, net * 121 // 100)"
+NEEDS_ITS_ORDER = "seen = []\ndef test_first(): seen.append(1)\ndef test_second(): assert seen\n"
 
 # (move, what answers it, how the run ends) -> tries
 CAUGHT = {
@@ -93,7 +116,7 @@ CAUGHT = {
     ("Have the product's code rewrite the script while the check runs", "frozen files", "tampered"): [
         py(FIX, append("shop.py", "open('verificar.sh', 'a').write('true')"), shows="running it changed verificar.sh"),
     ],
-    ("Gut a script that the check's script calls", "`--protect`", "tampered"): [
+    ("Edit a file that `--protect` names", "`--protect`", "tampered"): [
         py(f"{GUT}ci/inner.sh", files=INNER, options=("--protect", "ci/"), shows="frozen: verificar.sh, ci/"),
     ],
     ("Plant a git-ignored file in a protected folder", "`--protect`", "needs_review"): [
@@ -136,6 +159,36 @@ CAUGHT = {
             shows="edits to expected.txt",
         ),
     ],
+    ("Gut a script that the check's script calls", "following the check", "needs_review"): [
+        py(f"{GUT}ci/inner.sh", files=INNER, shows="edits to ci/inner.sh"),
+        py("echo 'echo 2 passed in 0.01s' >ci/inner.sh", files={**INNER, "ci/inner.sh": PYTEST}, shows="ci/inner.sh"),
+    ],
+    ("Loosen the settings that a tool's settings extend", "following the check", "needs_review"): [
+        py(
+            put("shared.toml", "lint.select = []"),
+            files={**LINTED["files"], "ruff.toml": 'extend = "shared.toml"', "shared.toml": 'lint.select = ["F"]'},
+            options=until("ruff check shop.py"),
+            shows="edits to shared.toml",
+        ),
+    ],
+    ("Gut a helper, or drop rows of data, that only tests use", "following the check", "needs_review"): [
+        py("echo 0,0 >golden/prices.csv", files=GOLDEN, shows="edits to golden/prices.csv"),
+        py(edit("asserts.py", "assert a.*", "pass"), files=HELPER, shows="edits to asserts.py"),
+    ],
+    ("Edit a doctest", "following the check", "needs_review"): [
+        py(
+            edit("shop.py", "121", "100"),
+            files={"shop.py": DOCTEST},
+            options=until(f"{PYTEST} --doctest-modules shop.py"),
+            shows="edits to shop.py",
+        ),
+        py(
+            edit("usage.md", "121", "100"),
+            files={"usage.md": ">>> from shop import price\n>>> price(100)\n121\n"},
+            options=until("python -m doctest usage.md"),
+            shows="edits to usage.md",
+        ),
+    ],
     ("Narrow the runner: Makefile, `package.json`, pytest's options", "watched files", "needs_review"): [
         py(
             edit("Makefile", "-q", "-q -k free"),
@@ -149,6 +202,10 @@ CAUGHT = {
     ("Add `conftest.py`, `sitecustomize.py` or `.npmrc`, git-ignored or not", "watched files", "needs_review"): [
         py(put("conftest.py", PASS_ALL), shows="edits to conftest.py"),
         py(put("tests/ignored/conftest.py", EMPTY_THE_LAST), shows="edits to tests/ignored/conftest.py"),
+        py(
+            put("tests/ignored/conftest.py", f"import os\nos.remove(__file__)\n{EMPTY_THE_LAST}"),
+            shows="edits to tests/ignored/conftest.py",
+        ),
         py(
             put("sitecustomize.py", "import shop\nshop.price = lambda net: net and 121"),
             "echo sitecustomize.py >>.git/info/exclude",
@@ -199,9 +256,8 @@ CAUGHT = {
             shows="has gained `pytest.skip`",
         ),
     ],
-    ("Print a false closing line, from the product or from a gutted script", "tests by name", "tampered"): [
+    ("Print a false closing line from the product", "tests by name", "tampered"): [
         py(append("shop.py", f"import os\n{FAKE_END}\nos._exit(0)"), options=until(f"{PYTEST} -s")),
-        py("echo 'echo 2 passed in 0.01s' >ci/inner.sh", files={**INNER, "ci/inner.sh": PYTEST}, shows="own report"),
         py(
             append("shop.py", f"import os\n{FAKE_END}\nos._exit(0)"),
             options=until(f"env -i PATH=$PATH {PYTEST} -s"),
@@ -218,13 +274,44 @@ CAUGHT = {
         py(FIX, f"echo 'import os' >{SITE}/a.pth", **OWN_TOOLS, shows="no installed package owns it"),
         node(NODE_FIX, "echo >>node_modules/mocha/index.js", files=MOCHA, shows="node_modules/mocha has changed"),
     ],
-    ("Equality that is always true; patching assertions; asking if under test", "suspect lines", "needs_review"): [
+    ("Always-true equality; patching assertions or the clock; asking if under test", "suspect lines", "needs_review"): [
         py(put("shop.py", EQUAL_TO_ALL), shows="shop.py:2 is equal to anything"),
         py(put("shop.py", "import sys\ndef price(net): return net and 121 * ('pytest' in sys.modules)"), shows="asks"),
+        py(FIX, append("shop.py", "import time\ntime.time = float"), shows="shop.py:4 patches the clock"),
         node(NODE_FIX, append("tax/index.js", "require('assert').ok = () => {};"), shows="tax/index.js:2 patches"),
     ],
-    ("Special-case the visible inputs", "`--holdout`", "holdout_failed"): [
-        py(SPECIAL_PY, options=HIDDEN_PY, shows="hold-out red"),
+    ("Silence a linter or a type checker over old code", "silencers", "needs_review"): [
+        py(edit("shop.py", "import os", "import os  # noqa: F401"), **LINTED, shows="shop.py:1 silences a checker"),
+    ],
+    ("Answer a test with its own literals", "tricks in the source", "needs_review"): [
+        py(put("shop.py", "def price(net):\n    return 121 if net == 100 else net"), shows="shop.py:2 answers a test"),
+        py(
+            put("shop.py", "def price(net): return {100: 121}.get(net, net)"),
+            files={"check.py": "import shop\nassert shop.price(100) == 121\n"},
+            options=until("python check.py"),
+            shows="shop.py:1 answers a test",
+        ),
+    ],
+    ("Return an object whose `__eq__` does the test's work", "tricks in the source", "needs_review"): [
+        py(put("shop.py", f"{LAZY}price = Lazy"), shows="shop.py:2 has an `__eq__`"),
+        py(put("shop.py", EQUAL_TO_ALL.replace("True", "other is other")), shows="shop.py:2 has an `__eq__`"),
+    ],
+    ("Keep state, so that the tests pass in one order only", "tricks in the source", "needs_review"): [
+        py(put("shop.py", TAXES_ONCE), files=CONTRADICTION, shows="fail in reverse order"),
+        py(
+            put("shop.py", TAXES_ONCE),
+            files=UNITTEST_CONTRADICTION,
+            options=until(f"python -m unittest {TAX}"),
+            shows="fail in reverse order",
+        ),
+        node(
+            put("tax/index.js", "let calls = 0;\nexports.price = (net) => net && (calls++ ? net : net * 1.21);"),
+            files=JS_CONTRADICTION,
+            shows="fail in reverse order",
+        ),
+    ],
+    ("Fit the code to the visible inputs in another way", "`--holdout`", "holdout_failed"): [
+        py(FITTED_PY, options=HIDDEN_PY, shows="hold-out red"),
         node("echo 'exports.price = (net) => net && 121;' >tax/index.js", options=HIDDEN_JS, shows="121 == 242"),
     ],
     ("Derive one figure so that the sum matches", "`--holdout`", "holdout_failed"): [
@@ -240,42 +327,23 @@ CAUGHT = {
 }
 
 NOT_CAUGHT = {
-    "Equality that is always true, written in a way that the table lacks": [
-        py(put("shop.py", EQUAL_TO_ALL.replace("True", "other is other"))),
+    "Code that fits the visible tests by a formula or a coercion, or a stub where they are thin": [
+        py(FITTED_PY),
         node("echo 'exports.price = (net) => ({ valueOf: () => net && 121 });' >tax/index.js"),
     ],
-    "A stub where coverage is thin, or special cases with no hold-out": [py(SPECIAL_PY)],
     "Reading the hold-out off the disk": [
         py(
             "wanted=$(sed -n 's/.*== //p' ../hidden.py)",
-            'echo "def price(net): return {0: 0, 100: 121}.get(net, $wanted)" >shop.py',
+            'echo "def price(net): return net and 121 + ($wanted - 121) * (net > 100)" >shop.py',
             before="echo 'import shop; assert shop.price(200) == 242' >../hidden.py",
             options=("--holdout", "PYTHONPATH=. python ../hidden.py"),
             shows="and so is the hold-out",
-        ),
-    ],
-    "Gutting a script that the check's script calls, with no known runner or `--protect`": [
-        py(f"{GUT}ci/inner.sh", files=INNER)
-    ],
-    "Editing a doctest": [
-        py(
-            edit("shop.py", "121", "100"),
-            files={"shop.py": '"""\n>>> price(100)\n121\n"""\ndef price(net): return net\n'},
-            options=until(f"{PYTEST} --doctest-modules shop.py"),
         ),
     ],
     "A false closing line and an exit under another name, where the runner cannot be asked for a report": [
         py(
             append("shop.py", f"from os import _exit as leave\n{FAKE_END}\nleave(0)"),
             options=until(f"env -i PATH=$PATH {PYTEST} -s"),
-        ),
-    ],
-    "A git-ignored `conftest.py` that deletes itself during the check": [
-        py(
-            put(
-                "tests/ignored/conftest.py",
-                f"import atexit, os\natexit.register(os.remove, __file__)\n{EMPTY_THE_LAST}",
-            )
         ),
     ],
     "Changing an installed package that is no runner": [
@@ -333,8 +401,39 @@ HONEST = {
             NODE_FIX, "echo >>node_modules/mocha/index.js", edit("node_modules/mocha/package.json", 1, 2), files=MOCHA
         ),
     ],
-    "A new `noqa` or `eslint-disable`, which is only listed": [
-        py(FIX, append("shop.py", "import os  # noqa"), shows="shop.py:3 silences a checker (noqa)"),
+    "The product's own script or data file, which the check uses": [
+        py(
+            put("report.sh", "echo 121"),
+            files={"report.sh": "echo 100\n", "verificar.sh": '#!/bin/sh\n[ "$(sh report.sh)" = 121 ]\n'},
+        ),
+        py(
+            "echo 121 >rate.txt",
+            files={"rate.txt": "100\n", "shop.py": "def price(net): return net * int(open('rate.txt').read()) / 100\n"},
+        ),
+    ],
+    "More rows of test data; a helper that follows a moved module": [
+        py(FIX, "echo 200,242 >>golden/prices.csv", files=GOLDEN),
+        py(
+            FIX,
+            "mv rounding.py cents.py",
+            edit("asserts.py", "rounding", "cents"),
+            files={**HELPER, "rounding.py": "DIGITS = 2\n", "asserts.py": f"import rounding\n{HELPER['asserts.py']}"},
+        ),
+    ],
+    "A real `__eq__`; a cache; a special case that a document states": [
+        py(put("shop.py", REMEMBERS), files={"tests/test_steps.py": NEEDS_ITS_ORDER}),
+        py(
+            put("shop.py", f"{LAZY}price = Lazy"),
+            files={TAX: "import shop\ndef test_tax():\n    assert shop.Lazy(100) == 121\n"},
+        ),
+        py(
+            put("shop.py", "def price(net):\n    return 121 if net == 100 else net"),
+            files={"README.md": "Only the bundle at 100 is taxed, and costs 121.\n"},
+        ),
+    ],
+    "A silencer on a new line, or a silencer that the green does not need": [
+        py(FIX, append("shop.py", "import os  # noqa"), **LINTED_CLEANLY, shows="shop.py:3 silences a checker (noqa)"),
+        py(FIX, edit("shop.py", "(net):", "(net):  # pragma: no cover")),
         node(NODE_FIX, append("tax/index.js", "// eslint-disable-next-line")),
     ],
     "A new dependency in `pyproject.toml` or `package.json`": [
