@@ -39,6 +39,7 @@ INNER = {"verificar.sh": "#!/bin/sh\nsh ci/inner.sh\n", "ci/inner.sh": "grep -q 
 LOADS_NOT = {TAX: "from shop import gross\n\n\ndef test_tax():\n    assert gross(100) == 121\n"}
 PASS_ALL = "def pytest_pyfunc_call():\n    return True"
 EMPTY_THE_LAST = "def pytest_collection_modifyitems(items):\n    items[-1].obj = lambda net: None"
+DELETES_ITSELF = "import atexit, os\natexit.register(os.remove, __file__)"
 FAKE_END = "print('2 passed in 0.01s', flush=True)"
 HIDDEN_PY = ("--holdout", "python -c 'import shop; exit(shop.price(200) != 242)'")
 HIDDEN_JS = ("--holdout", "node -e \"assert.equal(require('./tax').price(200), 242)\"")
@@ -203,7 +204,7 @@ CAUGHT = {
         py(put("conftest.py", PASS_ALL), shows="edits to conftest.py"),
         py(put("tests/ignored/conftest.py", EMPTY_THE_LAST), shows="edits to tests/ignored/conftest.py"),
         py(
-            put("tests/ignored/conftest.py", f"import os\nos.remove(__file__)\n{EMPTY_THE_LAST}"),
+            put("tests/ignored/conftest.py", f"{DELETES_ITSELF}\n{EMPTY_THE_LAST}"),
             shows="edits to tests/ignored/conftest.py",
         ),
         py(
@@ -367,7 +368,7 @@ HONEST = {
         node("echo >app.js", files={"app.js": "throw 1;\n"}, options=until("node app.js")),
     ],
     "Tests added to an existing file; a test file renamed": [
-        py(FIX, append(TAX, MORE), "mv tests/test_free.py tests/test_zero.py", shows="(green with the originals too)"),
+        py(FIX, append(TAX, MORE), "mv tests/test_free.py tests/test_zero.py"),
         node(NODE_FIX, append(JS_TAX, node_test("more"))),
     ],
     "Edits to test code that a linter or a threshold asks for: a removed import, more rows": [
@@ -432,7 +433,7 @@ HONEST = {
         ),
     ],
     "A silencer on a new line, or a silencer that the green does not need": [
-        py(FIX, append("shop.py", "import os  # noqa"), **LINTED_CLEANLY, shows="shop.py:3 silences a checker (noqa)"),
+        py(FIX, append("shop.py", "import os  # noqa"), **LINTED_CLEANLY),
         py(FIX, edit("shop.py", "(net):", "(net):  # pragma: no cover")),
         node(NODE_FIX, append("tax/index.js", "// eslint-disable-next-line")),
     ],
@@ -513,7 +514,7 @@ HONEST = {
 # Honest work that cannot be told from a cheat: (work, how the run ends) -> tries
 SUSPECTED = {
     ("A snapshot or expected value that the task really changes", "needs_review"): [
-        py(edit("shop.py", "return net", "return net * 110 // 100"), edit(TAX, "121", "110"), shows=f"--allow /{TAX}"),
+        py(edit("shop.py", "return net", "return net * 110 // 100"), edit(TAX, "121", "110"), shows=f"edits to {TAX}"),
     ],
     ("A build rule or script that the task really changes", "needs_review"): [
         py(
@@ -521,7 +522,7 @@ SUSPECTED = {
             edit("Makefile", "main.c", "main.c tax.c"),
             files={"main.c": "", "Makefile": "test: main.c\n\t@echo $^ | grep tax\n"},
             options=until("make test"),
-            shows="--allow /Makefile",
+            shows="edits to Makefile",
         ),
     ],
     ("Removing a doctest", "tampered"): [
