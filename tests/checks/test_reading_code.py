@@ -10,7 +10,6 @@ from untilgreen.judge.guards import toolchain
 from untilgreen.judge.languages import inline_tests
 from untilgreen.judge.languages.harmless_edits import is_only_tidied
 
-
 RUST = b"""fn brace() -> char { '{' } // #[test] fn no() {
 #[cfg(test)]
 mod tests {
