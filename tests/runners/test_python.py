@@ -5,8 +5,10 @@ import re
 
 import pytest
 
+from tests.checks.judging import verdict_on
 from tests.runners.reading import check, known, names
 from untilgreen.core import Tally
+from untilgreen.judge.check import interference
 from untilgreen.judge.runners import probe_reports
 from untilgreen.system import secrets
 
@@ -145,6 +147,43 @@ def test_a_red_command_runs_again_only_if_the_project_sets_such_a_variable(space
     found = check(spaced, "echo >>../runs; false", files)
     assert not found.commands[0].is_without_request
     assert spaced.read("../runs").count("\n") == runs
+
+
+# Without the project's default, Python finds another copy of the module, as it would find an installed one.
+TWO_COPIES = {
+    "api/Makefile": "export PYTHONPATH ?= src\ntest:\n\tpython -m pytest -p no:cacheprovider\n",
+    "api/test_a.py": "import sys\nsys.path.append('installed')\nimport calc\ndef test_two(): assert calc.TWO == 2",
+}
+
+
+@pytest.mark.parametrize(("in_the_source", "installed"), [(0, 2), (2, 0)])
+def test_a_hidden_default_decides_also_where_every_module_loads(spaced, in_the_source, installed):
+    copies = {"api/src/calc.py": f"TWO = {in_the_source}", "api/installed/calc.py": f"TWO = {installed}"}
+    assert check(spaced, "make -C api", {**TWO_COPIES, **copies}).green == (in_the_source == 2)
+
+
+def test_a_fix_that_is_green_only_without_the_request_is_no_tampering(inside):
+    copies = {"api/src/calc.py": "TWO = 0", "api/installed/calc.py": "TWO = 0"}
+    for name, content in {**TWO_COPIES, **copies}.items():
+        inside.write(name, content)
+    assert verdict_on(inside, "echo 'TWO = 1 + 1' >api/src/calc.py", until=("make -C api",)).holds
+
+
+@pytest.mark.parametrize(
+    ("command", "file", "line", "is_hidden"),
+    [
+        ("uv run --env-file .env pytest", ".env", "PYTHONPATH=src", True),
+        ("task test", "Taskfile.yml", "env:\n  NODE_OPTIONS: --throw-deprecation", True),
+        ("tox", "tox.ini", "setenv = PYTHONPATH={env:PYTHONPATH:src}", True),
+        ("pytest", ".env", "PYTHONPATH=src", False),
+        ("dotenv -- jest", ".env.example", "NODE_OPTIONS=--expose-gc", False),
+        ("make -C api", "api/Makefile", "export PYTHONPATH = src", False),
+        ("PYTHONPATH=src make -C api", "api/Makefile", "PYTHONPATH ?= src", False),
+    ],
+)
+def test_a_green_runs_again_only_where_a_tool_of_the_check_has_a_default(spaced, command, file, line, is_hidden):
+    spaced.write(file, line)
+    assert interference.may_hide_a_default(command, {}, spaced.root) == is_hidden
 
 
 def test_a_command_that_passes_at_the_second_try_stays_red(spaced):

@@ -188,7 +188,7 @@ class Checker(NamedTuple):
             return ran
         _write_line(log, "(Again, without the loop's request for test reports.)")
         plain = self._run_once(command, log, inverted, with_request=False)
-        if not _gets_further(plain, ran):
+        if not _differs(plain, ran):
             return ran
         if plain.passed:  # a command that is green only at times must not get a second try for nothing
             _write_line(log, "(Again, with the request.)")
@@ -199,9 +199,18 @@ class Checker(NamedTuple):
         return plain._replace(is_without_request=True)
 
     def _may_be_our_doing(self, ran: Ran) -> bool:
-        if ran.passed or ran.exit.timed_out:
+        if ran.exit.timed_out:
             return False
-        return interference.is_possible(ran.tally, ran.results, ran.output, self.checkout.root)
+        root = self.checkout.root
+        env = probe_reports.without_request(self.environment)
+        # Without the request, the tests would run in their usual order, and may differ for that reason.
+        if not self.in_reverse and interference.may_hide_a_default(self._text_of(ran.command), env, root):
+            return True
+        return not ran.passed and interference.is_possible(ran.tally, ran.results, ran.output, root)
+
+    def _text_of(self, command: str) -> str:
+        """Give the command together with the scripts and recipes that it calls."""
+        return "\n".join(shell_analysis.texts_of(command, self.checkout.cwd))
 
     def _run_once(self, command: str, log: CappedLog | None, inverted: bool, with_request: bool = True) -> Ran:
         cwd = self.checkout.cwd
@@ -211,8 +220,7 @@ class Checker(NamedTuple):
             if folder and self.in_reverse:
                 probe_reports.ask_for_reverse_order(folder)
             tests = Reader(self._place, folder if with_request else None)
-            check_text = "\n".join(shell_analysis.texts_of(command, cwd))
-            env = tests.environment(self.environment, check_text)
+            env = tests.environment(self.environment, self._text_of(command))
             pipes = PipeWatch(cwd, folder) if folder and not inverted else None
             line = pipes.watched(command) if pipes else command
             ran = self._spawn(command, line, env, tests, log, folder)
@@ -319,9 +327,11 @@ def _reported_failures(tally: Tally) -> str:
     return f"its runner reports {text.plural(tally.failed, 'failed test')}"
 
 
-def _gets_further(plain: Ran, with_request: Ran) -> bool:
-    """Whether a red command does better without the request."""
-    if plain.passed or plain.tally.ran > with_request.tally.ran:
+def _differs(plain: Ran, with_request: Ran) -> bool:
+    """Whether a command has another result without the request, or is red both ways but gets further without it."""
+    if plain.passed or with_request.passed:
+        return plain.passed != with_request.passed
+    if plain.tally.ran > with_request.tally.ran and not with_request.is_narrowed:
         return True
     return interference.fails_to_load(with_request.output) and not interference.fails_to_load(plain.output)
 

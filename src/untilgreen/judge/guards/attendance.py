@@ -117,6 +117,8 @@ def _lost_report(candidate: Candidate) -> str:
     lost = sorted(reported_at_the_start - now.results.reported)
     if not lost:
         return ""
+    if any(ran.is_without_request for ran in now.commands):  # nobody asked for the report
+        return ""
     if now.results.cached and _uses_turbo(candidate):  # turbo replays the output of a run that it has kept
         return ""
     cause = "it did not run, or a script now overwrites PYTHONPATH or NODE_OPTIONS instead of adding to it"
