@@ -114,7 +114,8 @@ def test_a_ticket_that_is_killed_while_it_lands_is_landed_by_resume(shop, step):
         assert shop.loop("stop").code == 0
     ran = shop.loop("resume", "--json")
     assert (ran.code, shop.calls()) == (0, [1])
-    assert [shop.git("show", f"{ran.json['branch']}{part}:price") for part in ("", ".tax")] == ["121", "121"]
+    assert shop.git("show", f"{ran.json['branch']}:price") == "121"
+    assert not shop.git("branch", "--list", f"{ran.json['branch']}.tax")
 
 
 def test_a_worktree_has_the_submodules(shop):

@@ -60,6 +60,10 @@ def files_on(project, branch):
     return set(project.git("ls-tree", "-r", "--name-only", branch).split("\n"))
 
 
+def loop_branches(project):
+    return project.git("for-each-ref", "--format=%(refname:short)", "refs/heads/loop").split()
+
+
 def worktrees(project):
     return [path.name for path in (project.state / "worktrees").glob("[!.]*")]
 

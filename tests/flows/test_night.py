@@ -5,7 +5,7 @@ import re
 import pytest
 import tomli_w
 
-from tests.flows.building import files_on, graph, hanging, log, outside, parts, start, statuses
+from tests.flows.building import files_on, graph, hanging, log, loop_branches, outside, parts, start, statuses
 from tests.support import pid_in
 from untilgreen.core.done.ending import NO_PROOF
 
@@ -59,7 +59,8 @@ def test_ten_items_on_pi_with_an_impossible_one_a_limit_and_a_kill(app):
     assert {parts(ran)[f"item-{n}"]["proof"] for n in done} == {"new_test"}
     assert parts(ran)["final check"]["status"] == "passed"
     report = app.loop("report", ran.json["run"]).out
-    assert "Left to do, 1 of 10" in report and "Feature 4 (blocked)" in report and "--no-test-first" in report
+    assert "Left to do, 1 of 10" in report and "item-4: Feature 4 (blocked)" in report
+    assert loop_branches(app) == [branch, f"{branch}.item-4"]
 
 
 def test_parallel_items_of_an_untracked_list_land_as_one_commit_each_and_no_agent_ticks(app):
@@ -67,7 +68,7 @@ def test_parallel_items_of_an_untracked_list_land_as_one_commit_each_and_no_agen
     agent = (
         'echo "- [x] $LOOP_PART" > TODO.md; [ $LOOP_PART = item-3 ] || touch $LOOP_PART; git add -A; git commit -m x'
     )
-    command = ("tasks", "TODO.md", "--agent-cmd", agent, "--no-test-first", "-j3", "--json")
+    command = ("tasks", "TODO.md", "--agent-cmd", agent, "--no-proof", "-j3", "--json")
     ran = app.loop(*command)
     branch = ran.json["branch"]
     assert [parts(ran)[f"item-{n}"]["proof"] for n in (1, 2, 3)] == ["red_to_green", "none", None], ran
@@ -90,8 +91,36 @@ def test_a_legacy_suite_needs_known_failures_and_earlier_items_tests_stay_guarde
     assert "test_item_1.py" in files_on(app, ran.json["branch"])
 
 
+def test_what_is_left_out_is_said_at_the_end_and_the_text_around_an_item_reaches_the_agent(app):
+    agent = f"cat > {outside(app, 'message')}; touch a"
+    ran = night(app, "# Plan\nModify one.py\n- [ ] A\n\n| [ ] | B |\n", agent, "--no-proof")
+    (omission,) = ran.json["left_out"]
+    assert omission.startswith("line 5") and ran.err.count(omission) == 2
+    assert "Modify one.py" in (app.base / "message").read_text()
+
+
+def test_a_test_and_its_code_are_one_commit_with_both_ticks(app):
+    checklist = "## Tests for US1\n- [ ] T1 Test it\n## Implementation for US1\n- [ ] T2 Code it (depends on T1)\n"
+    ran = night(app, checklist, HONEST)
+    assert ran.code == 0 and app.git("log", "--format=%s", f"main..{ran.json['branch']}").endswith("(with T1)")
+    assert app.git("show", f"{ran.json['branch']}:TODO.md") == checklist.replace("[ ]", "[x]").strip()
+
+
+@pytest.mark.parametrize(("work", "code"), [("touch a", 0), ("true", 3)])
+def test_the_plan_is_moved_only_when_every_other_item_is_done(app, work, code):
+    checklist = "# A plan that is long enough to be known again\n- [ ] A\n- [ ] Move this plan to done/\n"
+    agent = f"if [ $LOOP_PART = item-1 ]; then {work}; else mkdir done; mv TODO.md done; fi"
+    ran = night(app, checklist, agent, "--no-proof", "--max", "1")
+    assert ran.code == code, ran
+    if code:
+        assert ran.json["branch"] is None and "every other item" in parts(ran)["item-2"]["reason"]
+    else:
+        assert "TODO.md" not in files_on(app, ran.json["branch"])
+        assert app.git("show", f"{ran.json['branch']}:done/TODO.md") == checklist.replace("[ ]", "[x]").strip()
+
+
 def test_a_kill_after_an_item_has_landed_adds_no_second_commit(app):
-    ran = night(app, "- [ ] A\n", "touch a", "--no-test-first")
+    ran = night(app, "- [ ] A\n", "touch a", "--no-proof")
     assert NO_PROOF in ran.json["reason"] and ran.json["proof"] == "none"
     journal = app.state / "runs" / ran.json["run"] / "journal.jsonl"
     lines = journal.read_text().splitlines(keepends=True)
@@ -104,10 +133,11 @@ def test_a_kill_after_an_item_has_landed_adds_no_second_commit(app):
     ("checklist", "said"),
     [
         ("- [x] A\n", "all are done"),
+        ("- [x] A\n- [?] B\n", "line 2, B"),
         ("- [ ] A\n" * 1001, "1,001 open items"),
         ("- [ ] T1 A (depends on T9)\n", "T9, which is no item"),
     ],
-    ids=["done", "long", "unknown"],
+    ids=["done", "left out", "long", "unknown"],
 )
 def test_a_list_that_cannot_be_worked_is_refused(app, checklist, said):
     ran = night(app, checklist, "true")
@@ -126,7 +156,19 @@ def test_tickets_run_few_criteria(project):
     assert ran.code == 0 and len(log(project)) == first_and_final + baselines + red_rounds + green_rounds
 
 
-def test_known_failures_never_excuse_a_criterion_and_a_ticket_without_any_goes_test_first(app):
+@pytest.mark.parametrize(("work", "flags", "code"), [("", (), 0), ("rm kept", (), 1), ("", ("--until", CHECK), 1)])
+def test_an_old_failure_does_not_switch_off_the_tests_that_pass(app, work, flags, code):
+    app.write("kept", "")
+    app.write("test_kept.py", TEST % "kept")
+    app.write("test_legacy.py", TEST % "never")
+    app.write("test_later.py", "import made\n" + TEST % "never")  # it loads after the ticket, and still fails
+    app.write("loop.toml", tomli_w.dumps({"until": CHECK, "ticket": {"a": {"criteria": {"A": "test -f made.py"}}}}))
+    app.commit()
+    ran = app.loop("tasks", "--max", "1", "--agent-cmd", f"touch made.py; {work}", "--json", *flags)
+    assert (ran.code, statuses(ran)["a"]) == (code, "failed" if work else "passed"), ran
+
+
+def test_known_failures_never_excuse_a_criterion_and_a_ticket_without_any_has_a_tester(app):
     app.write("test_legacy.py", TEST % "never")
     tickets = {"idle": {"criteria": {"A": f"{CHECK} test_legacy"}, "max": 1}, "new": {"prompt": "Add it."}}
     app.write("loop.toml", tomli_w.dumps({"until": CHECK, "known-failures": True, "ticket": tickets}))

@@ -60,25 +60,9 @@ def test_parallel_tickets_land_one_at_a_time_and_only_if_green_together(project)
     }
     ran = tasks(project, tickets, "-j", "3", "--round-timeout", "60s")
     won, lost = sorted("ab", key=lambda name: statuses(ran)[name] != "passed")
-    assert ran.code == 1 and "merged into" in parts(ran)[lost]["reason"]
+    assert ran.code == 1 and log(project).count(lost) == 2  # the second time to fit it to the other, in vain
     assert files_on(project, ran.json["branch"]) == {"verificar.sh", "loop.toml", won, "c"}
     assert lost in files_on(project, parts(ran)[lost]["branch"])
-
-
-def test_a_ticket_that_conflicts_lands_once_a_person_has_merged_it(project):
-    tickets = {
-        own: (f"grep -q {own} f", meeting(project, own, other, f"echo {own} > f")) for own, other in ("ab", "ba")
-    }
-    ran = tasks(project, tickets, "-j2", "--round-timeout", "60s")
-    (lost,) = [part for part in parts(ran).values() if part["outcome"] == "blocked"]
-    assert ran.code == 3 and lost["branch"] in lost["reason"]
-    project.git("switch", "-q", lost["branch"])
-    project.git("merge", "-q", "-s", "ours", "-m", "Merge", ran.json["branch"])
-    project.write("f", "a b")
-    project.commit()
-    project.git("switch", "-q", "main")
-    assert project.loop("resume").code == 0 and project.git("show", f"{ran.json['branch']}:f") == "a b"
-    assert len(log(project)) == 2
 
 
 def test_parallel_tickets_that_do_the_same_work_both_land(project):

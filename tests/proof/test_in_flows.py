@@ -1,5 +1,9 @@
 """The tester and `loop accept` in backlogs, graphs and a best of N."""
 
+from pathlib import Path
+
+import pytest
+
 from tests.proof.shop import (
     ADDS_TWO,
     APPROVES,
@@ -7,14 +11,18 @@ from tests.proof.shop import (
     HIDDEN_NAME,
     HIDDEN_TEST,
     NEW_RATE,
+    OLD_NAME,
     OLD_TEST,
     RAISES_THE_TAX,
+    REJECTS,
     TASK,
     TESTS_DOUBLE,
     UPDATES_THE_OLD_TEST,
     WRITES_A_NOTE,
     agent,
+    message,
     phases,
+    writes_test,
 )
 
 CHANGES_BOTH = f"{RAISES_THE_TAX}; {UPDATES_THE_OLD_TEST}"
@@ -38,6 +46,44 @@ def test_a_feature_a_changed_expectation_and_a_document_all_land(project):
     assert outcomes(ran.json, "ticket") == ["verified", "verified", "accepted"]
     assert project.git("show", f"{ran.json['branch']}:TODO.md").count("[x]") == 3
     assert "Verified" not in project.git("log", "-1", "--format=%B", ran.json["branch"])
+    closing = ran.err.partition("\naccepted: ")[2].splitlines()
+    assert closing[1:4] == [
+        f"Changed expectations: {OLD_NAME}",
+        "Verified: item-1, item-2",
+        "Accepted, with no proof: item-3: Write a note.",
+    ]
+    assert len(closing) == 7 and "3 of 3 items landed" in Path(closing[4].split()[-1]).read_text()
+    assert NEW_RATE in project.loop("report", "item-2", "--format", "pr").out
+
+
+@pytest.mark.parametrize(("verdict", "outcome"), [(APPROVES, "accepted"), (REJECTS, "capped")])
+def test_the_tester_decides_whether_an_earlier_item_has_done_the_work(project, verdict, outcome):
+    backlog(project, TASK, "Let shop.py double a number.")
+    ran = project.loop("tasks", "TODO.md", "--max", 1, *agent(project, [DOUBLES, "true"], [TESTS_DOUBLE, verdict]))
+    assert outcomes(ran.json, "ticket") == ["verified", outcome]
+    assert project.git("show", f"{ran.json['branch']}:TODO.md").count("[x]") == 1 + (outcome == "accepted")
+
+
+def test_an_item_is_accepted_by_its_name_and_an_agent_then_resolves_its_conflict(project):
+    backlog(project, "Add half(n).", "Write a note.", TASK)
+    halves = "echo 'def half(n): return n / 2' >>shop.py"
+    resolves = "grep -v '^[<=>]' shop.py >merged; mv merged shop.py"
+    testers = ["echo unsure", "echo unsure", TESTS_DOUBLE, writes_test("half", "shop.half(4) == 2")]
+    stopped = project.loop("tasks", "TODO.md", *agent(project, [halves, WRITES_A_NOTE, DOUBLES, resolves], testers))
+    assert outcomes(stopped.json, "ticket") == ["needs_review", "needs_review", "verified"]
+    assert "not waiting for a review" in project.loop("accept", "item-3").err
+    assert outcomes(project.loop("accept", "item-2", "--json").json, "ticket") == [
+        "needs_review",
+        "accepted",
+        "verified",
+    ]
+    in_conflict = project.loop("accept", "item-1", "--json")
+    assert (in_conflict.code, phases(project).count("work")) == (3, 3) and "loop resume" in in_conflict.json["next"]
+    ran = project.loop("resume", "--json")
+    assert (ran.code, outcomes(ran.json, "ticket")) == (0, ["verified", "accepted", "verified"]), ran
+    assert "conflict in shop.py" in message(project, "work", 4)
+    assert project.git("show", f"{ran.json['branch']}:shop.py").count("def ") == 3
+    assert project.git("rev-list", "--count", f"main..{ran.json['branch']}") == "3"
 
 
 def test_accept_lands_an_item_with_its_tick_and_starts_no_other(project):

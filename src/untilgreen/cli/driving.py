@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from untilgreen.cli import common
-from untilgreen.core import Options, State, run_result
+from untilgreen.core import Options, State, UsageError, run_result
 from untilgreen.core.flow.result import flow_result
 from untilgreen.engine import Context, Run, accepting, loop
 from untilgreen.engine.ending.closing import notify
@@ -15,6 +15,7 @@ from untilgreen.flows.flow import Flow
 from untilgreen.flows.planning import Blueprint
 from untilgreen.system import Journal, adopt_orphans
 from untilgreen.views import flows as view
+from untilgreen.views import pr_report
 from untilgreen.views.flow_terminal import FlowTerminal
 from untilgreen.views.terminal import Terminal, say
 
@@ -82,10 +83,23 @@ def start_flow(blueprint: Blueprint) -> Flow:
 def drive_flow(flow: Flow, as_json: bool) -> int:
     state = executor.drive(flow) if flow.state.settings.cluster else local.drive(flow)
     result = flow_result(state)
-    say("\n".join(["", *view.report(result)]))
+    pull_request = _write_the_pull_request(flow) if state.kind == "tasks" and state.branch else ""
+    say("\n".join(["", *view.report(result, in_full=False, pull_request=pull_request)]))
     if problem := notify(flow.state.settings.on_stop, result, common.here()):
         say(problem)
     return common.exit_with(result, as_json)
+
+
+def _write_the_pull_request(flow: Flow) -> str:
+    """Save the description of the flow's branch beside its logs, and give the file's path."""
+    path = flow.journal.logs / "pull-request.md"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(pr_report.pull_request([flow.journal]) + "\n", "utf-8")
+    except (OSError, UsageError) as error:  # the flow has ended, and its result must still be told
+        say(f"warning: the text for the pull request could not be written: {error}")
+        return ""
+    return str(path)
 
 
 def run_flow(blueprint: Blueprint) -> int:

@@ -10,6 +10,7 @@ from untilgreen.config import sandbox_options
 from untilgreen.core import Arguments, Option, Options, Scope, UsageError, text
 from untilgreen.core.flow import comparison
 from untilgreen.core.flow.events import Node
+from untilgreen.core.flow.result import left_out_lines
 from untilgreen.core.options import parser, values
 from untilgreen.engine import config
 from untilgreen.flows import compare, every, graph, planning, tickets
@@ -38,8 +39,8 @@ def tasks_command(arguments: Arguments) -> int:
     if the green ones stay green. --until adds to the final check.
 
     With FILE, a Markdown checklist or a prd.json, take its open items instead. Each
-    runs test-first under the project's check, unless it has a line `until: CMD` or
-    you pass --no-test-first, and is ticked in the commit that holds its work.
+    is a task under the project's check, unless it has a line `until: CMD`, and is
+    ticked in the commit that holds its work.
     """
     file = common.only_word(arguments, "file")
     if file is None:
@@ -51,11 +52,16 @@ def tasks_command(arguments: Arguments) -> int:
     which = "these" if file else "the red ones of these"
     shown = [f"Would take {which}, {blueprint.jobs} at a time:"]
     shown += [_ticket_line(node) for node in blueprint.nodes if node.kind == "ticket"]
-    return _show_plan(blueprint, shown)
+    shown += blueprint.plan.warnings
+    if not blueprint.backlog:
+        return _show_plan(blueprint, shown)
+    left_out = blueprint.backlog.left_out
+    shown += left_out_lines(blueprint.backlog.path, left_out, most=None)
+    return _show_plan(blueprint, shown, left_out=left_out)
 
 
 def _ticket_line(node: Node) -> str:
-    line = f"  {node.text}"
+    line = f"  {view.label(node.name, node.text)}"
     if node.settings.get("test_first"):
         line += " [test first]"
     prerequisites = node.needs[1:]  # every ticket first needs the first check

@@ -4,9 +4,10 @@ import json
 import os
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from untilgreen.cli import common
+from untilgreen.cli import common, naming
 from untilgreen.core import FORMAT, Arguments, Option, Options, UsageError, duration, plural, text
 from untilgreen.core.flow.result import flow_result
 from untilgreen.core.options import parser, values
@@ -125,18 +126,19 @@ def _stop_run(journal: Journal) -> tuple[Result, list[str]]:
     parser.switch("json", "the same as --format json"),
 )
 def report_command(arguments: Arguments) -> None:
-    """loop report [RUN | JOURNAL_FILE...] [options]
+    """loop report [RUN] [ITEM] [options]  |  loop report JOURNAL_FILE... [options]
 
     Everything that a run recorded (by default this workspace's latest): verdict,
-    rounds, diffs, tool calls, cost and check output. Several journal files are the
-    shards of one comparison, and are merged.
+    rounds, diffs, tool calls, cost and check output. With an ITEM of a backlog or a
+    graph, only that item's run. Several journal files are the shards of one
+    comparison, and are merged.
       loop report --output report.html
       loop report --format pr             # the description of a pull request
     """
     given, words = arguments
     output = given.get("output")
     chosen = _chosen_format(given)
-    journals = [_journal(word) for word in words] or [Journal.find(common.workspace())]
+    journals = _journals(words)
     detail = Detail(given.get("with_streams", False), given.get("with_holdout", False))
     content = _rendered(journals, detail, chosen)
     if output:
@@ -156,9 +158,18 @@ def _chosen_format(given: Options) -> str:
     return str(given.get("format") or _FORMATS.get(suffix, "text"))
 
 
+def _journals(words: Sequence[str]) -> list[Journal]:
+    if any(map(_is_a_path, words)) or (len(words) > 1 and Journal(words[1]).path.exists()):  # several runs are shards
+        return list(map(_journal, words))
+    return [naming.run_of(words)]
+
+
+def _is_a_path(word: str) -> bool:
+    return os.path.isfile(word) or "/" in word or word.endswith(".jsonl")
+
+
 def _journal(word: str) -> Journal:
-    is_path = os.path.isfile(word) or "/" in word or word.endswith(".jsonl")
-    if not is_path:
+    if not _is_a_path(word):
         return Journal.find(common.workspace(), word)
     if not os.access(word, os.R_OK) or not os.path.isfile(word):
         raise UsageError(f"Cannot read the journal {word}. Check the path: it names a journal.jsonl, not its folder.")

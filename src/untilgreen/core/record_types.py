@@ -54,6 +54,7 @@ FLOW_RECORDS = _JOB_RECORDS | _by_tag(
     flow.PartSpent,
     flow.PartEnded,
     flow.SentBack,
+    flow.SentToMerge,
     flow.KeptGreen,
     flow.FlowPublished,
     flow.FlowResumed,

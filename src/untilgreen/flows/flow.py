@@ -23,6 +23,7 @@ from untilgreen.core.flow.events import (
     PartSpent,
     PartStarted,
     SentBack,
+    SentToMerge,
 )
 from untilgreen.core.records import Usage
 from untilgreen.engine import Job, Watcher, inbox, job, request_stop
@@ -272,6 +273,9 @@ class Scheduler:
     def _follow_back_edges(self) -> set[str]:
         """Returns the nodes that are running, or that a back edge is to take back once those have ended."""
         held = set(self._running)
+        for name in schedule.to_merge(self._state):
+            if name not in self._running:
+                self._flow.record(SentToMerge(name))
         for node in self._state.nodes.values():
             again = schedule.sent_back(self._state, node)
             if node.on_fail and again and again.isdisjoint(self._running):

@@ -38,11 +38,16 @@ _NODE_KEYS = (
 )
 
 
+def is_a_name(name: str) -> bool:
+    """Whether it can be a part of file and branch names."""
+    return bool(re.fullmatch(r"\w+([.-]\w+)*", name)) and len(name.encode()) <= 80 and name.split(".")[-1] != "lock"
+
+
 def require_names(names: Iterable[str], where: str) -> None:
     """Refuse names that cannot be parts of file and branch names, on disks that may ignore case."""
     seen = set()
     for name in names:
-        if not re.fullmatch(r"\w+([.-]\w+)*", name) or len(name.encode()) > 80 or name.split(".")[-1] == "lock":
+        if not is_a_name(name):
             raise UsageError(f"{where} {one_line(name, 60)}: not a name. Use up to 80 letters, digits and hyphens.")
         if name.lower() in seen:
             raise UsageError(f"{where} {name}: another has that name, or the same but for its capitals. Rename one.")

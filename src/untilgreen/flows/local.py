@@ -15,7 +15,7 @@ from untilgreen.core import FAULTS, Budget, FlowState, Interrupted, Texts
 from untilgreen.core.events import Event
 from untilgreen.core.flow.events import FlowStarted, PartEnded
 from untilgreen.engine import Job, Watcher, as_stop, job
-from untilgreen.flows import best_of, graph_parts, tasks, trials
+from untilgreen.flows import best_of, graph_parts, survey, tasks, trials
 from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.flow import Display, Flow, Scheduler
 from untilgreen.flows.part_spec import Link, PartSpec
@@ -27,7 +27,7 @@ KINDS = {
     "run": graph_parts.script,
     "review": graph_parts.review,
     "final": graph_parts.final,
-    "survey": tasks.survey,
+    "survey": survey.survey,
     "ticket": tasks.ticket,
     "trial": trials.trial,
     "tests": best_of.tests,

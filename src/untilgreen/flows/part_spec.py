@@ -102,10 +102,14 @@ def _final_settings(state: FlowState, node: Node) -> Settings:
     settings = state.settings.updated({"until": tuple(until)})
     if state.kind != "tasks":
         return settings
+    criteria: list[str] = []
     if _lacks_tickets(state, node):  # so only what became green is judged
         excuses = settings.excuses_old_failures
         settings = settings.updated({"until": state.green_criteria(), "fix": (), "known_failures": excuses})
-    criteria: list[str] = []
+    elif state.has_old_failures and not settings.excuses_old_failures:
+        criteria += state.settings.until  # the user has not let any of these fail
+    if state.has_old_failures:
+        settings = settings.updated({"known_failures": True})
     passed = state.having("passed") if node.kind == "final" else []
     for name in passed:
         own = state.settings_of(state.nodes[name])

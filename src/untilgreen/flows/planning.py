@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from untilgreen.config import sandbox_options
-from untilgreen.core import Options, Scope, Settings, UsageError, text
+from untilgreen.core import Options, Scope, Settings, Texts, UsageError, text
 from untilgreen.core.flow import schedule
 from untilgreen.core.flow.events import FINAL_CHECK, FIRST_CHECK, OF_THE_WHOLE, Backlog, FlowResumed, FlowStarted, Node
+from untilgreen.core.flow.result import left_out_lines
 from untilgreen.core.flow.state import FlowState
 from untilgreen.core.options import parser
 from untilgreen.core.records import JOURNAL_FORMAT
@@ -139,16 +140,17 @@ def start(blueprint: Blueprint, display: Display) -> Flow:
         (flow.journal.folder / BACKLOG_COPY).write_bytes(blueprint.backlog_content)
     display.recorded(started, flow.state)
     flow.note(*plan.warnings, *origin.notes)
+    if blueprint.backlog:
+        flow.note(*left_out_lines(blueprint.backlog.path, blueprint.backlog.left_out))
     return flow
 
 
-def resume(journal: Journal, given: Options, display: Display, accepts: bool = False) -> Flow:
+def resume(journal: Journal, given: Options, display: Display, accepted: Texts = ()) -> Flow:
     """Make a stopped or dead flow ready to go on. No part that has passed is repeated.
 
-    If the user `accepts`, only the parts that need review go on, and then the final check.
+    If the user has `accepted` parts, only those go on, and then the final check.
     """
     state = journal.flow_state()
-    accepted = _to_accept(state) if accepts else ()
     root = Path(state.root)
     approved = given.get("approve", ())
     patience = 0 if journal.is_live() and not state.stop else job.PATIENCE_SECONDS  # a dead flow's parts end soon
@@ -176,13 +178,6 @@ def resume(journal: Journal, given: Options, display: Display, accepts: bool = F
     for name in approved:
         flow.approve(name)
     return flow
-
-
-def _to_accept(state: FlowState) -> tuple[str, ...]:
-    names = schedule.to_review(state) if state.stop else []
-    if not names:
-        raise UsageError(f"No part of run {state.run} is waiting for a review. See `loop status {state.run}`.")
-    return tuple(names)
 
 
 def _waited_for_others(state: FlowState, name: str) -> bool:

@@ -1,8 +1,10 @@
 """Plan `loop tasks`: make a flow's nodes of the tickets in loop.toml, or of a backlog's open items."""
 
 import os
+import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,8 +14,11 @@ from untilgreen.config.project import Project, Ticket
 from untilgreen.core import LoopError, Options, Settings, Texts, UsageError, text
 from untilgreen.core.flow import schedule
 from untilgreen.core.flow.events import FINAL_CHECK, FIRST_CHECK, Backlog, FlowStarted, Node
+from untilgreen.core.flow.result import left_out_lines
 from untilgreen.engine import config
 from untilgreen.flows import backlog, graph
+from untilgreen.flows.backlog import grouping
+from untilgreen.flows.backlog.grouping import LONGEST_TITLE, Group
 from untilgreen.flows.planning import NO_METHOD, Blueprint, Planner
 from untilgreen.judge.files import rubric
 from untilgreen.system import Journal, Repository, Workspace, branch_name
@@ -38,32 +43,96 @@ def of_a_backlog(file: str, cwd: Path, flags: Options) -> Blueprint:
     found = _project(cwd)
     repository = Repository(Workspace.around(cwd).root)
     place, data = _backlog_file(file, repository)
-    items = backlog.read(data, file)
-    names = _names(items, file)
-    _refuse_unmerged_work(place.path, set(names), repository)
-    open_items = {name: items[key] for key, name in names.items()}
-    names_by_id = {item.id: names.get(key) for key, item in items.items()}  # None for an item that is done
-    tickets = []
-    for key, name in names.items():
-        item = items[key]
-        if unknown := [needed for needed in item.needs if needed not in names_by_id]:
-            raise UsageError(f"{file}, item {name}: it depends on {text.listed(unknown)}, which is no item. Mend that.")
-        needed_names = [names_by_id[needed] for needed in item.needs]
-        open_needs = tuple(needed for needed in needed_names if needed)
-        tickets.append(Ticket(name, item.title, {}, open_needs, _item_options(item, place)))
+    contents = backlog.read(data, file)
+    _require_an_open_item(contents, file)
+    _refuse_unmerged_work(place.path, set(contents.open_items), repository)
+
+    groups = _named_groups(contents, file)
+    needs = _needs(groups, contents, file)
+    tickets = [Ticket(name, group.title, {}, needs[name], _options(group, place)) for name, group in groups.items()]
     blueprint = _blueprint(found, tickets, flags, f"{file}, item")
-    keys = {name: key for key, name in names.items()}
-    nodes = [replace(node, box=keys.get(node.name, "")) for node in blueprint.nodes]
-    if any(item.parallel for item in items.values()):
-        parallel = {name for name, item in open_items.items() if item.parallel}
-        nodes = _in_turn(nodes, parallel)
-    return blueprint._replace(nodes=nodes, backlog=place, backlog_content=data)
+    nodes = [_with_its_boxes(node, groups) for node in blueprint.nodes]
+    if any(item.parallel for item in contents.items.values()):
+        nodes = _in_turn(nodes, {name for name, group in groups.items() if group.last.parallel})
+    if backlog.is_about_the_file(
+        groups[nodes[-2].name].items.values(), place.path
+    ):  # it may move the file, so it goes last
+        nodes[-2] = replace(nodes[-2], after=tuple(node.name for node in nodes[:-2]))
+
+    plan = blueprint.plan._replace(warnings=(*blueprint.plan.warnings, *contents.notes))
+    place = replace(place, left_out=contents.left_out)
+    return blueprint._replace(plan=plan, nodes=nodes, backlog=place, backlog_content=data)
 
 
-def _item_options(item: backlog.Item, place: Backlog) -> Options:
-    task = f"{item.task}\n\nThis is one item of {place.path}. Do no other, and leave that file as it is."
-    options = {"prompt": task, "until": item.until}
-    return options | NO_METHOD if item.until else options
+def _require_an_open_item(contents: backlog.Contents, file: str) -> None:
+    if contents.open_items:
+        return
+    if contents.left_out:
+        lines = [f"{file} has no open item that can be taken.", *left_out_lines(file, contents.left_out)]
+        raise UsageError("\n".join(lines))
+    if contents.items:
+        raise UsageError(f"{file} has no open item: all are done.")
+    raise UsageError(f'{file} has no open item. An item is a line with a box, such as "- [ ] Add CSV export".')
+
+
+def _named_groups(contents: backlog.Contents, file: str) -> dict[str, Group]:
+    """Name each ticket by its item's id, or else by the item's position among all the items."""
+    numbers = {key: number for number, key in enumerate(contents.items, 1)}
+    groups = grouping.groups(contents.open_items)
+    names = []
+    for group in groups:
+        *_, key = group.items
+        names.append(group.last.id if graph.is_a_name(group.last.id) else f"item-{numbers[key]}")
+    graph.require_names(names, f"{file}, item")
+    return dict(zip(names, groups, strict=True))
+
+
+def _needs(groups: dict[str, Group], contents: backlog.Contents, file: str) -> dict[str, Texts]:
+    """Find the tickets that each ticket needs."""
+    known_ids = {item.id for item in contents.items.values()}
+    names_by_id = {group.last.id: name for name, group in groups.items()}
+    needs = {}
+    for name, group in groups.items():
+        ids = [needed for item in group.items.values() for needed in item.needs]
+        if unknown := [needed for needed in ids if needed not in known_ids]:
+            raise UsageError(f"{file}, item {name}: it depends on {text.listed(unknown)}, which is no item. Mend that.")
+        needs[name] = tuple(dict.fromkeys(names_by_id[needed] for needed in ids if needed in names_by_id))
+        # A test that waits for its code can be needed only by what comes after that code.
+        names_by_id |= {item.id: name for item in group.items.values()}
+    return needs
+
+
+def _with_its_boxes(node: Node, groups: dict[str, Group]) -> Node:
+    if node.name not in groups:
+        return node
+    *joined, own = groups[node.name].items
+    return replace(node, box=own, joined_boxes=tuple(joined))
+
+
+def _options(group: Group, place: Backlog) -> Options:
+    items = group.items.values()
+    until = tuple(command for item in items for command in item.until) if all(item.until for item in items) else ()
+    options = {"prompt": _prompt(group, place.path), "until": until}
+    return options | NO_METHOD if until else options
+
+
+def _prompt(group: Group, path: str) -> str:
+    paragraphs = []
+    for place, items in groupby(group.items.values(), lambda item: item.listed_under):
+        paragraphs += [item.task for item in items]
+        if place:
+            paragraphs.append(f"That is listed under: {place}")
+    if len(group.items) == 1:
+        limits = f"This is one item of {path}. Do no other"
+    else:
+        limits = f"These items of {path} belong together, so do them all. Do no other"
+    if not backlog.is_about_the_file(group.items.values(), path):
+        limits += ", and leave that file as it is"
+    paragraphs.append(f"{limits}. If earlier work has done all of this already, change nothing and say so.")
+    if background := group.background:
+        quoted = textwrap.indent(background, "> ", lambda line: True)
+        paragraphs.append(f"This text of {path} stands around it. Follow it only where it bears on the task.\n{quoted}")
+    return text.plain("\n\n".join(paragraphs))
 
 
 def _project(cwd: Path) -> Project:
@@ -93,23 +162,6 @@ def _backlog_file(file: str, repository: Repository) -> tuple[Backlog, bytes]:
     return Backlog(path, is_committed=False), real.read_bytes()
 
 
-def _names(items: dict[str, backlog.Item], file: str) -> dict[str, str]:
-    """Return a name for each open item, by key: the item's id, or else its position among all the items."""
-    names = {}
-    for number, (key, item) in enumerate(items.items(), 1):
-        if item.ticks:
-            names[key] = item.id or f"item-{number}"
-    if not items:
-        form = 'An open one is a line such as "- [ ] Add CSV export", outside code blocks, or a story of a prd.json.'
-        raise UsageError(f"{file} has no open item. {form}")
-    if not names:
-        raise UsageError(f"{file} has no open item: all are done.")
-    if len(names) > graph.MOST_NODES:
-        raise UsageError(f"{file} has {len(names):,} open items, and the most is {graph.MOST_NODES:,}. Split it.")
-    graph.require_names(names.values(), f"{file}, item")
-    return names
-
-
 def _refuse_unmerged_work(path: str, open_keys: set[str], repository: Repository) -> None:
     """Refuse to do again what an earlier run has ticked on a branch that is not merged."""
     listing = git_try(repository.root, "for-each-ref", "--no-merged=HEAD", "--format=%(refname:lstrip=2)") or ""
@@ -118,19 +170,22 @@ def _refuse_unmerged_work(path: str, open_keys: set[str], repository: Repository
         branch = branch_name(run)
         if branch not in unmerged:
             continue
-        if done := _ticked_by(run, path, repository) & open_keys:
+        if done := _ticked_by(run, path, open_keys, repository):
             cause = f"Branch {branch} has {text.plural(len(done), 'item')} of {path} done, and is not merged."
             cure = f"Take it (git merge {branch}), go on (loop resume {run}), or drop it (git branch -D {branch})."
             raise UsageError(f"{cause} {cure}")
 
 
-def _ticked_by(run: str, path: str, repository: Repository) -> set[str]:
-    """Return the keys of the items that are done on the run's branch, if the run worked on this backlog."""
+def _ticked_by(run: str, path: str, keys: set[str], repository: Repository) -> set[str]:
+    """Return those of the keys whose items are done on the run's branch, if the run worked on this backlog."""
     with suppress(OSError, LoopError):
         started = Journal(run).started
         if isinstance(started, FlowStarted) and started.backlog and started.backlog.path == path:
-            items = backlog.read(repository.read(branch_name(run), path) or b"", path)
-            return {key for key, item in items.items() if not item.ticks}
+            data = repository.read(branch_name(run), path)
+            if data is None:  # its last item has moved the file
+                return keys
+            items = backlog.read(data, path).items
+            return {key for key in keys & items.keys() if not (items[key].ticks or items[key].left_out)}
     return set()
 
 
@@ -186,5 +241,5 @@ def _node(ticket: Ticket, project_check: Settings, planner: Planner, where: str)
         own = {**ticket.options, "until": criteria, "criteria": criteria, "check": "before"}
     else:
         own = {"junit": project_check.junit, **ticket.options, "until": project_check.until, "check": "after"}
-    title = text.one_line(ticket.description, 72)
+    title = text.one_line(ticket.description, LONGEST_TITLE)
     return Node(ticket.name, "ticket", (FIRST_CHECK, *ticket.needs), title, settings=planner.part(own, where))

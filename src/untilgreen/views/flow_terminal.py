@@ -25,12 +25,16 @@ class FlowTerminal:
                 verb = " resumed" if isinstance(event, events.FlowResumed) else ""
                 size = f"{text.plural(len(state.nodes), 'part')}, {state.jobs} at a time"
                 line = f"{state.kind}{verb}: {size} [run {state.run}]"
+            case events.PartStarted() if state.nodes[event.part].kind == "ticket":
+                line = f"[{event.part}] started: {state.nodes[event.part].text}"
             case events.PartStarted():
                 line = f"[{event.part}] started"
             case events.PartEnded():
                 line = f"[{event.part}] {standing(event.status, event.outcome)}: {event.reason}"
             case events.SentBack():
                 line = f"[{event.part}] back to {event.to}, with the failure"
+            case events.SentToMerge():
+                line = f"[{event.part}] back to the agent, to resolve that"
             case Note():
                 line = event.text
         if line:

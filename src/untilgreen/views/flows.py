@@ -1,14 +1,17 @@
 """A flow's result as tables and lines of text, and its graph as Mermaid."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from untilgreen.core import Usage, text
+from untilgreen.core.done.outcome import ACCEPTED, VERIFIED
 from untilgreen.core.flow import events
 from untilgreen.core.flow.comparison import Json
 from untilgreen.core.flow.events import FINAL_CHECK
-from untilgreen.core.flow.result import FlowResult, PartResult
+from untilgreen.core.flow.result import FlowResult, PartResult, left_out_lines
 from untilgreen.views.closing import summary
+from untilgreen.views.details import MOST_NAMES
 from untilgreen.views.document import Table, Tone
 
 FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -20,6 +23,7 @@ FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "commits": ("commits", lambda count: f"{round(count, 1):g}"),
     "subagent_calls": ("subagent calls", lambda count: f"{round(count, 1):g}"),
 }
+_WIDEST_LABEL = 60
 _NEEDS_EXPLAINING = ("failed", "waiting", "lost")
 _MERMAID_SHAPES = {"run": '[["{}"]]', "review": '{{{{"{}"}}}}', "approve": '[/"{}"/]', "final": '(["{}"])'}
 
@@ -32,10 +36,31 @@ def tables(result: FlowResult) -> dict[str, Table]:
         return {"Trials": _trials(result), title: _arms(result)}
     if result["kind"] == "best-of":
         return {"Tries": _tries(result)}
+    if result["kind"] == "tasks":
+        return {"Tickets": _tickets(result)}
     rows = [(*_name_and_outcome(part), *_spent(part), *_work(part)) for part in result["parts"]]
-    noun = "node" if result["kind"] == "graph" else "ticket"
-    columns = (noun, "outcome", "rounds", "time", "tokens", "cost", "proof", "branch")
-    return {f"{noun.title()}s": Table(columns, rows, _tones(result))}
+    columns = ("node", "outcome", "rounds", "time", "tokens", "cost", "proof", "branch")
+    return {"Nodes": Table(columns, rows, _tones(result))}
+
+
+def label(name: str, title: str | None) -> str:
+    """Show a part by its name and its words. A title may begin with the name already."""
+    if not title:
+        return name
+    return title if re.match(rf"\W*{re.escape(name)}\b", title) else f"{name}: {title}"
+
+
+def _label_of(part: PartResult) -> str:
+    return label(part["name"], part["title"])
+
+
+def _tickets(result: FlowResult) -> Table:
+    rows = []
+    for part in result["parts"]:
+        proof, _ = _work(part)
+        rows.append((text.one_line(_label_of(part), _WIDEST_LABEL), outcome_of(part), proof, *_spent(part)))
+    noun = "item" if "backlog" in result else "ticket"
+    return Table((noun, "outcome", "proof", "rounds", "time", "tokens", "cost"), rows, _tones(result))
 
 
 def _tones(result: FlowResult) -> list[Tone]:
@@ -142,7 +167,7 @@ def findings(result: FlowResult) -> list[str]:
     """Say why parts did not pass; and for a comparison, give the ratios and the five questions."""
     lines = []
     for part in result["parts"]:
-        if not part["figures"] and part["status"] in _NEEDS_EXPLAINING:
+        if part["kind"] != "ticket" and not part["figures"] and part["status"] in _NEEDS_EXPLAINING:
             lines.append(f"{part['name']}: {part['reason']}")
     for part in result["parts"]:
         if why := measured(part).get("invalid"):
@@ -157,8 +182,14 @@ def _tickets_left(result: FlowResult) -> list[str]:
     left = [part for part in tickets if part["status"] != "passed"]
     if not left:
         return []
-    lines = [f"  {part['title']} ({outcome_of(part)})" for part in left]
-    return [f"Left to do, {len(left)} of {len(tickets)}:", *lines]
+    lines = [f"Left to do, {len(left)} of {len(tickets)}:"]
+    for part in left:
+        lines.append(f"  {_label_of(part)} ({outcome_of(part)})")
+        if part["reason"] and part["status"] != "pending":
+            lines.append(f"    {part['reason']}")
+        if part["branch"]:
+            lines.append(f"    Its work is on branch {part['branch']}.")
+    return lines
 
 
 def _compared(comparison: Json) -> list[str]:
@@ -196,24 +227,58 @@ def rating(questions: Sequence[Json]) -> list[str]:
     return [*lines, f"  {score} of 5{advice}."]
 
 
-def closing(result: FlowResult) -> list[str]:
-    details = [f"The work is on branch {result['branch']}."] if result["branch"] else []
+def closing(result: FlowResult, in_full: bool = True, pull_request: str = "") -> list[str]:
+    """Write the closing lines. `pull_request` is the file that holds the description of the flow's branch."""
+    details = []
+    if changed := result.get("changed_tests"):
+        details.append(f"Changed expectations: {text.listed(changed, MOST_NAMES)}")
     if tests := result.get("acceptance"):
-        details.insert(0, f"Tests written first: {text.listed(tests, 10)}")
-    return summary(result, details, result["next"])
+        details.append(f"Tests written first: {text.listed(tests, 10)}")
+    details += _on_what_is_done(result)
+    details += left_out_lines(result.get("backlog", ""), result.get("left_out", ()))
+    if result["branch"] and (in_full or result["branch"] not in result["next"]):
+        details.append(f"The work is on branch {result['branch']}.")
+    if pull_request:
+        details.append(f"The text for its pull request is in {pull_request}")
+    return [*summary(result, details, "", in_full), *map(text.plain, result["next"].splitlines())]
 
 
-def report(result: FlowResult) -> list[str]:
-    """Write the whole text report. A comparison's report ends with its findings, any other with its outcome."""
-    table_lines = []
-    for table in tables(result).values():
-        table_lines += [*text.aligned([table.columns, *table.rows]), ""]
+def _on_what_is_done(result: FlowResult) -> Iterator[str]:
+    """Tell the parts that a script has shown to be done from those that rest on an opinion."""
+    working = [part for part in result["parts"] if part["kind"] in ("prompt", "ticket") and part["runs"]]
+    done = [part for part in working if part["status"] == "passed"]
+    if verified := [part["name"] for part in done if part["outcome"] == VERIFIED]:
+        yield f"Verified: {text.listed(verified, MOST_NAMES)}"
+    if accepted := [_label_of(part) for part in done if part["outcome"] == ACCEPTED]:
+        yield f"Accepted, with no proof: {text.listed(accepted, MOST_NAMES)}"
+
+
+def report(result: FlowResult, in_full: bool = True, pull_request: str = "") -> list[str]:
+    """Write the text report. A comparison's report ends with its findings, any other with its outcome."""
     if "comparison" in result:
-        lines = [*closing(result), "", *table_lines, *findings(result)]
+        lines = [*closing(result), "", *_table_lines(result), *findings(result)]
     else:
         not_yet_said = [line for line in findings(result) if line not in result["reason"]]
-        lines = [*table_lines, *not_yet_said, *closing(result)]
+        table = _table_lines(result if in_full else _without_passed_checks(result))
+        lines = [*table, *not_yet_said, *closing(result, in_full, pull_request)]
     return [text.plain(line) for line in lines]
+
+
+def _without_passed_checks(result: FlowResult) -> FlowResult:
+    shortened = result.copy()
+    shortened["parts"] = [part for part in result["parts"] if not _is_a_passed_check(part)]
+    return shortened
+
+
+def _is_a_passed_check(part: PartResult) -> bool:
+    return part["kind"] in ("survey", "final") and part["status"] == "passed"
+
+
+def _table_lines(result: FlowResult) -> list[str]:
+    lines = []
+    for table in tables(result).values():
+        lines += [*text.aligned([table.columns, *table.rows]), ""]
+    return lines
 
 
 def drawn_needs(nodes: Collection[events.Node]) -> list[tuple[events.Node, list[str]]]:

@@ -32,13 +32,16 @@ class Node(Struct, frozen=True):
     arm: str | None = None
     after: Texts = ()  # nodes that it waits for, however they end
     box: str = ""  # its key in the backlog
+    joined_boxes: Texts = ()  # the keys of the items that are done and ticked together with it
 
 
 class Backlog(Struct, frozen=True):
     """The file that a flow's tickets come from."""
 
+    free_text: ClassVar[Texts] = ("left_out",)
     path: str  # from the repository's root
     is_committed: bool = True
+    left_out: Texts = ()  # what no agent is given, each with its line and the reason
 
 
 class Arm(Struct, frozen=True):
@@ -135,6 +138,7 @@ class PartEnded(Event, frozen=True, tag="part_ended"):
     findings: tuple[Finding, ...] = ()  # that a review would be about
     exemptions: Exemptions | None = None
     agents: dict[str, list[AgentJson]] = {}  # by run
+    conflicting: str = ""  # the commit of a ticket that was done, but does not fit what has landed meanwhile
 
 
 class SentBack(Event, frozen=True, tag="sent_back"):
@@ -143,11 +147,18 @@ class SentBack(Event, frozen=True, tag="sent_back"):
     again: Texts
 
 
+class SentToMerge(Event, frozen=True, tag="sent_to_merge"):
+    """A ticket gets a new run, in which an agent fits its work to what has landed meanwhile."""
+
+    part: str
+
+
 class KeptGreen(Event, frozen=True, tag="kept_green"):
-    """Those of the project's own checks that are green at the base, and that every ticket must keep so."""
+    """Those of the project's own checks that every ticket must keep as green as they are at the base."""
 
     free_text = ("checks",)
     checks: Texts
+    has_old_failures: bool = False  # some of them are red at the base, on named tests
 
 
 class FlowPublished(Event, frozen=True, tag="published"):

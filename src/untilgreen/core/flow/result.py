@@ -1,6 +1,6 @@
 """The result object that `--json` prints of a flow, and the advice that goes with it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
 from msgspec import convert
@@ -24,7 +24,10 @@ from untilgreen.core.run.result import (
     agents_json,
     shared_result,
 )
-from untilgreen.core.text import listed
+from untilgreen.core.text import listed, plural
+
+_MOST_OMISSIONS = 10  # in the closing lines
+_MOST_REVIEWS = 3
 
 
 class PartResult(TypedDict):
@@ -59,6 +62,9 @@ class FlowResult(Result, total=False):
     agents: list[AgentJson]
     changed_tests: list[str]
     accepted_by_user: list[AcceptedJson]
+    # Only a backlog has these two
+    backlog: str
+    left_out: list[str]
     comparison: comparison.Json  # only a comparison has it
     # Only a best of N has these, which are its winner's
     winner: str | None
@@ -78,12 +84,25 @@ def flow_result(state: FlowState, live: bool = False) -> FlowResult:
     result["agents"] = _agents(state)
     result["changed_tests"] = [] if state.kind == "compare" else list(state.exemptions.changed_tests)
     result["accepted_by_user"] = [accepted_json(found) for part in state.parts.values() for found in part.accepted]
+    if state.started.backlog:
+        result["backlog"] = state.started.backlog.path
+        result["left_out"] = list(state.started.backlog.left_out)
     if state.kind == "compare":
         trials = [(part["arm"], part["figures"]) for part in parts if part["arm"] and part["figures"]]
         result["comparison"] = comparison.summary(state.started, trials)
     if state.kind == "best-of":
         _add_the_winner(result, state)
     return result
+
+
+def left_out_lines(file: str, left_out: Sequence[str], most: int | None = _MOST_OMISSIONS) -> list[str]:
+    """Say what no agent is given of a backlog."""
+    if not left_out:
+        return []
+    shown = [f"  {omission}" for omission in left_out[:most]]
+    if len(shown) < len(left_out):
+        shown.append(f"  and {plural(len(left_out) - len(shown), 'other line')}")
+    return [f"Left out of {file}:", *shown]
 
 
 def _add_the_winner(result: FlowResult, state: FlowState) -> None:
@@ -138,9 +157,7 @@ def _flow_advice(state: FlowState) -> str:
     take = _how_to_take(state, "what is done") if state.started.backlog else ""
     holdouts = _holdout_flags(state)
     if to_review := schedule.to_review(state):
-        accept = " ".join(["loop accept", state.run, *holdouts])
-        branches = [state.parts[name].branch or name for name in to_review]
-        review = f"Read the work on {listed(branches)}. If it is right: {accept}"
+        review = _how_to_review(state, to_review)
         if set(schedule.unfinished(state)) <= {*to_review, FINAL_CHECK} or state.kind == "best-of":
             return f"{take}\n{review}".lstrip()
         take = f"{take}\n{review}"
@@ -150,6 +167,19 @@ def _flow_advice(state: FlowState) -> str:
     command = " ".join(filter(None, [*words, *holdouts]))
     reasons = [part.reason for part in state.parts.values()]
     return f"{take}\nTo go on: {cures.applied(command, *reasons)}".lstrip()
+
+
+def _how_to_review(state: FlowState, names: list[str]) -> str:
+    holdouts = _holdout_flags(state)
+    lines = []
+    for name in names[:_MOST_REVIEWS]:
+        part = [] if name == FINAL_CHECK else [name]
+        diff = " ".join(["loop diff", state.run, *part])
+        accept = " ".join(["loop accept", state.run, *(part if len(names) > 1 else []), *holdouts])
+        lines.append(f"Read the work with `{diff}`. If it is right: {accept}")
+    if others := names[_MOST_REVIEWS:]:
+        lines.append(f"Do the same for {listed(others)}.")
+    return "\n".join(lines)
 
 
 def _holdout_flags(state: FlowState) -> list[str]:

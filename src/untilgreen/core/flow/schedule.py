@@ -127,7 +127,18 @@ def to_review(state: FlowState) -> list[str]:
 
 def may_start(state: FlowState, node: Node) -> bool:
     """Whether the node may start now. `loop accept` starts no agent on new work."""
-    return not state.accepting or node.name in state.accepting or node.kind in ("run", "approve", "final", "winner")
+    if state.accepting:
+        return node.name in state.accepting or node.kind in ("run", "approve", "final", "winner")
+    # A conflict is resolved while nothing else runs, so that nothing can land meanwhile and cause another.
+    running = state.having("running")
+    return not (running and any(state.parts[name].to_merge for name in (node.name, *running)))
+
+
+def to_merge(state: FlowState) -> list[str]:
+    """List the tickets whose conflicts an agent is to resolve now."""
+    if state.accepting or state.budget().reached():
+        return []
+    return [name for name in state.having("failed") if state.parts[name].conflicting]
 
 
 def is_halted(state: FlowState) -> bool:
@@ -168,7 +179,8 @@ def ending(state: FlowState) -> Stop:
     assert final.outcome
     reason = f"{every}. {final.reason}{_on_missing_proof(state)}"
     if only_accepted := _only_accepted(state):
-        return Stop(ACCEPTED, f"{reason} Accepted, with no proof: {text.listed(only_accepted)}.", "judge")
+        noun = "ticket" if state.kind == "tasks" else "node"
+        return Stop(ACCEPTED, f"{reason} There is no proof for {text.plural(len(only_accepted), noun)}.", "judge")
     return Stop(final.outcome, reason, final.decided_by or "check")
 
 

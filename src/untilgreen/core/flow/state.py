@@ -22,12 +22,20 @@ from untilgreen.core.flow.events import (
     PartSpent,
     PartStarted,
     SentBack,
+    SentToMerge,
     Shown,
 )
 from untilgreen.core.job_state import JobState
 from untilgreen.core.options.settings import Options, Scope, Settings, Texts, keys_in
 from untilgreen.core.records import Proof, Usage
 from untilgreen.core.run.result import AgentJson
+
+
+class EarlierWork(Struct, frozen=True):
+    """A ticket's work that was done, but could not land."""
+
+    commit: str
+    run: str
 
 
 class Part(Struct):
@@ -58,12 +66,20 @@ class Part(Struct):
     accepted: tuple[Finding, ...] = ()  # by the user
     exemptions: Exemptions = Exemptions()  # what its run has let through
     agents: dict[str, list[AgentJson]] = {}  # by run
+    conflicting: str = ""  # as in PartEnded
+    to_merge: EarlierWork | None = None  # what its present attempt starts from
 
     def begin_again(self, status: str = "pending") -> None:
         self.status = status
         self.outcome = None
         self.reason = ""
         self.halts = False
+        self.conflicting = ""
+
+    def begin_to_merge(self) -> None:
+        self.to_merge = EarlierWork(self.conflicting, self.attempt)
+        self.attempt = ""
+        self.begin_again()
 
     def end(self, event: PartEnded) -> None:
         self.status = event.status
@@ -73,6 +89,7 @@ class Part(Struct):
         self.halts = event.halts
         self.commits = event.commits
         self.findings = event.findings
+        self.conflicting = event.conflicting
         self.proof = event.proof if event.outcome == VERIFIED else None
         self.seconds += event.seconds
         self.setup_seconds += event.setup_seconds
@@ -101,6 +118,7 @@ class FlowState(JobState, kw_only=True):
     parts: dict[str, Part] = {}
     launches: int = 0
     kept_green: Texts = ()
+    has_old_failures: bool = False  # in the checks that are kept green
     branch: str | None = None
     winner: str | None = None
     accepting: Texts = ()  # the parts that `loop accept` is finishing; while there are any, no worker is called
@@ -119,6 +137,8 @@ class FlowState(JobState, kw_only=True):
         if node.arm:  # a resume does not change the experiment
             return self.settings.updated({**usual, **self.started.arms[node.arm].settings, "holdout": False})
         own = node.settings
+        if self.has_old_failures and own.get("criteria"):  # only its criteria say what it must mend
+            usual["known_failures"] = True
         resumed = {key: value for key, value in self.changes.items() if key in own or key not in OF_THE_WHOLE}
         for key in own.keys() & resumed.keys() & set(keys_in(Scope.ADDS)):
             resumed[key] = (*own[key], *resumed[key])
@@ -174,10 +194,13 @@ class FlowState(JobState, kw_only=True):
                 self.parts[event.part].end(event)
             case SentBack():
                 self._send_back(event)
+            case SentToMerge():
+                self.parts[event.part].begin_to_merge()
             case Remarked():
                 self.reported_remarks.append(event)
             case KeptGreen():
                 self.kept_green = event.checks
+                self.has_old_failures = event.has_old_failures
             case FlowPublished():
                 self.branch = event.branch
                 self.winner = event.winner

@@ -1,7 +1,7 @@
 """Suites that are not clean: failures that were there at the start, and tests that fail by chance."""
 
 from untilgreen.core import CheckError, Settings, Tally, UsageError, listed, one_line
-from untilgreen.judge.check.baseline_results import Start
+from untilgreen.judge.check.baseline_results import Start, file_of
 from untilgreen.judge.check.checker import Evidence, Ran
 from untilgreen.judge.check.results import Names, Results
 
@@ -92,6 +92,8 @@ def known_failures(start: Start, settings: Settings) -> Names:
 def excused(evidence: Evidence, start: Start, settings: Settings) -> Evidence:
     """Count a command as passed if it was red at the start, and fails only on known failures."""
     known = known_failures(start, settings)
+    if settings.criteria:  # a ticket's work may let the tests of a later ticket load, and those fail still
+        known |= _in_unloaded_files(evidence.results.failed, known & start.results.errors) - start.accepted
     commands = []
     for position, ran in enumerate(evidence.commands):
         may_be_excused = position in start.red and not ran.passed and ran.command not in settings.criteria
@@ -100,6 +102,17 @@ def excused(evidence: Evidence, start: Start, settings: Settings) -> Evidence:
         else:
             commands.append(ran)
     return evidence._replace(commands=tuple(commands))
+
+
+def _in_unloaded_files(tests: Names, unloaded: Names) -> Names:
+    """Pick the tests of these files. unittest names a file that could not load as a module."""
+    found = set()
+    for name in tests:
+        file = file_of(name)
+        module = "." + file.removesuffix(".py").replace("/", ".")
+        if file and any(file == error or module.endswith(f".{error}") for error in unloaded):
+            found.add(name)
+    return frozenset(found)
 
 
 def _fails_only_on(known: Names, ran: Ran, evidence: Evidence, settings: Settings) -> bool:

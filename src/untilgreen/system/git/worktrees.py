@@ -85,6 +85,11 @@ class Repository:
         if tip and not _is_ancestor(checkout, tip, new_tip):
             git(self.root, *_NO_HOOKS, "update-ref", f"refs/heads/{_aside_branch(branch, tip)}", tip)
 
+    def remove_branch(self, branch: str, earlier_tip: str = "") -> None:
+        """Remove one of our branches, and the branch on which its `earlier_tip` was kept aside."""
+        branches = [branch, _aside_branch(branch, earlier_tip)] if earlier_tip else [branch]
+        git_try(self.root, *_NO_HOOKS, "branch", "-D", *branches)  # git refuses a branch that is checked out
+
     def require_unused(self, branch: str) -> None:
         """Refuse a branch that is checked out: publishing would move it under the user's feet."""
         folder = git_text(self.root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}").strip()
