@@ -160,3 +160,18 @@ def test_a_resume_that_lacks_a_secret_of_its_command_is_refused(shop):
     assert refused.code == 2
     assert "the value of PAY_TOKEN" in refused.err
     assert shop.loop("resume", "--max", 2, env=secret).code == 1
+
+
+@pytest.mark.parametrize(("flags", "seen"), [((), "hidden"), (("--no-hide-keys",), "madeUp0014")])
+def test_only_the_agent_gets_the_model_key(shop, flags, seen):
+    shop.env["OPENAI_API_KEY"] = "madeUp0014"
+    show = f"echo ${{OPENAI_API_KEY:-hidden}} >>{shop.base}/seen"
+    commands = ("--setup", show, "--until", f"{show}; ./verificar.sh", "--holdout", show)
+    ran = once(shop, f'[ -n "$OPENAI_API_KEY" ] && {FIX}', "--worktree", *commands, *flags)
+    assert ran.code == 0, ran
+    assert set((shop.base / "seen").read_text().split()) == {seen}
+
+
+def test_a_projects_file_cannot_give_the_model_key_to_loop_verify(shop):
+    shop.write("loop.toml", "hide-keys = false\n[ticket.one]\ncriteria.A1 = 'test -z \"$OPENAI_API_KEY\"'\n")
+    assert shop.loop("verify", env={"OPENAI_API_KEY": "madeUp0015"}).code == 0

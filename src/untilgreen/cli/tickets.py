@@ -7,7 +7,7 @@ from untilgreen.cli import common
 from untilgreen.config import project
 from untilgreen.core import Arguments, Option, Settings, UsageError, listed, one_line
 from untilgreen.core.options import parser, values
-from untilgreen.engine.config import in_ci
+from untilgreen.engine import consent
 from untilgreen.judge import Checker, Checks, Evidence, Ran
 from untilgreen.judge.files import rubric
 from untilgreen.judge.runners import Reading, loop_verify
@@ -65,11 +65,12 @@ def _report_changes(commit: str, root: Path, found: project.Project, base: str |
 
 def check(found: project.Project, ticket: project.Ticket) -> Evidence:
     """Run a ticket's criteria. It takes no snapshot, since it is often the check of a run that has the workspace."""
-    settings = Settings(hide_keys=in_ci() and "LOOP_RUN_ID" not in os.environ)  # a run has made its own choice
     criteria = {"until": tuple(ticket.criteria.values()), "while": ()}
     checkout = Checkout(found.folder, supervisor=Supervisor(f"verify{os.getpid()}"), policy_for=unconfined)
-    settings = settings.updated({**found.options, **ticket.options, **criteria})
-    return Checks(Checker(checkout, settings)).run()
+    settings = Settings().updated({**found.options, **ticket.options, **criteria})
+    is_in_a_run = "LOOP_RUN_ID" in os.environ  # which has made its own choice
+    may_have_keys = is_in_a_run or (not settings.hide_keys and consent.lets_the_check_have_keys(checkout.root))
+    return Checks(Checker(checkout, settings.updated({"hide_keys": not may_have_keys}))).run()
 
 
 def _show(name: str, ran: Ran) -> None:

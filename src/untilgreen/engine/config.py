@@ -99,7 +99,7 @@ def plan(
     `found` takes the place of the loop.toml that is on disk.
     """
     root = Workspace.around(cwd).root
-    ci_defaults = {"max_wait": CI_MAX_WAIT, "hide_keys": True} if in_ci() else {}
+    ci_defaults = {"max_wait": CI_MAX_WAIT} if in_ci() else {}
     found = found or project.load(root, cwd)
     in_the_file = sandbox_options.anchored(found.options, found.folder)
     given = layered(ci_defaults, defaults or {}, in_the_file, *layers)

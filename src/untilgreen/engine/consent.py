@@ -93,6 +93,11 @@ def require_no_new_key(settings: Settings) -> None:
             raise UsageError(f"{cause} Unset the key, or start a new run with that value as a flag.")
 
 
+def lets_the_check_have_keys(root: Path) -> bool:
+    """Whether the user has said yes to `hide-keys = false` in this project."""
+    return _record(root, _Claim(root / project.NAME, "hide_keys", False)).exists()
+
+
 def _claims(layers: Sequence[Layer]) -> Iterator[_Claim]:
     for layer in layers:
         if project.SOURCE not in layer:

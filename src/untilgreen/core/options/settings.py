@@ -201,7 +201,7 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     holdout: Annotated[bool, _command("a hidden check, run once after green", RESUME | NO_FILE)] = False
     review: Annotated[bool, _switch("after green, a second agent reviews the diff")] = False
     gate_commits: Annotated[bool, _switch("inside an agent: refuse git commit while the check is red", SINGLE)] = False
-    hide_keys: Annotated[bool, _switch("keep model keys out of the check's environment (on in CI)")] = False
+    hide_keys: Annotated[bool, _switch("keep model keys from the check, --setup and --on-stop (on)")] = True
     # If `sandbox` is None, only the agent's writes are confined.
     sandbox: Annotated[
         bool | None, _switch("confine the check and the hold-out too, and hide credentials, or refuse to run", DOCTOR)
