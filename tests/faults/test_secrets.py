@@ -126,6 +126,18 @@ def test_what_the_check_prints_is_masked_for_the_agent_and_in_every_record(shop)
     assert files_that_hold(shop, "madeUp") == []
 
 
+def test_the_diff_that_the_tester_and_the_reviewer_get_is_masked(shop):
+    shop.write(".gitignore", ".env\n")
+    shop.write(".env", "MAILER=madeUp0016\n")
+    shop.commit()
+    work = {"shell": f"{FIX}; sed s/=/:/ .env >settings"}
+    model = shop.model("builtin", [work, {"text": "VERDICT: APPROVE"}])
+    assert shop.loop("Raise the price.", "--agent", "builtin", "--review", "--hidden-tests").code == 0
+    with_the_diff = [request.text for request in model.requests if "+MAILER:" in request.text]
+    assert len(with_the_diff) == 2
+    assert "madeUp" not in "".join(with_the_diff)
+
+
 def test_a_report_from_another_shell_masks_what_the_run_masked(shop):
     shop.write(".gitignore", ".env\n")
     shop.write(".env", "MAILER=madeUp0009\n")
@@ -166,7 +178,7 @@ def test_a_resume_that_lacks_a_secret_of_its_command_is_refused(shop):
 def test_only_the_agent_gets_the_model_key(shop, flags, seen):
     shop.env["OPENAI_API_KEY"] = "madeUp0014"
     show = f"echo ${{OPENAI_API_KEY:-hidden}} >>{shop.base}/seen"
-    commands = ("--setup", show, "--until", f"{show}; ./verificar.sh", "--holdout", show)
+    commands = ("--setup", show, "--until", f"{show}; ./verificar.sh", "--holdout", show, "--on-stop", show)
     ran = once(shop, f'[ -n "$OPENAI_API_KEY" ] && {FIX}', "--worktree", *commands, *flags)
     assert ran.code == 0, ran
     assert set((shop.base / "seen").read_text().split()) == {seen}

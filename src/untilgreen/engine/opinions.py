@@ -13,6 +13,7 @@ from untilgreen.core.run import messages
 from untilgreen.engine.run import Run
 from untilgreen.judge.case import Case
 from untilgreen.judge.files import rubric
+from untilgreen.system import mask_text
 
 LONGEST_CONVERSATION = 60_000
 LONGEST_MESSAGE = 12_000
@@ -149,5 +150,6 @@ class Opinions:
 
     def review(self, criteria: str, diff: str, suspect: Sequence[Suspect] = ()) -> list[Finding] | None:
         """Ask a reviewer, who sees the task, the criteria and the diff, and never what the worker said."""
-        message = messages.review_request(self._state, criteria, text.clip(diff, LONGEST_DIFF), suspect)
+        shown_diff = text.clip(mask_text(diff), LONGEST_DIFF)
+        message = messages.review_request(self._state, criteria, shown_diff, suspect)
         return self._ask(_REVIEW, message)

@@ -15,6 +15,7 @@ from untilgreen.engine.job import as_stop
 from untilgreen.engine.opinions import Opinions
 from untilgreen.engine.run import Run
 from untilgreen.system import Checkout, Command, Tail, shell
+from untilgreen.system.secret_values import without_model_keys
 
 ON_STOP_SECONDS = 60
 
@@ -60,10 +61,14 @@ def _no_commit(detail: str) -> Extras:
     return {"commit": None, "commit_note": f"Nothing was committed: {detail}"}
 
 
-def notify(command: str | None, result: Result, cwd: Path, env: Mapping[str, str] = os.environ) -> str:
+def notify(
+    command: str | None, result: Result, cwd: Path, env: Mapping[str, str] = os.environ, hide_keys: bool = True
+) -> str:
     """Run --on-stop with the result object on stdin. Returns what went wrong, if anything did."""
     if not command:
         return ""
+    if hide_keys:  # the command may come from the project's loop.toml
+        env = without_model_keys(env)
     stdin = json.dumps(result).encode() + b"\n"
     output = Tail(300)
     try:

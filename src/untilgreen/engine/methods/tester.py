@@ -35,6 +35,7 @@ from untilgreen.judge.check.baseline_results import file_of
 from untilgreen.judge.files import conventions
 from untilgreen.judge.stages import hidden_drafts
 from untilgreen.judge.stages.drafts import title_of
+from untilgreen.system import mask_text
 from untilgreen.system.git.commands import git_try
 
 PURPOSE = "tester"
@@ -80,7 +81,7 @@ def _diff_of_the_work(run: Run) -> str:
         for paths in (old_tests, others)
         if paths
     ]
-    diff = "".join(diffs)
+    diff = mask_text("".join(diffs))
     if len(diff) <= LONGEST_DIFF and len(work) <= _MOST_FILES_IN_THE_DIFF:
         return diff
     return f"{diff[:LONGEST_DIFF]}\n[The diff is cut here. Read the files themselves: {text.listed(work, 200)}]"
