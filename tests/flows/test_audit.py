@@ -123,6 +123,13 @@ def test_the_testers_failing_tests_are_a_patch_for_the_branch(project):
     assert project.git("status", "--porcelain") == f"?? {shop.HIDDEN_TEST}"
 
 
+def test_a_tester_that_mends_the_product_does_not_make_the_branch_pass(project):
+    branch(project, shop.ADDS_TWO)
+    tester = f"{shop.TESTS_DOUBLE}; {shop.DOUBLES}"
+    ran = audit(project, "feature", "--prompt", shop.TASK, *shop.agent(project, [], [tester]))
+    assert (ran.code, ran.json["hidden_tests"]["found"]) == (1, [shop.HIDDEN_NAME]), ran
+
+
 def test_the_tester_confirms_an_expectation_that_the_task_changes(project):
     branch(project, f"{shop.RAISES_THE_TAX}; {shop.UPDATES_THE_OLD_TEST}")
     confirms = """echo 'LOOP_EXPECTATION: test_price: "21 percent"'"""
@@ -143,6 +150,26 @@ def test_in_a_monorepo_the_nearest_check_of_the_base_decides(project, folder, co
 def test_the_check_sees_the_work_as_committed(project):
     branch(project, f"{shop.WRITES_A_NOTE}; git rm -q shop.py; mkdir shop.py; touch shop.py/file")
     assert audit(project, "feature", "--until", 'test -z "$(git status --porcelain)"').code == 0
+
+
+def test_an_ignored_file_cannot_make_the_work_pass(project):
+    patches_the_price = shop.writes("sitecustomize.py", "import shop\nshop.price = lambda: 110\n")
+    edit(project, f"{BREAKS_THE_PRICE}; {patches_the_price}; echo sitecustomize.py >>.git/info/exclude")
+    check = "PYTHONPATH=. python3 -B -m unittest discover -s tests -t ."
+    edit(project, check)
+    assert audit(project, "--until", check).code == 1
+
+
+BUILDS = "rm -rf made; mkdir made; python3 -B shop.py; cp shop.py made/$(cksum <shop.py | cut -d' ' -f1).py"
+
+
+@pytest.mark.parametrize(("script", "code"), [(shop.DOUBLES, 0), (BREAKS_THE_PRICE, 1), ("echo '(' >>shop.py", 7)])
+def test_the_check_judges_what_the_setup_builds_from_the_work(project, script, code):
+    project.write(".gitignore", "made\n")
+    project.commit()
+    branch(project, script)
+    ran = audit(project, "feature", "--setup", f"set -e; {BUILDS}", "--until", "grep -q 110 made/*.py")
+    assert ran.code == code, ran
 
 
 def test_what_cannot_be_audited_is_refused_with_its_cause(project):

@@ -11,7 +11,6 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,7 +56,7 @@ def prepare(tree: Worktree, needs: Needs) -> Checkout:
     settings = needs.situation.settings
     supply = _supply(tree, needs)
     checkout = _open(tree, needs, supply)
-    doubted = starting_point.unverified_edits(tree.users_root) if supply.untracked.small else {}
+    doubted = _doubted(supply.untracked.small, tree, settings)
     setups_own = _taken_by_the_setup(settings.setup, checkout.cwd)
     supply.copy_files(lambda path: path not in doubted and os.path.basename(path) not in setups_own)
     if settings.setup:
@@ -73,11 +72,20 @@ def prepare(tree: Worktree, needs: Needs) -> Checkout:
     return checkout
 
 
-def prepare_for_new_dependencies(tree: Worktree, needs: Needs, changed: Iterable[str]) -> None:
-    """Prepare the worktree again, if the files that were just brought in may ask for other packages."""
-    if dependencies_may_differ(changed):
-        with suppress(UsageError):  # the set-up worked at the start, so its failure is for the check to find
-            prepare(tree, needs)
+def _doubted(ignored: list[str], tree: Worktree, settings: Settings) -> set[str]:
+    """List the files that are not copied, because an agent may have written them to weaken the check."""
+    if not ignored:
+        return set()
+    doubted = set(starting_point.unverified_edits(tree.users_root))
+    if settings.audit:  # the author of the work may have had the checkout, and no run has watched
+        doubted.update(path for path in ignored if _steers_the_tests(path, tree.users_root))
+    return doubted
+
+
+def _steers_the_tests(path: str, root: Path) -> bool:
+    if os.path.basename(path) == ".npmrc":  # it is ignored because it holds the login that installs need
+        return False
+    return conventions.kind(path) == "configuration" or conventions.shadows_runner(root, path)
 
 
 def dependencies_may_differ(changed: Iterable[str]) -> bool:

@@ -1,6 +1,6 @@
 """The run of an audit: it starts at the base, and is brought the work where another run would call its worker."""
 
-from untilgreen.core import text
+from untilgreen.core import CheckError, UsageError, text
 from untilgreen.core.run.steps import Go
 from untilgreen.engine import Plan, Run, Watcher, accepting
 from untilgreen.engine.confinement import Situation
@@ -37,5 +37,13 @@ class Auditor:
             accepting.with_no_round(run, go)
             return
         changed = self._tree.switch_to(self._commit)
-        preparation.prepare_for_new_dependencies(self._tree, self._needs, changed)
+        if run.settings.setup or preparation.dependencies_may_differ(changed):
+            self._prepare_for_the_work()
         run.record_brought_work(self._audit.work)
+
+    def _prepare_for_the_work(self) -> None:
+        """--setup may build or install the project, so without a second run the check would judge the base's code."""
+        try:
+            preparation.prepare(self._tree, self._needs)
+        except UsageError as error:
+            raise CheckError(f"The base could be set up, but {self._audit.work} could not. {error}") from None
