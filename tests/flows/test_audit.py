@@ -96,6 +96,7 @@ def test_a_changed_expectation_is_accepted_by_the_flag_that_the_advice_names(pro
     branch(project, f"{shop.RAISES_THE_TAX}; {shop.UPDATES_THE_OLD_TEST}")
     first = audit(project, "feature")
     assert (first.code, first.json["tests"]["changed"]) == (3, [shop.OLD_NAME])
+    assert first.json["audit"]["proving"] == [shop.OLD_NAME]
     flag = first.json["next"].split()[-1]
     for command in (["accept"], ["resume"], ["say", "go on"]):
         refused = project.loop(*command)

@@ -43,6 +43,8 @@ def on_the_tests(state: State) -> Iterator[str]:
     last = verdict_to_show(state)
     tests = last.tests or Tests(0)
     yield list_of_tests("Fixed", tests, "fixed")
+    if last.proving and state.ending.outcome == "needs_review":  # verified work has these as its proof
+        yield f"Tests that fail on the old code, and pass now: {text.listed(last.proving, MOST_NAMES)}"
     if last.green:  # a red check may have stopped before them
         yield list_of_tests("Tests that have gone", tests, "missing")
     if last.edited:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from untilgreen.core import Entries, Entry, State, Texts
+from untilgreen.core import Entries, Entry, State, Texts, listed
 from untilgreen.core.events import Author, Snapshot
 from untilgreen.core.records import are_stored
 from untilgreen.engine.authorship import Authorship
@@ -18,7 +18,8 @@ from untilgreen.judge.stages.new_tests import is_a_test
 def settle(job: Job[State], files: GuardedFiles, authorship: Authorship) -> Texts:
     """Record the edits of the open call, and list the files to which the tester has added tests.
 
-    Nothing is undone. Any other edit is of unknown origin, so a green must hold with the guarded files' originals.
+    Any other edit is of unknown origin, so it stays, and a green must hold with the guarded files' originals.
+    Only an audit undoes such an edit, because it must judge the work as it was given.
     """
     state = job.state
     present = files.checkout.snapshot()
@@ -26,11 +27,22 @@ def settle(job: Job[State], files: GuardedFiles, authorship: Authorship) -> Text
     drafts = _added_tests(state, present, files) if may_write else {}
     with_the_drafts = files.snapshots.tree_with(state.tree, drafts)
     job.record(Snapshot(with_the_drafts, changed=tuple(drafts)))
+    if with_the_drafts != present and state.settings.audit:
+        present = _undo(job, files, with_the_drafts, present)
     if with_the_drafts != present:
         authorship.lose_track()
     authorship.hand_to(Author.AGENT)
     authorship.after_a_call()
     return tuple(drafts)
+
+
+def _undo(job: Job[State], files: GuardedFiles, wanted: str, present: str) -> str:
+    """Put the wanted tree back, and return a new snapshot."""
+    changes = files.snapshots.changes(wanted, present)
+    patch = job.journal.folder / "testers-edits.patch"
+    files.checkout.restore({path: old for path, (old, _) in changes.items()}, patch)
+    job.note(f"The tester's edits to {listed(sorted(changes))} are no new tests. They are undone, and saved in {patch}")
+    return files.checkout.snapshot()
 
 
 def _added_tests(state: State, present: str, files: GuardedFiles) -> Entries:

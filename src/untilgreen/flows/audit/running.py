@@ -47,3 +47,4 @@ class Auditor:
             preparation.prepare(self._tree, self._needs)
         except UsageError as error:
             raise CheckError(f"The base could be set up, but {self._audit.work} could not. {error}") from None
+        self._tree.add_to_the_setup(self._tree.ignored())  # the work is a commit, so no ignored file is part of it

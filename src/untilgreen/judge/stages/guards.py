@@ -41,10 +41,11 @@ def stage(case: Case) -> list[Finding]:
         if recheck.purpose != "old-code":
             case.notices += recheck.notices.values()
     _describe_the_tests(case, candidate, changed.tests, findings)
+    case.describe(proving=shown.tests)
     if findings:
         _describe_the_failure(case, candidate, findings[0])
     else:
-        case.describe(proof=shown.proof, proving=shown.tests, changed_test_files=changed.let_through)
+        case.describe(proof=shown.proof, changed_test_files=changed.let_through)
     return findings
 
 

@@ -322,6 +322,10 @@ class Worktree:
         if not note.exists():
             places.write_whole(note, joined(self.differing() | self.ignored()))
 
+    def add_to_the_setup(self, paths: Iterable[str]) -> None:
+        note = holder(self.name) / _SETUP_NOTE
+        places.write_whole(note, note.read_bytes() + joined(paths))
+
     def differing(self) -> set[str]:
         """List the files that differ from the starting commit, except ignored files, caches and the set-up's."""
         edited = self._list_files("diff", "--name-only", "--no-renames", "--ignore-submodules", self.start, "--")
