@@ -3,7 +3,7 @@ import shutil
 
 import tomli_w
 
-from tests.flows.building import files_on, log, logging, outside, parts, statuses, worktrees
+from tests.flows.building import files_on, log, logging, loop_branches, outside, parts, statuses, worktrees
 from tests.support import ROOT
 from untilgreen.demo.scenes import RIGHT, writing
 
@@ -63,6 +63,20 @@ def test_parallel_tickets_land_one_at_a_time_and_only_if_green_together(project)
     assert ran.code == 1 and log(project).count(lost) == 2  # the second time to fit it to the other, in vain
     assert files_on(project, ran.json["branch"]) == {"verificar.sh", "loop.toml", won, "c"}
     assert lost in files_on(project, parts(ran)[lost]["branch"])
+
+
+def test_an_agent_resolves_a_conflict_and_markers_that_it_leaves_are_red(project):
+    resolves = f"if [ -f {outside(project, 'go')} ]; then echo a b > f; fi"
+    tickets = {}
+    for own, other in ("ab", "ba"):
+        work = f"if [ -f f ]; then {resolves}; else echo {own} > f; fi"
+        tickets[own] = (f"grep -q {own} f", meeting(project, own, other, work))
+    ran = tasks(project, tickets, "-j2", "--round-timeout", "60s")
+    (lost,) = [part for part in parts(ran).values() if part["outcome"] == "capped"]
+    assert ran.code == 1 and len(lost["runs"]) == 2 and "<<<" not in project.git("show", f"{ran.json['branch']}:f")
+    (project.base / "go").touch()
+    assert project.loop("resume", "--max", "2").code == 0
+    assert project.git("show", f"{ran.json['branch']}:f") == "a b" and loop_branches(project) == [ran.json["branch"]]
 
 
 def test_parallel_tickets_that_do_the_same_work_both_land(project):

@@ -18,7 +18,7 @@ from untilgreen.core.flow.result import left_out_lines
 from untilgreen.engine import config
 from untilgreen.flows import backlog, graph
 from untilgreen.flows.backlog import grouping
-from untilgreen.flows.backlog.grouping import LONGEST_TITLE, Group
+from untilgreen.flows.backlog.grouping import Group
 from untilgreen.flows.planning import NO_METHOD, Blueprint, Planner
 from untilgreen.judge.files import rubric
 from untilgreen.system import Journal, Repository, Workspace, branch_name
@@ -241,5 +241,5 @@ def _node(ticket: Ticket, project_check: Settings, planner: Planner, where: str)
         own = {**ticket.options, "until": criteria, "criteria": criteria, "check": "before"}
     else:
         own = {"junit": project_check.junit, **ticket.options, "until": project_check.until, "check": "after"}
-    title = text.one_line(ticket.description, LONGEST_TITLE)
+    title = text.one_line(ticket.description)
     return Node(ticket.name, "ticket", (FIRST_CHECK, *ticket.needs), title, settings=planner.part(own, where))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from untilgreen.core import listed, one_line
 from untilgreen.flows.backlog.items import Item
 
-LONGEST_TITLE = 72
+_LONGEST_SUBJECT = 72  # of a commit
 _TASK = re.compile(r"\W*task \d", re.I)
 _STEP = re.compile(r"\W*step \d", re.I)
 _FAILING_TEST = re.compile(r"\b(write|add|create)\b.{0,20}\bfailing\b.{0,20}\btest", re.I)
@@ -100,5 +100,5 @@ def _each_alone(items: dict[str, Item]) -> list[Group]:
 def _with_tests(code: Group, tests: dict[str, Item]) -> Group:
     ids = [test.id for test in tests.values() if test.id]
     ending = f" (with {listed(ids, 2) or 'its tests'})"
-    title = one_line(code.title, max(LONGEST_TITLE - len(ending), 20))
+    title = one_line(code.title, max(_LONGEST_SUBJECT - len(ending), 20))
     return Group(title + ending, tests | code.items)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from untilgreen.core import Baseline, listed
 from untilgreen.core.done.findings import Finding, Kind
 from untilgreen.judge.candidate import REPEATS, Candidate
-from untilgreen.judge.guards import attendance, exits, originals, silencing, source_tricks, toolchain
+from untilgreen.judge.guards import attendance, conflicts, exits, originals, silencing, source_tricks, toolchain
 from untilgreen.system.git.worktrees import MOST_TO_SET_ASIDE
 
 
@@ -57,6 +57,7 @@ def green_on_the_branch(baseline: Baseline, candidate: Candidate) -> Iterator[Fi
 
 # The guards are asked in this order, and the first guard that finds something decides.
 GUARDS: list[Callable[[Baseline, Candidate], Iterator[Finding]]] = [
+    conflicts.no_conflict_markers,
     unstored_files,
     same_toolchain,
     originals.original_tests,
