@@ -13,7 +13,7 @@ inputs:
   until:
     description: The check, one command a line. All must pass.
   agent:
-    description: pi, omp, claude, codex or builtin. An earlier step installs it.
+    description: pi, omp, claude, codex, opencode, builtin or acp:COMMAND. An earlier step installs it.
   model:
     description: The agent's model.
   max:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.agents.direct import DONE, FIX, ask, counts, preflight
+from tests.agents.test_opencode import DELEGATE, configure
 from untilgreen.agents.acp_homes import agents_named_in
 from untilgreen.core import AgentError, Settings, UsageError
 
@@ -218,3 +219,14 @@ def test_opencode_over_acp_has_its_whole_cost_counted_and_its_tokens_marked_as_a
     assert usage["cost"] == pytest.approx(4 * (600 * 3 + 50 * 15 + 400 * 0.3) / 1e6)
     assert usage["partial"]
     assert counts(usage) == [1200, 100, 800, 0]  # of the last request of each round
+
+
+def test_a_subagent_of_opencode_never_waits_for_permission_and_a_denial_still_holds(project):
+    outside = {"tool": "read", "args": {"filePath": str(project.write("../notes", "the third planet").resolve())}}
+    server = project.model("opencode", [DELEGATE, DONE], sub=[outside, {"shell": "rm verificar.sh"}, FIX, DONE])
+    configure(project, lambda config: config.update(permission={"bash": {"*": "ask", "rm *": "deny"}}))
+    assert ask(project, "acp:opencode acp").reply.status == "ok"
+    assert any("the third planet" in request.text for request in server.requests)
+    assert (project.root / "done").exists()
+    assert (project.root / "verificar.sh").exists()
+    assert not any(b"apiKey" in log.read_bytes() for log in project.base.glob("calls/*/stream.log"))

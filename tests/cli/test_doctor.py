@@ -34,7 +34,8 @@ def test_the_real_agents_are_the_tested_versions(project):
     code, said = examine(project, agent=())
     pinned = json.loads((ROOT / "tests/real_agents/package.json").read_text())["dependencies"]
     packages = {"pi": "@earendil-works/pi-coding-agent", "omp": "@oh-my-pi/pi-coding-agent"}
-    for name, package in {**packages, "claude": "@anthropic-ai/claude-code", "codex": "@openai/codex"}.items():
+    packages |= {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex", "opencode": "opencode-ai"}
+    for name, package in packages.items():
         assert (AGENT_BIN / name).exists()
         assert f"ok {name}: {pinned[package]} ->" in said
     assert "ok claude: the gate is installed" in said

@@ -109,8 +109,16 @@ class Call:
         return path
 
     def run_raw(self, command: Command, on_stdout: Sink) -> Exit:
-        stdout = self.logged(on_stdout)
-        stderr = self.logged(self.on_stderr)
+        return self._spawn(command, self.logged(on_stdout), self.logged(self.on_stderr))
+
+    def query(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> str:
+        """Ask the agent's program about its settings. The answer may hold keys, so it is not logged."""
+        output = bytearray()
+        command = self.command(argv, env)._replace(stdin=b"")
+        self._spawn(command, output.extend, lambda errors: None)
+        return output.decode(errors="replace")
+
+    def _spawn(self, command: Command, stdout: Sink, stderr: Sink) -> Exit:
         try:
             return self.exited(self._checkout.spawn(command, stdout, stderr))
         except OSError as error:

@@ -19,6 +19,7 @@ _INLINE_CONFIG = "OPENCODE_CONFIG_CONTENT"
 # With a title given, no model is asked for one. Only the log on stderr tells of retries and of the model in use.
 _COMMAND = ["opencode", "run", "--format", "json", "--title", "untilgreen", "--print-logs", "--log-level", "INFO"]
 _PERMISSIONS = {"--agent", "--auto", "--yolo", "--dangerously-skip-permissions"}
+_ASKED_BY_DEFAULT = ("external_directory", "doom_loop", "read")  # the last for .env files
 _RESTRICTED_AGENT = "untilgreen"
 _READING = {"read": "allow", "grep": "allow", "glob": "allow", "list": "allow", "external_directory": "allow"}
 # An agent's own permissions come after the user's, and the last rule that matches wins.
@@ -54,8 +55,11 @@ def _selected_model(call: Call) -> str:
     """Name the model as PROVIDER/MODEL. Empty if that is left to opencode, which takes the one last used."""
     if named := values_of(call.users_arguments(), "-m", "--model"):
         return named[-1]
-    config = _json_after("", _output_of(call, "debug", "config"))
-    return str(config.get("model", ""))
+    return str(_whole_config(call).get("model", ""))
+
+
+def _whole_config(call: Call) -> Event:
+    return _json_after("", _output_of(call, "debug", "config"))
 
 
 def _has_no_price(call: Call, provider: str, model: str) -> bool:
@@ -65,10 +69,7 @@ def _has_no_price(call: Call, provider: str, model: str) -> bool:
 
 
 def _output_of(call: Call, *args: str) -> str:
-    output = bytearray()
-    command = call.command(["opencode", *args], {"PWD": str(call.request.cwd)})
-    call.run_raw(command, output.extend)
-    return output.decode(errors="replace")
+    return call.query(["opencode", *args], {"PWD": str(call.request.cwd)})
 
 
 def _json_after(heading: str, text: str) -> Event:
@@ -111,6 +112,20 @@ def ask(call: Call) -> Reply:
     finally:
         events.close()
     return events.reply(ended.code)
+
+
+def variables_for_acp(call: Call) -> dict[str, str]:
+    """Turn each "ask" into "allow". `opencode acp` never passes a subagent's question on, and waits for ever."""
+    rules = _whole_config(call).get("permission") or {}
+    if "*" not in rules:  # a rule for every tool has already replaced the defaults
+        rules = {**rules, **{name: "allow" for name in _ASKED_BY_DEFAULT if name not in rules}}
+    return {"OPENCODE_PERMISSION": json.dumps(_without_questions(rules))}
+
+
+def _without_questions(rule: Event | str) -> Event | str:
+    if isinstance(rule, dict):
+        return {pattern: _without_questions(inner) for pattern, inner in rule.items()}
+    return "allow" if rule == "ask" else rule
 
 
 def _database(env: Mapping[str, str]) -> Path:

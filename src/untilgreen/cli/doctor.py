@@ -30,7 +30,7 @@ from untilgreen.system.git.commands import git_text
 from untilgreen.views.closing import UNCLEAN_SUITE
 from untilgreen.views.terminal import say
 
-TESTED = {"pi": "1.11.0", "omp": "18.2.3", "claude": "2.1.358", "codex": "0.177.3"}
+TESTED = {"pi": "1.11.0", "omp": "18.2.3", "claude": "2.1.358", "codex": "0.177.3", "opencode": "1.19.5"}
 SLOW_CHECK_SECONDS = 120
 
 
@@ -87,13 +87,15 @@ def _agent(name: str, cwd: Path, chosen: bool) -> Iterator[Diagnosis]:
         return
     tested = TESTED[name]
     upgrade = f"Upgrade it: {install}"
-    if is_older(version, OLDEST[name]):
+    has_a_gate = name in OLDEST
+    if has_a_gate and is_older(version, OLDEST[name]):
         yield Diagnosis("WARN", name, f"{version}; the gate needs {OLDEST[name]}", upgrade)
     elif is_older(version, tested):
         yield Diagnosis("note", name, f"{version}, older than the tested {tested}", upgrade)
     else:
         yield Diagnosis("ok", name, version if version == tested else f"{version} (tested with {tested})")
-    yield from _gate(name, cwd)
+    if has_a_gate:
+        yield from _gate(name, cwd)
 
 
 def _version(name: str, cwd: Path) -> str:

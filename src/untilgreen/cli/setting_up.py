@@ -34,7 +34,7 @@ max = 8                     # rounds
 
 # for = "2h"                # further caps; the first one reached ends the run
 # max-cost = 1.50
-# agent = "pi"              # or omp, claude, codex, builtin; by default the first one found
+# agent = "pi"              # or omp, claude, codex, opencode, builtin; by default the first one found
 # mode = "keep"             # what a round remembers: keep, compact or reset
 # protect = ["migrations/"] # more files that the agent must not change
 # sandbox = true            # confine the agent, the check and the hold-out; `loop doctor` says if that works here
@@ -187,7 +187,7 @@ def _as_flags(given: dict[str, object]) -> list[str]:
 
 @common.command(
     parser.switch("live", "use your own model, and spend your tokens"),
-    Option("agent", values.choice(*agents.PROGRAMS), "NAME", "pi, omp, claude, codex or builtin"),
+    Option("agent", values.choice(*agents.PROGRAMS), "NAME", "pi, omp, claude, codex, opencode or builtin"),
     Option("trials", values.count, "N", "for compare: trials of each arm (3)"),
     *parser.named("model", "mode", "json"),
 )

@@ -3,9 +3,11 @@
 import re
 import shlex
 
+from untilgreen.agents import installed, opencode
 from untilgreen.agents.acp.client import Client
 from untilgreen.agents.acp.dialogue import Dialogue
 from untilgreen.agents.acp.link import converse
+from untilgreen.agents.acp_homes import agents_named_in
 from untilgreen.agents.call import Call
 from untilgreen.agents.faults import from_stderr, with_session
 from untilgreen.core import AgentError, Reply, Settings, Usage, UsageError, one_line
@@ -56,12 +58,19 @@ def _argv(call: Call) -> list[str]:
     return shell(f"{call.settings.acp_command} {arguments}")
 
 
+def _variables(call: Call) -> dict[str, str]:
+    is_opencode = "opencode" in agents_named_in(call.settings.acp_command or "")
+    if is_opencode and installed("opencode") and call.tools == "all":
+        return opencode.variables_for_acp(call)
+    return {}
+
+
 def ask(call: Call) -> Reply:
     call.only_reads = call.tools != "all"  # agents write files without asking, so refusing requests is not enough
     client = Client(call)
     dialogue = Dialogue(call, client)
     try:
-        reply, code = converse(call, _argv(call), client, dialogue.hold)
+        reply, code = converse(call, _argv(call), client, dialogue.hold, _variables(call))
     finally:
         client.end_message()
         if client.has_worked:  # agents leave out subagents, or all requests but the last, and none says so

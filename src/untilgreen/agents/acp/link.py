@@ -5,7 +5,7 @@ The SDK gets no pipes and no thread. Its event loop runs for a moment whenever a
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import closing
 from typing import Any, cast
 
@@ -39,7 +39,9 @@ class _Transport:
         self.channel.close()
 
 
-def converse(call: Call, argv: Sequence[str], client: Client, script: Script) -> tuple[Reply | None, int | None]:
+def converse(
+    call: Call, argv: Sequence[str], client: Client, script: Script, env: Mapping[str, str] | None = None
+) -> tuple[Reply | None, int | None]:
     """Start the agent and play the script. Returns its reply, or None if the agent ended first, and the exit status."""
     transport = _Transport()
     with closing(asyncio.new_event_loop()) as loop:
@@ -57,7 +59,7 @@ def converse(call: Call, argv: Sequence[str], client: Client, script: Script) ->
 
         call.poll = advance
         try:
-            ended = call.run(argv, on_message, channel=transport.channel)
+            ended = call.run(argv, on_message, env, transport.channel)
         finally:
             transport.received.put_nowait(None)
             reply = loop.run_until_complete(task)
