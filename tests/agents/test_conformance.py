@@ -1,5 +1,6 @@
 """One suite for every agent: the real program, started by the real `loop`, against the scripted model."""
 
+import json
 import signal
 
 import psutil
@@ -31,7 +32,11 @@ class Agent:
             self.args += ["--model", f"{self.wire}/replay"]
 
     def model(self, steps, **lanes):
-        return self.project.model(self.program, steps, **lanes)
+        server = self.project.model(self.program, steps, **lanes)
+        if self.name == OMP_OVER_ACP:  # the protocol cannot stop omp's ten retries, which take a minute
+            config = self.project.home / ".omp/agent/config.yml"
+            config.write_text(json.dumps({**json.loads(config.read_text()), "retry": {"enabled": False}}))
+        return server
 
     def loop(self, *args):
         return self.project.loop(TASK, *self.args, *args)
@@ -39,9 +44,9 @@ class Agent:
     def start(self, *args):
         return self.project.start(LOOP, TASK, *self.args, *args)
 
-    def wait_until_counted(self, output_tokens):
+    def wait_until_counted(self, server):
         """An agent may act on a reply before it reports the reply's usage."""
-        wait_for(lambda: recorded_output_tokens(self.project) >= output_tokens)
+        wait_for(lambda: recorded_output_tokens(self.project) >= server.usage.output)
 
 
 @pytest.fixture(params=[*PROGRAMS, OMP_OVER_ACP, "builtin-openai", "builtin-anthropic"])
@@ -58,9 +63,19 @@ def said_by(role, request):
     return "\n".join(text for speaker, text in request.messages if speaker == role)
 
 
+def assert_counted(ran, server, may_miss_a_request):
+    """A total that misses a request must be marked as a lower bound."""
+    usage = Usage(**ran.json["usage"])
+    if counts(usage) != counts(server.usage):
+        assert may_miss_a_request, usage
+        assert usage.partial
+        assert counts(usage.plus(Usage(*DEFAULT_USAGE))) == counts(server.usage)
+
+
 def two_rounds(agent, mode):
     """A round that only claims success, then one that fixes it. Gives the server and round 2's first request."""
-    look = {"shell": "echo LOOKED-$((6 * 7))", "usage": (700, 30, 0, 90)}
+    cache_write = 0 if agent.name == "opencode" else 90  # which counts that as input in this wire format
+    look = {"shell": "echo LOOKED-$((6 * 7))", "usage": (700, 30, 0, cache_write)}
     summary = {"text": "THE-SUMMARY", "usage": (9, 8, 7)}
     steps = [look, {"text": "FIRST-CLAIM"}, FIX, DONE]
     if agent.is_over_acp and mode == "compact":  # its tools cannot be taken away, so it never uses the lane `aside`
@@ -131,7 +146,7 @@ def test_no_credit_ends_the_run(agent):
     ran = agent.loop()
     assert ran.ending[:2] == (6, "agent_error"), ran
     assert "quota" in ran.json["reason"].lower() or "credit balance" in ran.json["reason"].lower()
-    assert len(server.requests) <= (6 if agent.name == "opencode" else 3)
+    assert len(server.requests) <= (6 if agent.name in ("opencode", OMP_OVER_ACP) else 3)
 
 
 @one_wire_format
@@ -167,14 +182,14 @@ def test_a_round_that_times_out_is_still_checked_and_paid_for(agent, clock):
     server = agent.model([FIX, HANG])
     process = agent.start("--max", "1", "--round-timeout", LIMIT)
     wait_for(waiting(server))
-    reported = [0, 0, 0, 0] if agent.is_over_acp else [600, 50, 400, 0]  # over ACP, usage comes when the turn ends
-    agent.wait_until_counted(reported[1])
+    if not agent.is_over_acp:  # where usage comes only when the turn ends
+        agent.wait_until_counted(server)
     clock.jump()
     ran = finish(process)
     assert ran.ending == (0, "verified", 1), ran
     assert agent.project.records("worked")[0]["status"] == "timeout"
-    assert counts(ran.json["usage"]) == reported
-    assert reported == counts(server.usage) or ran.json["usage"]["partial"]
+    assert counts(server.usage) == [600, 50, 400, 0]
+    assert_counted(ran, server, may_miss_a_request=agent.is_over_acp)
 
 
 @one_wire_format
@@ -182,21 +197,20 @@ def test_ctrl_c_leaves_nothing_alive_and_resume_goes_on_with_the_same_conversati
     server = agent.model([{"text": "FIRST-CLAIM"}, {"shell": "touch started; sleep 600"}, FIX, DONE])
     process = agent.start("--max", "2")
     wait_for((agent.project.root / "started").exists)
-    misses_a_request = agent.is_over_acp or agent.name == "opencode"  # they report none whose tool is still running
-    missed = Usage(*DEFAULT_USAGE) if misses_a_request else Usage()
-    agent.wait_until_counted(server.usage.output - (missed.output or 0))
+    reports_late = agent.is_over_acp or agent.name == "opencode"  # not while the request's tool is running
+    if not reports_late:
+        agent.wait_until_counted(server)
     family = [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
     process.send_signal(signal.SIGINT)
     ran = finish(process)
     assert ran.ending[:2] == (130, "interrupted"), ran
     assert family
     assert not any(map(alive, family))
-    assert counts(Usage(**ran.json["usage"]).plus(missed)) == counts(server.usage)
-    assert ran.json["usage"].get("partial") or not misses_a_request
+    assert_counted(ran, server, may_miss_a_request=reports_late)
     resumed = agent.project.loop("resume", "--json")
     assert resumed.ending == (0, "verified", 2), resumed
     assert "FIRST-CLAIM" in said_by("assistant", server.requests[-1])
-    assert counts(Usage(**resumed.json["usage"]).plus(missed)) == counts(server.usage)
+    assert_counted(resumed, server, may_miss_a_request=reports_late)
 
 
 @pytest.mark.parametrize("agent", ["opencode", OMP_OVER_ACP], indirect=True)  # proof/test_real_agents.py has the others

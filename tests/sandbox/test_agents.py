@@ -8,7 +8,7 @@ from tests.agents.direct import DONE, FIX, PROGRAMS
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
 
-@pytest.fixture(params=[*PROGRAMS, "builtin-openai"])
+@pytest.fixture(params=[*PROGRAMS, conformance.OMP_OVER_ACP, "builtin-openai"])
 def agent(request, project):
     confined = conformance.Agent(project, request.param)
     confined.args.append("--sandbox")

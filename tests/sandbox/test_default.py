@@ -34,10 +34,10 @@ def allowed(project, line, role="agent", **settings):
     return checkout.spawn(Command(shell(line), 60, role=role), lambda output: None).code == 0
 
 
-@pytest.mark.parametrize("name", [*PROGRAMS, "builtin"])
+@pytest.mark.parametrize("name", [*PROGRAMS, conformance.OMP_OVER_ACP, "builtin"])
 def test_a_real_agent_cannot_delete_a_file_in_its_home_until_that_is_allowed(project, name):
     thesis = project.write("../home/papers/thesis", "years of work").resolve()
-    server = project.model(name, [{"shell": f"rm {thesis} && touch done"}, DONE] * 2)
+    server = conformance.Agent(project, name).model([{"shell": f"rm {thesis} && touch done"}, DONE] * 2)
     ran = run(project, "--agent", name)
     assert thesis.read_text() == "years of work"
     assert ran.ending == (1, "capped", 1), ran

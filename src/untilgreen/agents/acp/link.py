@@ -50,14 +50,17 @@ def converse(
         def advance() -> None:
             loop.run_until_complete(_let_tasks_run())
             client.raise_any_failure()
-            if task.done():
+
+        def on_tick() -> None:
+            advance()
+            if task.done():  # not at each message: an agent that ran out of time may answer while it is being ended
                 call.finished()
 
         def on_message(message: Event) -> None:
             transport.received.put_nowait(message)
             advance()
 
-        call.poll = advance
+        call.poll = on_tick
         try:
             ended = call.run(argv, on_message, env, transport.channel)
         finally:
