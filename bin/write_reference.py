@@ -5,8 +5,8 @@ Run it with the project's Python after changing a command or an option. tests/te
 
 from pathlib import Path
 
-from untilgreen.cli import help
-from untilgreen.cli.main import COMMANDS
+from untilgreen.cli import help, main  # noqa: F401  # importing main registers the commands
+from untilgreen.cli.common import COMMANDS
 from untilgreen.core import Option
 from untilgreen.core.options.parser import RUN_OPTIONS
 

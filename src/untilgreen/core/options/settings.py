@@ -118,101 +118,184 @@ class Audit(Struct, frozen=True):
 class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     """What was asked of one run. It is recorded at the start, and only a resume changes it. Times are in seconds."""
 
-    prompt: Annotated[str, _takes(words, "TEXT", "the task", SINGLE)] = ""
+    prompt: Annotated[str, _takes(words, "TEXT", "the task; the same as PROMPT", SINGLE)] = ""
     # Who decides
     until: Annotated[
-        Texts, _takes(several, "CMD", "the check: exit 0 is green (repeatable; default ./verificar.sh)", DOCTOR)
+        Texts,
+        _takes(
+            several,
+            "CMD",
+            "the check: a shell command that exits 0 when all is well (repeatable; default ./verificar.sh)",
+            DOCTOR,
+        ),
     ] = ()
-    while_: Annotated[Texts, _takes(several, "CMD", "go on while CMD exits 0; exit 1 is green (repeatable)")] = ()
-    repeat: Annotated[bool, _switch("plain repetition, with no check", SINGLE | NO_FILE)] = False
-    judge: Annotated[str | None, _one_of("model|self", "an opinion in place of a check", SINGLE | NO_FILE)] = None
-    judge_model: Annotated[str | None, _name("the model of the tester, the judge and the reviewer", RESUME)] = None
-    check: Annotated[str, _one_of("before|after", "before: run no round if green at the start")] = "after"
+    while_: Annotated[
+        Texts, _takes(several, "CMD", "a reversed check: red while CMD exits 0, green when it exits 1 (repeatable)")
+    ] = ()
+    repeat: Annotated[bool, _switch("repeat the task with no check", SINGLE | NO_FILE)] = False
+    judge: Annotated[
+        str | None,
+        _one_of("model|self", "let a second model, or the agent itself, decide in place of a check", SINGLE | NO_FILE),
+    ] = None
+    judge_model: Annotated[
+        str | None, _name("the model of the tester, of --review and of --judge (default: the agent's)", RESUME)
+    ] = None
+    check: Annotated[
+        str,
+        _one_of(
+            "before|after",
+            "before: call no agent if the check is green at the start (default: after, if there is a task)",
+        ),
+    ] = "after"
     known_failures: Annotated[bool, _switch("tests that fail at the start may go on failing", RESUME | DOCTOR)] = False
     fix: Annotated[
         Texts,
-        _takes(several, "TEST", "the same, but tests named like TEST must pass (repeatable)", CAP | DOCTOR),
+        _takes(
+            several,
+            "TEST",
+            "like --known-failures, but tests whose name contains TEST must pass (repeatable)",
+            CAP | DOCTOR,
+        ),
     ] = ()
     retries: Annotated[
-        int, _takes(natural, "N", "check up to N more times if only tests that passed at the start fail", RESUME)
+        int,
+        _takes(
+            natural,
+            "N",
+            "for flaky tests: check up to N more times if only tests that passed at the start fail",
+            RESUME,
+        ),
     ] = 0
     criteria: Texts = ()  # the checks that are a ticket's own criteria; their failures are never excused
     goal: bool = False
     may_change_nothing: bool = False  # a graph's node that was sent back may find that its own work is right
     is_a_try: bool = False  # of a best of N, whose winner alone is shown to the tester
     # Proof. engine/config.py turns `proof` on for a task. If `hidden_tests` is None, core/run/contract.py decides.
-    proof: Annotated[bool, _switch("something must show that the task was done (on with a task)")] = False
+    proof: Annotated[
+        bool,
+        _switch(
+            "require proof that the task was done (default: on with a task); with --no-proof a green check is enough"
+        ),
+    ] = False
     hidden_tests: Annotated[
-        bool | None, _switch("after the first green, a second agent writes tests of the task (on with a task)")
+        bool | None,
+        _switch("after the first green, the tester, a second agent, writes tests of the task (default: on with proof)"),
     ] = None
-    test_first: Annotated[bool, _switch("one context writes failing tests, and a fresh one does the work")] = False
+    test_first: Annotated[
+        bool, _switch("have failing tests written first, and then have a fresh context do the work")
+    ] = False
     # The ratchet. `holdout_metric` says only whether there is such a command: the command is never recorded.
     minimize: Annotated[str | None, _command("keep only the rounds that lower the number that CMD prints")] = None
-    maximize: Annotated[str | None, _command("or that raise it")] = None
-    metric: Annotated[str | None, _name("which of its METRIC lines is meant (the first)")] = None
+    maximize: Annotated[str | None, _command("keep only the rounds that raise the number that CMD prints")] = None
+    metric: Annotated[str | None, _name("which number to use, if CMD prints several")] = None
     target: Annotated[
-        float | None, _takes(number, "N", "verified once the number reaches N, and only then", RESUME)
+        float | None, _takes(number, "N", "end verified when the number reaches N, and only then", RESUME)
     ] = None
     holdout_metric: Annotated[
-        bool, _command("the same measure on unseen cases, which must improve too", RESUME | NO_FILE | SINGLE)
+        bool,
+        _command("measure cases that the agent never sees; that number must improve too", RESUME | NO_FILE | SINGLE),
     ] = False
     # Caps. Only a timer has no `max`: it has a cap on time instead.
-    max: Annotated[int | None, _takes(count, "N", "at most N rounds (8)", RESUME)] = 8
+    max: Annotated[int | None, _takes(count, "N", "cap on rounds (default 8)", RESUME)] = 8
     for_: Annotated[float | None, _time("cap on time, such as 2h", CAP)] = None
     max_tokens: Annotated[int | None, _takes(token_count, "N", "cap on tokens, such as 500k", CAP)] = None
-    max_cost: Annotated[float | None, _takes(money, "USD", "cap on cost, such as 1.50", CAP)] = None
-    round_timeout: Annotated[float, _time("end a round after TIME (30m)", RESUME)] = 1800
-    check_timeout: Annotated[float, _time("a check is red after TIME (10m)", RESUME | DOCTOR)] = 600
+    max_cost: Annotated[float | None, _takes(money, "USD", "cap on cost in dollars, such as 1.50", CAP)] = None
+    round_timeout: Annotated[float, _time("end a round after TIME, and check its work (default 30m)", RESUME)] = 1800
+    check_timeout: Annotated[
+        float, _time("end the check after TIME, and count it as red (default 10m)", RESUME | DOCTOR)
+    ] = 600
     stuck: Annotated[
-        int, _takes(natural, "N", "stop after N rounds with no change and the same failure (3; 0 is off)", RESUME)
+        int,
+        _takes(
+            natural,
+            "N",
+            "stop after N rounds in a row with no changed file and the same failure (default 3; 0 is off)",
+            RESUME,
+        ),
     ] = 3
     max_wait: Annotated[
-        float, _takes(duration_or_zero, "TIME", "longest wait for a provider's limit (6h; 10m in CI)", RESUME)
+        float,
+        _takes(
+            duration_or_zero, "TIME", "the longest wait for a provider's usage limit (default 6h; 10m in CI)", RESUME
+        ),
     ] = 21600
-    retry_delay: Annotated[float, _time("first wait after a provider's fault; it doubles (5s)", RESUME)] = 5
+    retry_delay: Annotated[
+        float, _time("the first wait after a provider's fault; each further wait is twice as long (default 5s)", RESUME)
+    ] = 5
     # The agent
     agent: Annotated[
         str | None,
-        _name("pi, omp, claude, codex, opencode, builtin or acp:COMMAND (the first found)", OUTSIDE | DOCTOR | RESUME),
+        _name(
+            "pi, omp, claude, codex, opencode, builtin or acp:COMMAND (default: the first that is installed)",
+            OUTSIDE | DOCTOR | RESUME,
+        ),
     ] = None
     fallback: Annotated[
         Texts,
-        _takes(several, "AGENT[:MODEL]", "who takes over from one that cannot go on (repeatable)", DRIVER | RESUME),
+        _takes(
+            several,
+            "AGENT[:MODEL]",
+            "the agent that takes over when the present agent cannot go on (repeatable)",
+            DRIVER | RESUME,
+        ),
     ] = ()
     agent_cmd: Annotated[
-        str | None, _command("any program: the message is on stdin, or in {prompt_file}", DRIVER | DOCTOR)
+        str | None,
+        _command("use any program as the agent; it gets the message on stdin, or in {prompt_file}", DRIVER | DOCTOR),
     ] = None
     pty: Annotated[bool, _switch("give --agent-cmd a terminal", DRIVER)] = False
     model: Annotated[str | None, _name("the agent's model", OUTSIDE | RESUME | DOCTOR)] = None
     base_url: Annotated[str | None, _takes(words, "URL", "the built-in agent's endpoint", OUTSIDE)] = None
     confirm: Annotated[bool, _switch("the built-in agent asks before it writes", OUTSIDE | SINGLE)] = False
-    max_steps: Annotated[int, _takes(count, "N", "the built-in agent's steps in a round (40)", OUTSIDE)] = 40
+    max_steps: Annotated[
+        int, _takes(count, "N", "cap on the built-in agent's steps in a round (default 40)", OUTSIDE)
+    ] = 40
     agent_args: Annotated[
         Texts, _takes(several, "ARG", "an argument for the agent, like those after -- (repeatable)", OUTSIDE | RESUME)
     ] = ()
-    mode: Annotated[str, _one_of("keep|compact|reset", "what a round remembers (keep)", RESUME)] = "keep"
+    mode: Annotated[
+        str,
+        _one_of(
+            "keep|compact|reset",
+            "what the agent remembers of earlier rounds: everything, a summary, or a few lines (default keep)",
+            RESUME,
+        ),
+    ] = "keep"
     keep_processes: Annotated[bool, _switch("spare the processes that a round leaves running", OUTSIDE)] = False
     # Guards. `holdout` says only whether there is a hold-out: its command is never recorded.
-    protect: Annotated[Texts, _takes(several, "GLOB", "freeze more files (repeatable)", GLOBS)] = ()
-    allow: Annotated[Texts, _takes(several, "GLOB", "lift the guards from these files (repeatable)", GLOBS)] = ()
+    protect: Annotated[
+        Texts, _takes(several, "GLOB", "forbid the agent to change these files (repeatable)", GLOBS)
+    ] = ()
+    allow: Annotated[
+        Texts, _takes(several, "GLOB", "let the agent change these guarded files (repeatable)", GLOBS)
+    ] = ()
     junit: Annotated[
         str | None, _takes(words, "PATH", "the JUnit file, folder or glob that the check writes", DOCTOR)
     ] = None
-    holdout: Annotated[bool, _command("a hidden check, run once after green", RESUME | NO_FILE)] = False
-    review: Annotated[bool, _switch("after green, a second agent reviews the diff")] = False
+    holdout: Annotated[
+        bool, _command("a check that the agent never sees; it runs once, at the end", RESUME | NO_FILE)
+    ] = False
+    review: Annotated[bool, _switch("have a second agent review the diff after each green")] = False
     gate_commits: Annotated[bool, _switch("inside an agent: refuse git commit while the check is red", SINGLE)] = False
-    hide_keys: Annotated[bool, _switch("keep model keys from the check, --setup and --on-stop (on)")] = True
+    hide_keys: Annotated[bool, _switch("keep model keys from the check, --setup and --on-stop (default: on)")] = True
     # If `sandbox` is None, only the agent's writes are confined.
     sandbox: Annotated[
-        bool | None, _switch("confine the check and the hold-out too, and hide credentials, or refuse to run", DOCTOR)
+        bool | None,
+        _switch(
+            "confine the check too, and hide credentials, or refuse to run; --no-sandbox confines nothing "
+            "(default: on Linux, confine the agent's writes)",
+            DOCTOR,
+        ),
     ] = None
-    writable: Annotated[Texts, _takes(several, "PATH", "a confined agent may write it too (repeatable)", GLOBS)] = ()
-    hide: Annotated[Texts, _takes(several, "PATH", "in the sandbox: may not be read (repeatable)", GLOBS)] = ()
+    writable: Annotated[Texts, _takes(several, "PATH", "let a confined agent write PATH too (repeatable)", GLOBS)] = ()
+    hide: Annotated[Texts, _takes(several, "PATH", "with --sandbox, make PATH unreadable (repeatable)", GLOBS)] = ()
     kept_from_keys: Texts = ()  # the keys of loop.toml that would need the user's yes if a model key were set
     # Several tries
     best_of: Annotated[
         int | None,
-        _takes(_tries, "N", "make N tries, each in a worktree, and keep the best", DRIVER | SINGLE | Scope.WHOLE),
+        _takes(
+            _tries, "N", "make N tries (2 to 64), each in a worktree, and keep the best", DRIVER | SINGLE | Scope.WHOLE
+        ),
     ] = None
     cluster: Annotated[
         str | None, _takes(_address, "ADDRESS", "run tries and trials on this Dask scheduler", DRIVER | CAP)
@@ -226,9 +309,11 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
     # Around the run
     wrap_up: Annotated[bool, _switch("when capped or stuck, ask the agent what is missing", RESUME)] = False
     commit: Annotated[bool, _switch("commit the agent's work once it is done", SINGLE)] = False
-    worktree: Annotated[bool, _switch("work on a branch of its own, in another folder", DRIVER | SINGLE)] = False
-    setup: Annotated[str | None, _command("prepare each worktree", DRIVER | RESUME)] = None
-    on_stop: Annotated[str | None, _command("gets the result object on stdin", CAP)] = None
+    worktree: Annotated[
+        bool, _switch("work on a new branch in another folder, and leave your checkout alone", DRIVER | SINGLE)
+    ] = False
+    setup: Annotated[str | None, _command("run CMD in each new worktree, before anything else", DRIVER | RESUME)] = None
+    on_stop: Annotated[str | None, _command("run CMD when the run ends, with the JSON result on its stdin", CAP)] = None
 
     @property
     def task(self) -> str:
