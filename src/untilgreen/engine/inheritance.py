@@ -7,13 +7,10 @@ then judged as if this run's agent had done it.
 The person accepts a file by committing it, by editing it, by claiming it when asked, or with --allow.
 """
 
-import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from untilgreen.core import Entries, Entry, LoopError, NeedsReview, Phase, State
 from untilgreen.core.done.findings import Kind
@@ -79,11 +76,12 @@ def latest_run(workspace: Workspace, other_than: str = "") -> State:
 def _state_at_its_end(journal: Journal) -> State:
     """Leave out the turns after the run's end. Those are how a person has the agent change the check."""
     history = [as_typed(event) for event in journal.events()]
-    ended_at = fold(history).stopped_at or math.inf
-    state = fold(event for event in history if not (isinstance(event, ChatStarted) and event.time > ended_at))
-    doubted_at_the_end = fold(event for event in history if event.time <= ended_at).baseline.doubted
-    doubted = {path: found for path, found in state.baseline.doubted.items() if path in doubted_at_the_end}
-    state.baseline = replace(state.baseline, doubted=doubted)
+    state = fold(history)
+    if not state.stopped_at or state.was_restored:  # a restore has brought the agent's work back since
+        return state
+    for position, event in enumerate(history):
+        if isinstance(event, ChatStarted) and event.time > state.stopped_at:
+            return fold(history[:position])
     return state
 
 
