@@ -12,6 +12,7 @@ import pytest
 
 from tests.agents import test_conformance as conformance
 from tests.agents.direct import DONE, FIX, PROGRAMS, new_call
+from tests.sandbox.agents import MOSTLY_SLOW_AGENTS
 from tests.support import CHECK, LOOP, Project
 from untilgreen.agents import claude_sandbox
 from untilgreen.core import Settings
@@ -219,9 +220,7 @@ def nobodys_project(empty_project):
             yield project
 
 
-@pytest.mark.parametrize(
-    "name", ["pi", *(pytest.param(name, marks=pytest.mark.slow) for name in ("omp", "claude", "codex", "builtin"))]
-)
+@pytest.mark.parametrize("name", MOSTLY_SLOW_AGENTS)
 def test_a_user_who_is_not_root_is_confined_in_the_same_way(nobodys_project, name):
     project = nobodys_project
     as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", LOOP]

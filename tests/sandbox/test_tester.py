@@ -2,16 +2,15 @@
 
 import pytest
 
-from tests.agents.direct import PROGRAMS
 from tests.entries import rounds
 from tests.proof import shop
+from tests.sandbox.agents import MOSTLY_SLOW_AGENTS
 
 CONFINEMENTS = {"confined_writes": ("landlock_works", []), "sandbox": ("bubblewrap", ["--sandbox"])}
-OTHER_AGENTS = [pytest.param(name, marks=pytest.mark.slow) for name in (*PROGRAMS, "builtin") if name != "pi"]
 
 
 @pytest.mark.parametrize("guard", CONFINEMENTS)
-@pytest.mark.parametrize("name", ["pi", *OTHER_AGENTS])
+@pytest.mark.parametrize("name", MOSTLY_SLOW_AGENTS)
 def test_the_tester_writes_its_tests_and_nothing_in_the_home_folder(empty_project, request, name, guard):
     mechanism, flags = CONFINEMENTS[guard]
     request.getfixturevalue(mechanism)
