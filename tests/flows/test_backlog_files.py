@@ -287,6 +287,7 @@ def test_a_story_that_is_not_taken_is_reported_and_so_is_what_needs_it():
         {"id": "D", "title": "d", "status": "review"},
         {"id": "E", "title": "e"},
         "F: only words",
+        {"id": "Z", "title": "done long ago", "completed": None, "status": "done"},
         {"id": "G", "title": "g", "passes": False, "blocked": False},
     ]
     content = json.dumps({"stories": stories, "bugs": [{"title": "H", "passes": False}]}, indent=1)

@@ -35,7 +35,7 @@ def _bring_in(attempt: Attempt, run: Run, earlier: EarlierWork) -> None:
     attempt.set_up_for_new_dependencies(tree, tree.start, earlier.commit, attempt.settings.round_timeout)
     # A remark needs a round, even if the check is green: not every conflict leaves markers.
     run.record(Remarked(_remark(conflicts), source="conflict"))
-    run.record_brought_work(earlier.run)
+    run.record_brought_work("merge")
     if accepted := Journal(earlier.run).state().accepted:  # that holds until the agent changes what was accepted
         run.record(UserAccepted(tuple(accepted)))
 

@@ -54,14 +54,13 @@ def of_a_backlog(file: str, cwd: Path, flags: Options) -> Blueprint:
     nodes = [_with_its_boxes(node, groups) for node in blueprint.nodes]
     if any(item.parallel for item in contents.items.values()):
         nodes = _in_turn(nodes, {name for name, group in groups.items() if group.last.parallel})
-    if backlog.is_about_the_file(
-        groups[nodes[-2].name].items.values(), place.path
-    ):  # it may move the file, so it goes last
-        nodes[-2] = replace(nodes[-2], after=tuple(node.name for node in nodes[:-2]))
+    *earlier, last, final = nodes
+    if backlog.is_about_the_file(groups[last.name].items.values(), place.path):  # it may move the file
+        last = replace(last, after=tuple(node.name for node in earlier))
 
     plan = blueprint.plan._replace(warnings=(*blueprint.plan.warnings, *contents.notes))
     place = replace(place, left_out=contents.left_out)
-    return blueprint._replace(plan=plan, nodes=nodes, backlog=place, backlog_content=data)
+    return blueprint._replace(plan=plan, nodes=[*earlier, last, final], backlog=place, backlog_content=data)
 
 
 def _require_an_open_item(contents: backlog.Contents, file: str) -> None:

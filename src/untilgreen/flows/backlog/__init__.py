@@ -44,9 +44,11 @@ def _leave_out_dependants(items: list[Item]) -> list[Item]:
     """Leave out each item that needs, directly or not, an item that is left out."""
     items = list(items)
     missing = [item.id for item in items if item.left_out and item.id]
+    dependants = [position for position, item in enumerate(items) if item.ticks and item.needs]
     while missing:
         needed = missing.pop()
-        for position, item in enumerate(items):
+        for position in dependants:
+            item = items[position]
             if item.ticks and needed in item.needs:
                 items[position] = item._replace(ticks=(), left_out=f"it needs {needed}, which is left out")
                 missing.append(item.id)

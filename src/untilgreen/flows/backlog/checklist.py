@@ -101,6 +101,7 @@ def _item(box: Box, outline: Outline) -> Item:
     needs = tuple(_ids_in(" ".join(dependencies)))
     leading_id = re.match(rf"\**({_ID})\b", box.title)
     item_id = leading_id[1] if leading_id else ""
+    listed_under = " > ".join((*headings, *box.labels))
     return Item(
         item_id,
         box.title,
@@ -110,7 +111,7 @@ def _item(box: Box, outline: Outline) -> Item:
         parallel="[P]" in box.title,
         line=box.lines.start + 1,
         headings=headings,
-        listed_under=" > ".join((*headings, *box.labels)),
+        listed_under=listed_under,
     )
 
 

@@ -34,6 +34,7 @@ SPELLINGS = {
 _RANKS = {"critical": 0, "highest": 0, "high": 1, "must": 1, "medium": 2, "should": 2, "low": 3, "could": 3}
 _TICKED_FLAGS = {"false": "true", "null": "true", "0": "1", '"false"': '"true"', '"no"': '"yes"', '""': "true"}
 _TRUE = ("true", "yes", "1")
+_FALSE = ("false", "no", "0")
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _SCALAR = re.compile(rf'(?P<key>{_STRING}\s*:)|{_STRING}|[^\s"{{}}\[\],:]+')
 _FORM = 'It takes {"userStories": [{"id": "US-1", "title": "...", "passes": false}]}, or a plain list of stories.'
@@ -58,7 +59,10 @@ class _Object:
         return [self._keys[word] for word in _PLAIN_SPELLINGS[meaning] if word in self._keys]
 
     def scalar_key(self, meaning: str) -> str | None:
-        return next((key for key in self.keys(meaning) if not isinstance(self.values[key], list | dict)), None)
+        for key in self.keys(meaning):
+            if not isinstance(self.values[key], list | dict):
+                return key
+        return None
 
     def text(self, meaning: str) -> str:
         key = self.scalar_key(meaning)
@@ -67,17 +71,16 @@ class _Object:
     def entries(self, key: str) -> list["_Object"]:
         """List the objects under this key: the value itself, or those in its list."""
         value = self.values[key]
-        pairs = zip(value, self.offsets[key], strict=True) if isinstance(value, list) else [(value, self.offsets[key])]
+        if isinstance(value, dict):
+            return [_Object(value, self.offsets[key])]
+        if not isinstance(value, list):
+            return []
+        pairs = zip(value, self.offsets[key], strict=True)
         return [_Object(entry, offsets) for entry, offsets in pairs if isinstance(entry, dict)]
-
-    def lists_of_stories(self) -> list[str]:
-        """List the keys that hold stories, in the file's order."""
-        named = self.keys("stories")
-        return [key for key in self.values if key in named and any(map(_has_a_state, self.entries(key)))]
 
     def holds_stories(self, key: str) -> bool:
         """Whether the key holds stories, or groups of them such as phases."""
-        if key in self.lists_of_stories():
+        if key in self.keys("stories") and any(map(_has_a_state, self.entries(key))):
             return True
         return any(entry.is_a_group() for entry in self.entries(key))
 
@@ -100,7 +103,8 @@ def read(content: str, name: str) -> Found:
         reader = _Reader(content)
         reader.collect(root, "")
     except json.JSONDecodeError as error:
-        line = one_line(content.split("\n")[error.lineno - 1], 80)
+        lines = content.split("\n")
+        line = one_line(lines[error.lineno - 1], 80)
         cure = "JSON has no comments, no Markdown fence and no comma before a closing bracket."
         raise UsageError(f"{name}, line {error.lineno}: not valid JSON ({error.msg}): {line}\n{cure} {_FORM}") from None
     except (ValueError, RecursionError) as error:
@@ -115,14 +119,16 @@ def read(content: str, name: str) -> Found:
 
 def _parse(content: str) -> _Object:
     values = json.loads(content, object_pairs_hook=_without_repeated_keys)
-    offsets = json.loads(_SCALAR.sub(lambda token: token["key"] or str(token.start()), content))
+    with_offsets = _SCALAR.sub(lambda token: token["key"] or str(token.start()), content)
+    offsets = json.loads(with_offsets)
     if isinstance(values, dict):
         return _Object(values, offsets)
     return _Object({"stories": values}, {"stories": offsets})
 
 
 def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
+    counts = Counter(key for key, _ in pairs)
+    repeated = [key for key, count in counts.items() if count > 1]
     if repeated:
         raise ValueError(f"one object has the key `{repeated[0]}` twice, so one of its values would be lost")
     return dict(pairs)
@@ -153,7 +159,7 @@ class _Reader:
 
     def _with_more_background(self, background: str, group: _Object, key: str) -> str:
         for entry in group.entries(key):
-            if entry.scalar_key("flag") and not _is_true(entry.text("flag")):
+            if entry.scalar_key("flag") and not _is_done(entry):
                 self._omit(entry.offsets, _title(entry), f"`{key}` is not known as a list of stories")
         text = _labelled(key, group.values[key])
         if len(background) + len(text) > LONGEST_BACKGROUND:
@@ -215,10 +221,6 @@ def _scalars(offsets: Any) -> Iterator[int]:
         yield from _scalars(inner)
 
 
-def _is_true(text: str) -> bool:
-    return text.lower() in _TRUE
-
-
 def _has_the_status(story: _Object, *meanings: str) -> bool:
     if not story.scalar_key("status"):
         return False
@@ -226,14 +228,17 @@ def _has_the_status(story: _Object, *meanings: str) -> bool:
 
 
 def _is_done(story: _Object) -> bool:
-    """If a story has both a flag and a status, the flag decides."""
-    return _is_true(story.text("flag")) if story.scalar_key("flag") else _has_the_status(story, "done")
+    """A flag that says yes or no decides. Otherwise the status does."""
+    flag = story.text("flag").lower()
+    if flag in (*_TRUE, *_FALSE):
+        return flag in _TRUE
+    return _has_the_status(story, "done")
 
 
 def _why_left_out(story: _Object, ticks: tuple[Mark, ...]) -> str:
     for key in story.keys("blocked"):
         value = story.values[key]
-        if value and _plain(value) not in ("false", "no"):
+        if value and _plain(value) not in _FALSE:
             return f"it has `{key}`: {one_line(_as_text(value), 60)}"
     if not _has_a_state(story):
         return 'it has nothing to tick. Add "passes": false'
