@@ -153,6 +153,14 @@ def test_the_check_sees_the_work_as_committed(project):
     assert audit(project, "feature", "--until", 'test -z "$(git status --porcelain)"').code == 0
 
 
+@pytest.mark.parametrize(("folder", "check"), [(".", "python3 -B -c 'import old'"), ("old", "test -f __init__.py")])
+def test_a_folder_that_the_work_deletes_is_gone(project, folder, check):
+    project.write("old/__init__.py", "")
+    project.commit()
+    branch(project, "rm -r old")
+    assert audit(project, "feature", "--until", check, cwd=folder).code == 1
+
+
 def test_an_ignored_file_cannot_make_the_work_pass(project):
     patches_the_price = shop.writes("sitecustomize.py", "import shop\nshop.price = lambda: 110\n")
     edit(project, f"{BREAKS_THE_PRICE}; {patches_the_price}; echo sitecustomize.py >>.git/info/exclude")

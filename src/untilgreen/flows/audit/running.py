@@ -37,6 +37,7 @@ class Auditor:
             accepting.with_no_round(run, go)
             return
         changed = self._tree.switch_to(self._commit)
+        run.checkout.cwd.mkdir(parents=True, exist_ok=True)  # the work may have deleted the check's own folder
         if run.settings.setup or preparation.dependencies_may_differ(changed):
             self._prepare_for_the_work()
         run.record_brought_work(self._audit.work)

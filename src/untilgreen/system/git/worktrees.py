@@ -276,6 +276,9 @@ class Worktree:
         """Check a later commit out, and list the files in which it differs from the start. Other files stay."""
         changed = list(Repository(self.root).changed_lines(self.start, commit))
         self.bring(commit, changed)
+        for folder in filter(_has_no_links, {(self.root / path).parent for path in changed}):
+            with suppress(OSError):  # as in git, a folder goes with its last file
+                os.removedirs(folder)
         self._git("reset", "-q", "--mixed", commit)
         _fill_submodules(self.root, self.repository.root)
         return changed
