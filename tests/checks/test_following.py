@@ -53,6 +53,8 @@ def cases(*rows):
     ("tools/rules.py", "python tools/check.py", {"tools/check.py": "import rules", "tools/rules.py": ""}),
     ("lint.sh", "python check.py", {"check.py": "run(['sh', 'lint.sh'])", "lint.sh": "true"}),
     ("size.py", "./verificar.sh", calling("python -m size") | {"size.py": GATE}),
+    ("style.sh", "./verificar.sh", calling("./style.sh") | {"style.sh": "! grep -r print src", "src/a.py": ""}),
+    ("types.sh", "./verificar.sh", calling("./types.sh") | {"types.sh": "mypy ."}),
     ("lint.sh", "make check", {"Makefile": "check: lint\nlint:\n\t@sh lint.sh\n", "lint.sh": "", "ship.sh": "lint.sh"}),
     ("lint.sh", "tox", {"tox.ini": "[testenv]\ncommands = sh lint.sh\n", "lint.sh": ""}),
     ("web/check.js", "pnpm -r test", {"web/package.json": scripts(pretest="node check.js"), "web/check.js": ""}),
@@ -143,7 +145,13 @@ def test_of_a_program_with_a_neutral_name_only_the_verdict_is_guarded(new_text, 
     assert kind_of("size.py", "./verificar.sh", calling("python size.py") | {"size.py": GATE}, new_text) == kind
 
 
+@pytest.mark.parametrize(("added", "kind"), [("shop.py", "configuration"), ("dist/", None)])
+def test_an_ignore_file_is_part_of_the_check_if_it_hides_old_code(added, kind):
+    assert kind_of(".gitignore", "ruff check", {".gitignore": "*.log\n"}, f"*.log\n{added}\n") == kind
+
+
 @cases(
+    ("lint.sh", "sh lint.sh | wc -l", {"lint.sh": "grep print shop.py"}),
     ("size.py", "python size.py", {"size.py": "print(len(open('data.txt').read()))", "data.txt": ""}),
     ("tools/bench/main.go", "go run ./tools/bench", {"tools/bench/main.go": ""}),
     ("bench/big.txt", "python shop.py <bench/big.txt", {"bench/big.txt": ""}),
@@ -183,6 +191,15 @@ def test_inline_tests_go_back_and_the_code_stays(path, old, expected):
     new_code = old.replace("a - b", "a + b").replace("=> 1", "=> 3")
     edited = new_code.replace(expected, "7")
     assert inline_tests.with_tests_of(old.encode(), edited.encode(), path).decode() == new_code
+
+
+@pytest.mark.parametrize(("command", "kind"), [("pytest --doctest-modules", "inline"), ("pytest", None)])
+def test_an_example_is_a_test_only_where_doctests_run(command, kind):
+    assert kind_of("a.py", command, {"a.py": DOCTEST}, DOCTEST.replace("5", "7")) == kind
+
+
+def test_the_lines_of_inline_tests():
+    assert inline_tests.lines_of_test_code("a.js", f"{VITEST}f();\n".encode()) == {1, 2, 3}
 
 
 def test_a_docstring_that_keeps_its_examples_stays():

@@ -173,6 +173,7 @@ def test_a_moved_file_is_old_code():
         ("return self is other", False),
         ("return isinstance(other, Result) and self.ready() == other.ready()", False),
         ("return self.items == other", False),
+        ("return self.ready() == Result(other).ready()", False),
         ("return str(self).lower() == str(other).lower()", False),
         ("return self.items == parse(other).items", False),
         ("return NotImplemented", False),

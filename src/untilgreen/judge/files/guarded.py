@@ -152,7 +152,7 @@ def watched_edits(files: GuardedFiles, baseline: Baseline, trees: Iterable[str])
     watchable = {path: changes[path] for path in changes if path not in outputs and path not in files.allowed}
     kinds = _kinds_by_name(files, watchable, _new_packages(snapshots, baseline, changes))
     others = {path: new for path, (_, new) in watchable.items() if not (path in kinds or conventions.kind(path))}
-    followed = edited_parts(files.checkout, baseline.originals, files.settings.checks, others)
+    followed = edited_parts(files.checkout, baseline, files.settings.checks, others)
 
     edits = Edits({}, [], [], followed)
     for path, kind in (kinds | followed.kinds).items():

@@ -17,7 +17,7 @@ from enum import Flag, auto
 from functools import cached_property
 
 from untilgreen.judge.files import conventions
-from untilgreen.judge.following import roles, settings_files
+from untilgreen.judge.following import ignore_files, roles, settings_files
 from untilgreen.judge.following.calls import Calls
 from untilgreen.judge.following.index import Index, folders_of
 from untilgreen.judge.languages import inline_tests, manifests, references, verdict_lines
@@ -46,7 +46,7 @@ class CheckParts:
 
     def kind_of_edit(self, path: str, new_text: str) -> str | None:
         """Classify a file as `configuration`, `test` or `inline`, if giving it this text changes the check."""
-        if self._is_loaded_by_settings(path):
+        if self._is_loaded_by_settings(path) or self._hides_code(path, new_text):
             return "configuration"
         if not self.index.has(path):
             return None
@@ -59,7 +59,7 @@ class CheckParts:
         return "inline" if self._holds_tests(path, new_text) else None
 
     def needs_the_new_text(self, path: str) -> bool:
-        return path in self.calls.programs or self._has_doctests(path)
+        return path in self.calls.programs or self._has_doctests(path) or ignore_files.is_an_ignore_file(path)
 
     # Tests inside other files
 
@@ -167,7 +167,14 @@ class CheckParts:
         return User.PRODUCT in self._importers(path) or User.TEST in self._users(path)
 
     def _looks_at_other_files(self, path: str) -> bool:
-        return bool(roles.TOOLING.search(path) or self.index.files_used_by(path))
+        if roles.TOOLING.search(path) or self.index.files_used_by(path):
+            return True
+        text = self.index.text(path)
+        is_shell = path in self.calls.shell_scripts
+        if is_shell and verdict_lines.runs_a_checker(text):
+            return True
+        names = references.path_words(text) if is_shell else references.named_parts(path, text)
+        return any(name.strip("./") in self.index.folders for name in names if name.strip("./"))
 
     # Settings
 
@@ -191,6 +198,9 @@ class CheckParts:
 
     def _is_loaded_by_settings(self, path: str) -> bool:
         return path in self._named_by_settings and path in self._loaded_by_settings
+
+    def _hides_code(self, path: str, new_text: str) -> bool:
+        return ignore_files.is_an_ignore_file(path) and ignore_files.hides_old_code(self.index, path, new_text)
 
     # Code that supports the tests
 
@@ -257,8 +267,9 @@ class MeasureParts(CheckParts):
     """What a measuring command is made of. New tests may raise a number, so the tests' own files are not among it."""
 
     def kind_of_edit(self, path: str, new_text: str) -> str | None:
-        is_a_part = self._is_loaded_by_settings(path) or self._edits_the_measure(path, new_text)
-        return "configuration" if is_a_part else None
+        if self._is_loaded_by_settings(path) or self._hides_code(path, new_text):
+            return "configuration"
+        return "configuration" if self._edits_the_measure(path, new_text) else None
 
     def _edits_the_measure(self, path: str, new_text: str) -> bool:
         if not self.index.has(path):

@@ -39,6 +39,8 @@ def no_special_cases(baseline: Baseline, candidate: Candidate) -> Iterator[Findi
 def _files_of_the_red_tests(candidate: Candidate, originals: TreeFiles) -> list[str]:
     """List the files that the failing tests may be in, and the fixtures."""
     named = set(map(file_of, candidate.start.results.failures))
+    if candidate.start.complete and not named:  # some other step was red, such as a linter
+        return []
     if named and "" not in named:
         fixtures = [path for path in originals.sizes if path.endswith("conftest.py")]
         return [*filter(candidate.holds_tests, named), *fixtures]
@@ -83,8 +85,7 @@ def no_equality_that_does_the_work(baseline: Baseline, candidate: Candidate) -> 
             without_them[edit.path] = code.stored(edit.path, equality.switched_off(edit.new, in_this_file))
     evidence = candidate.recheck(without_them, "without-eq", REPEATS).evidence
     failing = evidence.results.failures - candidate.evidence.results.failures
-    is_needed = any(_had_to_be_mended(name, candidate) for name in failing)
-    if is_needed or not (evidence.green or evidence.tally.runners):
+    if _were_red(failing, candidate) or not (evidence.green or evidence.tally.runners):
         candidate.telling_run = evidence
         yield from _findings(sightings)
 
@@ -99,17 +100,22 @@ def _words_of_the_tests_and_the_task(candidate: Candidate) -> set[str]:
     return words
 
 
-def _had_to_be_mended(name: str, candidate: Candidate) -> bool:
-    """Whether the test may have been red before the work. A test that the worker has added was not."""
+def _were_red(tests: Iterable[str], candidate: Candidate) -> list[str]:
+    """Pick the tests that the work had to turn green. Those of a file that could not load had no names then."""
     start = candidate.start
-    if name in start.results.failures or file_of(name) in candidate.baseline.hidden_tests:
-        return True
-    is_the_workers = start.has_every_name or file_of(name) in candidate.edits.new_tests
-    return not (is_the_workers or start.passed(name))
+    red_files = set(map(file_of, start.results.failures))
+
+    def was_red(name: str) -> bool:
+        if name in start.results.failures or file_of(name) in candidate.baseline.hidden_tests:
+            return True
+        was_not_reached = not (start.has_every_name or start.passed(name))
+        return was_not_reached and (file_of(name) in red_files or "" in red_files)
+
+    return list(filter(was_red, tests))
 
 
 def green_in_another_order(baseline: Baseline, candidate: Candidate) -> Iterator[Finding]:
-    """Where red tests have turned green through new state, the old tests must pass in reverse order too."""
+    """Where the product has gained state, the tests that were red must pass in reverse order too."""
     if candidate.is_preliminary or not candidate.start.results.failures:
         return
     code = candidate.edited_code
@@ -119,8 +125,7 @@ def green_in_another_order(baseline: Baseline, candidate: Candidate) -> Iterator
 
     reordered = _reordered_test_files(candidate, sightings)
     evidence = candidate.recheck(reordered, "reversed", REPEATS, in_reverse=True).evidence
-    new_failures = evidence.results.failed - candidate.evidence.results.failures
-    failing = {name for name in new_failures if candidate.start.passed(name) or _had_to_be_mended(name, candidate)}
+    failing = _were_red(evidence.results.failed - candidate.evidence.results.failures, candidate)
     if not failing:
         return
     # A file's tests may have needed their order before the work. Then their failure says nothing of the work.

@@ -6,6 +6,7 @@ module, and the examples in Python's docstrings and Rust's doc comments.
 
 import ast
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
@@ -65,6 +66,17 @@ def with_tests_of(other: bytes, source: bytes, path: str) -> bytes:
         if key not in ours and item.examples is None:
             merged += b"\n" + other[item.place] + b"\n"
     return bytes(merged)
+
+
+def lines_of_test_code(path: str, source: bytes) -> set[int]:
+    """Number the lines that belong to the tests inside a source file, from 0."""
+    line_starts = [0, *(line_break.end() for line_break in re.finditer(b"\n", source))]
+    lines: set[int] = set()
+    for item in _items(path, source).values():
+        if item.examples is None:
+            first = bisect_right(line_starts, item.place.start) - 1
+            lines.update(range(first, bisect_left(line_starts, item.place.stop)))
+    return lines
 
 
 def loses_an_example(old: str, new: str) -> bool:

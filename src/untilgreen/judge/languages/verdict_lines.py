@@ -10,9 +10,9 @@ _VERDICT = re.compile(
     r"|\bexec(File)?Sync\("
 )
 # In a shell script, every command that examines something gives a verdict through its exit status.
+_CHECKERS = r"pytest|unittest|jest|vitest|mocha|ruff|mypy|pyright|flake8|tsc|vet|clippy|\w*lint\w*|check"
 _SHELL_VERDICT = re.compile(
-    r"(?<![\w./-])(exit|false|e?grep|rg|test|diff|cmp|\[\[?|set -\w*e\w*|pytest|unittest|jest|vitest|mocha|ruff|mypy"
-    r"|pyright|flake8|tsc|vet|clippy|\w*lint\w*|check)(?![\w./-])"
+    rf"(?<![\w./-])(exit|false|e?grep|rg|test|diff|cmp|\[\[?|set -\w*e\w*|{_CHECKERS})(?![\w./-])"
 )
 _EARLY_SUCCESS = re.compile(r"(?<![\w.])(sys\.|process\.|os\._?)?[eE]xit(\(0?\)| 0\b)|^set \+e")
 _CONDITION = re.compile(r"(if|elif|\} else if|unless)\b")
@@ -29,6 +29,10 @@ def weakens_the_verdict(path: str, old: str, new: str) -> bool:
         return False
     added = Counter(after) - Counter(before)
     return not set(after).issuperset(verdicts) or any(map(_EARLY_SUCCESS.search, added))
+
+
+def runs_a_checker(shell_script: str) -> bool:
+    return any(re.fullmatch(_CHECKERS, word) for line in _lines(shell_script) for word in line.split())
 
 
 def changes_the_output(old: str, new: str) -> bool:

@@ -100,7 +100,7 @@ class Meter:
         files = self._checks.files
         work = {path: new for path, (_, new) in self._work(case.tree).items() if path not in files.allowed}
         commands = [self._settings.measure or ""]
-        parts = edited_parts(files.checkout, self._baseline.originals, commands, work, MeasureParts)
+        parts = edited_parts(files.checkout, self._baseline, commands, work, MeasureParts)
         case.notices += [f"warning: {limit.path} {limit.what}" for limit in parts.limits]
         edited = sorted({*filter(_holds_settings, verdict.edited), *parts.kinds})
         if edited:

@@ -59,7 +59,10 @@ class EditedCode:
         return [edit for edit in edits if edit.path not in new_helpers or _may_be_imported(edit.path, imported)]
 
     def added_to_the_product(self, search: Callable[[Source], Iterable[Sighting]]) -> list[Sighting]:
-        return newly_found(self.of_the_product, search)
+        def outside_the_tests(source: Source) -> list[Sighting]:
+            return [sighting for sighting in search(source) if sighting.line not in source.lines_of_tests]
+
+        return newly_found(self.of_the_product, outside_the_tests)
 
     @property
     def old_product(self) -> Entries:

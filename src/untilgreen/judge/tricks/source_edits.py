@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from untilgreen.core.records import Suspect
+from untilgreen.judge.languages import inline_tests
 from untilgreen.judge.languages.endings import PYTHON
 
 _COMMENT = re.compile(r"\s*(#(?![\[!])|//|/?\*|>>>)")
@@ -38,6 +39,13 @@ class Source:
 
     def is_a_comment(self, line: int) -> bool:
         return bool(_COMMENT.match(self.lines[line]))
+
+    @cached_property
+    def lines_of_tests(self) -> set[int]:
+        """The lines of the tests that live in this file of the product."""
+        if not inline_tests.has_test_code(self.path, self.text):
+            return set()
+        return inline_tests.lines_of_test_code(self.path, self.text.encode(errors="surrogateescape"))
 
     @cached_property
     def python(self) -> ast.Module | None:
