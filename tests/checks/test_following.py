@@ -52,6 +52,8 @@ def cases(*rows):
     ("check.py", "./verificar.sh", calling("uv run python check.py") | {"check.py": "import shop"}),
     ("tools/rules.py", "python tools/check.py", {"tools/check.py": "import rules", "tools/rules.py": ""}),
     ("lint.sh", "python check.py", {"check.py": "run(['sh', 'lint.sh'])", "lint.sh": "true"}),
+    ("size.py", "./verificar.sh", calling("python size.py >/dev/null") | {"size.py": GATE}),
+    ("conf/ci.ini", "python -m pytest -c conf/ci.ini", {"conf/ci.ini": ""}),
     ("size.py", "./verificar.sh", calling("python -m size") | {"size.py": GATE}),
     ("style.sh", "./verificar.sh", calling("./style.sh") | {"style.sh": "! grep -r print src", "src/a.py": ""}),
     ("types.sh", "./verificar.sh", calling("./types.sh") | {"types.sh": "mypy ."}),
@@ -115,6 +117,10 @@ def test_support_or_data_of_the_tests(path, command, files):
         {"rates.csv": "", "README.md": "Edit rates.csv", "test_shop.py": "import shop\n'rates.csv'"},
     ),
     ("settings.toml", "pytest", {"settings.toml": "", "test_shop.py": "import shop\nshop.load('settings.toml')"}),
+    ("main.c", "gcc -c main.c", {"main.c": ""}),
+    ("README.md", "prettier -c README.md", {"README.md": ""}),
+    ("build.js", "rollup --config build.js", {"build.js": ""}),
+    ("testing.py", "pytest", {"testing.py": "", "test_testing.py": "import testing"}),
     ("app.ini", "python shop.py --config app.ini", {"app.ini": ""}),
     ("src/main.ts", "tsc", {"tsconfig.json": '{"files": ["src/main.ts"]}', "src/main.ts": ""}),
     (
@@ -165,6 +171,10 @@ def test_a_part_of_a_measure(path, command, files):
 
 @cases(
     ("data.txt", "python size.py", {"size.py": "print(len(open('data.txt').read()))", "data.txt": ""}),
+    ("data.txt", "wc -c data.txt", {"data.txt": ""}),
+    ("app.py", "hyperfine 'python app.py'", {"app.py": "import shop\nprint(1)"}),
+    ("app.py", "time python app.py >/dev/null", {"app.py": "import shop\nprint(1)"}),
+    ("app.py", "python app.py | wc -c", {"app.py": "import shop\nprint(1)"}),
     ("train.py", "python train.py", {"train.py": "print(0.5)"}),
     ("shop.py", "python bench.py", {"bench.py": "import shop"}),
     ("test_shop.py", "pytest --cov", {}),

@@ -82,6 +82,10 @@ def _configures_a_tool(folder: str, name: str) -> bool:
     return bool(_NAMED_AFTER_A_CHECKER.fullmatch(name) or _any_of(CONFIGURATION).match(name))
 
 
+def is_a_checker(program: str) -> bool:
+    return bool(re.fullmatch(rf"{_CHECKERS}|coverage|mocha|golangci-lint|vue-tsc", program))
+
+
 def holds_settings(path: str) -> bool:
     return kind(path) in ("configuration", "manifest")
 

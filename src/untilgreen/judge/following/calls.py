@@ -4,9 +4,11 @@ import posixpath
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from enum import Flag, auto
 from itertools import pairwise
 from typing import NamedTuple
 
+from untilgreen.judge.files import conventions
 from untilgreen.judge.following import recipes, roles
 from untilgreen.judge.following.index import Index
 from untilgreen.judge.languages import references
@@ -20,12 +22,26 @@ _INTERPRETER = re.compile(
     r"(ba|da|z|k)?sh|source|python[\d.]*|pypy\d?|node|tsx|ts-node|jiti|bun|deno|ruby|perl|php|go|\$.*"
 )
 _SETTINGS_OPTION = re.compile(
-    r"-[cpr]|--(.*-)?(config|rcfile|project|tsconfig|require|import|preload|setup|settings|baseline|suppressions?"
+    r"--(.*-)?(config|rcfile|project|tsconfig|require|import|preload|setup|settings|baseline|suppressions?"
     r")(-(file|path|location))?|--(ignore|exclude)-(file|path|from)"
 )
+# For most checkers, the short form of such an option is -c.
+_SHORT_OPTIONS = {"tsc": "-p", "pyright": "-p", "node": "-r", "mocha": "-r", "prettier": ""}
+_RUNS_TESTS_ITSELF = {"node", "bun", "deno", "tsx"}
 _COMPARING = {"diff", "cmp", "comm"}
 _PASSING_ON = {"tee", "cat", "tail", "head"}
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
+
+
+class _Output(Flag):
+    """What becomes of a command's output."""
+
+    SHOWN = 0
+    EXAMINED = auto()  # by another command, or from a file
+    UNHEARD = auto()  # it is discarded, or only its size matters
+
+
+_MEASURED = _Output.EXAMINED | _Output.UNHEARD
 
 
 class _Script(NamedTuple):
@@ -33,13 +49,15 @@ class _Script(NamedTuple):
     cwd: str
     home: str = ""  # the folder of the script or the recipe
     path: str = ""  # if the text is a whole file
+    output: _Output = _Output.SHOWN
 
 
 class Calls:
     def __init__(self, index: Index, commands: Iterable[str], cwd: str) -> None:
         self._index = index
         self.programs: set[str] = set()
-        self.examined: set[str] = set()  # the programs whose output is read, and not just their exit status
+        self.examined: set[str] = set()  # the programs that are judged or timed, and not just asked for a status
+        self.heard: set[str] = set()  # the programs whose output may reach the user or the ratchet
         self.shell_scripts: set[str] = set()  # the programs that were followed
         self.unparsed: set[str] = set()  # the shell scripts that could only be split into words
         self.settings: set[str] = set()  # files that a tool's option names
@@ -57,39 +75,38 @@ class Calls:
             parsed = shell_syntax.parse(self._script.text)
             if self._script.path and not parsed.is_exact:
                 self.unparsed.add(self._script.path)
-            self._visit(parsed.pipelines, is_examined=False)
+            self._visit(parsed.pipelines, self._script.output)
 
-    def _follow(self, text: str, cwd: str, home: str, path: str = "") -> None:
-        script = _Script(text, cwd, home, path)
+    def _follow(self, script: _Script) -> None:
         if script not in self._seen:
             self._seen.add(script)
             self._queue.append(script)
 
-    def _visit(self, pipelines: list[Pipeline], is_examined: bool) -> None:
+    def _visit(self, pipelines: list[Pipeline], output: _Output) -> None:
         for pipeline in pipelines:
             for position, command in enumerate(pipeline.stages):
                 later_stages = pipeline.stages[position + 1 :]
-                self._visit_command(command, is_examined or _is_examined(command, later_stages))
+                self._visit_command(command, output | _output_of(command, later_stages))
 
-    def _visit_command(self, command: Command, is_examined: bool) -> None:
+    def _visit_command(self, command: Command, output: _Output) -> None:
         for substitution in command.substitutions:
-            self._visit(substitution.pipelines, is_examined=True)
+            self._visit(substitution.pipelines, output | _Output.EXAMINED)
         self._variables.update(command.assignments)
         if command.keyword == "for" and len(command.words) > 1:
             self._variables[command.words[0]] = command.words[-1]
         if command.keyword:
-            self._visit(command.body, is_examined)
+            self._visit(command.body, output)
         elif text := inline_script(command):
-            self._follow(text, self._cwd, self._script.home)
+            self._follow(_Script(text, self._cwd, self._script.home))
         elif command.words:
             words = [self._expanded(word) for word in command.words]
             redirected = [redirection.target for redirection in command.redirections if redirection.operator == "<"]
-            self._visit_words(_without_launchers(words), redirected, is_examined)
+            self._visit_words(_without_launchers(words), redirected, output)
 
     def _expanded(self, word: str) -> str:
         return _VARIABLE.sub(lambda found: self._variables.get(found[1], found[0]), word)
 
-    def _visit_words(self, words: Sequence[str], redirected: list[str], is_examined: bool) -> None:
+    def _visit_words(self, words: Sequence[str], redirected: list[str], output: _Output) -> None:
         self.words.update(words)
         program = posixpath.basename(words[0])
         arguments = words[1:]
@@ -97,19 +114,19 @@ class Calls:
             self._change_folder(arguments[0])
         elif program == "hyperfine":
             for argument in arguments:
-                self._follow(argument, self._cwd, self._script.home)
+                self._follow(_Script(argument, self._cwd, self._script.home, output=_MEASURED))
         elif program in _COMPARING:
             self.compared.update(self._files(arguments))
         for text, folder in self._recipes.named_by(program, arguments, self._cwd):
-            self._follow(text, folder, folder)
+            self._follow(_Script(text, folder, folder))
 
         called = list(self._programs_run(words))
         for path in called:
-            self._note_call(path, is_examined)
+            self._note_call(path, output)
         if called:
             self.inputs.update(self._files([*arguments, *redirected]))
         else:  # the options of the project's own program name the product's settings
-            self.settings.update(self._files(_settings_named(arguments)))
+            self.settings.update(self._files(_settings_named(words)))
 
     def _change_folder(self, target: str) -> None:
         """Scripts often go to their own folder or to the root in ways that only a shell can work out."""
@@ -117,15 +134,19 @@ class Calls:
         if folder in self._index.folders:
             self._cwd = folder
 
-    def _note_call(self, path: str, is_examined: bool) -> None:
+    def _note_call(self, path: str, output: _Output) -> None:
         self.programs.add(path)
-        if is_examined:
+        if _Output.EXAMINED in output:
             self.examined.add(path)
+        if _Output.UNHEARD not in output:
+            self.heard.add(path)
         text = self._index.text(path)
-        is_part_of_the_check = not is_examined or roles.JUDGE.search(path) or roles.BENCHMARK.search(path)
+        is_part_of_the_check = (
+            _Output.EXAMINED not in output or roles.JUDGE.search(path) or roles.BENCHMARK.search(path)
+        )
         if references.is_shell(path, text) and is_part_of_the_check:
             self.shell_scripts.add(path)
-            self._follow(text, self._cwd, posixpath.dirname(path), path)
+            self._follow(_Script(text, self._cwd, posixpath.dirname(path), path))
 
     def _programs_run(self, words: Sequence[str]) -> Iterator[str]:
         names = [words[0]] if "/" in words[0] or "*" in words[0] else []
@@ -149,12 +170,18 @@ class Calls:
                     break
 
 
-def _is_examined(command: Command, later_stages: list[Command]) -> bool:
+def _output_of(command: Command, later_stages: list[Command]) -> _Output:
     readers = {stage.words[0] for stage in later_stages if stage.words}
-    if not readers <= _PASSING_ON:
-        return True
-    targets = [redirection.target for redirection in command.redirections if redirection.saves_stdout]
-    return any(not target.endswith(".log") for target in targets)
+    if readers == {"wc"}:
+        return _MEASURED
+    targets = []
+    for redirection in command.redirections:
+        if redirection.writes_file and redirection.descriptor in ("", "1"):
+            targets.append(redirection.target)
+    if "/dev/null" in targets:
+        return _Output.UNHEARD
+    is_only_logged = all(target.endswith(".log") for target in targets)
+    return _Output.SHOWN if is_only_logged and readers <= _PASSING_ON else _Output.EXAMINED
 
 
 def _without_launchers(words: Sequence[str]) -> Sequence[str]:
@@ -185,16 +212,21 @@ def _script_argument(interpreter: str, arguments: Sequence[str]) -> list[str]:
         if previous == "-m":
             module = references.module_path(word)
             return [f"{module}.py", f"{module}/__main__.py"]
-        if not (word.startswith("-") or word == "run" or _SETTINGS_OPTION.fullmatch(previous)):
+        if not (word.startswith("-") or word == "run" or previous == "-r" or _SETTINGS_OPTION.fullmatch(previous)):
             return [word]
     return []
 
 
-def _settings_named(arguments: Sequence[str]) -> Iterator[str]:
-    """Yield the value of each option that names a tool's settings."""
-    for word, following in pairwise([*arguments, ""]):
+def _settings_named(words: Sequence[str]) -> Iterator[str]:
+    """Yield the value of each option that names a checker's settings. A bundler's or a server's are the product's."""
+    is_a_module = len(words) > 2 and words[1] == "-m"
+    tool = words[2] if is_a_module else posixpath.basename(words[0])
+    if not (conventions.is_a_checker(tool) or roles.JUDGE.search(tool) or tool in _RUNS_TESTS_ITSELF):
+        return
+    short_option = _SHORT_OPTIONS.get(tool, "-c")
+    for word, following in pairwise([*words[1:], ""]):
         option, has_value, value = word.partition("=")
-        if _SETTINGS_OPTION.fullmatch(option):
+        if option == short_option or _SETTINGS_OPTION.fullmatch(option):
             name = value if has_value else following
             if "." in name.strip("."):
                 yield name

@@ -211,11 +211,17 @@ class CheckParts:
         text = self.index.text(path)
         if not self._looks_like_support(path) or inline_tests.has_test_code(path, text):
             return False
-        if self._belongs_to_a_test_library(path):
+        if self._has_tests_of_its_own(path) or self._belongs_to_a_test_library(path):
             return False
         users = self._users(path)
         is_needed = references.imports_a_test_framework(text) or User.TEST in users
         return is_needed and User.PRODUCT not in users
+
+    def _has_tests_of_its_own(self, path: str) -> bool:
+        """A library may publish helpers for its users' tests, as `click.testing` is. It then tests those helpers."""
+        stem, ending = posixpath.splitext(posixpath.basename(path))
+        names = (f"test_{stem}", f"{stem}_test", f"{stem}.test", f"{stem}.spec")
+        return any(name + ending in self.index.by_name for name in names)
 
     def _belongs_to_a_test_library(self, path: str) -> bool:
         """Whether the file's package needs a test framework at run time, as a plugin for pytest does."""
@@ -282,7 +288,7 @@ class MeasureParts(CheckParts):
         if path in self._judges:
             return not self._is_the_products_program(path)
         # A training script prints its own figure, and is the product. It may not stop printing what it has measured.
-        if path in self.calls.programs and self._looks_at_other_files(path):
+        if path in self.calls.heard and self._looks_at_other_files(path):
             return verdict_lines.changes_the_output(old_text, new_text)
         return False
 
