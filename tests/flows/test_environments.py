@@ -168,6 +168,14 @@ def test_a_dotenv_file_is_there_for_the_check_and_stays_off_the_branch(project, 
     assert ".env" not in project.git("log", "--format=", "--name-only", ran.json["branch"]).split()
 
 
+def test_an_environment_that_git_does_not_ignore_is_copied_too(project):
+    project.write("venv/pyvenv.cfg", "")
+    project.write("venv/bin/runner", "#!/bin/sh\ntest -f done\n")
+    ran = project.loop("--worktree", "--until", "venv/bin/runner", *project.scripted("touch done"))
+    assert ran.ending == (0, "verified", 1)
+    assert files_on(project, ran.json["branch"]) == {"verificar.sh", "done"}
+
+
 def test_a_check_that_names_the_checkout_is_refused(project):
     ran = project.loop("--worktree", "--until", f"cd {project.root} && ./verificar.sh", *project.scripted("touch done"))
     assert (ran.code, project.calls()) == (7, [])

@@ -133,12 +133,16 @@ def vet(plan: Plan, repository: Repository, base: str) -> None:
 
 
 def _require_the_scripts(plan: Plan, repository: Repository, base: str) -> None:
-    """A comparison starts without uncommitted work. An ignored script is copied, and does not count as that."""
+    """A comparison starts without uncommitted work. Ignored scripts and installed packages are copied instead."""
     for path in set(scripts_of(plan)).intersection(repository.dirty_files()):
         by_full_path = any(str(repository.root / path) in command for command in plan.settings.checks)
-        if repository.read(base, path) is None and not by_full_path:
+        if repository.read(base, path) is None and not by_full_path and not _is_installed(path, repository.root):
             cause = f"The check needs {path}, which is not in commit {base[:10]}, where worktrees start."
             raise UsageError(f"{cause} Commit it, or make it with --setup CMD.")
+
+
+def _is_installed(path: str, root: Path) -> bool:
+    return any(path.startswith(f"{folder}/") for folder in untracked.survey(root).packages)
 
 
 def portable_holdout(command: str | None, root: Path, cwd: Path) -> str | None:
