@@ -119,3 +119,12 @@ def test_text_becomes_no_markup_but_code(text):
     wording = Wording([])
     page = rendered(f"{wording.prose(text)}\n\n- {wording.name(text)} {wording.prose(text)}")
     assert [tag for tag in tags(page) if "code" not in tag] == ["<p", "</p", "<ul", "<li", "</li", "</ul"]
+
+
+def test_an_audit_does_not_pass_the_testers_tests_off_as_the_branchs(empty_project):
+    project = shop.make(empty_project)
+    project.run("sh", "-c", shop.DOUBLES)
+    assert project.loop("audit", "--prompt", shop.TASK, *shop.agent(project, [], [shop.TESTS_DOUBLE])).code == 0
+    sections = description(project)
+    assert "1 file: `shop.py`" in sections["What changed"]
+    assert "not in this change" in sections["Proof"]

@@ -32,11 +32,17 @@ class Table(NamedTuple):
     tones: Sequence[Tone] = ()  # of the rows
 
 
+class Statements(NamedTuple):
+    """Lines that are mostly of the form `Label: value`. HTML sets the labels in a column."""
+
+    lines: Sequence[str]
+
+
 class Mark(NamedTuple):
     label: str
     start: float
     length: float | None = None  # None is a dot
-    tone: Tone = ""
+    tone: Tone | Literal["tester"] = ""
 
 
 class Chart(NamedTuple):
@@ -81,7 +87,7 @@ class Section(NamedTuple):
 
 
 # Only HTML draws a Chart, a Plot or a Graph, so what they show must also stand in a table.
-Block = Paragraph | Code | Table | Chart | Plot | Graph | Section
+Block = Paragraph | Statements | Code | Table | Chart | Plot | Graph | Section
 
 
 def safe(text: str) -> str:
@@ -106,6 +112,8 @@ def _text(block: Block, depth: int) -> Iterator[str]:
                 yield from _text(inner, depth + 1)
         case Paragraph(text):
             yield safe_line(text)
+        case Statements(lines) if lines:
+            yield "\n".join(map(safe_line, lines))
         case Code(text):  # behind a bar, so that it cannot pass for a line of the report
             lines = safe(text).rstrip().split("\n")
             yield "\n".join(f"  | {line}".rstrip() for line in lines)
@@ -162,6 +170,8 @@ def _markdown(block: Block, depth: int) -> Iterator[str]:
                 yield "</details>"
         case Paragraph(text, tone):
             yield f"**{_escaped(text)}**" if tone else _escaped(text)
+        case Statements(lines):
+            yield from map(_escaped, lines)
         case Code(text, language):
             text = safe(text).rstrip()
             longest_backticks = max(re.findall("``+", text), key=len, default="``")

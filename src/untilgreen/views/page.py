@@ -1,6 +1,7 @@
 """A document as one HTML file, with no script and nothing to fetch."""
 
 import html
+import re
 from collections import Counter
 from graphlib import TopologicalSorter
 from itertools import zip_longest
@@ -19,11 +20,18 @@ from untilgreen.views.document import (
     Plot,
     Point,
     Section,
+    Statements,
     Table,
     safe,
 )
 
-_DIFF_TONES = (("diff ", "file"), ("@@", "hunk"), ("+++ ", "hunk"), ("--- ", "hunk"), ("+", "good"), ("-", "bad"))
+_DIFF_TONES = (
+    ("diff ", "file"),
+    (("@@", "+++ ", "--- ", "index ", "new file ", "deleted file "), "hunk"),
+    ("+", "good"),
+    ("-", "bad"),
+)
+_LABELLED = re.compile(r"([^:.]{1,60}): (.+)", re.DOTALL)
 _BOX_WIDTH = 150
 _BOX_HEIGHT = 46
 _GAP = 44
@@ -70,6 +78,8 @@ def _block(block: Block, depth: int) -> str:
             return _tag("details" if folded else "section", inner=heading + body)
         case Paragraph(text, tone):
             return _tag("p", text, class_=tone)
+        case Statements(lines):
+            return _table(Table((), list(map(_label_and_value, lines))))
         case Code(text, "diff"):
             return _tag("pre", inner="".join(map(_diff_line, text.rstrip().split("\n"))))
         case Code(text):
@@ -82,6 +92,11 @@ def _block(block: Block, depth: int) -> str:
             return _plot(block)
         case Graph():
             return _graph(block)
+
+
+def _label_and_value(line: str) -> tuple[str, str]:
+    labelled = _LABELLED.fullmatch(line)
+    return (labelled[1], labelled[2]) if labelled else ("", line)
 
 
 def _table(table: Table) -> str:

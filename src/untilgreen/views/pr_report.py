@@ -172,8 +172,8 @@ class _Writer:
         if work.outcome in DONE:
             return "**Accepted without proof.**" if work.outcome == ACCEPTED else "**Green, without proof.**"
         ending = f"ended `{work.outcome}`" if work.outcome else "has not ended"
-        verdict = f"**Not verified: the run {ending}.**"
         state = work.state
+        verdict = f"**Not verified: the {'audit' if state.settings.audit else 'run'} {ending}.**"
         if state.verdict and state.settings.checks:
             words = lines.verdict_words(verdict_to_show(state), state.settings)
             verdict += f" The last check was {self.wording.prose(words)}."
@@ -218,6 +218,8 @@ class _Writer:
         if not tests.files:
             return ""
         sentence = f"A second agent tested the finished work in {self.wording.names(tests.files)}."
+        if state.settings.audit:
+            return f"{sentence} An audit adds no file, so those tests are not in this change."
         if tests.found:
             sentence += f" The work failed {len(tests.found):,} of those tests at first, and was mended."
         return sentence

@@ -1,7 +1,9 @@
 """The part of a run's report that is about one round: its diff, its calls of agents, and its checks."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from untilgreen.core import State, Usage, text
@@ -78,16 +80,26 @@ class RoundReport:
         self._room = room
 
     def section(self, steps_by_purpose: StepsByPurpose, with_streams: bool) -> Section:
-        blocks = [*self._tests_by_name(), *self._work(), *self._guarded_edits()]
-        for purpose, steps in steps_by_purpose.items():
-            blocks += self._call(purpose, steps, with_streams)
+        blocks = [*self._hidden_tests(), *self._tests_by_name(), *self._work(), *self._guarded_edits()]
         blocks += self._check_output()
+        for purpose, steps in steps_by_purpose.items():
+            if call := self._call(purpose, steps, with_streams):
+                blocks.append(Section(f"The {purpose} call", call))
         name = lines.round_name(self._state, self._row.number).capitalize()
         verdict = lines.cells(self._row, self._state.settings)[-1]
         return Section(f"{name}: {verdict}", blocks, tone_of(self._row, self._state))
 
     def _saved(self, name: str) -> str:
         return read_log(self._folder / name)
+
+    def _hidden_tests(self) -> list[Block]:
+        tests = self._row.hidden_tests
+        if not (tests and tests.files):
+            return []
+        sentence = f"The check was green, so the tester wrote {text.listed(tests.files)}."
+        if tests.found:
+            sentence += f" The work fails {text.listed(tests.found)}."
+        return [Paragraph(sentence)]
 
     def _tests_by_name(self) -> list[Block]:
         verdict = self._row.verdict
@@ -156,7 +168,7 @@ class RoundReport:
         limit = self._room // 4 // len(numbered)
         sections: list[Block] = []
         for number, step in numbered:
-            parts = [step.get("text"), step.get("arguments"), shortened(step.get("result") or "")]
+            parts = [step.get("text"), _readable(step.get("arguments") or ""), shortened(step.get("result") or "")]
             excerpts = [excerpt(part, limit) for part in parts if part]
             if excerpts:
                 name = step.get("name", "says")
@@ -194,8 +206,22 @@ def _step_cells(step: Step) -> tuple[str, ...]:
         words.append(f"[{step['repeated']}]")
     if step["failed"]:
         words.append("[failed]")
-    words.append(_brief(step["arguments"]))
+    words.append(_brief(_readable(step["arguments"])))
     return (step["name"], text.duration(step["seconds"]), "", "", " ".join(words))
+
+
+def _readable(arguments: str) -> str:
+    """Write a tool's JSON arguments with real line breaks. A single argument, such as a command, needs no name."""
+    parsed = None
+    with suppress(ValueError, RecursionError):  # long arguments were cut, and some tools take plain text
+        parsed = json.loads(arguments)
+    if not isinstance(parsed, dict):
+        return arguments
+    shown = []
+    for name, value in parsed.items():
+        words = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        shown.append(words if len(parsed) == 1 else f"{name}: {words}")
+    return "\n".join(shown)
 
 
 def _brief(content: str) -> str:

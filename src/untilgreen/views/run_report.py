@@ -143,11 +143,16 @@ class RunReport:
             if row.work:
                 marks.append(_mark("agent", now, row.work.seconds))
                 now += row.work.seconds
+            if row.tester_seconds:
+                marks.append(Mark(f"tester: {text.duration(row.tester_seconds)}", now, row.tester_seconds, "tester"))
+                now += row.tester_seconds
             if row.verdict:
                 marks.append(_mark("check", now, row.verdict.seconds, tone_of(row, self.state)))
                 now += row.verdict.seconds
             lanes.append((lines.round_name(self.state, row.number), marks))
-        return Chart("Working time: the agent in grey, then the check", lanes, text.duration(now))
+        tester = " the tester in purple," if any(row.tester_seconds for row in self._detailed_rows) else ""
+        caption = f"Working time: the agent in grey,{tester} then the round's last check"
+        return Chart(caption, lanes, text.duration(now))
 
     def _suspect_lines(self) -> list[Block]:
         verdict = self.state.verdict

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from untilgreen.core import events
+from untilgreen.core.done.tester import HiddenTests
 from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.events import Event, Undone, Worked
 from untilgreen.core.options.settings import Texts
 from untilgreen.core.ratchet.events import Measured
 from untilgreen.core.records import Usage
 from untilgreen.core.run.state import State
+from untilgreen.core.run.tester_calls import HiddenTestsKept, TesterEnded
 
 
 class Round(NamedTuple):
@@ -26,6 +28,8 @@ class Round(NamedTuple):
     usage: Usage = Usage()
     undone: Texts = ()
     measured: Measured | None = None
+    tester_seconds: float = 0
+    hidden_tests: HiddenTests | None = None  # in the round after which the tester wrote them
 
 
 def rounds(history: Iterable[Event]) -> list[Round]:
@@ -57,6 +61,10 @@ def _with_event(row: Round, event: Event) -> Round:
             return row._replace(undone=event.files)
         case Measured() if event.kept or event.why or not row.measured:
             return row._replace(measured=event)
+        case TesterEnded():
+            return row._replace(tester_seconds=row.tester_seconds + event.seconds)
+        case HiddenTestsKept():
+            return row._replace(hidden_tests=event.tests)
         case events.Spent():
             return row._replace(usage=row.usage.plus(Usage(**event.usage)))
     return row
