@@ -23,7 +23,9 @@ REPEATS = 3
 def install(project: Project, *argv: object) -> float:
     """Run an installer with the user's own variables, which name the registry. Returns its time."""
     started = time.perf_counter()
-    subprocess.run([*map(str, argv)], cwd=project.root, check=True, capture_output=True)
+    ran = subprocess.run([*map(str, argv)], cwd=project.root, capture_output=True, text=True)
+    if ran.returncode:
+        raise RuntimeError(f"{argv} exited with {ran.returncode}: {ran.stderr[-2000:]}")
     return time.perf_counter() - started
 
 
@@ -44,6 +46,7 @@ def with_npm(project: Project) -> Callable[[], float]:
     """Fill a cache, and return a function that installs from it anew."""
     project.write("package.json", json.dumps({"private": True, "dependencies": NODE_PACKAGES}))
     options = ["--cache", project.base / "npm-cache", "--no-audit", "--no-fund", "--ignore-scripts"]
+    options.append("--omit-lockfile-registry-resolved=false")  # without those URLs, `npm ci` asks the registry
     install(project, "npm", "install", *options)
 
     def reinstall() -> float:
