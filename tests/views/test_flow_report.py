@@ -48,7 +48,10 @@ def test_tickets(project):
     project.write("loop.toml", '[ticket.one]\nprompt = "Do it."\ncriteria.A1 = "test -f done"\n')
     project.commit()
     assert project.loop("tasks", *project.scripted("echo work >done")).code == 0
-    assert "+work" in project.loop("report").out and marks(project)["one"] == "passed"
+    page = project.loop("report", "--format", "html").out
+    assert "+work" in page
+    assert "<svg" not in page  # no ticket needs another
+    assert marks(project)["one"] == "passed"
 
 
 def test_shards_are_merged_and_every_trial_is_plotted(project):

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from untilgreen.core.flow.comparison import COMPARED
+from untilgreen.core.flow.events import FIRST_CHECK
 from untilgreen.core.flow.result import PartResult, flow_result
 from untilgreen.core.flow.shards import merge_shards
 from untilgreen.core.flow.state import FlowState, fold
 from untilgreen.system import Journal
 from untilgreen.views.document import Block, Chart, Code, Graph, Mark, Node, Paragraph, Section, Table
-from untilgreen.views.flows import FIGURES, closing, drawn_needs, findings, measured, outcome_of, tables, tone_of
+from untilgreen.views.flows import FIGURES, closing, drawn_needs, findings, label, measured, outcome_of, tables, tone_of
 from untilgreen.views.report_blocks import Detail, label_notice, moment, overview
 from untilgreen.views.run_report import RunReport
 
@@ -55,12 +56,20 @@ class FlowReport:
         result = self.result
         facts = {"Started": f"{moment(state.started_at)} in {state.cwd}", "From commit": result["base"]}
         blocks = overview(result["outcome"], closing(result), label_notice(state.started), facts)
-        blocks.append(self._plots() if "comparison" in result else self._graph())
+        if "comparison" in result:
+            blocks.append(self._plots())
+        elif self._has_a_shape():
+            blocks.append(self._graph())
         blocks += [Section(title, [table]) for title, table in tables(result).items()]
         if found := findings(result):
             blocks.append(Section("Findings", [Code("\n".join(found))]))
         blocks.append(Section("In detail", [self._part(part) for part in self._parts]))
         return Section(f"{_TITLES[state.kind]} {state.run}", blocks)
+
+    def _has_a_shape(self) -> bool:
+        """Tickets that need no other ticket would be drawn as one wide row, which says less than their table."""
+        tickets = [node for node in self.state.nodes.values() if node.kind == "ticket"]
+        return not tickets or any(set(ticket.needs) - {FIRST_CHECK} for ticket in tickets)
 
     def _graph(self) -> Graph:
         edges = drawn_needs(self.state.nodes.values())
@@ -110,4 +119,5 @@ class FlowReport:
                 blocks.append(report_on([journal], self._detail).document())
             else:
                 blocks.append(Paragraph(f"Run {journal.run} is not on this machine."))
-        return Section(f"{node.name}: {outcome_of(part)}", blocks, tone_of(part), folded=True)
+        title = f"{label(node.name, part['title'])} ({outcome_of(part)})"
+        return Section(title, blocks, tone_of(part), folded=True)
