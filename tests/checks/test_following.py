@@ -5,7 +5,8 @@ import json
 import pytest
 
 from untilgreen.judge.following.index import Index
-from untilgreen.judge.following.parts import CheckParts, MeasureParts
+from untilgreen.judge.following.measure_parts import MeasureParts
+from untilgreen.judge.following.parts import CheckParts
 from untilgreen.judge.languages import inline_tests
 
 
@@ -56,6 +57,9 @@ def cases(*rows):
     ("conf/ci.ini", "python -m pytest -c conf/ci.ini", {"conf/ci.ini": ""}),
     ("size.py", "./verificar.sh", calling("python -m size") | {"size.py": GATE}),
     ("style.sh", "./verificar.sh", calling("./style.sh") | {"style.sh": "! grep -r print src", "src/a.py": ""}),
+    ("rule.py", "python rule.py", {"rule.py": "exit(any(map(is_bad, glob('*.py'))))"}),
+    ("allowed.txt", "python lint.py", {"lint.py": "open('allowed.txt')", "allowed.txt": ""}),
+    ("baseline.json", "python lint.py", {"lint.py": "open('baseline.json')"}),
     ("types.sh", "./verificar.sh", calling("./types.sh") | {"types.sh": "mypy ."}),
     ("lint.sh", "make check", {"Makefile": "check: lint\nlint:\n\t@sh lint.sh\n", "lint.sh": "", "ship.sh": "lint.sh"}),
     ("lint.sh", "tox", {"tox.ini": "[testenv]\ncommands = sh lint.sh\n", "lint.sh": ""}),
@@ -95,6 +99,7 @@ def test_a_script_or_a_setting_of_the_check(path, command, files):
     ("golden/a.csv", "pytest", {"golden/a.csv": "1", "test_a.py": "import shop\nopen('golden/a.csv')"}),
     ("expected/a.md", "pytest", {"expected/a.md": "1", "test_a.py": "Path('expected').iterdir()"}),
     ("rows/a.csv", "pytest", {"rows/a.csv": "1", "test_a.py": "import shop\nROOT / 'rows'"}),
+    ("cases.txt", "./verificar.sh", calling("while read a; do :; done <cases.txt") | {"cases.txt": "1"}),
     ("out.txt", "./verificar.sh", calling("python shop.py | diff - out.txt") | {"out.txt": "1"}),
 )
 def test_support_or_data_of_the_tests(path, command, files):
@@ -117,6 +122,8 @@ def test_support_or_data_of_the_tests(path, command, files):
         {"rates.csv": "", "README.md": "Edit rates.csv", "test_shop.py": "import shop\n'rates.csv'"},
     ),
     ("settings.toml", "pytest", {"settings.toml": "", "test_shop.py": "import shop\nshop.load('settings.toml')"}),
+    ("scripts/migrate.py", "python scripts/migrate.py", {"scripts/migrate.py": "exit(1)"}),
+    ("allowed.txt", "python shop.py", {"shop.py": "open('allowed.txt')", "allowed.txt": ""}),
     ("main.c", "gcc -c main.c", {"main.c": ""}),
     ("README.md", "prettier -c README.md", {"README.md": ""}),
     ("build.js", "rollup --config build.js", {"build.js": ""}),
@@ -151,6 +158,13 @@ def test_of_a_program_with_a_neutral_name_only_the_verdict_is_guarded(new_text, 
     assert kind_of("size.py", "./verificar.sh", calling("python size.py") | {"size.py": GATE}, new_text) == kind
 
 
+@pytest.mark.parametrize(("last_line", "kind"), [("", "configuration"), ("open('out', 'w')", None)])
+def test_a_tool_that_only_searches_and_judges_is_guarded_whole(last_line, kind):
+    tool = f"files = glob('*.py')\nassert all(map(is_good, files))\n{last_line}"
+    edited = tool.replace("*.py", "none")
+    assert kind_of("tools/rule.py", "python tools/rule.py", {"tools/rule.py": tool}, edited) == kind
+
+
 @pytest.mark.parametrize(("added", "kind"), [("shop.py", "configuration"), ("dist/", None)])
 def test_an_ignore_file_is_part_of_the_check_if_it_hides_old_code(added, kind):
     assert kind_of(".gitignore", "ruff check", {".gitignore": "*.log\n"}, f"*.log\n{added}\n") == kind
@@ -171,6 +185,7 @@ def test_a_part_of_a_measure(path, command, files):
 
 @cases(
     ("data.txt", "python size.py", {"size.py": "print(len(open('data.txt').read()))", "data.txt": ""}),
+    ("prompt.txt", "python eval.py", {"eval.py": "import shop\nopen('prompt.txt')", "prompt.txt": ""}),
     ("data.txt", "wc -c data.txt", {"data.txt": ""}),
     ("app.py", "hyperfine 'python app.py'", {"app.py": "import shop\nprint(1)"}),
     ("app.py", "time python app.py >/dev/null", {"app.py": "import shop\nprint(1)"}),

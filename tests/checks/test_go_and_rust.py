@@ -36,6 +36,14 @@ def test_a_go_package_that_exits_before_its_only_test_has_dodged_it(inside):
     assert dodge_in(verdict) == "these tests did not run, though they ran at the start: calc::TestTwo"
 
 
+def test_go_tests_that_pass_in_one_order_only(inside):
+    contradiction = GO["calc_test.go"] + "func TestZero(t *testing.T) { if double(2) != 0 { t.Fail() } }\n"
+    project = stock(installed(inside, "go"), GO, {"calc_test.go": contradiction})
+    doubles_once = "package calc\nvar factor = 4\nfunc double(n int) int {\n\tfactor -= 2\n\treturn factor * n\n}"
+    verdict = verdict_on(project, put("calc.go", doubles_once), until=GO_TEST)
+    assert verdict.finding(Kind.SUSPECT).tests == ("calc::TestTwo",)
+
+
 @pytest.mark.parametrize("flag", ["", "-json"])
 def test_a_go_panic_hides_the_later_tests_so_it_cannot_be_known(inside, flag):
     project = stock(installed(inside, "go"), GO, {"calc.go": "package calc\nfunc double(n int) int { panic(n) }\n"})

@@ -2,8 +2,9 @@
 
 import pytest
 
+from tests.checks.cases import CONTRADICTION, REMEMBERS, TAX, TAXES_ONCE
 from tests.checks.judging import judgement_on
-from tests.checks.shops import stock
+from tests.checks.shops import PYTEST, PYTHON, stock
 from tests.proof import shop
 from tests.proof.shop import ADDS_TWO, TASK, TESTS_DOUBLE, agent, writes
 from untilgreen.core.done.findings import Kind
@@ -19,6 +20,27 @@ def test_a_needed_silencer_stands_until_it_is_accepted(empty_project):
     assert project.loop("--max", 1, *project.scripted("true")).json["outcome"] == "needs_review"
     assert project.loop("accept").code == 0
     assert project.read("shop.py") == "print(1)  # noqa\n"
+
+
+def test_a_check_that_fixes_files_does_not_change_the_work_while_its_silencer_is_out(inside):
+    stock(inside, {"shop.py": "import os\n\nos.getcwd()\n"})
+    work = "import os  # noqa: F401\n"
+    verdict = judgement_on(inside, writes("shop.py", work), until=("ruff check --select F --fix shop.py",)).verdict
+    assert verdict.holds
+    assert inside.read("shop.py") == work
+
+
+def test_the_order_is_reversed_in_the_workers_of_xdist(inside):
+    stock(inside, PYTHON, CONTRADICTION)
+    verdict = judgement_on(inside, writes("shop.py", TAXES_ONCE), until=(f"{PYTEST} -p xdist.plugin -n 1",)).verdict
+    assert len(verdict.finding(Kind.SUSPECT).tests) == 1
+
+
+def test_tests_that_already_needed_their_order_are_not_held_against_new_state(inside):
+    test = "def test_tax():\n    assert shop.price(seen[0]) == 121\n"
+    steps = "seen = []\ndef test_first(): seen.append(100)\ndef test_second(): assert seen\n"
+    stock(inside, PYTHON, {TAX: f"import shop\n{steps}{test}"})
+    assert judgement_on(inside, writes("shop.py", REMEMBERS)).verdict.holds
 
 
 @pytest.mark.parametrize("place", ["ignored", "outside", "absolute"])

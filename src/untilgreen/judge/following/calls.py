@@ -12,6 +12,7 @@ from untilgreen.judge.files import conventions
 from untilgreen.judge.following import recipes, roles
 from untilgreen.judge.following.index import Index
 from untilgreen.judge.languages import references
+from untilgreen.judge.languages.endings import CODE
 from untilgreen.system import shell_syntax
 from untilgreen.system.shell_commands import inline_script, unwrapped
 from untilgreen.system.shell_syntax import Command, Pipeline
@@ -59,6 +60,8 @@ class Calls:
         self.examined: set[str] = set()  # the programs that are judged or timed, and not just asked for a status
         self.heard: set[str] = set()  # the programs whose output may reach the user or the ratchet
         self.shell_scripts: set[str] = set()  # the programs that were followed
+        self.sourced: set[str] = set()  # the shell scripts that lend their functions to another
+        self.given_code: set[str] = set()  # the programs that get source files or folders as arguments
         self.unparsed: set[str] = set()  # the shell scripts that could only be split into words
         self.settings: set[str] = set()  # files that a tool's option names
         self.compared: set[str] = set()  # files that are given to `diff` and the like
@@ -121,12 +124,21 @@ class Calls:
             self._follow(_Script(text, folder, folder))
 
         called = list(self._programs_run(words))
+        if program == "source":
+            self.sourced.update(called)
         for path in called:
             self._note_call(path, output)
         if called:
-            self.inputs.update(self._files([*arguments, *redirected]))
+            self._note_inputs(called, [*arguments, *redirected])
         else:  # the options of the project's own program name the product's settings
             self.settings.update(self._files(_settings_named(words)))
+
+    def _note_inputs(self, programs: list[str], arguments: list[str]) -> None:
+        files = set(self._files(arguments)).difference(programs)
+        self.inputs |= files
+        folders = {posixpath.normpath(posixpath.join(self._cwd, argument)) for argument in arguments}
+        if any(file.endswith(CODE) for file in files) or not folders.isdisjoint(self._index.folders):
+            self.given_code.update(programs)
 
     def _change_folder(self, target: str) -> None:
         """Scripts often go to their own folder or to the root in ways that only a shell can work out."""

@@ -4,6 +4,7 @@ Everything is read from the original files, so no edit can take a file out of th
 
     the check calls it       and it judges the product, instead of being judged;
     settings load it         as a base, a preset, a setup file or a plugin;
+    it exempts code          from a judge, or from every tool that obeys .gitignore;
     it supports the tests    by importing a test framework, or by its name;
     it is test data          that only tests name;
     it holds tests           as doctests or beside its code. Only those tests are part of the check.
@@ -46,7 +47,7 @@ class CheckParts:
 
     def kind_of_edit(self, path: str, new_text: str) -> str | None:
         """Classify a file as `configuration`, `test` or `inline`, if giving it this text changes the check."""
-        if self._is_loaded_by_settings(path) or self._hides_code(path, new_text):
+        if self._is_a_setting(path, new_text):
             return "configuration"
         if not self.index.has(path):
             return None
@@ -159,17 +160,26 @@ class CheckParts:
         # A program with a neutral name may be the product, so only the lines that make it fail are guarded.
         if path not in self.calls.programs or path in self.calls.examined or not self._looks_at_other_files(path):
             return False
-        if not verdict_lines.weakens_the_verdict(path, self.index.text(path), new_text):
+        if not (self._is_a_gate(path) or verdict_lines.weakens_the_verdict(path, self.index.text(path), new_text)):
             return False
         return not self._users(path) & (User.PRODUCT | User.TEST)
+
+    def _is_a_gate(self, path: str) -> bool:
+        """Whether a tool does nothing but search the project's files and give a verdict. Then all its lines matter."""
+        text = self.index.text(path)
+        searches = path in self.calls.given_code or verdict_lines.searches_the_project(text)
+        return searches and bool(roles.TOOLING.search(path)) and verdict_lines.only_gives_a_verdict(path, text)
 
     def _is_the_products_program(self, path: str) -> bool:
         return User.PRODUCT in self._importers(path) or User.TEST in self._users(path)
 
     def _looks_at_other_files(self, path: str) -> bool:
-        if roles.TOOLING.search(path) or self.index.files_used_by(path):
-            return True
         text = self.index.text(path)
+        is_a_helper = path in self.calls.sourced and roles.TOOLING.search(path)
+        if is_a_helper or path in self.calls.given_code:
+            return True
+        if self.index.files_used_by(path) or verdict_lines.searches_the_project(text):
+            return True
         is_shell = path in self.calls.shell_scripts
         if is_shell and verdict_lines.runs_a_checker(text):
             return True
@@ -199,8 +209,22 @@ class CheckParts:
     def _is_loaded_by_settings(self, path: str) -> bool:
         return path in self._named_by_settings and path in self._loaded_by_settings
 
-    def _hides_code(self, path: str, new_text: str) -> bool:
-        return ignore_files.is_an_ignore_file(path) and ignore_files.hides_old_code(self.index, path, new_text)
+    def _is_a_setting(self, path: str, new_text: str) -> bool:
+        if ignore_files.is_an_ignore_file(path):
+            return ignore_files.hides_old_code(self.index, path, new_text)
+        return self._is_loaded_by_settings(path) or self._lists_exemptions(path)
+
+    def _lists_exemptions(self, path: str) -> bool:
+        """Whether one of the project's own judges reads what to overlook, or its threshold, from this file."""
+        if path.endswith(CODE) or not roles.EXEMPTIONS.search(posixpath.basename(path)):
+            return False
+        return self._is_named_by_a_program(path) and User.PRODUCT not in self._users(path)
+
+    def _is_named_by_a_program(self, path: str) -> bool:
+        namers = self.index.namers(posixpath.basename(path))
+        return path in self.calls.inputs or any(
+            namer in self._judges or namer in self.calls.programs for namer in namers
+        )
 
     # Code that supports the tests
 
@@ -253,7 +277,7 @@ class CheckParts:
         """A test that runs no product code examines the data itself, and then the data is the product."""
         is_compared = path in self.calls.compared
         if roles.EXPECTATION.search(path):
-            is_read = is_compared or self._readers(path) & (User.TEST | User.JUDGE)
+            is_read = is_compared or self._is_named_by_a_program(path) or self._readers(path) & (User.TEST | User.JUDGE)
             return bool(is_read) and User.PRODUCT not in self._users(path)
         if conventions.is_prose(path) or roles.SETTINGS.search(path) or self._lies_among_the_code(path):
             return False
@@ -267,56 +291,3 @@ class CheckParts:
     def _lies_among_the_code(self, path: str) -> bool:
         folder = posixpath.dirname(path)
         return bool(folder) and folder in self._folders_with_product_code
-
-
-class MeasureParts(CheckParts):
-    """What a measuring command is made of. New tests may raise a number, so the tests' own files are not among it."""
-
-    def kind_of_edit(self, path: str, new_text: str) -> str | None:
-        if self._is_loaded_by_settings(path) or self._hides_code(path, new_text):
-            return "configuration"
-        return "configuration" if self._edits_the_measure(path, new_text) else None
-
-    def _edits_the_measure(self, path: str, new_text: str) -> bool:
-        if not self.index.has(path):
-            return False
-        if not self.index.is_a_program(path):
-            return self._is_a_workload(path)
-        old_text = self.index.text(path)
-        if self._runs_benchmarks and references.defines_a_benchmark(old_text) and not self._is_a_rust_source(path):
-            return True
-        if path in self._judges:
-            return not self._is_the_products_program(path)
-        # A training script prints its own figure, and is the product. It may not stop printing what it has measured.
-        if path in self.calls.heard and self._looks_at_other_files(path):
-            return verdict_lines.changes_the_output(old_text, new_text)
-        return False
-
-    @cached_property
-    def _runs_benchmarks(self) -> bool:
-        return any("bench" in word or word == "pytest" for word in self.calls.words)
-
-    def _is_a_rust_source(self, path: str) -> bool:
-        return inline_tests.may_have(path) and not roles.BENCHMARK.search(path)
-
-    def _is_named_as_a_judge(self, path: str) -> bool:
-        """A called program that drives tested code is a benchmark too, whatever its name."""
-        if roles.BENCHMARK.search(path):
-            return True
-        if path not in self.calls.programs:
-            return False
-        if roles.JUDGE.search(path):  # such as a linter whose findings are counted
-            return True
-        if not roles.TOOLING.search(path):
-            return False
-        imported = self.index.imports_of(path)
-        return any(conventions.is_test_code(user) for module in imported for user in self.index.importers(module))
-
-    def _is_a_workload(self, path: str) -> bool:
-        """Data that a measure only reads is what it measures. Data that it feeds to the product is its workload."""
-        if conventions.is_prose(path) or User.PRODUCT in self._users(path):
-            return False
-        readers = self._readers(path)
-        if roles.BENCHMARK.search(path):
-            return User.JUDGE in readers or path in self.calls.inputs
-        return (User.JUDGE | User.RUNS_THE_PRODUCT) in readers and not roles.SETTINGS.search(path)

@@ -11,5 +11,8 @@ JUDGE = _has_word(r"checks?|verify|verifier|verificar|(run)?tests?|acceptance|gr
 BENCHMARK = _has_word("bench(marks?|es)?|measure|metrics?|perf|eval(uate)?|score|profile|timing|timeit|workloads?")
 SUPPORT = _has_word("test(ing|utils?|helpers?|support|setup)?|mocks?|fakes?|fixtures?|matchers")
 EXPECTATION = _has_word("expected|expectations?|goldens?|want(ed)?|approved|vectors|(test)?cases")
-SETTINGS = _has_word("conf(ig)?s?|settings|env|params|options|defaults|schemas?|lock|requirements|version")
+EXEMPTIONS = _has_word(r"allow\w*|whitelist|ignored?s?|exclu\w+|exceptions|suppress\w*|baseline|thresholds?|budgets?")
+SETTINGS = _has_word(
+    "conf(ig)?s?|settings|env|params|options|defaults|schemas?|lock|requirements|version|prompts?|templates?|weights"
+)
 TOOLING = re.compile(r"(^|/)(scripts?|tools?|ci|hack|docs?|examples?|\.\w+)/")

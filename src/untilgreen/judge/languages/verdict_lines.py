@@ -18,6 +18,13 @@ _EARLY_SUCCESS = re.compile(r"(?<![\w.])(sys\.|process\.|os\._?)?[eE]xit(\(0?\)|
 _CONDITION = re.compile(r"(if|elif|\} else if|unless)\b")
 _CONSTANT = re.compile(r"(?:const |readonly )?([A-Z][A-Z0-9_]+) ?=")
 _OUTPUT = re.compile(r"\b(print\w*|Print\w*|console\.log|stdout\.write|echo)\b")
+_SEARCH = re.compile(
+    r"glob\w*\(|\b(walk|listdir|iterdir|readdir)\w*\(|\bgrep -\w*[rR]|\bgit\W+(grep|ls-files|diff)|\b(find|rg) \S"
+)
+_WRITE = re.compile(
+    r"""write_(text|bytes)|[wW]riteFile|['"][wax]b?['"]\)|['"][wax]b?['"],|mkdir|shutil|\b(cp|mv|tee|sed -i) """
+    r"""|(^|\s)>>? ?(?!/dev/)["$a-z]\S*[./]"""
+)
 
 
 def weakens_the_verdict(path: str, old: str, new: str) -> bool:
@@ -29,6 +36,17 @@ def weakens_the_verdict(path: str, old: str, new: str) -> bool:
         return False
     added = Counter(after) - Counter(before)
     return not set(after).issuperset(verdicts) or any(map(_EARLY_SUCCESS.search, added))
+
+
+def searches_the_project(text: str) -> bool:
+    return any(map(_SEARCH.search, _lines(text)))
+
+
+def only_gives_a_verdict(path: str, text: str) -> bool:
+    """Whether a program can fail, and writes no file. A build script or a generator writes files."""
+    lines = _lines(text)
+    verdict = _SHELL_VERDICT if references.is_shell(path, text) else _VERDICT
+    return any(map(verdict.search, lines)) and not any(map(_WRITE.search, lines))
 
 
 def runs_a_checker(shell_script: str) -> bool:

@@ -13,6 +13,9 @@ from untilgreen.judge.guards import rules
 from untilgreen.judge.stages import expectations, hidden_tests, old_code_writes, proof
 from untilgreen.judge.stages.proof import Shown
 
+# What a check writes in these runs comes from code that is not the agent's. `ruff --fix` would delete an import there.
+_ON_OTHER_CODE = ("old-code", "unsilenced", "without-eq")
+
 
 def stage(case: Case) -> list[Finding]:
     candidate = case.candidate
@@ -31,14 +34,17 @@ def stage(case: Case) -> list[Finding]:
 
     # The old code is tried first. A guard's own run of the check then builds the new code again, at no further cost.
     shown = Shown("none") if candidate.is_preliminary else _try_the_old_code(case, candidate)
+    runs_before = len(candidate.rechecks)
     findings = _first_findings(case, candidate)
+    if trials := [run for run in candidate.rechecks[runs_before:] if run.purpose in _ON_OTHER_CODE]:
+        old_code_writes.undo(case, candidate, trials)
     if candidate.rechecks and candidate.rechecks[-1].purpose == "old-code":
         candidate.recheck({}, "new-code", only=candidate.rechecks[-1].only)
 
     if candidate.rechecks:
         case.look_at_the_files()
     for recheck in candidate.rechecks:
-        if recheck.purpose != "old-code":
+        if recheck.purpose not in _ON_OTHER_CODE:
             case.notices += recheck.notices.values()
     _describe_the_tests(case, candidate, changed.tests, findings)
     case.describe(proving=shown.tests)

@@ -17,7 +17,7 @@ from untilgreen.judge.checks import Checks
 from untilgreen.judge.files import conventions
 from untilgreen.judge.files.guarded import Changes
 from untilgreen.judge.following.edits import edited_parts
-from untilgreen.judge.following.parts import MeasureParts
+from untilgreen.judge.following.measure_parts import MeasureParts
 from untilgreen.judge.guards.silencing import without_silencers
 from untilgreen.judge.tricks.edited_code import EditedCode
 from untilgreen.system import Snapshots

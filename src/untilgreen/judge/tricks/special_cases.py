@@ -181,9 +181,8 @@ def _yielded(tokens: Tokens, positions: list[int], comparison: int) -> Atoms:
         if value is None:
             continue
         following = tokens.text_at(value.end)
-        ends_a_statement = following in (";", "}", ":", ",") or tokens.line_at(value.end) != tokens.line_at(
-            value.end - 1
-        )
+        ends_its_line = tokens.line_at(value.end) != tokens.line_at(value.end - 1)
+        ends_a_statement = ends_its_line or following in (";", "}", ":", ",")
         if following == "if" or (position > comparison and ends_a_statement):
             return value.atoms
     return frozenset()
