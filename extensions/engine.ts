@@ -3,11 +3,15 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import type { Card, Tone } from "./cards.ts";
+import type { Suggestion } from "./completion.ts";
+import type { Question } from "./dialog.ts";
 
 export interface Answer {
   id?: number | null;
   task?: string; // empty while no run is going on
   message?: string; // the next round
+  lead?: string; // the start of that message, which is all that the user needs to see of it
   fresh?: boolean; // the model must see nothing older than that message
   context?: string; // to put beside the user's prompt
   refusal?: string; // of a tool call
@@ -15,11 +19,13 @@ export interface Answer {
   abort?: boolean;
   exit?: number;
   status?: string;
+  tone?: Tone; // of the status
   notice?: string;
   level?: "info" | "warning" | "error";
-  ask?: string;
-  choices?: string[];
-  seconds?: number;
+  card?: Card;
+  ask?: Question;
+  at_rest?: Answer; // to show once the agent has come to rest
+  suggestions?: Suggestion[];
 }
 
 function checkoutLauncher(): string {

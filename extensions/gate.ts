@@ -1,7 +1,11 @@
 // What the pi and omp extensions share: relay the host's events to the engine, and apply its answers.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Suggest } from "./completion.ts";
+import type { Question } from "./dialog.ts";
 import { type Answer, Engine, launching } from "./engine.ts";
 import { asksForGate, exit } from "./exit.ts";
-import { Folding } from "./folding.ts";
+import * as screen from "./screen.ts";
+import { CARDS, NAME, type Transcript, type Ui } from "./screen.ts";
 
 const FLAGS = {
   until: "Keep working until this command exits 0",
@@ -10,12 +14,12 @@ const FLAGS = {
 };
 const COMMANDS = { loop: "loop", until: "loop", goal: "goal", objective: "goal" } as const;
 const HELP = {
-  loop: "[COUNT|TIME] --until CMD TASK, or status, pause, resume, stop",
-  goal: "OBJECTIVE, decided by the project's check; or status, pause, resume, clear",
+  loop: "Work in rounds until a check passes: [COUNT|TIME] [--until CMD] TASK, or help",
+  goal: "Keep an objective open until the project's check passes: OBJECTIVE, or help",
 };
-export const NAME = "untilgreen";
 const ESCAPE = /^\x1b(\[27(;1(:1)?)?u)?$/;
 const START_SECONDS = 10;
+const REST_POLL_MS = 50;
 
 /** The part of a handler's context that both hosts have. */
 export interface Context {
@@ -25,13 +29,7 @@ export interface Context {
   sessionManager: { getSessionId(): string; getSessionFile(): string | undefined; getEntries(): readonly object[] };
   isIdle(): boolean;
   abort(): void;
-  ui: {
-    notify(text: string, level?: Answer["level"]): void;
-    setStatus(key: string, text: string | undefined): void;
-    select(title: string, choices: string[], options?: { timeout?: number }): Promise<string | undefined>;
-    input(title: string, placeholder?: string, options?: { timeout?: number }): Promise<string | undefined>;
-    onTerminalInput(handler: (data: string) => undefined): () => void;
-  };
+  ui: Ui;
 }
 
 export interface Api {
@@ -49,8 +47,15 @@ interface Host {
   prepare?(ctx: Context): Promise<void>; // makes a headless host wait for a loop that a command starts
 }
 
+export interface ToolCall {
+  toolCallId: string;
+  toolName: string;
+  input: unknown;
+}
+
 interface Message {
   role: string;
+  customType?: string;
   content?: unknown;
 }
 
@@ -59,18 +64,22 @@ function textOf({ content }: Message): string {
 }
 
 export class Gate {
+  transcript?: Transcript; // only in a terminal interface
+  lastKey = "";
   private task = "";
   private readonly engine: Engine;
-  private readonly folding = new Folding();
   private ctx!: Context;
   private loadFault?: unknown;
   private freshMessage?: string;
+  private restOfMessage = "";
   private deciding = 0;
   private waitingPrompts = 0;
   private handedOver?: Answer;
   private turnIsOpen = false;
   private turnWasJudged = false; // another extension may still send the agent back to work
   private marked = false;
+  private isClosed = false;
+  private cannotSuggest = false;
   private startTimer?: ReturnType<typeof setTimeout>;
   private stopListening = () => {};
   private readonly onTerminate = () => this.engine.tell({ type: "cancel", signal: 15 });
@@ -161,7 +170,7 @@ export class Gate {
   private async ask(ctx: Context, message: object): Promise<Answer> {
     this.ctx = ctx;
     if (this.loadFault) throw this.loadFault;
-    if (!this.engine.running) process.on("SIGTERM", this.onTerminate); // or the host waits for the check to end
+    process.off("SIGTERM", this.onTerminate).on("SIGTERM", this.onTerminate); // or the host waits for the check to end
     const { model, sessionManager } = ctx;
     const host = {
       version: this.host.version ?? "",
@@ -169,6 +178,7 @@ export class Gate {
       file: sessionManager.getSessionFile(),
       cwd: ctx.cwd,
       interactive: ctx.hasUI,
+      draws: Boolean(this.transcript),
       idle: ctx.isIdle(),
       model: model && `${model.provider}/${model.id}`,
       priced: Boolean(model?.cost?.input || model?.cost?.output),
@@ -198,23 +208,51 @@ export class Gate {
 
   private show(answer: Answer): void {
     try {
-      const { ui, hasUI } = this.ctx;
-      if (answer.notice) hasUI ? ui.notify(answer.notice, answer.level) : console.error(answer.notice);
-      if (answer.status !== undefined) ui.setStatus(NAME, answer.status || undefined);
+      if (this.ctx.hasUI) screen.show(answer, this.ctx.ui, this.transcript);
+      else if (answer.notice) console.error(answer.notice);
       if (answer.abort) this.ctx.abort();
-      if (answer.ask) {
-        const patience = { timeout: (answer.seconds ?? 0) * 1000 };
-        const chosen = answer.choices?.length ? ui.select(answer.ask, answer.choices, patience) : ui.input(answer.ask, "", patience);
-        void chosen.catch(() => undefined).then((choice) => this.engine.tell({ type: "answer", choice }));
-      }
     } catch {
       if (answer.notice) console.error(answer.notice); // there is no conversation yet, or it has been replaced
     }
+    const { ask: question, at_rest: later } = answer;
+    if (question) this.inBackground(() => this.askTheUser(question));
+    if (later) this.whenAtRest(() => this.showAfterTheRun(later));
   }
+
+  private async showAfterTheRun(answer: Answer): Promise<void> {
+    await this.transcript?.flush?.();
+    if (!this.task) this.show(answer); // else the user has moved on to another run
+  }
+
+  private async askTheUser(question: Question): Promise<void> {
+    const choice = await screen.ask(question, this.ctx.ui, this.transcript).catch(() => undefined);
+    const answer = { type: "answer", topic: question.topic, choice };
+    if (!question.topic) this.engine.tell(answer);
+    else if (choice !== undefined) this.send(await this.ask(this.ctx, answer));
+  }
+
+  /** Do this once no turn is going on or about to begin, unless the conversation is closed first. */
+  whenAtRest(work: () => Promise<void>): void {
+    const isBusy = () => this.deciding || (this.task && this.turnIsOpen) || !this.ctx.isIdle();
+    this.inBackground(async () => {
+      do await sleep(REST_POLL_MS, undefined, { ref: false });
+      while (!this.isClosed && isBusy());
+      if (!this.isClosed) await work();
+    });
+  }
+
+  /** For Tab. An engine that cannot start says so once, and not at every key. */
+  readonly suggest: Suggest = async (line, isAskedFor) => {
+    if (this.cannotSuggest) return [];
+    const { suggestions } = await this.engine.request({ type: "complete", line, is_asked_for: isAskedFor });
+    this.cannotSuggest = !suggestions;
+    return suggestions ?? [];
+  };
 
   private setTask(task: string): void {
     const began = task && !this.task;
     this.task = task;
+    if (!task) this.restOfMessage = ""; // its turn never began
     if (!began) return;
     exit.asked = true;
     exit.verdict = undefined;
@@ -225,13 +263,19 @@ export class Gate {
 
   async opened(ctx: Context): Promise<void> {
     this.ctx = ctx;
+    this.isClosed = false;
     this.freshMessage = undefined;
     this.turnWasJudged = false;
     exit.asked ||= this.armed;
     this.marked = ctx.sessionManager.getEntries().some((entry) => "customType" in entry && entry.customType === NAME);
     this.stopListening();
-    if (ctx.hasUI) this.stopListening = ctx.ui.onTerminalInput((data) => void (ESCAPE.test(data) && this.cancel()));
+    if (ctx.hasUI) this.stopListening = ctx.ui.onTerminalInput((data) => void this.keyPressed(data));
     if (this.marked || this.engine.running) await this.ask(ctx, { type: "open" });
+  }
+
+  private keyPressed(key: string): void {
+    this.lastKey = key;
+    if (ESCAPE.test(key)) this.cancel();
   }
 
   /** What the agent does from here on is no longer the work of a turn that was judged. */
@@ -246,6 +290,7 @@ export class Gate {
   }
 
   async closed(): Promise<void> {
+    this.isClosed = true;
     this.stopListening();
     clearTimeout(this.startTimer);
     const wasRunning = Boolean(this.task);
@@ -271,18 +316,21 @@ export class Gate {
   }
 
   /** Start a round from rest. Neither host says so when it will not start one, for want of a key or a model. */
-  send({ message }: Answer): void {
+  send({ message, lead, fresh }: Answer): void {
     if (!message) return;
     const error = `No API key or model: ${this.host.name} did not start the turn`;
     const giveUp = async () => (this.ctx.isIdle() && !this.deciding ? this.settled(this.ctx, { error }) : wait());
     const wait = () => void (this.startTimer = setTimeout(() => this.inBackground(giveUp), START_SECONDS * 1000));
     wait();
-    this.api.sendUserMessage(this.asShown(message), this.ctx.isIdle() ? undefined : { deliverAs: "followUp" });
-  }
-
-  /** A message of ours as it goes into the conversation. `visible` gives the model the whole of it. */
-  asShown(message: string): string {
-    return this.ctx.hasUI ? this.folding.fold(message) : message;
+    if (!this.ctx.isIdle()) {
+      this.api.sendUserMessage(message, { deliverAs: "followUp" });
+      return;
+    }
+    // The user sees the task, and a card for the check. The model gets the rest beside the task, from `prompt`.
+    const shown = this.transcript && lead ? lead : message;
+    this.restOfMessage = message.slice(shown.length).trim();
+    if (fresh) this.freshMessage = shown;
+    this.api.sendUserMessage(shown);
   }
 
   async prompt(text: string, ctx: Context): Promise<{ customType: string; content: string; display: boolean } | undefined> {
@@ -293,8 +341,9 @@ export class Gate {
     const answer = await this.ask(ctx, { type: "prompt", text });
     this.waitingPrompts--;
     if (this.handedOver?.fresh) this.freshMessage = text;
-    answer.context ||= this.handedOver?.message;
+    answer.context ||= this.handedOver?.message || this.restOfMessage;
     this.handedOver = undefined;
+    this.restOfMessage = "";
     if (answer.exit !== undefined) exit.asked = true;
     // No model call is made in place of a gate that was asked for.
     if (!ctx.hasUI && answer.exit !== undefined && this.armed) process.exit(answer.exit);
@@ -310,10 +359,20 @@ export class Gate {
     else if (event.type === "agent_start" && this.marked) await this.ask(this.ctx, { type: "chat", goes_on: true });
   }
 
-  async tool(name: string, input: unknown, ctx: Context): Promise<{ block: true; reason: string } | undefined> {
-    if (!this.task && (this.marked || !process.env.LOOP_GATE)) return;
-    const { refusal } = await this.decision({ type: "tool", name, input, cwd: ctx.cwd });
+  /** A tool is about to run. The engine may refuse it, and notes the files that it names. */
+  async tool(call: ToolCall, ctx: Context): Promise<{ block: true; reason: string } | undefined> {
+    const isUnderAnotherProcess = !this.marked && Boolean(process.env.LOOP_GATE);
+    const isGated = Boolean(this.task) || isUnderAnotherProcess;
+    if (!isGated && !this.marked) return;
+    const { toolCallId, toolName, input } = call;
+    const request = { type: "tool", call: toolCallId, name: toolName, input, cwd: ctx.cwd, is_gated: isGated };
+    const { refusal } = await this.decision(request);
     return refusal ? { block: true, reason: refusal } : undefined;
+  }
+
+  /** Waited for, so that the engine sees the files before the next tool changes them. */
+  async toolResult({ toolCallId }: { toolCallId: string }): Promise<void> {
+    if (this.marked && this.engine.running) await this.engine.request({ type: "tool_result", call: toolCallId });
   }
 
   /** The agent wants to stop. */
@@ -334,14 +393,11 @@ export class Gate {
 
   /** What the model sees: nothing from before a reset, and the task even after the host has compacted. */
   visible<M extends Message>(stored: M[], asMessage: (text: string) => M): { messages: M[] } | undefined {
-    const messages = stored.map((message) => {
-      const whole = ["user", "custom"].includes(message.role) && this.folding.unfold(textOf(message));
-      return whole ? asMessage(whole) : message;
-    });
+    const messages = stored.filter((message) => message.customType !== CARDS);
     const cut = this.freshMessage ? messages.findLastIndex((m) => textOf(m).trim() === this.freshMessage?.trim()) : -1;
     if (cut > 0) return { messages: messages.filter((message, at) => at >= cut || message.role === "system") };
     const summary = this.task ? messages.findIndex((message) => message.role === "compactionSummary") : -1;
     if (summary >= 0) return { messages: messages.toSpliced(summary + 1, 0, asMessage(this.task)) };
-    return messages.some((message, at) => message !== stored[at]) ? { messages } : undefined;
+    return messages.length < stored.length ? { messages } : undefined;
   }
 }

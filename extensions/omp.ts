@@ -4,11 +4,14 @@ import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ExtensionAPI, ExtensionContext } from "@oh-my-pi/pi-coding-agent";
+import { withOurCommands } from "./completion.ts";
 import { exit } from "./exit.ts";
-import { Gate } from "./gate.ts";
+import { Gate, type ToolCall } from "./gate.ts";
 import { holdPrintMode, JOBS_HINT, turnJobsOff } from "./omp-internals.ts";
+import { OmpTranscript } from "./omp-transcript.ts";
 
 const SLICE_MS = Number(process.env.LOOP_OMP_SLICE_MS ?? 20_000);
+const COMMANDS = ["until", "objective"];
 const NAMES = "untilgreen: here /loop and /goal are omp's own. Use /until and /objective to let a script decide.";
 // omp loads the extension again for each subagent, whose tool calls are the main conversation's business.
 const shared = globalThis as { untilgreenGate?: Gate };
@@ -48,6 +51,17 @@ function isFirstStart(): boolean {
   return true;
 }
 
+async function joinTheInterface(omp: ExtensionAPI, gate: Gate, ui: ExtensionContext["ui"]): Promise<OmpTranscript> {
+  // Not at the top of the file: if that import failed, omp would run a headless task with no gate, and exit 0.
+  const toolkit = await import("@oh-my-pi/pi-tui");
+  // omp does not tell a provider whether Tab was pressed.
+  const suggest = (line: string) => gate.suggest(line, toolkit.matchesKey(gate.lastKey, "tab"));
+  ui.addAutocompleteProvider((provider) => withOurCommands(provider, COMMANDS, suggest));
+  const transcript = new OmpTranscript(omp, ui, toolkit, (work) => gate.whenAtRest(work));
+  gate.transcript = transcript;
+  return transcript;
+}
+
 export default function (omp: ExtensionAPI, launcher?: string): void {
   exit.hint = JOBS_HINT;
   const gate = new Gate(omp, { name: "omp", version: omp.pi?.VERSION, launcher, prepare: () => turnJobsOff(omp) });
@@ -57,11 +71,13 @@ export default function (omp: ExtensionAPI, launcher?: string): void {
 function subscribe(on: ExtensionAPI["on"], gate: Gate, omp: ExtensionAPI): void {
   let isSubagent = false;
   let told = false;
+  let transcript: OmpTranscript | undefined;
 
   on("session_start", async (_, ctx) => {
     isSubagent = servesSubagent(omp, ctx);
     if (isSubagent) return;
     shared.untilgreenGate = gate;
+    if (ctx.mode === "tui") transcript ??= await joinTheInterface(omp, gate, ctx.ui);
     await gate.opened(ctx);
     if (!ctx.hasUI && gate.mayGate) {
       await turnJobsOff(omp);
@@ -79,6 +95,7 @@ function subscribe(on: ExtensionAPI["on"], gate: Gate, omp: ExtensionAPI): void 
   on("session_branch", (_, ctx) => gate.opened(ctx));
   on("session_shutdown", () => gate.closed());
   on("context", (event) => gate.visible(event.messages, (content) => ({ role: "user" as const, content, timestamp: 0 })));
+  on("tool_result", (event) => (shared.untilgreenGate ?? gate).toolResult(event));
   on("agent_start", (event) => gate.event(event));
   on("message_end", (event) => gate.event(event));
   on("tool_execution_start", (event) => gate.event(event));
@@ -87,11 +104,16 @@ function subscribe(on: ExtensionAPI["on"], gate: Gate, omp: ExtensionAPI): void 
 
   patiently<{ prompt: string }, { message: Awaited<ReturnType<Gate["prompt"]>> }>(
     (handler) => on("before_agent_start", handler),
-    async (event, ctx) => (isSubagent ? undefined : { message: await gate.prompt(event.prompt, ctx) }),
+    async (event, ctx) => {
+      const message = isSubagent ? undefined : await gate.prompt(event.prompt, ctx);
+      if (!message) return;
+      const cards = transcript?.take() ?? [];
+      return { message: { ...message, display: cards.length > 0, details: cards } };
+    },
   );
-  patiently<{ toolName: string; input: unknown }, Awaited<ReturnType<Gate["tool"]>>>(
+  patiently<ToolCall, Awaited<ReturnType<Gate["tool"]>>>(
     (handler) => on("tool_call", handler),
-    (event, ctx) => (shared.untilgreenGate ?? gate).tool(event.toolName, event.input, ctx),
+    (event, ctx) => (shared.untilgreenGate ?? gate).tool(event, ctx),
   );
   patiently<{ signal: AbortSignal }, { decision: "block"; reason: string }>(
     (handler) => on("session_stop", handler),
@@ -100,7 +122,9 @@ function subscribe(on: ExtensionAPI["on"], gate: Gate, omp: ExtensionAPI): void 
       signal.addEventListener("abort", cancel);
       const { message } = await gate.stop(ctx);
       signal.removeEventListener("abort", cancel);
-      return message ? { decision: "block", reason: message } : undefined;
+      if (!message) return;
+      await transcript?.flush();
+      return { decision: "block", reason: message };
     },
   );
   patiently<{ willContinue?: boolean; messages: object[] }, void>(

@@ -2,18 +2,40 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from untilgreen.core import Option, Options, Scope, UsageError, did_you_mean, one_line
+from untilgreen.core import Arguments, Option, Options, Scope, UsageError, did_you_mean, one_line
 from untilgreen.core.options import parser, values
 from untilgreen.engine import Gate, Plan
 from untilgreen.engine.config import require_objective
 from untilgreen.hooks import install, unquoted
 
 ROUNDS_IN_A_DURATION = 1000  # `/loop 20m` is capped by its time, but there is always a count too
-VERBS = ("status", "pause", "resume", "stop", "clear", "drop")
+VERBS = {
+    "status": "show how the run stands",
+    "diff": "show the run's work",
+    "report": "show everything that the run recorded",
+    "accept": "accept what needs review, and finish the run",
+    "pause": "stop for now; Esc does the same",
+    "resume": "go on, with other caps if you give them",
+    "stop": "stop, and forget the run in this conversation",
+    "clear": "the same as stop",
+    "help": "show examples and the subcommands",
+}
+_SYNONYMS = {"": "status", "drop": "clear", "--help": "help", "-h": "help", "?": "help"}  # drop is omp's word
+# Commands of `loop` that would otherwise start a paid run, with their name as its task.
+TERMINAL_COMMANDS = (
+    *("audit", "clean", "compare", "demo", "doctor", "every", "freeze", "goal", "graph"),
+    *("init", "install", "restore", "run", "say", "tasks", "verify"),
+)
+_DRIVER_ONLY = ("agent", "fallback", "cluster")
+_OPTIONS_OF_VERBS = {
+    "resume": [option for option in parser.within(Scope.RESUME) if option.name not in _DRIVER_ONLY],
+    "accept": list(parser.named("holdout", "holdout-metric")),
+    "diff": [Option("round", values.count, "N", "only what round N changed")],
+}
 RUN_OPTIONS = parser.all_but(Scope.OUTSIDE, "holdout", "holdout-metric")  # the agent could read a hold-out here
 OPTIONS = (
     Option("deadline", values.duration, "TIME", "for all of one hook's work; keep it below the hook's timeout"),
@@ -29,52 +51,77 @@ NO_FRESH_CONTEXT = (
 
 def lone_verb(line: str) -> str:
     """Return the verb if the line consists of one of VERBS, or else an empty string. An empty line means status."""
-    word = line.strip().lower() or "status"
-    if word == "drop":  # omp's word for it
-        return "clear"
+    word = line.strip().lower()
+    word = _SYNONYMS.get(word, word)
     return word if word in VERBS else ""
 
 
+def options_after(first_word: str) -> Sequence[Option]:
+    """List the options that a line takes if it starts with this word."""
+    if first_word in VERBS:
+        return _OPTIONS_OF_VERBS.get(first_word, ())
+    return parser.all_but(Scope.OUTSIDE)
+
+
 def _nearest_verb(line: str) -> str:
-    """Return a "Did you mean" if the line looks like a verb instead of a task. Only `resume` takes options."""
+    """Return a "Did you mean" if the line looks like a verb, alone or with options, instead of a task."""
     word, _, rest = " ".join(line.split()).partition(" ")
-    if not rest:
-        return did_you_mean(word, VERBS, 0.75)
-    if rest.startswith("-"):
-        return did_you_mean(word, ["resume"], 0.75)
-    return ""
+    if rest and not rest.startswith("-"):
+        return ""
+    return "" if word.startswith("-") else did_you_mean(word, [*VERBS, "drop"], 0.75)
 
 
 def read_command(command: str, line: str, cwd: Path = Path()) -> tuple[str, Options]:
     """Read the line after `/loop` or `/goal`. Return a verb, or `start` for a new run, and the options."""
     if verb := lone_verb(line):
         return verb, {}
-    if nearest := _nearest_verb(line):
-        word, *rest = line.split(None, 1)
-        if word.lower() != "resume":
-            raise UsageError(f"Unknown command '{one_line(word, 40)}'.{nearest} If it is the task, add a word.")
-        driver_only = ("agent", "fallback", "cluster")
-        changeable = [option for option in parser.within(Scope.RESUME) if option.name not in driver_only]
-        return "resume", parser.parse_line(rest[0], changeable).values
-    return "start", _start_options(command, line, unquoted.Reader(line, cwd))
+    word, *rest = line.split(None, 1)
+    if rest and rest[0].strip() in ("--help", "-h"):
+        return "help", {}
+    if_a_task = "If it is the task, add a word."
+    if word.lower() in TERMINAL_COMMANDS and not rest:
+        raise UsageError(f"`loop {word.lower()}` is a command for a terminal. {if_a_task}")
+    nearest = _nearest_verb(line)
+    if not nearest:
+        return "start", _start_options(command, line, unquoted.Reader(line, cwd))
+    verb = lone_verb(word)
+    if not verb:
+        raise UsageError(f"Unknown command '{one_line(word, 40)}'.{nearest} {if_a_task}")
+    if not options_after(verb):
+        raise UsageError(f"{verb} takes no options here. {if_a_task}")
+    typed_line = parser.parse_line(rest[0], options_after(verb))
+    if typed_line.task:
+        raise UsageError(f"{verb} takes only options, not '{one_line(typed_line.task, 40)}'.")
+    return verb, typed_line.values
+
+
+def on_trailing_options(given: Options) -> str:
+    """Name the options that followed the task, since they may have been meant as its last words."""
+    trailing = given.get("trailing_options")
+    if not trailing:
+        return ""
+    return f"Read as options, and not as words of the task: {one_line(trailing)}"
 
 
 def _start_options(command: str, line: str, reader: unquoted.Reader) -> Options:
     limit: Options = {}
     if command == "loop":
         limit, line = _leading_limit(line)
-    arguments = parser.parse_line(line, whole_check=reader.whole_check)
-    given = dict(arguments.values)
+    typed_line = parser.parse_line(line, whole_check=reader.whole_check)
+    given = dict(typed_line.values)
+    words = [typed_line.task] if typed_line.task else []
     for option in parser.within(Scope.OUTSIDE):
         if option.key in given:
             raise UsageError(f"--{option.name} means nothing inside an agent. Drop it, or use `loop` in a terminal.")
     if given.get("prompt_file") == "-":
         raise UsageError("There is no standard input here. Name a file after --prompt-file.")
     if command == "goal":
-        require_objective(arguments)
+        require_objective(Arguments(typed_line.values, words))
         given["goal"] = True
-    if arguments.words:
-        given["prompt"] = arguments.words[0]
+    if typed_line.task:
+        given["prompt"] = typed_line.task
+    if typed_line.trailing_options:
+        given["trailing_options"] = typed_line.trailing_options
     return {**limit, **given}
 
 
@@ -131,6 +178,8 @@ def plan(gate: Gate, given: Options, warn: Callable[[str], None]) -> Plan:
         gate.host = gate.host._replace(cwd=folder)
     defaults = {key: value for key, value in project_options.items() if key not in given}
     planned = gate.plan(defaults, given)
+    if notice := on_trailing_options(given):
+        warn(notice)
     if planned.settings.test_first:
         raise UsageError(NO_FRESH_CONTEXT.format(gate.host.name))
     if planned.settings.mode != "keep":

@@ -2,58 +2,25 @@
 
 import json
 import os
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from untilgreen.agents import omp, pi
-from untilgreen.agents.call import Call
 from untilgreen.agents.prices import require_price
-from untilgreen.core import Interrupted, LoopError, Reply, State, Stop, UsageError, run_result, text
+from untilgreen.core import Interrupted, LoopError, Options, Reply, State, UsageError, run_result, text
 from untilgreen.core.options import parser
 from untilgreen.core.run import messages
-from untilgreen.engine import Context, Gate, Host, Plan, Run, as_stop
+from untilgreen.engine import Context, Gate, Host, Plan, Run, accepting, as_stop
 from untilgreen.engine.entries.refusals import governing, refusal
 from untilgreen.engine.loop import Opening
-from untilgreen.hooks import arming, install, unquoted
+from untilgreen.hooks import arming, cards, completion, inquiries, install, review_dialog, unquoted
 from untilgreen.hooks.channel import Channel, Message, noun
+from untilgreen.hooks.turn import Turn
 from untilgreen.system import Identity, Supervisor, mask_text
 from untilgreen.system.process import signals
-from untilgreen.views import lines, review
-from untilgreen.views.closing import closing_lines
 
 _FLAGS = {"until": "until", "loop-max": "max", "loop-mode": "mode"}
-
-
-class Turn:
-    """The host's agent at work on one round, followed through the events that the extension relays."""
-
-    def __init__(self, run: Run, message: str, session_file: str | None) -> None:
-        is_omp = run.state.entry == "omp"
-        self.call: Call = run.calls.prepare("agent", message)
-        self.events = omp.Events(self.call) if is_omp else pi.Events(self.call)
-        self.ends_as: Reply | Interrupted | None = None  # set when we ask the host to abort
-        self._subagents = omp.SessionUsage(session_file) if is_omp and session_file else None
-        self._deadline = time.monotonic() + self.call.request.timeout
-
-    def is_over_its_limits(self) -> bool:
-        if self._subagents:
-            self.call.spent(self._subagents.subagents())
-        if time.monotonic() > self._deadline:
-            self.call.cut = self.call.cut or "timeout"
-        last_message = self.events.last_message or {}
-        if self.call.cut == "budget" and last_message.get("stopReason") == "stop":
-            return False  # the agent has given its final answer, so there is nothing left to abort
-        return bool(self.call.cut or self.call.enough())
-
-    def reply(self) -> Reply:
-        return self.call.overruling(self.events.reply(None))
-
-    def close(self) -> None:
-        if self._subagents:
-            self.call.spent(self._subagents.subagents())
-        self.call.close()
+_HALTING_VERBS = ("pause", "stop", "clear")
 
 
 class Relay:
@@ -86,7 +53,7 @@ class Relay:
             answer = self._failed(error, message)
         state = self._gate.collect()
         if state and state.stop:
-            self._announce_the_end(state, state.stop)
+            self._announce_the_end(state)
             answer["exit"] = self._exit = state.stop.exit_code
         self._channel.show_status()
         if answer or "id" in message:
@@ -94,23 +61,23 @@ class Relay:
             task = messages.task(run.state) if run else ""
             self._channel.send(id=message.get("id"), task=task, **answer)
 
-    def _announce_the_end(self, state: State, stop: Stop) -> None:
+    def _announce_the_end(self, state: State) -> None:
         self._end_turn()
-        level = "info" if stop.exit_code in (0, 130) else "warning"
-        closing = closing_lines(state)
-        if stop.interrupted_by == "escape" and self._channel.interactive:
-            closing = [stop.reason, run_result(state)["next"]]
-        parts = [self._channel.private, review.evidence(state), *closing]
-        notice = "\n".join(part for part in parts if part)
-        self._channel.tell(notice.strip(), level)
-        word = "paused" if stop.outcome == "interrupted" else stop.outcome
-        self._channel.show_status(self._awaiting() or f"{noun(state)} {word}")
-        self._channel.private = ""
+        self._channel.announce_the_end(state)
+        self._show_the_outcome(state)
+        if self._channel.draws and accepting.awaits_an_answer(state):
+            self._channel.send(at_rest={"ask": review_dialog.question(state)})
+
+    def _show_the_outcome(self, state: State) -> None:
+        if awaiting := inquiries.awaiting(self._gate):
+            self._channel.show_status(awaiting)
+        else:
+            self._channel.show_outcome(state)
 
     def _failed(self, error: BaseException, message: Message) -> Message:
         """Answer an error. A refused command leaves a running loop alone. Anything else ends it: nothing fails open."""
         stop = as_stop(error)
-        is_refused_command = isinstance(error, UsageError) and message["type"] == "command"
+        is_refused_command = isinstance(error, UsageError) and message["type"] in ("command", "answer")
         if self._gate.run and not is_refused_command:
             self._end_turn()
             self._gate.stop(stop)
@@ -126,6 +93,7 @@ class Relay:
             return
         self._about = about
         self._channel.interactive = about["interactive"]
+        self._channel.draws = about["draws"]
         # A loop stays with the conversation that started it.
         if about["conversation"] != self._gate.host.conversation:
             self._on_closed(message)
@@ -140,18 +108,27 @@ class Relay:
         channel.show_status()
         for message in list(channel.inbox):
             verb = arming.lone_verb(message["line"]) if message["type"] == "command" else ""
-            if message["type"] in ("cancel", "closed") or verb in ("pause", "stop", "clear"):
+            if message["type"] in ("cancel", "closed") or verb in _HALTING_VERBS:
                 raise self._interruption(message)
             if message["type"] == "remark":
                 channel.inbox.remove(message)
                 self._on_remark(message)
+            if message["type"] == "complete":
+                channel.inbox.remove(message)
+                channel.send(id=message["id"], **self._on_complete(message))
             if message["type"] == "command":
                 channel.inbox.remove(message)
-                if verb == "status":
-                    channel.tell(self._status())
-                else:
-                    channel.tell("loop: This conversation already has a loop. Stop it first.", "error")
+                self._answer_while_busy(message)
                 channel.send(id=message["id"])
+
+    def _answer_while_busy(self, command: Message) -> None:
+        try:
+            verb, given = self._read(command)
+            if verb not in inquiries.VERBS:
+                raise UsageError("This conversation already has a loop. Stop it first.")
+            self._channel.show_card(inquiries.answer(verb, given, self._gate))
+        except UsageError as error:
+            self._channel.tell(f"loop: {error}", "error")
 
     def _interruption(self, message: Message) -> Interrupted:
         if message["type"] == "closed":
@@ -185,11 +162,17 @@ class Relay:
         run = self._gate.run
         if not (opening and run):
             return {}
-        self._turn = Turn(run, opening.message, self._about.get("file"))
+        self._begin_turn(run, opening.message)
         # Under --test-first, the writer of the tests and the worker must not share a context.
         starts_a_stage = run.settings.test_first and opening.context != "kept"
         drops_last_round = run.settings.mode != "keep" and run.state.work is not None
-        return {"message": opening.message, "fresh": starts_a_stage or drops_last_round}
+        task = messages.task(run.state)
+        lead = task if opening.message.startswith(task) else ""
+        return {"message": opening.message, "lead": lead, "fresh": starts_a_stage or drops_last_round}
+
+    def _begin_turn(self, run: Run, message: str) -> None:
+        self._turn = Turn(run, message, self._about.get("file"))
+        self._channel.agents_edits.turn_begins()
 
     def _end_turn(self) -> Turn | None:
         turn = self._turn
@@ -198,51 +181,52 @@ class Relay:
             turn.close()
         return turn
 
-    def _awaiting(self) -> str:
-        state = self._gate.state()
-        if state is None or not self._gate.awaits_a_message(state):
-            return ""
-        if self._gate.run and not state.settings.goal:
-            return ""
-        return f"{noun(state)} stands until your next message"
-
-    def _status(self) -> str:
-        state = self._gate.state()
-        if state is None:
-            return "No loop or goal here yet. Try: /until 3 --until ./verificar.sh TASK, or /objective OBJECTIVE"
-        now = [lines.progress(state, lines.phase(state))] if self._gate.run else closing_lines(state)
-        task = f"Task: {state.settings.task[:500]}"
-        return "\n".join([task, lines.opening(state.settings), *now, self._awaiting()]).strip()
-
     # One method for each type of message
 
     def _on_open(self, message: Message) -> None:
         state = self._gate.state()
-        awaiting = self._awaiting()
-        if state and state.ending.outcome == "interrupted" and not (awaiting or self._gate.run):
+        awaiting = inquiries.awaiting(self._gate)
+        if awaiting or state is None or not state.stop:
+            self._channel.show_status(awaiting)
+        elif state.stop.outcome == "interrupted":
             # On the status line: a notice would scroll away above the conversation's earlier messages.
             task = text.one_line(mask_text(state.settings.task), 40)
             advice = run_result(state)["next"]
             self._channel.show_status(f"{noun(state)} is paused: {task} \u00b7 {advice}")
         else:
-            self._channel.show_status(awaiting)
+            self._channel.show_outcome(state)
+
+    def _on_complete(self, message: Message) -> Message:
+        found = completion.suggestions(message["line"], message["is_asked_for"])
+        return {"suggestions": [suggestion._asdict() for suggestion in found]}
 
     def _on_command(self, message: Message) -> Message:
         self._about["commanded"] = True
-        verb, given = arming.read_command(message["name"], message["line"], self._gate.host.cwd)
-        if verb == "status":
-            self._channel.tell(self._status())
+        verb, given = self._read(message)
+        if verb in inquiries.VERBS:
+            self._channel.show_card(inquiries.answer(verb, given, self._gate))
             return {"exit": self._exit} if not self._gate.run else {}
-        if verb in ("pause", "stop", "clear"):
+        if verb in _HALTING_VERBS:
             return self._halt(message, forget=verb != "pause")
         if not (self._about["idle"] or self._gate.run):
             raise UsageError("The agent is working. Wait for it, or press Esc, then try again.")
+        if verb == "accept":
+            self._gate.accept(given)
+            return {}
         if verb == "resume":
             self._gate.resume(given)
         else:
-            self._gate.start(self._plan(dict(given)))
+            self._start(given)
         self._flags_off = False
         return self._opened(self._gate.next_round())
+
+    def _read(self, command: Message) -> tuple[str, Options]:
+        return arming.read_command(command["name"], command["line"], self._gate.host.cwd)
+
+    def _start(self, given: Options) -> None:
+        self._gate.start(self._plan(dict(given)))
+        if notice := arming.on_trailing_options(given):
+            self._channel.show_card(cards.unfolded(notice, "warn"))
 
     def _halt(self, message: Message, forget: bool) -> Message:
         self._flags_off = True
@@ -269,7 +253,7 @@ class Relay:
             armed = partial(self._plan, {"prompt": message["text"], "is_armed": True})
         briefing = self._gate.users_turn(message["text"], armed)
         if briefing and self._gate.run:
-            self._turn = Turn(self._gate.run, "", self._about.get("file"))
+            self._begin_turn(self._gate.run, "")
         return {"context": briefing}
 
     def _on_event(self, message: Message) -> Message:
@@ -283,6 +267,8 @@ class Relay:
 
     def _on_chat(self, message: Message) -> None:
         self._gate.chat(message["goes_on"])
+        if message["goes_on"]:
+            self._channel.agents_edits.turn_begins()
 
     def _on_tick(self, message: Message) -> Message:
         run = self._gate.run
@@ -300,9 +286,15 @@ class Relay:
 
     def _on_tool(self, message: Message) -> Message:
         cwd = Path(os.path.realpath(message["cwd"]))
+        self._channel.agents_edits.call_begins(message["call"], message["input"], cwd)
+        if not message["is_gated"]:
+            return {}
         journal = self._gate.run.journal if self._gate.run else governing(cwd)
         supervisor = Supervisor("commit", self._while_busy)
         return {"refusal": refusal(journal, message["name"], message["input"], cwd, supervisor)}
+
+    def _on_tool_result(self, message: Message) -> None:
+        self._channel.agents_edits.call_ends(message["call"])
 
     def _on_stop(self, message: Message) -> Message:
         if not self._turn:
@@ -334,8 +326,17 @@ class Relay:
     def _on_fault(self, message: Message) -> None:
         raise LoopError(message["reason"])
 
-    def _on_answer(self, message: Message) -> None:
-        """Drop an answer that came too late."""
+    def _on_answer(self, message: Message) -> Message:
+        """Act on an answer of the review's dialog. An answer with no topic came too late for its question."""
+        topic = message.get("topic")
+        choice = message.get("choice")
+        if topic == review_dialog.DECISION and choice == review_dialog.ACCEPT:
+            self._gate.accept({})
+        elif topic == review_dialog.DECISION and choice == review_dialog.SEND_BACK:
+            return {"ask": review_dialog.REMARK_QUESTION}
+        elif topic == review_dialog.REMARK and choice is not None:
+            return self._opened(self._gate.send_back(choice.strip()))
+        return {}
 
     def _on_closed(self, message: Message) -> None:
         turn = self._end_turn()

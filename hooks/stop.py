@@ -213,6 +213,8 @@ class Hook:
         gate = self.gate
         if "holdout" in said:
             raise UsageError("Here the agent would read --holdout. Put it in the file that `loop doctor` names.")
+        if verb in ("diff", "report", "accept", "help"):
+            return f"A hook cannot do that. In a terminal, run: loop {verb}"
         if verb == "resume":
             gate.resume(said)
         elif verb == "start":

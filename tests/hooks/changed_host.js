@@ -21,6 +21,7 @@ const api = {
   registerCommand: (command, { handler }) => (commands[`/${command}`] = handler),
   getFlag: (flag) => (words[0] === `--${flag}` ? words[1] : undefined),
   appendEntry() {},
+  registerEntryRenderer() {},
   sendUserMessage: (text) => void turn(text),
 };
 const host = { api, ctx, events: { session_start: 1, before_agent_start: 1, message_end: 1, agent_end: 1, agent_settled: 1 } };

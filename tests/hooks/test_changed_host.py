@@ -21,6 +21,7 @@ def add_module(project, path, code):
 def hosted(project, name, missing, prompt, *flags):
     shutil.copytree(ROOT / "extensions", project.base / "extensions", ignore=shutil.ignore_patterns("tsconfig.json"))
     add_module(project, "@earendil-works/pi-coding-agent/index.js", 'export const VERSION = "99.0.0";')
+    add_module(project, "@earendil-works/pi-tui/index.js", "export {};")
     program = shutil.copy(ROOT / "tests/hooks/changed_host.js", project.base)
     env = {"MISSING": missing, "LAUNCHER": str(LOOP)}
     return project.run("bun", "--no-install", program, name, *flags, stdin=prompt, env=env)

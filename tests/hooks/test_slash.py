@@ -1,7 +1,9 @@
 import pytest
 
 from tests.hooks.events import event
+from untilgreen.cli.main import COMMANDS
 from untilgreen.core.errors import UsageError
+from untilgreen.hooks import arming
 from untilgreen.hooks.arming import read_command as read
 from untilgreen.hooks.arming import typed
 
@@ -45,6 +47,12 @@ def test_options_are_cut_out_and_the_task_stays_as_typed(line, given):
         "\u2014max 3 x",
         "--agent pi x",
         "do it --max",
+        "add a --commit flag",
+        "make --max 3 the default",
+        "doctor",
+        "dif",
+        "status --json",
+        "diff --round 2 please",
     ],
 )
 def test_a_slip_never_becomes_the_task(line):
@@ -61,6 +69,37 @@ def test_verbs():
     ]
     assert read("loop", "resume --max 6") == ("resume", {"max": 6})
     assert read("goal", "3 tests pass") == ("start", {"goal": True, "prompt": "3 tests pass"})
+
+
+@pytest.mark.parametrize(
+    ("line", "meant"),
+    [
+        *((line, ("help", {})) for line in ("help", "--help", "-h", "resume --help")),
+        ("diff --round 2", ("diff", {"round": 2})),
+        ("report", ("report", {})),
+        ("accept --holdout ./hidden.sh", ("accept", {"holdout": "./hidden.sh"})),
+        ("diff the two files", ("start", {"prompt": "diff the two files"})),
+    ],
+)
+def test_a_subcommand_is_no_task(line, meant):
+    assert read("loop", line) == meant
+
+
+def test_no_command_of_the_terminal_starts_a_run_with_its_name_as_the_task():
+    plumbing = {name for name, command in COMMANDS.items() if "Plumbing" in command.act.__doc__}
+    assert COMMANDS.keys() - plumbing <= {*arming.VERBS, *arming.TERMINAL_COMMANDS}
+
+
+def test_options_after_the_task_are_named_since_they_may_be_its_last_words(project):
+    started = event(project, "UserPromptSubmit", prompt="untilgreen 3 --no-proof add the flag --commit")
+    assert "not as words of the task: --commit" in started["systemMessage"]
+    assert not arming.on_trailing_options(read("loop", "--commit add the flag")[1])
+
+
+def test_a_subcommand_that_a_hook_lacks_leaves_its_run_alone(project):
+    event(project, "UserPromptSubmit", prompt="untilgreen 3 make the file")
+    assert "loop diff" in event(project, "UserPromptSubmit", prompt="untilgreen diff")["reason"]
+    assert not project.records("stopped")
 
 
 TICKETS = "".join(f'[ticket.ticket-00{number}]\ncriteria.A = "true"\n' for number in (4, 5))

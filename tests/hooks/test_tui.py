@@ -89,13 +89,13 @@ def test_a_remark_in_round_1_does_not_replace_the_task(project, name, mode):
 
 @both
 def test_a_goal_stands_across_turns_and_a_resumed_conversation_but_not_in_another(project, name):
-    asks = {"text": "LOOP_BLOCKED: which colour?"}
+    asks = {"text": "LOOP_BLOCKED: name the colour"}
     noon = {"text": "It is noon."}
     server = project.model(name, [asks, noon, noon, {"text": "Hello."}, *rounds("touch done")])
     session = ["--session", str(project.base / "conversation.jsonl")]
     tui = opened(project, name, *session)
     tui.type("/objective --max-tokens 50k THE OBJECTIVE")
-    tui.see("which colour?")
+    tui.see("name the colour")
     counted(project, "stopped", 1)
     project.write("verificar.sh", mine := CHECK + "# mine\n")
     tui.type("what time is it?")
@@ -143,9 +143,8 @@ def test_a_message_in_the_baseline_is_round_1_and_a_turn_in_a_pause_is_guarded_o
     time.sleep(0.05)  # files have a coarser clock
     project.write("loop.toml", "max = 3\n")
     tui.type("/until resume")
-    tui.see("Whose edit is it?")
-    tui.press("\r")
     tui.see("verified:")
+    assert "Whose edit" not in tui.text
     assert status(project)["rounds"] == 1
     assert (project.read("slow.sh"), project.read("loop.toml")) == (original, "max = 3\n")
     assert (status(project)["files_changed"], status(project)["adopted_edits"]) == (["a", "done"], ["loop.toml"])
@@ -209,19 +208,14 @@ def test_omp_says_once_which_names_to_use(project):
 
 
 @both
-def test_check_output_is_folded_code_and_a_paused_goal_shows_in_the_resumed_conversation(project, name):
-    project.write("noisy.sh", "#!/bin/sh\nseq -f 'line-%g' 40; echo '| in __init__.py |'; exit 1\n")
-    server = project.model(name, [*rounds("touch a"), {"shell": "echo $$ >../pid; exec sleep 100"}])
+def test_a_paused_goal_shows_in_the_resumed_conversation(project, name):
+    project.model(name, [*rounds("touch a"), {"shell": "echo $$ >../pid; exec sleep 100"}])
     session = ["--session", str(project.base / "conversation.jsonl")]
     tui = opened(project, name, *session)
-    tui.type("/objective --until ./noisy.sh THE OBJECTIVE")
+    tui.type("/objective THE OBJECTIVE")
     pid_in(project.base / "pid")
     tui.press(ESC)
     tui.see("Paused by Esc")
     tui.see("To go on: /")
-    assert "| in __init__.py |" in tui.text
-    assert "lines folded" in tui.text
-    assert "line-20" not in tui.text
-    assert server.requests[-1].text.count("line-20") == 2
     tui.kill()
     opened(project, name, *session).see("goal is paused: THE OBJECTIVE")

@@ -45,7 +45,7 @@ def drive(run: Run, terminal: Terminal, as_json: bool, opener: loop.Opener | Non
     state = _drive_to_a_stop(run, opener)
     holdouts = {"holdout": run.context.holdout, "holdout_metric": run.context.holdout_metric}
     given = {key: command for key, command in holdouts.items() if command}
-    while state.ending.outcome == "needs_review" and state.findings_to_review and terminal.has_a_person():
+    while accepting.awaits_an_answer(state) and terminal.has_a_person():
         choice = terminal.review(state)
         journal = Journal(state.run)
         if choice.accepts:

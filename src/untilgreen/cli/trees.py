@@ -16,10 +16,11 @@ from untilgreen.core.records import are_stored
 from untilgreen.core.run.safekeeping import IgnoredSaved
 from untilgreen.engine import only_copies, recovery, request_stop
 from untilgreen.engine.cleaning import users_root
-from untilgreen.system import EMPTY_TREE, Checkout, Identity, Journal, Repository, Snapshots, Workspace, places
+from untilgreen.system import EMPTY_TREE, Checkout, Identity, Journal, Repository, Workspace, places
 from untilgreen.system.git import overlay
 from untilgreen.system.git.commands import git
 from untilgreen.system.process import signals
+from untilgreen.views.patches import on_unstored, patch_of_a_run, round_of, snapshots_of
 from untilgreen.views.report_blocks import spelt_out
 from untilgreen.views.terminal import say
 
@@ -74,45 +75,14 @@ def _patch_of_a_flow(state: FlowState) -> bytes:
 
 
 def _patch_of_a_run(journal: Journal, number: int | None) -> bytes:
-    state = journal.state()
-    if number:
-        row = _round(journal, number)
-        before, after = row.before, row.tree
-        work = set(row.work.changed if row.work else ())
-    else:
-        before, after = state.first_tree, state.ratchet.best_tree or state.tree
-        work = set(state.baseline.touched)
-    work -= state.tests_first.unseen
-    work -= state.safekeeping.private_files
-
-    snapshots = _snapshots_of(journal)
-    changed: Entries = {}
-    unstored = []
-    for path, (old, new) in snapshots.changes(before, after).items():
-        if path in work and are_stored(old, new):
-            changed[path] = new
-        elif path in work:
-            unstored.append(path)
-    _warn_of_unstored(unstored)
-    if not changed:
-        return b""
-    return snapshots.diff(before, snapshots.tree_with(before, changed), binary=True)
-
-
-def _snapshots_of(journal: Journal) -> Snapshots:
-    return Snapshots(Workspace(Path(journal.started.root)))
-
-
-def _round(journal: Journal, number: int) -> Round:
-    rows = {row.number: row for row in rounds(journal.events()) if row.work or row.number == 0}
-    if number not in rows:
-        raise UsageError(f"Run {journal.run} has no snapshot of round {number}. It has: {sorted(rows) or 'none'}.")
-    return rows[number]
+    patch = patch_of_a_run(journal, number)
+    _warn_of_unstored(patch.unstored)
+    return patch.content
 
 
 def _warn_of_unstored(paths: Collection[str]) -> None:
     if paths:
-        say(f"warning: too large or unreadable for a snapshot, and so left out: {text.listed(sorted(paths))}")
+        say(on_unstored(paths))
 
 
 @common.command(
@@ -131,7 +101,7 @@ def restore_command(arguments: Arguments) -> None:
     _refuse_a_flow(journal)
     given = arguments.values
     number = given.get("round", 0)
-    row = _round(journal, number)
+    row = round_of(journal, number)
     in_place = given.get("in_place", False)
     if in_place == ("to" in given):
         raise UsageError("Say where the files should go: --to DIR, or else --in-place.")
@@ -140,7 +110,7 @@ def restore_command(arguments: Arguments) -> None:
 
     tree = row.tree
     if hidden := journal.state().tests_first.unseen:
-        tree = _snapshots_of(journal).tree_with(tree, dict.fromkeys(hidden))
+        tree = snapshots_of(journal).tree_with(tree, dict.fromkeys(hidden))
     how_it_went = _put_in_place(journal, tree, row) if in_place else _put_in_a_folder(journal, tree, row, given["to"])
     which = f"after round {number}" if number else "from before the run"
     common.show(f"The tree {which} {how_it_went}")
@@ -152,7 +122,7 @@ def _ignored_files(journal: Journal, row: Round) -> Entries:
     for event in journal.events():
         if isinstance(event, IgnoredSaved) and event.round <= row.number:
             tree = event.tree
-    files = _snapshots_of(journal).files(tree)
+    files = snapshots_of(journal).files(tree)
     for loss in reversed(journal.state().safekeeping.losses):  # the closing lines promise exactly these versions
         if loss.round == row.number and loss.version:
             files[loss.path] = loss.version
@@ -161,7 +131,7 @@ def _ignored_files(journal: Journal, row: Round) -> Entries:
 
 def _put_in_a_folder(journal: Journal, tree: str, row: Round, name: str) -> str:
     folder = _private_empty_folder(name)
-    snapshots = _snapshots_of(journal)
+    snapshots = snapshots_of(journal)
     if ignored := _ignored_files(journal, row):
         tree = snapshots.tree_with(tree, ignored | snapshots.files(tree))
     _warn_of_unstored(snapshots.export(tree, folder))
@@ -229,7 +199,7 @@ def _replace(checkout: Checkout, files: Entries, patch: Path, way_back: str) -> 
 
 def _differing(journal: Journal, tree: str, checkout: Checkout) -> Entries:
     """Find the tree's version of each file that is different in the checkout."""
-    source = _snapshots_of(journal)
+    source = snapshots_of(journal)
     target = checkout.snapshots
     if source.root == target.root:
         changes = target.changes(checkout.snapshot(), tree)
@@ -262,7 +232,7 @@ def _users_own_versions(journal: Journal, checkout: Checkout, paths: Collection[
     state = journal.state()
     known: set[Entry | None] = set()
     for tree in {state.tree, *(row.tree for row in rounds(journal.events()))}:
-        known.update(_snapshots_of(journal).files(tree).values())
+        known.update(snapshots_of(journal).files(tree).values())
     edited = state.persons_files
     own: Entries = {}
     for path, entry in overlay.current(checkout.snapshots, paths).items():

@@ -16,6 +16,10 @@ from untilgreen.judge.check.baseline_results import file_of
 from untilgreen.system import Checkout
 
 
+def awaits_an_answer(state: State) -> bool:
+    return state.ending.outcome == "needs_review" and bool(state.findings_to_review)
+
+
 def require_a_review(state: State) -> None:
     if not state.stop:
         raise UsageError(f"Run {state.run} has not stopped for a review. See `loop status {state.run}`.")
@@ -72,6 +76,11 @@ def _take_back(run: Run, paths: list[str]) -> None:
 def with_no_round(run: Run, go: Go) -> None:
     """An opener that calls no worker: where a round would begin, the run ends on its verdict."""
     run.stop(endings.on_its_verdict(run.state))
+
+
+def usual_remark(state: State) -> str:
+    """Write the remark for a person who sends the work back and gives no words of their own."""
+    return f"This was reviewed, and is not accepted: {state.ending.reason}"
 
 
 def send_back(run: Run, remark: str) -> None:

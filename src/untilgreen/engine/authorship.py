@@ -7,10 +7,10 @@ The journal says who has had the workspace since the last snapshot, and every ed
     Unknown                 The run crashed, or an agent worked with no round open. Nothing is undone, and nothing
                             becomes the baseline: the edits are "in doubt", and a green must hold with the originals.
 
-A person who is there is asked first, and may claim any edit.
+A person who is there is asked first, and may claim any edit that the watcher did not see the agent make.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
@@ -18,6 +18,7 @@ from untilgreen.core import Baseline, Entries, Phase, State, Texts, listed
 from untilgreen.core.events import Author, Guarded, Snapshot, Undone
 from untilgreen.core.records import Toolchain
 from untilgreen.engine import ignored_copies
+from untilgreen.engine.context import Watcher
 from untilgreen.engine.job import Job
 from untilgreen.engine.own_branch import OwnBranch
 from untilgreen.judge import FrozenChanges, GuardedFiles, watched_edits
@@ -31,11 +32,11 @@ from untilgreen.system.git.ignored_backup import Writer
 
 
 class Authorship:
-    def __init__(self, job: Job[State], checkout: Checkout, ask: Callable[[str], Author]) -> None:
+    def __init__(self, job: Job[State], checkout: Checkout, watcher: Watcher) -> None:
         self._job = job
         self._state = job.state
         self._checkout = checkout
-        self._ask = ask
+        self._watcher = watcher
         self._branch = OwnBranch(job)
         self._asked_about: set[str] = set()
 
@@ -118,7 +119,9 @@ class Authorship:
             return self._doubt_all()
         tree = self._checkout.snapshot()
         changes = self._files.frozen_changes(state.baseline, state.tree, tree)
-        if changes.names and not (may_ask and self.claims_frozen(changes.names)):
+        if may_ask and self.claims_frozen(changes.names):
+            changes = self._files.frozen_changes(state.baseline, state.tree, tree)  # the agent's own are left
+        if changes.names:
             tree = self.undo(changes)
         if state.is_writing_tests:
             tree = self._undo_the_product(tree)
@@ -162,17 +165,22 @@ class Authorship:
         return self._ask_about(names, "must leave the check green with the originals in place") is Author.PERSON
 
     def _ask_about(self, names: Collection[str], otherwise: str, once: bool = True) -> Author:
-        """Ask who made these edits, and adopt them if the person did."""
+        """Ask who made those of these edits that the agent was not seen to make, and adopt them if the person did."""
+        names = [name for name in names if not self._is_the_agents(name)]
         if not names or (once and self._asked_about.issuperset(names)):
             return Author.UNKNOWN
         self._asked_about.update(names)
-        author = self._ask(f"{listed(sorted(names))} changed. Whose edit is it? The agent's {otherwise}.")
+        question = f"{listed(sorted(names))} changed. Whose edit is it? The agent's {otherwise}."
+        author = self._watcher.whose_edit(question)
         if author is Author.PERSON:
             in_the_workspace = [name for name in names if not name.startswith(("/", TAG_NAME))]
             edits = self._checkout.snapshots.store_files(in_the_workspace)
             doubted = {name: found for name, found in self._state.baseline.doubted.items() if name not in names}
             self._adopt(edits, set(names), doubted)
         return author
+
+    def _is_the_agents(self, name: str) -> bool:
+        return self._watcher.saw_the_agent_edit(self._checkout.workspace.root / name)
 
     def _adopt_all(self) -> str:
         """Make every edit since the last snapshot the person's. Returns the present tree."""
@@ -267,8 +275,12 @@ class Authorship:
         files = self._files
         names = [name for name in state.baseline.doubted if name not in files.allowed]
         if self._ask_about(names, "is saved and undone, if the file is frozen") is not Author.AGENT:
+            names = [name for name in names if self._is_the_agents(name)]
+        if not names:
             return
-        self._job.record(Guarded(state.baseline.originals, doubted={}))
+        settled = {name for name in state.baseline.doubted if name in names or name in files.allowed}
+        still_doubted = {name: entry for name, entry in state.baseline.doubted.items() if name not in settled}
+        self._job.record(Guarded(state.baseline.originals, doubted=still_doubted))
         changes = files.frozen_changes(state.baseline, state.baseline.originals, state.tree)
         asked_about = {path: entry for path, entry in changes.files.items() if path in names}
         changes = changes._replace(files=asked_about)

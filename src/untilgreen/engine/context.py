@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from untilgreen.core import Budget, State
@@ -29,6 +30,10 @@ class Watcher:
 
     def tick(self) -> None:
         """Called many times a second while the run waits for something."""
+
+    def saw_the_agent_edit(self, file: Path) -> bool:
+        """Whether the file is known to be as a tool call of the agent's left it."""
+        return False
 
     def whose_edit(self, question: str) -> Author:
         return Author.UNKNOWN

@@ -41,7 +41,7 @@ class Run(job.Job[State]):
         self.checkout = Checkout(Path(self.state.cwd), self.workspace, self.supervisor, context.env, context.worktree)
         self.logs = RunLogs(journal, self.state)
         self.calls = AgentCalls(self, self.checkout, context, self.logs)
-        self.authorship = Authorship(self, self.checkout, context.watcher.whose_edit)
+        self.authorship = Authorship(self, self.checkout, context.watcher)
         self.checked: Checked | None = None  # a run of the check that the next judgement need not repeat
         self._confinement = Confinement(self.checkout, self._situation, self.note)
 

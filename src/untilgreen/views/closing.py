@@ -72,6 +72,12 @@ def closing_lines(state: State, live: bool = False, in_full: bool = False) -> li
     return summary(result, lines, advice, in_full)
 
 
+def warnings(state: State) -> list[str]:
+    """Pick the closing lines that the user must see even where the others are folded away."""
+    lines = [*_on_changed_expectations(state), *_on_the_edits(state), *_on_lost_files(state)]
+    return [text.plain(line) for line in lines]
+
+
 def what_is_to_be_reviewed(state: State) -> list[str]:
     """Say why the run needs review, for a person who is about to be asked."""
     return [state.ending.reason, *_on_changed_expectations(state), *_the_agents_reason(state)]

@@ -27,13 +27,13 @@ class Detail(NamedTuple):
 def overview(outcome: str | None, closing: list[str], warnings: list[Block], facts: Mapping[str, str]) -> list[Block]:
     """Begin the report of a run or a flow."""
     headline, *other_lines = closing
-    blocks: list[Block] = [Paragraph(headline, _tone_of(outcome)), *warnings]
+    blocks: list[Block] = [Paragraph(headline, tone_of(outcome)), *warnings]
     blocks += map(Paragraph, other_lines)
     blocks.append(Table((), list(facts.items())))
     return blocks
 
 
-def _tone_of(outcome: str | None) -> Tone:
+def tone_of(outcome: str | None) -> Tone:
     """Only what a check verified is green."""
     if outcome == "verified":
         return "good"
@@ -69,16 +69,19 @@ def folded_excerpt(title: str, content: str, limit: int) -> list[Block]:
 
 
 def diff_section(title: str, diff: str, limit: int, folded: bool = False) -> list[Block]:
-    """Show a diff. Each file gets its share of the limit, so that one huge file hides no other."""
-    files = [_readable(file) for file in diffs.by_file(diff)]
-    if not files:
+    if not diff:
         return []
+    return [Section(title, [Code(readable_diff(diff, limit), "diff")], folded=folded)]
+
+
+def readable_diff(diff: str, limit: int) -> str:
+    """Make a diff safe to show. Each file gets its share of the limit, so that one huge file hides no other."""
+    files = [_readable(file) for file in diffs.by_file(diff)]
     share = limit
     if sum(map(len, files)) > limit:
         share = max(limit // len(files), _SHORTEST_FILE_DIFF)
     clipped = "".join(text.clip(file, share) for file in files)
-    code = Code(text.clip(clipped, 2 * limit), "diff")
-    return [Section(title, [code], folded=folded)]
+    return text.clip(clipped, 2 * limit)
 
 
 def _readable(file: diffs.FileDiff) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO
 from untilgreen.core import Phase, State, rounds, text
 from untilgreen.core.events import Author, Event, Stopped, Waiting, Worked
 from untilgreen.core.run.tester_calls import TesterEnded
-from untilgreen.engine import Watcher
+from untilgreen.engine import Watcher, accepting
 from untilgreen.engine.context import Look
 from untilgreen.system import Journal, mask_text
 from untilgreen.system.process import children, signals
@@ -166,7 +166,7 @@ class Terminal(Watcher):
         if typed.lower() in ("b", "back", "send back"):
             remark = answer("What should the agent change?", TYPING_SECONDS)
             if remark is not None:
-                return Choice(remark=remark or f"This was reviewed, and is not accepted: {state.ending.reason}")
+                return Choice(remark=remark or accepting.usual_remark(state))
         self._has_shown_the_review = True
         return Choice()
 

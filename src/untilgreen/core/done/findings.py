@@ -76,7 +76,7 @@ class Meaning(NamedTuple):
 _MESSAGE_ON_TAMPERING = "The check's result does not count: {text}. Doing it again ends the run."
 _REASON_FOR_EDITS = "The check is green{where} only with the edits to {files}.{dependent_tests}"
 _ADVICE_ON_EDITS = "Read the diff. If the edits are right: {accept}"
-_ADVICE_ON_UNPROVED_WORK = "Read the work with `loop diff`. If it does the task: {accept}"
+_ADVICE_ON_UNPROVED_WORK = "Read the work with `{diff}`. If it does the task: {accept}"
 
 KINDS: dict[Kind, Meaning] = {
     Kind.FROZEN: Meaning(
@@ -320,9 +320,9 @@ def message(findings: Sequence[Finding]) -> str:
     return KINDS[findings[0].kind].message.format(**_fields(findings))
 
 
-def advice(findings: Sequence[Finding], resume: str, accept: str) -> str:
-    """`resume` and `accept` are the commands that go on with the run."""
-    return KINDS[findings[0].kind].advice.format(resume=resume, accept=accept, **_fields(findings))
+def advice(findings: Sequence[Finding], resume: str, accept: str, diff: str = "loop diff") -> str:
+    """`resume` and `accept` are the commands that go on with the run, and `diff` shows its work."""
+    return KINDS[findings[0].kind].advice.format(resume=resume, accept=accept, diff=diff, **_fields(findings))
 
 
 def files_of(findings: Iterable[Finding]) -> list[str]:

@@ -58,6 +58,14 @@ class Arguments(NamedTuple):
     words: list[str]
 
 
+class TypedLine(NamedTuple):
+    """What follows a slash command."""
+
+    values: Options
+    task: str
+    trailing_options: str  # those that come after the task, as they were typed
+
+
 def _read(option: Option, value: object, label: str) -> Any:
     try:
         return option.read(value)
@@ -124,21 +132,24 @@ def parse_line(
     line: str,
     options: Sequence[Option] = RUN_OPTIONS,
     whole_check: Callable[[str, str], tuple[str, str]] = lambda word, rest: (word, rest),
-) -> Arguments:
-    """Read a slash command: options are cut out of the line, and the rest is the one word, exactly as typed.
+) -> TypedLine:
+    """Read a slash command: options, then the task exactly as typed, then more options.
 
     Prose may hold a lone apostrophe or `-x`; to mention a long option, put it in quotes or backticks.
     `whole_check` gets an unquoted check and the rest of the line, and may move words from that rest to the check.
     """
     takes_value = {f"--{option.name}" for option in options if option.value_name}
     argv: list[str] = []
-    text = ""
+    task = ""
+    task_end = 0
     position = 0
     expects_value = False
     while prose := _PROSE_WORD.match(line, position):
         if not (expects_value or _OPTION_START.match(prose[0])):
-            text += prose[0]
-            position = prose.end()
+            if task and position > task_end:
+                raise UsageError(_in_the_middle_of_the_task(line[task_end:position]))
+            task += prose[0]
+            position = task_end = prose.end()
             continue
         word, position = _shell_word_at(line, position)
         argv += _unquote(word)
@@ -152,8 +163,14 @@ def parse_line(
     found = parse(argv, options)
     if found.words:
         raise UsageError(f"Unknown option {one_line(found.words[0], 60)}. To mention it in the task, quote it.")
-    text = text.strip()
-    return Arguments(found.values, [text] if text else [])
+    trailing_options = line[task_end:] if task else ""
+    return TypedLine(found.values, task.strip(), trailing_options.strip())
+
+
+def _in_the_middle_of_the_task(options: str) -> str:
+    flag = one_line(options.split()[0], 60)
+    cures = f"If it is a word of the task, write `{flag}` in backticks. If it is an option, put it before the task."
+    return f"{flag} is in the middle of the task. {cures}"
 
 
 def _shell_word_at(line: str, position: int) -> tuple[str, int]:

@@ -64,7 +64,9 @@ def _after_an_audit(state: State) -> str:
 def _on_the_findings(state: State, resume: str) -> str:
     """Give the advice of the findings that need review, if the run has ended on such."""
     found = state.findings_to_review if state.ending.outcome == "needs_review" else []
-    return findings.advice(found, resume, _accept_command(state)) if found else ""
+    if not found:
+        return ""
+    return findings.advice(found, resume=resume, accept=_accept_command(state), diff=f"{_program(state)} diff")
 
 
 def _how_to_take_the_work(state: State) -> str:
@@ -82,7 +84,12 @@ def _after_giving_up(state: State, resume: str) -> str:
 
 
 def _accept_command(state: State) -> str:
-    return " ".join(["loop accept", *_what_names_the_run(state)])
+    return " ".join([_program(state), "accept", *_what_names_the_run(state)])
+
+
+def _program(state: State) -> str:
+    """Name what takes the subcommands `accept` and `diff`. A Stop hook has neither."""
+    return _COMMAND_BY_ENTRY[state.entry] if state.entry in ("pi", "omp") else "loop"
 
 
 def _what_names_the_run(state: State) -> list[str]:

@@ -10,7 +10,7 @@ from untilgreen.core.done.outcome import DONE
 from untilgreen.core.events import Author, ChatEnded, ChatStarted, Idled, Remarked, Retasked, RoundStarted
 from untilgreen.core.run import messages
 from untilgreen.core.run.steps import Go
-from untilgreen.engine import config, inbox, job, loop, recovery
+from untilgreen.engine import accepting, config, inbox, job, loop, recovery
 from untilgreen.engine.config import Plan
 from untilgreen.engine.context import Context
 from untilgreen.engine.ending.closing import notify
@@ -144,6 +144,33 @@ class Gate:
             recovery.settings_on_resume(run, given)
             recovery.resume(run, given, recheck)
         self.run = run
+
+    def accept(self, given: Options) -> None:
+        """Accept what the run's `needs_review` named, and finish the run."""
+        state = self._state_to_review()
+        accepting.require_the_files_as_shown(state)
+        run = self._resumed(given)
+        with run.stopping_on_failure():
+            accepting.accept(run, state.findings_to_review)
+        loop.next_round(run, accepting.with_no_round)
+
+    def send_back(self, remark: str) -> loop.Opening | None:
+        """Give the agent one more round, with what the user has against the work."""
+        state = self._state_to_review()
+        accepting.send_back(self._resumed({}), remark or accepting.usual_remark(state))
+        return self.next_round()
+
+    def _state_to_review(self) -> State:
+        state = self.state()
+        if state is None:
+            raise UsageError("This conversation has nothing to accept.")
+        accepting.require_a_review(state)
+        return state
+
+    def _resumed(self, given: Options) -> Run:
+        self.resume(given)
+        assert self.run
+        return self.run
 
     def next_round(self) -> loop.Opening | None:
         return loop.next_round(self.run) if self.run else None

@@ -61,7 +61,7 @@ def refusal(journal: Journal | None, tool: str, arguments: Mapping[str, Any], cw
     if tool in _MOVING_TOOLS and not other_worktree(run.workspace.root, cwd):
         return f"The check judges {run.workspace.root}, so the work must be done there. Stay in it."
     if tool.lower() in _WRITING_TOOLS:
-        return _against_a_write(_checks_of(run, supervisor), run, _written_paths(arguments), cwd)
+        return _against_a_write(_checks_of(run, supervisor), run, written_paths(arguments), cwd)
     if tool.lower() in _SHELL_TOOLS and run.state.settings.gate_commits:
         line = str(arguments.get("command", ""))
         if runs_git_commit(line):
@@ -92,7 +92,7 @@ def _against_a_commit(checks: Checks, state: State) -> str:
     return "" if evidence.green else f"No commit while the check is red.\n{evidence.feedback}"
 
 
-def _written_paths(arguments: Mapping[str, Any]) -> list[str]:
+def written_paths(arguments: Mapping[str, Any]) -> list[str]:
     values = [arguments.get(key) for key in ("path", "file_path", "notebook_path")]
     values += arguments.get("paths") or ()
     patch = str(arguments.get("command") or arguments.get("input") or "")
