@@ -43,9 +43,9 @@ _ROLE_WITHOUT_WRITING = (
 )
 _HOW_TO_END = f"""\
 # Your reply
-If an existing test contradicts the task, the project's documents or another test, leave it as it is, and report it \
-on a line of its own, in the form `{WRONG_TEST}: NAME: reason`. That stops the run for a person, so report only a real \
-contradiction.
+If an existing test contradicts the task, the project's documents or another test, or if no honest code could pass it, \
+leave it as it is, and report it on a line of its own, in the form `{WRONG_TEST}: NAME: reason`. NAME is the test's \
+name as the runner prints it. That stops the run for a person, so report only a real contradiction.
 Then say in a few sentences what the work lacks, if anything. The worker will read that. End with one last line: \
 `{VERDICT}: APPROVE` if the work does all of the task, or else `{VERDICT}: REJECT`."""
 
@@ -58,9 +58,11 @@ def _how_to_write(state: State) -> str:
         "requirement in turn, other inputs, edge cases and errors. About ten tests are enough.",
         "- Assert only what the task or those documents state. Where they are silent, test nothing.",
         f"- Write them in the project's style, in a new file that its check runs: {checks}. If the check would run no "
-        "new file, add whole tests to an existing file. They must pass the project's formatter and linter.",
+        "new file, add whole tests to an existing file. If the project has a formatter or a linter, they "
+        "must pass it.",
         "- Run them. A test that fails because the work is wrong is what we are looking for: keep it failing.",
-        "- Change nothing else, and leave no other files. Do not mend the product, and do not commit.",
+        "- Change nothing else, and leave no other files that git would see.",
+        "- Do not mend the product, and do not commit.",
         "- If no test can show this task, as for a refactoring or a document, write none. Your verdict then decides.",
     ]
     return "\n".join(lines)
