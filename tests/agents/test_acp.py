@@ -12,6 +12,7 @@ from untilgreen.agents.acp_homes import agents_named_in
 from untilgreen.core import AgentError, Settings, UsageError
 
 END = {"result": {"stopReason": "end_turn"}}
+COST_OF_A_REQUEST = (600 * 3 + 50 * 15 + 400 * 0.3) / 1e6
 RESUMES = {"sessionCapabilities": {"resume": {}}}
 
 
@@ -216,16 +217,19 @@ def test_opencode_over_acp_has_its_whole_cost_counted_and_its_tokens_marked_as_a
     assert ran.ending == (0, "verified", 2), ran
     assert "All done." in server.requests[-1].text
     usage = ran.json["usage"]
-    assert usage["cost"] == pytest.approx(4 * (600 * 3 + 50 * 15 + 400 * 0.3) / 1e6)
+    assert usage["cost"] == pytest.approx(4 * COST_OF_A_REQUEST)
     assert usage["partial"]
     assert counts(usage) == [1200, 100, 800, 0]  # of the last request of each round
 
 
-def test_a_subagent_of_opencode_never_waits_for_permission_and_a_denial_still_holds(project):
+def test_a_subagent_of_opencode_is_counted_and_never_waits_for_permission(project):
     outside = {"tool": "read", "args": {"filePath": str(project.write("../notes", "the third planet").resolve())}}
     server = project.model("opencode", [DELEGATE, DONE], sub=[outside, {"shell": "rm verificar.sh"}, FIX, DONE])
     configure(project, lambda config: config.update(permission={"bash": {"*": "ask", "rm *": "deny"}}))
-    assert ask(project, "acp:opencode acp").reply.status == "ok"
+    asked = ask(project, "acp:opencode acp")
+    assert asked.reply.status == "ok"
+    without_the_title = [request for request in server.requests if request.lane != "aside"]
+    assert asked.usage.cost == pytest.approx(len(without_the_title) * COST_OF_A_REQUEST)
     assert any("the third planet" in request.text for request in server.requests)
     assert (project.root / "done").exists()
     assert (project.root / "verificar.sh").exists()

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from untilgreen.agents.arguments import values_of
 from untilgreen.agents.call import Call, Event
@@ -104,7 +103,7 @@ def ask(call: Call) -> Reply:
     if call.session:
         argv += ["--session", call.session]
 
-    events = Events(call, Subagents(_database(call.request.env)))
+    events = Events(call, subagents_of(call))
     call.on_stderr = events.log.write
     call.poll = events.poll
     try:
@@ -128,5 +127,10 @@ def _without_questions(rule: Event | str) -> Event | str:
     return "allow" if rule == "ask" else rule
 
 
-def _database(env: Mapping[str, str]) -> Path:
-    return home(env).folder / (env.get("OPENCODE_DB") or "opencode.db")
+def subagents_of(call: Call) -> Subagents:
+    env = call.request.env
+    database = home(env).folder / (env.get("OPENCODE_DB") or "opencode.db")
+    subagents = Subagents(database)
+    if call.session:
+        subagents.new_usage(call.session)  # earlier calls have counted that
+    return subagents

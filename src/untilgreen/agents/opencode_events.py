@@ -25,8 +25,6 @@ class Events:
         self._call = call
         self._subagents = subagents
         self._session = call.session
-        if call.session:
-            subagents.new_usage(call.session)  # earlier calls have counted that
         self._next_poll = 0.0
         self._has_started = False
         self._has_delegated = False

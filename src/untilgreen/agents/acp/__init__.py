@@ -58,19 +58,29 @@ def _argv(call: Call) -> list[str]:
     return shell(f"{call.settings.acp_command} {arguments}")
 
 
-def _variables(call: Call) -> dict[str, str]:
-    is_opencode = "opencode" in agents_named_in(call.settings.acp_command or "")
-    if is_opencode and installed("opencode") and call.tools == "all":
-        return opencode.variables_for_acp(call)
-    return {}
-
-
 def ask(call: Call) -> Reply:
+    if "opencode" in agents_named_in(call.settings.acp_command or ""):
+        return _ask_opencode(call)
+    return _ask(call, {})
+
+
+def _ask_opencode(call: Call) -> Reply:
+    """opencode tells its client nothing of subagents: neither their requests for permission nor their cost."""
+    may_change_permissions = call.tools == "all" and installed("opencode")
+    env = opencode.variables_for_acp(call) if may_change_permissions else {}
+    subagents = opencode.subagents_of(call)
+    reply = _ask(call, env)
+    if reply.session:
+        call.spent(subagents.new_usage(reply.session))
+    return reply
+
+
+def _ask(call: Call, env: dict[str, str]) -> Reply:
     call.only_reads = call.tools != "all"  # agents write files without asking, so refusing requests is not enough
     client = Client(call)
     dialogue = Dialogue(call, client)
     try:
-        reply, code = converse(call, _argv(call), client, dialogue.hold, _variables(call))
+        reply, code = converse(call, _argv(call), client, dialogue.hold, env)
     finally:
         client.end_message()
         if client.has_worked:  # agents leave out subagents, or all requests but the last, and none says so
