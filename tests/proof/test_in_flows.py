@@ -53,6 +53,9 @@ def test_a_feature_a_changed_expectation_and_a_document_all_land(project):
         "Accepted, with no proof: item-3: Write a note.",
     ]
     assert len(closing) == 7 and "3 of 3 items landed" in Path(closing[4].split()[-1]).read_text()
+    assert "NOTES.md" in project.loop("diff", "item-3").out
+    assert "== 121" in project.loop("diff", ran.json["run"], "the tax").out
+    assert "no such item" in project.loop("diff", "item-4").err
     assert NEW_RATE in project.loop("report", "item-2", "--format", "pr").out
 
 

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from untilgreen.cli import common
+from untilgreen.cli import common, naming
 from untilgreen.core import Arguments, Entries, Entry, FlowState, Option, Round, UsageError, rounds, text
 from untilgreen.core.options import parser, values
 from untilgreen.core.records import are_stored
@@ -32,12 +32,13 @@ _OBEYED_BY_TERMINALS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
     parser.switch("stat", "count the changed lines of each file instead"),
 )
 def diff_command(arguments: Arguments) -> None:
-    """loop diff [RUN] [--round N] [--stat]
+    """loop diff [RUN] [ITEM] [--round N] [--stat]
 
     Print the work of a run or a flow (by default this workspace's latest) as a patch
-    that `git apply` takes. Of a ratchet, that is its best tree.
+    that `git apply` takes. Of a ratchet, that is its best tree. With an ITEM of a
+    backlog or a part of another flow, print only the work of that item.
     """
-    journal = common.chosen_run(arguments)
+    journal = naming.run_of(arguments.words)
     number = arguments.values.get("round")
     if number:
         _refuse_a_flow(journal)
@@ -65,7 +66,7 @@ def _patch_of_a_flow(state: FlowState) -> bytes:
     if state.kind == "compare":
         raise UsageError("A comparison keeps no work. Name a trial's run: `loop status --json` lists them.")
     if not state.branch:
-        cure = "For a part's work, name its run: `loop status --json` lists them."
+        cure = f"For a part's work, add its name, as `loop status` shows it: loop diff {state.run} NAME"
         if state.kind == "best-of":
             raise UsageError(f"Run {state.run} has no winner. {cure}")
         raise UsageError(f"Nothing has landed on the branch of run {state.run} yet. {cure}")
