@@ -46,6 +46,16 @@ def test_an_unconfirmed_change_needs_review(project, tester):
     assert ran.json["next"].endswith("loop accept")
 
 
+@pytest.mark.parametrize("is_weakened", [True, False])
+def test_a_rewritten_test_is_named_even_if_its_original_passes_and_an_added_test_is_not(project, is_weakened):
+    weakens = writes_test("price", "shop.price() is not None")
+    adds = f"printf '\\n    def test_more(self):\\n        assert shop.price() > 0\\n' >>{OLD_TEST}"
+    worker = f"{shop.DOUBLES}; {weakens if is_weakened else adds}"
+    ran = project.loop(shop.TASK, *agent(project, [worker], [shop.TESTS_DOUBLE]))
+    assert (ran.ending, ran.json["watched_edits"]) == ((0, "verified", 1), [OLD_TEST])
+    assert (OLD_TEST in ran.err[ran.err.index("verified: ") :]) == is_weakened
+
+
 def test_a_test_that_was_red_at_the_start_cannot_be_confirmed(empty_project):
     project = shop.make(empty_project, price=121)
     weakens = writes_test("price", "shop.price() == 110")

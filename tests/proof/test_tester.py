@@ -34,6 +34,7 @@ def test_tests_that_pass_and_prove_the_task_end_verified(project):
     assert (ran.json["proof"], ran.json["hidden_tests"]) == ("new_test", {"files": [HIDDEN_TEST], "found": []})
     assert project.git("show", "--name-only", "--format=").split() == ["shop.py", HIDDEN_TEST]
     assert HIDDEN_NAME in ran.err
+    assert HIDDEN_TEST not in ran.json["commit_note"]
     told = message(project, "test", 1)
     assert TASK in told
     assert "+def double" in told
@@ -41,9 +42,11 @@ def test_tests_that_pass_and_prove_the_task_end_verified(project):
 
 
 def test_tests_that_fail_go_back_to_the_worker(project):
-    ran = project.loop(TASK, *agent(project, [ADDS_TWO, DOUBLES], [TESTS_DOUBLE]))
+    ran = project.loop(TASK, *agent(project, [ADDS_TWO, DOUBLES], [f"{TESTS_DOUBLE}; {REJECTS}"]))
     assert ran.ending == (0, "verified", 2)
     assert phases(project) == ["work", "test", "work"]
+    assert "The guide is missing." in message(project, "work", 2)
+    assert "broken" not in ran.err
     assert ran.json["hidden_tests"]["found"] == [HIDDEN_NAME]
     assert "shop.double(7) == 14" in message(project, "work", 2)
 

@@ -195,8 +195,7 @@ def _repeatability(first: Evidence, second: Evidence) -> Iterator[Diagnosis]:
         cure = "A stuck run will go on to its cap. Fix the order and the seeds of the tests."
         yield Diagnosis("WARN", "check", f"{answer} both times, but with different output", cure)
     else:
-        cure = "Green now proves nothing about a new task: write its test first." if first.green else ""
-        yield Diagnosis("ok", "check", f"the same answer twice: {answer}", cure)
+        yield Diagnosis("ok", "check", f"the same answer twice: {answer}")
 
 
 def _answer(evidence: Evidence) -> str:
@@ -214,6 +213,12 @@ def _test_counting(evidence: Evidence) -> Iterator[Diagnosis]:
         yield Diagnosis("note", "guards", "no known test summary, so skipped tests would go unnoticed", cure)
 
 
+_MEANINGS = {
+    "frozen": "The agent's edits to these files are undone.",
+    "watched": "The agent may edit these files, but the check must pass with their originals too.",
+}
+
+
 def _guards(files: GuardedFiles) -> Iterator[Diagnosis]:
     snapshotted = _snapshotted_files(files)
     frozen = {path for path, entry in files.to_freeze(()).items() if entry}
@@ -221,7 +226,7 @@ def _guards(files: GuardedFiles) -> Iterator[Diagnosis]:
     watched = {path for path in snapshotted if conventions.kind(path)} - frozen
     for name, paths in (("frozen", frozen), ("watched", watched)):
         if guarded := sorted(path for path in paths if path not in files.allowed):
-            yield Diagnosis("ok", "guards", f"{name}: {listed(guarded, 12)}")
+            yield Diagnosis("ok", "guards", f"{name}: {listed(guarded, 12)}", _MEANINGS[name])
         else:
             yield Diagnosis("note", "guards", f"no file is {name}", "Name the files that decide with --protect GLOB.")
     for glob in files.settings.protect:

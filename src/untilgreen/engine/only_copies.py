@@ -6,8 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from untilgreen.core import Entries, Entry, State
-from untilgreen.core.events import Guarded
+from untilgreen.core.events import Guarded, Started
 from untilgreen.core.records import are_stored
+from untilgreen.core.run.safekeeping import WorkLost
+from untilgreen.engine.job import Job
 from untilgreen.system import Journal, Snapshots, Workspace, is_repository, places
 from untilgreen.system.git.commands import GitError, git, git_try
 
@@ -41,6 +43,23 @@ def _replaced_by_the_run(journal: Journal, snapshots: Snapshots) -> Iterator[tup
     for loss in state.safekeeping.losses:
         if loss.version:
             yield loss.path, loss.version
+    yield from _overwritten_work(journal, state, snapshots)
+
+
+def note_overwritten_work(job: Job[State], snapshots: Snapshots) -> None:
+    """Record the user's uncommitted work that the agent has overwritten, so that the closing lines can name it."""
+    started = job.journal.started
+    assert isinstance(started, Started)
+    uncommitted = job.state.persons_files.union(started.dirty)
+    if started.base or not uncommitted:  # a worktree has no file of the user's
+        return
+    overwritten = [path for path, _ in _overwritten_work(job.journal, job.state, snapshots)]
+    files = sorted(uncommitted.intersection(overwritten))
+    if tuple(files) != job.state.safekeeping.lost_work:
+        job.record(WorkLost(tuple(files)))
+
+
+def _overwritten_work(journal: Journal, state: State, snapshots: Snapshots) -> Iterator[tuple[str, Entry]]:
     with suppress(GitError, OSError):  # the snapshots are gone already
         for path, (users, last) in _users_versions(journal, state, snapshots):
             if users and are_stored(users) and not _has_its_uncommitted_lines(snapshots, path, users, last):

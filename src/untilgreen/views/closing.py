@@ -86,6 +86,11 @@ def what_is_to_be_reviewed(state: State) -> list[str]:
 def _on_changed_expectations(state: State) -> Iterator[str]:
     if state.changed_tests:
         yield f"Changed expectations: {text.listed(state.changed_tests, details.MOST_NAMES)}"
+    verdict = verdict_to_show(state)
+    # The work does not depend on these edits, but a test that was made weaker would miss a later fault.
+    rewritten = [path for path in verdict.rewritten if path not in verdict.changed_test_files]
+    if rewritten:
+        yield f"Old tests were rewritten, so see that they are no weaker: {text.listed(rewritten, details.MOST_NAMES)}"
 
 
 def _on_the_proof(state: State) -> Iterator[str]:
@@ -169,7 +174,11 @@ def _restore_command(state: State, round_number: int) -> str:
 
 
 def _on_lost_files(state: State) -> Iterator[str]:
-    """Name the user's ignored files that were deleted or overwritten, with the command that has their copies."""
+    """Name the user's files that were deleted or overwritten, with the command that has their copies."""
+    if uncommitted := state.safekeeping.lost_work:
+        command = f"loop restore {state.run} --to DIR"
+        names = text.listed(uncommitted, 10)
+        yield f"The agent replaced lines that you had not committed, in {names}. To have them back: {command}"
     by_round: dict[int, set[str]] = {}
     unsaved = set()
     for loss in state.safekeeping.losses:

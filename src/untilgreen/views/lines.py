@@ -100,6 +100,7 @@ def tests_words(verdict: Verdict | None) -> str:
         return ""
     words = {"fixed": "fixed", "broken": "broken", "still_failing": "left", "added": "new", "flaky": "flaky"}
     counts = {word: tests.count(which) for which, word in words.items()}
+    counts["broken"] -= len(set(tests.broken or ()).intersection(tests.added or ()))  # a new test was never whole
     return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 
 

@@ -25,12 +25,17 @@ The stages, in the order in which they run:
     holdout_metric   The number is better on unseen cases too.                      --holdout-metric
     opinion          A model, or the agent itself, says that the work is done.      --judge, in place of the check
 
-Work that has passed every stage is `verified` if scripts alone have shown that. It is `accepted` if an opinion had to
-stand in for a script: the opinion of --judge, the tester's approval of work that has no proof, or the user's.
+Every stage must have passed on the same source files, which are all the files but the logs and reports that the check
+writes. The contract can also hold unmet demands: things that the user asked for and has not got, such as a --target
+that is not reached, or a remark that the agent has not yet read. Work with an unmet demand is not done.
 
-Runs, gates, ratchets, tickets, graphs and tries differ only in their contracts, and in what they do with work that is
-not done. A run's decision (core/run/decision.py) may refuse work that is done, as it does after a second attempt to
-tamper. It can never accept work that is not done.
+Work that is done is `verified` if scripts have shown that. A reviewer can only hold work back, so its approval takes
+nothing from that. The work is `accepted` if an opinion had to stand in for a script: the opinion of --judge, the
+tester's approval of work that has no proof, or the user's `loop accept` of a stage that did not pass.
+
+Every way of working, from a single run to an audit or a step of a graph, comes here. They differ only in their
+contracts, and in what they do with work that is not done. A run's decision (core/run/decision.py) may refuse work that
+is done, as it does after a second attempt to tamper. It can never accept work that is not done.
 """
 
 from untilgreen.core.done.contract import Contract, Stage
@@ -56,7 +61,8 @@ def outcome(verdict: Verdict, contract: Contract) -> str:
 
 
 def rests_on_an_opinion(verdict: Verdict, contract: Contract) -> bool:
-    lacks_its_proof = Stage.PROOF in contract.stages and verdict.proof in (None, "none")
+    has_proof = verdict.proof not in (None, "none")  # None: nobody looked for a proof; "none": none was found
+    lacks_its_proof = Stage.PROOF in contract.stages and not has_proof
     return Stage.CHECK not in contract.stages or lacks_its_proof or verdict.is_excused
 
 

@@ -33,6 +33,7 @@ class Verdict(Event, frozen=True, kw_only=True, tag="checked"):
     tally: Tally = Tally()
     tests: Tests | None = None
     edited: Texts = ()  # guarded files that differ from their originals; looked for only when green
+    rewritten: Texts = ()  # the test files among those in which more was done than adding tests or tidying
     suspect: tuple[Suspect, ...] = ()
     proving: Texts = ()  # the new tests that fail on the old code
     changed_test_files: Texts = ()  # where `tests.changed` are, if those changes were let through

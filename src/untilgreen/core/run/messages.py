@@ -56,7 +56,8 @@ def rules(state: State) -> str:
     if settings.every_auto:
         lines.append(f"End your reply with a line such as `{NEXT}: 10m` to say when to look again (1m to 1h).")
     giving_up = f"end your reply with a line `{BLOCKED}: reason`"
-    lines.append(f"If the task needs a person, or a test contradicts it, do not bend the code: {giving_up}.")
+    contradiction = "a test that you may not change contradicts it" if has_a_tester(state) else "a test contradicts it"
+    lines.append(f"If the task needs a person, or {contradiction}, do not bend the code: {giving_up}.")
     return "\n".join(lines)
 
 
@@ -76,8 +77,9 @@ def _for_the_writer(settings: Settings) -> list[str]:
 def _on_proof(state: State) -> Iterator[str]:
     if has_a_tester(state):
         yield (
-            "The task and the project's documents rule. If the task changes what an old test expects, update that "
-            "test. Once the check is green, a second agent tests your work against the task, so do all of it."
+            "The task and the project's documents rule. If the task changes what a test expects that passed at the "
+            "start, update that test. Once the check is green, a second agent tests your work against the task, so do "
+            "all of it."
         )
     elif state.settings.proof and state.has_nothing_to_mend:
         yield "Add a test that fails on the old code and passes on yours: that is what shows that the task is done."
@@ -219,6 +221,9 @@ def _on_the_hidden_tests(state: State, verdict: Verdict) -> Iterator[str]:
             f"task and the documents do not, do not bend the code to it: end your reply with `{WRONG_TEST}: NAME: "
             "reason`, and a person will read it."
         )
+        answer = state.tester.answer
+        if answer and answer.opinion == "reject" and not state.tester.is_outdated:
+            yield f"That agent says:\n{as_code(answer.reasons)}"
 
 
 def _on_the_verdict(state: State, verdict: Verdict) -> Iterator[str]:

@@ -38,13 +38,25 @@ class IgnoredSaved(Event, frozen=True, tag="ignored_saved"):
     duplicates: Texts = ()  # the files of the work that have the content of an ignored file, as after `mv .env old`
 
 
-RECORDS: dict[str, type[Event]] = {"on_branch": OnBranch, "head_moved": HeadMoved, "ignored_saved": IgnoredSaved}
+class WorkLost(Event, frozen=True, tag="work_lost"):
+    """The files in which the agent has removed uncommitted lines of the user's. The snapshots have those lines."""
+
+    files: Texts
+
+
+RECORDS: dict[str, type[Event]] = {
+    "on_branch": OnBranch,
+    "head_moved": HeadMoved,
+    "ignored_saved": IgnoredSaved,
+    "work_lost": WorkLost,
+}
 
 
 class Safekeeping(Struct):
     start: OnBranch | None = None
     head: str = ""
     ignored: IgnoredSaved | None = None
+    lost_work: Texts = ()
 
     @property
     def losses(self) -> tuple[Loss, ...]:
@@ -65,3 +77,5 @@ class Safekeeping(Struct):
                 self.head = event.after
             case IgnoredSaved():
                 self.ignored = event
+            case WorkLost():
+                self.lost_work = event.files

@@ -1,5 +1,6 @@
 """--commit: one commit with all of the verified work and nothing of the user's, which passes the check by itself."""
 
+import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -32,6 +33,9 @@ def commit_message(state: State, outcome: str, title: str = "") -> str:
     paragraphs = [subject]
     if state.changed_tests:
         paragraphs.append(f"Changed expectations: {text.listed(state.changed_tests, 20)}")
+    whole_line = text.one_line(masked, 1000)
+    if whole_line != subject:
+        paragraphs.append(textwrap.fill(f"Task: {whole_line}", 72))
     if accepted_files := files_of(state.accepted):
         paragraphs.append(f"Accepted after review: {text.listed(accepted_files, 20)}")
     if outcome == VERIFIED:
@@ -115,6 +119,7 @@ def _remarks(run: Run, check: CommitCheck, users_files: set[str], tree_before_ho
             yield f"Also changed, but ignored by git: {text.listed(ignored)}."
         written_later = snapshots.changes(run.state.work.tree, run.state.tree).keys() & run.state.baseline.touched
         written_later -= run.state.baseline.check_outputs | run.state.persons_files
+        written_later -= set(run.state.tester.tests.files)
         if written_later and not run.settings.measure:
             yield f"The commit has what was written to {text.listed(sorted(written_later))} after the agent's round."
     rewritten = snapshots.changes(tree_before_hooks, run.checkout.snapshot())

@@ -52,6 +52,7 @@ def stage(case: Case) -> list[Finding]:
         _describe_the_failure(case, candidate, findings[0])
     else:
         case.describe(proof=shown.proof, changed_test_files=changed.let_through)
+        case.describe(rewritten=tuple(sorted(candidate.rewritten_tests)))
     return findings
 
 
