@@ -117,12 +117,14 @@ def _of_a_flow(journal: Journal, flow: FlowState) -> str:
 
     writer = _Writer(journal, landed)
     files = writer.files(flow.parts[FINAL_CHECK].files_changed or _files_that_landed(flow))
+    items = [writer.item(work) for work in landed]
+    not_included = [f"{writer.title(title)} ({why})" for title, why in left_out]
     topics = [
         writer.changed_expectations(),
-        Topic("What changed", [files] if files else [], list(map(writer.item, landed))),
+        Topic("What changed", [files] if files else [], items),
         writer.only_accepted(),
         writer.to_review(),
-        Topic("Not included", bullets=[f"{writer.title(title)} ({why})" for title, why in left_out]),
+        Topic("Not included", bullets=not_included),
     ]
     return writer.description(_verdict_on_a_flow(flow, landed, len(left_out)), topics)
 
@@ -249,12 +251,14 @@ class _Writer:
 
     def _doubts(self, work: Work) -> Iterator[str]:
         verdict = verdict_to_show(work.state)
-        gone = work.tests.missing if verdict.green else None  # a red check may have stopped before them
+        tests = work.tests
+        gone = tests.missing if verdict.green else None  # a red check may have stopped before them
+        no_longer_run = [test for test in gone or () if test not in work.changed_tests]
         lists = {
-            "Broken": work.tests.broken,
-            "Failing before and after": work.tests.still_failing,
-            "Flaky": work.tests.flaky,
-            "No longer run": [test for test in gone or () if test not in work.changed_tests],
+            "Broken": tests.broken,
+            "Failing before and after": tests.still_failing,
+            "Flaky": tests.flaky,
+            "No longer run": no_longer_run,
             "Edited tests or runner settings": verdict.edited,
         }
         for heading, names in lists.items():

@@ -168,7 +168,9 @@ class RoundReport:
         limit = self._room // 4 // len(numbered)
         sections: list[Block] = []
         for number, step in numbered:
-            parts = [step.get("text"), _readable(step.get("arguments") or ""), shortened(step.get("result") or "")]
+            arguments = _readable(step.get("arguments") or "")
+            result = shortened(step.get("result") or "")
+            parts = [step.get("text"), arguments, result]
             excerpts = [excerpt(part, limit) for part in parts if part]
             if excerpts:
                 name = step.get("name", "says")
