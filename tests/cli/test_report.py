@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from tests.proof import shop
 from tests.support import LOOP, end_tree, pid_in
 
 MARKUP = "<script>x</script></pre></details>]]> ``` | [a](http://example.invalid) ![i](x) \x1b]0;t\x07\x1b[31m\uffff"
@@ -111,6 +112,15 @@ def test_a_huge_file_or_log_hides_nothing_else(project):
     assert "+small" in shown
     assert "characters left out" in shown
     assert "FAIL: in the middle" in shown.partition("Check output, in digest")[2]
+
+
+def test_the_round_after_which_the_tester_was_called_shows_it(empty_project):
+    project = shop.make(empty_project)
+    assert project.loop(shop.TASK, *shop.agent(project, [shop.ADDS_TWO, shop.DOUBLES], [shop.TESTS_DOUBLE])).code == 0
+    page = report(project, "--format", "html")
+    assert page.count('class="bar tester"') == 1
+    first_round = Page(page).text.partition("Round 1/8")[2].partition("Round 2/8")[0]
+    assert f"The work fails {shop.HIDDEN_NAME}" in first_round
 
 
 def test_passing_tests_are_not_quoted(project):

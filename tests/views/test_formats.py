@@ -5,7 +5,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from untilgreen.views.document import Chart, Code, Graph, Mark, Node, Paragraph, Section, Table, as_markdown, safe_line
+from untilgreen.views.document import (
+    Chart,
+    Code,
+    Graph,
+    Mark,
+    Node,
+    Paragraph,
+    Section,
+    Statements,
+    Table,
+    as_markdown,
+    safe_line,
+)
 from untilgreen.views.page import as_html
 
 PIECES = [
@@ -24,6 +36,7 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join).filter(safe_
 
 def document(text, figures=False):
     blocks = [Paragraph(text), Paragraph(text, "bad"), Table((text,), [(text,)]), Table((), [(text, text)])]
+    blocks += [Statements([f"Label: {text}"]), Statements([f"No label. {text}"])]
     blocks.append(Section(text, [Code(text)], folded=True))
     drawn = [Chart(text, [(text, [Mark(text, 1)])], text), Graph([Node(text, text, "", ())])]
     return Section(text, blocks + drawn * figures)

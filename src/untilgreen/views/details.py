@@ -18,8 +18,6 @@ _KNOWN = {
 
 
 def of_a_run(state: State, result: RunResult) -> Iterator[str]:
-    if result["files_changed"] and not state.settings.audit:
-        yield f"To have the tree from before the run back: loop restore {state.run} --to DIR"
     yield from on_the_tests(state)
     if state.baseline.adopted:
         yield f"Your own edits became the baseline: {text.listed(sorted(state.baseline.adopted))}"
@@ -27,6 +25,8 @@ def of_a_run(state: State, result: RunResult) -> Iterator[str]:
         yield _on_the_guards(result)
     if len(result["agents"]) > 1:
         yield _on_the_agents(result)
+    if result["files_changed"] and not state.settings.audit:
+        yield f"To have the tree from before the run back: loop restore {state.run} --to DIR"
 
 
 def list_of_tests(heading: str, tests: Tests, which: str) -> str:

@@ -94,9 +94,9 @@ def _block(block: Block, depth: int) -> str:
             return _graph(block)
 
 
-def _label_and_value(line: str) -> tuple[str, str]:
+def _label_and_value(line: str) -> tuple[str, ...]:
     labelled = _LABELLED.fullmatch(line)
-    return (labelled[1], labelled[2]) if labelled else ("", line)
+    return labelled.groups() if labelled else (line,)
 
 
 def _table(table: Table) -> str:

@@ -10,7 +10,7 @@ from untilgreen.core import text
 from untilgreen.core.events import Began
 from untilgreen.judge.check.digest import without_passing_tests
 from untilgreen.system.git import diffs
-from untilgreen.views.document import Block, Code, Paragraph, Section, Table, Tone, safe
+from untilgreen.views.document import Block, Code, Paragraph, Section, Statements, Table, Tone, safe
 
 _UNDECIDED = (None, "accepted", "completed", "interrupted", "blocked", "needs_review")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
@@ -28,7 +28,7 @@ def overview(outcome: str | None, closing: list[str], warnings: list[Block], fac
     """Begin the report of a run or a flow."""
     headline, *other_lines = closing
     blocks: list[Block] = [Paragraph(headline, tone_of(outcome)), *warnings]
-    blocks += map(Paragraph, other_lines)
+    blocks.append(Statements(other_lines))
     blocks.append(Table((), list(facts.items())))
     return blocks
 
