@@ -123,6 +123,12 @@ def test_the_round_after_which_the_tester_was_called_shows_it(empty_project):
     assert f"The work fails {shop.HIDDEN_NAME}" in first_round
 
 
+def test_tests_that_the_tester_wrote_after_the_last_round_are_in_the_diff(empty_project):
+    project = shop.make(empty_project)
+    assert project.loop(shop.TASK, *shop.agent(project, [shop.DOUBLES], [shop.TESTS_DOUBLE])).code == 0
+    assert "+        assert shop.double(7) == 14" in report(project)
+
+
 def test_passing_tests_are_not_quoted(project):
     passes = 'for n in $(seq 300); do echo "tests/test_a.py::test_old_$n PASSED"; done'
     unknown_runner = "seq 100 | sed 's/^/went well: /'"

@@ -50,6 +50,7 @@ def test_tickets(project):
     assert project.loop("tasks", *project.scripted("echo work >done")).code == 0
     page = project.loop("report", "--format", "html").out
     assert "+work" in page
+    assert "commit them" not in page  # the advice after a single run
     assert "<svg" not in page  # no ticket needs another
     assert marks(project)["one"] == "passed"
 

@@ -70,6 +70,8 @@ class RunReport:
 
     def document(self) -> Section:
         closing = closing_lines(self.state, self.live, in_full=True)
+        if self.journal.started.parent:  # what to do next is the flow's to say
+            closing = [line for line in closing if line != self.result["next"]]
         blocks = overview(self.result["outcome"], closing, self._warnings(), self._facts())
         task = self.state.settings.task
         is_an_audit = bool(self.state.settings.audit)
@@ -168,9 +170,13 @@ class RunReport:
     def _whole_change(self) -> list[Block]:
         state = self.state
         changed = self.result["files_changed"]
-        if state.round == 1 or not changed:  # a single round shows its own diff
+        has_hidden_tests = bool(state.tester.tests.files)  # which are in no round's diff
+        is_shown_by_its_round = state.round == 1 and not has_hidden_tests
+        if is_shown_by_its_round or not changed:
             return []
-        last_tree = state.work.tree if state.work and not state.settings.measure else state.tree
+        last_tree = state.tree
+        if state.work and not (state.settings.measure or has_hidden_tests):
+            last_tree = state.work.tree
         paths = changed if len(changed) <= _MOST_NAMED_FILES else ()
         diff = diff_between(state, state.first_tree, last_tree, paths)
         return diff_section("The change as a whole", diff, self.detail.room // 20)
