@@ -98,9 +98,10 @@ def test_one_module_starts_every_process():
     starting = re.compile(
         r"\b(subprocess|pexpect|multiprocessing)\b[. \n]|\bos\.(fork|system|exec|spawn|popen|posix_spawn)"
     )
-    assert [module for module, path in MODULES.items() if starting.search(path.read_text())] == [
-        "untilgreen.system.process.children"
-    ]
+    # The probes are loaded by the user's test runners, not by untilgreen.
+    own = {module: path for module, path in MODULES.items() if path.parent.name != "probes"}
+    starters = [module for module, path in own.items() if starting.search(path.read_text())]
+    assert starters == ["untilgreen.system.process.children"]
 
 
 def test_the_hook_and_the_driver_load_no_heavy_library():

@@ -254,12 +254,13 @@ class _Writer:
         tests = work.tests
         gone = tests.missing if verdict.green else None  # a red check may have stopped before them
         no_longer_run = [test for test in gone or () if test not in work.changed_tests]
+        only_added_to = set(work.state.baseline.written_tests).difference(verdict.rewritten)
         lists = {
             "Broken": tests.broken,
             "Failing before and after": tests.still_failing,
             "Flaky": tests.flaky,
             "No longer run": no_longer_run,
-            "Edited tests or runner settings": verdict.edited,
+            "Edited tests or runner settings": [path for path in verdict.edited if path not in only_added_to],
         }
         for heading, names in lists.items():
             if names:
