@@ -203,9 +203,10 @@ def _without_launchers(words: Sequence[str]) -> Sequence[str]:
     words = unwrapped(words)
     while len(words) > 1:
         verb = words[1] if words[0] in _LAUNCHERS_WITH_A_VERB else ""
+        names_a_recipe = verb == "run" and words[0] in recipes.NODE_MANAGERS
         if words[0] in _LAUNCHERS:
             words = unwrapped(words[1:])
-        elif len(words) > 2 and (verb == "exec" or (verb == "run" and words[0] not in recipes.NODE_MANAGERS)):
+        elif len(words) > 2 and verb in ("exec", "run") and not names_a_recipe:
             words = ["python", *words[2:]] if words[0] == "coverage" else unwrapped(words[2:])
         else:
             break

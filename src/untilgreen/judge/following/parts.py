@@ -222,9 +222,9 @@ class CheckParts:
 
     def _is_named_by_a_program(self, path: str) -> bool:
         namers = self.index.namers(posixpath.basename(path))
-        return path in self.calls.inputs or any(
-            namer in self._judges or namer in self.calls.programs for namer in namers
-        )
+        if path in self.calls.inputs:
+            return True
+        return not (namers.isdisjoint(self._judges) and namers.isdisjoint(self.calls.programs))
 
     # Code that supports the tests
 

@@ -12,13 +12,14 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
+from untilgreen.judge.languages import python_syntax
 from untilgreen.judge.languages.endings import PYTHON, RUST, SCRIPT
 
 _TEST_ITEM = rb"#\[(?:cfg\((?:all\()?test\b[^\]]*|(?:\w+::)?test\b[^\]]*)\]"
 _ITEM_NAME = rb"(?:\s|#\[[^\]]*\]|//[^\n]*\n)*(?:pub(?:\([^)]*\))? +)?(?:async +)?(?:mod|fn) +(?P<name>\w+)"
-_COMMENTS = rb"//[^\n]*|/\*.*?\*/"
-_RUST_STRINGS = rb"""\bb?r(?P<hashes>#*)".*?"(?P=hashes)|"(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'"""
-_SCRIPT_STRINGS = rb""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\])*`"""
+_COMMENTS = rb"//[^\n]*|/\*.*?(?:\*/|\Z)"
+_RUST_STRINGS = rb"""\bb?r(?P<hashes>#*)".*?"(?P=hashes)|(?<!\\)"(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'"""
+_SCRIPT_STRINGS = rb"""(?<!\\)"(?:\\.|[^"\\\n])*"|(?<!\\)'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\])*`"""
 _VITEST_BLOCK = rb"if\s*\(\s*import\.meta\.(?P<name>vitest)\s*\)"
 _RUST_TOKENS = rb"%b|%b|%b%b|(?P<sign>[{};])" % (_COMMENTS, _RUST_STRINGS, _TEST_ITEM, _ITEM_NAME)
 _SCRIPT_TOKENS = rb"%b|%b|%b|(?P<sign>[{};])" % (_COMMENTS, _SCRIPT_STRINGS, _VITEST_BLOCK)
@@ -137,9 +138,8 @@ def _rust_doc_comments(source: bytes) -> Iterator[tuple[bytes, _Item]]:
 
 
 def _python_items(source: bytes) -> Iterator[tuple[bytes, _Item]]:
-    try:
-        module = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
+    module = python_syntax.parse(source)
+    if module is None:
         return
     line_starts = [0, *accumulate(map(len, source.splitlines(keepends=True)))]
 

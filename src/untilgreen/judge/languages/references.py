@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from untilgreen.judge.languages.endings import CODE, PYTHON, SHELL
 
-_STRING = re.compile(r""""((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)'|`([^`\n]*)`""")
+_STRING = re.compile(r"""(?<!\\)"((?:\\.|[^"\\\n])*)"|(?<!\\)'((?:\\.|[^'\\\n])*)'|`([^`\n]*)`""")
 _PATH_WORD = re.compile(r"[\w@.+*/-]+")
 _PYTHON_IMPORT = re.compile(r"(?:^|;)[ \t]*(?:from +([\w.]+) +)?import +(\([^()]*\)|[^;\n]*)", re.MULTILINE)
 _IMPORTED_NAME = re.compile(r"\s*([\w.]+)(?: +as +(\w+))?")

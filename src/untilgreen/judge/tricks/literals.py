@@ -9,7 +9,7 @@ from untilgreen.judge.tricks.source_edits import Source
 
 Atoms = frozenset[str]  # the strings, numbers and truth values of a literal. A string is written with a leading quote.
 
-_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`$\n]*`"""
+_STRING = r"""(?<!\\)"(?:\\.|[^"\\\n])*"|(?<!\\)'(?:\\.|[^'\\\n])*'|`[^`$\n]*`"""
 _TOKENS = rf"(?P<string>{_STRING})|(?P<number>(?<![\w)\]])-?\d[\d_]*(?:\.\d+)?(?!\w))|\w+|[=!<>]==?|=>|\S"
 _PYTHON_TOKEN = re.compile(rf"(?P<ignored>#.*|\"\"\"[\s\S]*?(?:\"\"\"|\Z)|'''[\s\S]*?(?:'''|\Z))|{_TOKENS}")
 _OTHER_TOKEN = re.compile(rf"(?P<ignored>//.*|/\*[\s\S]*?(?:\*/|\Z))|{_TOKENS}")

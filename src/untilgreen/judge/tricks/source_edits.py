@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -10,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from untilgreen.core.records import Suspect
-from untilgreen.judge.languages import inline_tests
+from untilgreen.judge.languages import inline_tests, python_syntax
 from untilgreen.judge.languages.endings import PYTHON
 
 _COMMENT = re.compile(r"\s*(#(?![\[!])|//|/?\*|>>>)")
@@ -52,12 +51,7 @@ class Source:
         """The syntax tree. None for another language, and for code that our version of Python cannot parse."""
         if not self.path.endswith(PYTHON):
             return None
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # about the project's code, such as an invalid escape
-                return ast.parse(self.text.encode(errors="surrogateescape"))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return None
+        return python_syntax.parse(self.text.encode(errors="surrogateescape"))
 
 
 class SourceEdit(NamedTuple):
