@@ -3,7 +3,19 @@
 import importlib
 import sys
 
-GROUPS = ("checks", "rounds", "starts", "agents", "tokens", "flows", "worktrees", "names", "sandbox", "noise")
+GROUPS = (
+    "checks",
+    "rounds",
+    "starts",
+    "agents",
+    "tokens",
+    "flows",
+    "worktrees",
+    "names",
+    "following",
+    "sandbox",
+    "noise",
+)
 
 if unknown := set(sys.argv[1:]) - set(GROUPS):
     sys.exit(f"Unknown group {unknown.pop()}. There are: {', '.join(GROUPS)}.")
