@@ -233,14 +233,16 @@ def test_a_docstring_that_keeps_its_examples_stays():
     assert inline_tests.with_tests_of(DOCTEST.encode(), edited.encode(), "a.py").decode() == edited
 
 
-SHELL_WORDS = """env time npx uv run exec pnpm npm make -C -f -c -m -r -- --config . .. / source cd python sh go coverage
-hyperfine xargs timeout 5 A=1 $A "$@" '' * | ; && ( ) $( < > for in do done if then fi tox diff a.sh ci test""".split()
+SHELL_WORDS = """
+env time npx uv run exec pnpm npm make -C -f -c -m -r -- --config . .. / source cd python sh go coverage
+hyperfine xargs timeout 5 A=1 $A "$@" '' * | ; && ( ) $( < > for in do done if then fi tox diff a.sh ci test
+"""
 
 
 def test_no_command_is_too_odd_to_follow():
     chance = random.Random(1)
     for _ in range(300):
-        command, line = (" ".join(chance.choices(SHELL_WORDS, k=chance.randint(1, 6))) for _ in range(2))
+        command, line = (" ".join(chance.choices(SHELL_WORDS.split(), k=chance.randint(1, 6))) for _ in range(2))
         files = {"a.sh": line, "ci/b.sh": line, "Makefile": f"test:\n\t{line}", "package.json": scripts(test=line)}
         for parts_class in (CheckParts, MeasureParts):
             assert kind_of("shop.py", f"sh a.sh; {command}", files, SHOP["shop.py"], parts_class) is None
