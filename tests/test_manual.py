@@ -45,6 +45,13 @@ def add_a_branch(shop):
     shop.git("switch", "-q", "main")
 
 
+def ask_about_the_checklist(shop):
+    for words in commands(DOCS / "checklists.md"):
+        if command_name(words) not in CALLS_AN_AGENT:
+            ran = shop.loop(*words[1:])
+            assert ran.code == 0, (words, ran)
+
+
 @pytest.fixture
 def shop(empty_project):
     empty_project.write("shop.py", SHOP)
@@ -87,6 +94,7 @@ def test_the_first_page_works_from_top_to_bottom_with_real_pi(shop):
         if words == ["git", "add", "TODO.md"]:
             shop.write("TODO.md", blocks(page, "markdown")[0])
         if words[:2] == ["loop", "audit"]:
+            ask_about_the_checklist(shop)
             add_a_branch(shop)
         ran = shop.loop(*words[1:]) if words[0] == "loop" else shop.run(*words)
         assert ran.code == 0, (words, ran)
