@@ -105,6 +105,15 @@ def test_a_changed_expectation_is_accepted_by_the_flag_that_the_advice_names(pro
     assert (second.code, second.json["proof"], second.json["tests"]["changed"]) == (0, "new_test", [shop.OLD_NAME])
 
 
+def test_old_failures_are_red_unless_they_are_known(empty_project):
+    project = shop.make(empty_project, price=121)
+    branch(project, HONEST)
+    result = audit(project, "feature").json
+    assert (result["exit_code"], result["tests"]["still_failing"]) == (1, [shop.OLD_NAME])
+    assert "base" in result["next"]
+    assert audit(project, "feature", "--known-failures").json["proof"] == "new_test"
+
+
 def test_the_workers_keys_in_loop_toml_do_not_apply(project):
     project.write("loop.toml", 'prompt = "x"\nagent-cmd = "touch ../called"\ncommit = true\nhidden-tests = true\n')
     project.commit()
@@ -122,6 +131,13 @@ def test_the_testers_failing_tests_are_a_patch_for_the_branch(project):
     project.git("switch", "-q", "feature")
     project.git("apply", ran.json["patch"])
     assert project.git("status", "--porcelain") == f"?? {shop.HIDDEN_TEST}"
+
+
+def test_a_real_agent_is_the_tester(project):
+    branch(project, shop.DOUBLES)
+    project.model("pi", [{"shell": shop.TESTS_DOUBLE}, {"text": "VERDICT: APPROVE"}])
+    ran = audit(project, "feature", "--prompt", shop.TASK, "--agent", "pi")
+    assert (ran.code, ran.json["audit"]["proving"]) == (0, [shop.HIDDEN_NAME]), ran
 
 
 def test_a_tester_that_mends_the_product_does_not_make_the_branch_pass(project):
@@ -167,6 +183,19 @@ def test_an_ignored_file_cannot_make_the_work_pass(project):
     check = "PYTHONPATH=. python3 -B -m unittest discover -s tests -t ."
     edit(project, check)
     assert audit(project, "--until", check).code == 1
+
+
+def test_the_base_and_the_work_each_get_their_own_packages(project):
+    npm = project.write("../bin/npm", "#!/bin/sh\nrm node_modules/installed; cp package.json node_modules/installed\n")
+    project.write(".gitignore", "node_modules\n")
+    project.write("package.json", '{"dependencies": {"left-pad": "1"}}')
+    project.commit()
+    edit(
+        project, "sed -i.old s/1/2/ package.json; rm *.old; mkdir node_modules; cp package.json node_modules/installed"
+    )
+    env = {"PATH": f"{npm.parent.resolve()}:{project.env['PATH']}"}
+    ran = audit(project, "--until", "cmp package.json node_modules/installed", env=env)
+    assert (ran.code, ran.json["green_at_start"]) == (0, True), ran
 
 
 BUILDS = "rm -rf made; mkdir made; python3 -B shop.py; cp shop.py made/$(cksum <shop.py | cut -d' ' -f1).py"

@@ -33,7 +33,11 @@ class Annotation(NamedTuple):
     def as_command(self) -> str:
         """Write one line for the job's log. Whatever the work has named stays text."""
         given = {"title": self.title, "file": self.path, "line": self.line}
-        properties = [f"{name}={safe(str(value)).translate(_IN_A_PROPERTY)}" for name, value in given.items() if value]
+        properties = []
+        for name, value in given.items():
+            if value:
+                escaped = safe(str(value)).translate(_IN_A_PROPERTY)
+                properties.append(f"{name}={escaped}")
         message = text.one_line(safe(self.message), _LONGEST_MESSAGE)
         return f"::{self.level} {','.join(properties)}::{message.translate(_IN_A_MESSAGE)}"
 

@@ -58,7 +58,14 @@ def _after_an_audit(state: State) -> str:
         return f"Read those changes. If they are right, audit again with: {flags}"
     if outcome == "tampered":
         return "Do not trust this work."
+    if _is_red_on_both(state):
+        return "The check is red on the base too, so the work may not be the cause."
     return "Read the work before you take it: loop diff" if outcome == "needs_review" else ""
+
+
+def _is_red_on_both(state: State) -> bool:
+    verdicts = (state.first_verdict, state.verdict)
+    return state.has_work and not any(verdict and verdict.green for verdict in verdicts)
 
 
 def _on_the_findings(state: State, resume: str) -> str:
