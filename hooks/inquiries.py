@@ -10,7 +10,7 @@ from untilgreen.views import lines
 from untilgreen.views.closing import closing_lines
 from untilgreen.views.document import as_text
 from untilgreen.views.flow_report import report_on
-from untilgreen.views.patches import on_unstored, patch_of_a_run
+from untilgreen.views.patches import patch_of_a_run
 from untilgreen.views.report_blocks import Detail
 
 VERBS = ("status", "diff", "report", "help")
@@ -73,7 +73,7 @@ def _progress(state: State, gate: Gate) -> list[str]:
 def _diff(journal: Journal, round_number: int | None) -> Card:
     patch = patch_of_a_run(journal, round_number)
     card = cards.of_a_diff(patch.content.decode(errors="backslashreplace"))
-    warning = cards.lines_of(on_unstored(patch.unstored), "warn") if patch.unstored else []
+    warning = cards.lines_of("\n".join(patch.warnings), "warn") if patch.warnings else []
     return Card(card.title, card.tone, [*warning, *card.lines], cards.SCREENFUL)
 
 

@@ -166,7 +166,6 @@ def test_the_user_loses_nothing(inside, monkeypatch, seed):
     play(project, user, method)
 
     story = (method, user.history)
-    print(story, project.records("stopped")[-1]["outcome"])
     for name, line in user.lines:
         assert line in user.kept_versions(name), (name, line, story)
     for branch, commit in user.commits:

@@ -51,7 +51,9 @@ def test_the_closing_lines_name_lost_files_and_restore_brings_them_back(home_sho
 def test_a_copy_of_an_ignored_file_is_in_no_diff_and_no_report(home_shop):
     home_shop.write("empty.local", "")
     assert once(home_shop, f"cp .env backup; mv data moved; touch new; {FIX}").code == 0
-    patch = home_shop.loop("diff").out
+    shown = home_shop.loop("diff")
+    assert "backup, moved/dev.db" in shown.err
+    patch = shown.out
     assert "three years" not in patch + home_shop.loop("report").out
     assert re.findall("diff --git a/(.*) ", patch) == ["new", "price"]
 

@@ -139,6 +139,16 @@ def test_an_edit_made_while_the_commit_is_checked_joins_the_users_version(shop):
     assert shop.read("notes") == "notes\nbefore\nduring\n"
 
 
+@pytest.mark.parametrize("method", ["--until", "--minimize"])
+def test_an_edit_to_the_checks_script_while_no_agent_runs_is_not_undone(measured, method):
+    when = "[ -e idea ]" if method == "--until" else "true"  # during the round's check, or the first measurement
+    edit = meanwhile("echo '# mine' >>verificar.sh", when)
+    command = f"{edit}; ./verificar.sh && [ -e idea ]" if method == "--until" else f"{edit}; head -1 number"
+    ran = once(measured, "touch idea; echo 30 >number", method, command)
+    assert (ran.code, ran.json["doubted_edits"]) == (0, ["verificar.sh"])
+    assert measured.read("verificar.sh").endswith("# mine\n")
+
+
 def test_an_edit_made_during_the_first_check_is_no_output_of_the_check(shop):
     edit = meanwhile("echo '# mine' >>verificar.sh", "true")
     ran = once(shop, "echo true >>verificar.sh", "--until", f"{edit}; ./verificar.sh")

@@ -71,7 +71,7 @@ def _drive_to_a_stop(run: Run, opener: loop.Opener | None = None) -> State:
 def report_end(state: State, terminal: Terminal, as_json: bool) -> int:
     terminal.finish(state)
     result = run_result(state)
-    if problem := notify(state.settings.on_stop, result, Path(state.cwd), hide_keys=state.settings.hide_keys):
+    if problem := notify(state.settings, result, Path(state.cwd)):
         terminal.say(problem)
     return common.exit_with(result, as_json)
 
@@ -85,7 +85,7 @@ def drive_flow(flow: Flow, as_json: bool) -> int:
     result = flow_result(state)
     pull_request = _write_the_pull_request(flow) if state.kind == "tasks" and state.branch else ""
     say("\n".join(["", *view.report(result, in_full=False, pull_request=pull_request)]))
-    if problem := notify(flow.state.settings.on_stop, result, common.here(), hide_keys=flow.state.settings.hide_keys):
+    if problem := notify(flow.state.settings, result, common.here()):
         say(problem)
     return common.exit_with(result, as_json)
 

@@ -77,7 +77,8 @@ def _patch_of_a_flow(state: FlowState) -> bytes:
 
 def _patch_of_a_run(journal: Journal, number: int | None) -> bytes:
     patch = patch_of_a_run(journal, number)
-    _warn_of_unstored(patch.unstored)
+    for warning in patch.warnings:
+        say(warning)
     return patch.content
 
 

@@ -90,6 +90,10 @@ class Authorship:
                 self._job.record(Guarded(state.baseline.originals, best=best_tree))
             self.doubt(guarded_edits(self._files, state.baseline, state.tree, tree), tree)
             self._job.record(Snapshot(tree))
+        # A frozen file may also have been saved before the last snapshot, as while the start was measured.
+        frozen = self._files.frozen_changes(state.baseline, tree, tree)
+        if edited := set(frozen.names).difference(state.undone.left if state.undone else ()):
+            self.doubt(edited, tree)
         self._branch.note_the_head(in_a_round=False)
         self.save_ignored_files(Writer.CHECK)
 

@@ -111,7 +111,8 @@ class Run(job.Job[State]):
         denied = " ".join([*self._confinement.advice[-1:], reply.denied])
         work = work_of(self.state, reply._replace(denied=denied), tree, changed)
         seconds = round(ended_at - self.state.round_started_at, 3)
-        self.record(replace(work, leftovers=tuple(leftovers or ()), seconds=seconds))
+        confined = self._confinement.limited_the_agent
+        self.record(replace(work, leftovers=tuple(leftovers or ()), seconds=seconds, writes_confined=confined))
 
     def record_brought_work(self, source: str) -> None:
         """Record the files that were just put in place as the run's work, although no round has made them."""

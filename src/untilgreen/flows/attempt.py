@@ -145,7 +145,7 @@ class Attempt:
             run = driver.start(Plan(settings, checkout.cwd), context)
         state = self.drive_on(run, before, opener)
         result = run_result(state)
-        if problem := closing.notify(settings.on_stop, result, checkout.cwd, checkout.env, settings.hide_keys):
+        if problem := closing.notify(settings, result, checkout.cwd, checkout.env):
             run.watcher.show("private", problem)
         self.found.halts = _would_stop_every_part(state)
         self.found.commits = tree.own_commits()

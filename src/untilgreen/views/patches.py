@@ -11,7 +11,7 @@ from untilgreen.system import Journal, Snapshots, Workspace
 
 class Patch(NamedTuple):
     content: bytes
-    unstored: list[str]  # changed files that no snapshot holds
+    warnings: list[str]  # about the changed files that are left out
 
 
 def patch_of_a_run(journal: Journal, number: int | None) -> Patch:
@@ -25,9 +25,11 @@ def patch_of_a_run(journal: Journal, number: int | None) -> Patch:
         before, after = state.first_tree, state.ratchet.best_tree or state.tree
         work = set(state.baseline.touched)
     work -= state.tests_first.unseen
-    work -= state.safekeeping.private_files
+    private = work & state.safekeeping.private_files
+    work -= private
+    warnings = [_on_private(private)] if private else []
     if not work:
-        return Patch(b"", [])
+        return Patch(b"", warnings)
 
     snapshots = snapshots_of(journal)
     changed: Entries = {}
@@ -37,9 +39,11 @@ def patch_of_a_run(journal: Journal, number: int | None) -> Patch:
             changed[path] = new
         elif path in work:
             unstored.append(path)
+    if unstored:
+        warnings.append(on_unstored(unstored))
     if not changed:
-        return Patch(b"", unstored)
-    return Patch(snapshots.diff(before, snapshots.tree_with(before, changed), binary=True), unstored)
+        return Patch(b"", warnings)
+    return Patch(snapshots.diff(before, snapshots.tree_with(before, changed), binary=True), warnings)
 
 
 def snapshots_of(journal: Journal) -> Snapshots:
@@ -55,3 +59,7 @@ def round_of(journal: Journal, number: int) -> Round:
 
 def on_unstored(paths: Collection[str]) -> str:
     return f"warning: too large or unreadable for a snapshot, and so left out: {text.listed(sorted(paths))}"
+
+
+def _on_private(paths: Collection[str]) -> str:
+    return f"warning: left out, because they may hold the content of an ignored file: {text.listed(sorted(paths))}"

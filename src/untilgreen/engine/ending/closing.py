@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from untilgreen.core import Interrupted, LoopError, Result, Stop, text
+from untilgreen.core import Interrupted, LoopError, Result, Settings, Stop, text
 from untilgreen.core.done.outcome import DONE
 from untilgreen.core.events import Extras
 from untilgreen.engine.ending import committing
@@ -61,13 +61,12 @@ def _no_commit(detail: str) -> Extras:
     return {"commit": None, "commit_note": f"Nothing was committed: {detail}"}
 
 
-def notify(
-    command: str | None, result: Result, cwd: Path, env: Mapping[str, str] = os.environ, hide_keys: bool = True
-) -> str:
+def notify(settings: Settings, result: Result, cwd: Path, env: Mapping[str, str] = os.environ) -> str:
     """Run --on-stop with the result object on stdin. Returns what went wrong, if anything did."""
+    command = settings.on_stop
     if not command:
         return ""
-    if hide_keys:  # the command may come from the project's loop.toml
+    if settings.hide_keys:  # the command may come from the project's loop.toml
         env = without_model_keys(env)
     stdin = json.dumps(result).encode() + b"\n"
     output = Tail(300)

@@ -102,7 +102,7 @@ class Gate:
             return None
         self.run = None
         run.journal.close()
-        if problem := notify(run.settings.on_stop, run_result(run.state), run.checkout.cwd):
+        if problem := notify(run.settings, run_result(run.state), run.checkout.cwd):
             run.watcher.show("private", problem)
         return run.state
 
