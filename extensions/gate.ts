@@ -4,8 +4,9 @@ import type { Suggest } from "./completion.ts";
 import type { Question } from "./dialog.ts";
 import { type Answer, Engine, launching } from "./engine.ts";
 import { asksForGate, exit } from "./exit.ts";
+import { forTheModel, type Message } from "./model-context.ts";
 import * as screen from "./screen.ts";
-import { CARDS, NAME, type Transcript, type Ui } from "./screen.ts";
+import { NAME, type Transcript, type Ui } from "./screen.ts";
 
 const FLAGS = {
   until: "Keep working until this command exits 0",
@@ -51,16 +52,6 @@ export interface ToolCall {
   toolCallId: string;
   toolName: string;
   input: unknown;
-}
-
-interface Message {
-  role: string;
-  customType?: string;
-  content?: unknown;
-}
-
-function textOf({ content }: Message): string {
-  return Array.isArray(content) ? content.map((block) => block.text ?? "").join("") : String(content ?? "");
 }
 
 export class Gate {
@@ -391,13 +382,8 @@ export class Gate {
     this.send(answer);
   }
 
-  /** What the model sees: nothing from before a reset, and the task even after the host has compacted. */
   visible<M extends Message>(stored: M[], asMessage: (text: string) => M): { messages: M[] } | undefined {
-    const messages = stored.filter((message) => message.customType !== CARDS);
-    const cut = this.freshMessage ? messages.findLastIndex((m) => textOf(m).trim() === this.freshMessage?.trim()) : -1;
-    if (cut > 0) return { messages: messages.filter((message, at) => at >= cut || message.role === "system") };
-    const summary = this.task ? messages.findIndex((message) => message.role === "compactionSummary") : -1;
-    if (summary >= 0) return { messages: messages.toSpliced(summary + 1, 0, asMessage(this.task)) };
-    return messages.length < stored.length ? { messages } : undefined;
+    const messages = forTheModel(stored, this.task, this.freshMessage, asMessage);
+    return messages && { messages };
   }
 }

@@ -1,10 +1,11 @@
 """Recognise the edits that the agent's own tool calls made, so that nobody is asked whose they are.
 
-An edit is the agent's if a brief tool call named the file, the file changed during that call, and nothing else has
-changed it in that turn. Any other edit may be the person's, who can save a file while a long command runs.
+An edit is the agent's if a tool call named the file, the file changed during that call, and nothing else has changed
+it in that turn. A shell command must also be brief, because the person can save a file while a long command runs.
 """
 
 import hashlib
+import math
 import os
 import re
 import time
@@ -29,7 +30,7 @@ class _Version(NamedTuple):
 
 
 class _ToolCall(NamedTuple):
-    began: float
+    deadline: float  # after which it shows nothing, on the monotonic clock
     before: dict[str, _Version]  # by real path
 
 
@@ -72,11 +73,12 @@ class AgentsEdits:
     def call_begins(self, call_id: str, arguments: Mapping[str, Any], cwd: Path) -> None:
         paths = [os.path.realpath(cwd / name) for name in _named_paths(arguments)]
         before = {path: _version_of(path) for path in paths}
-        self._open_calls[call_id] = _ToolCall(time.monotonic(), before)
+        deadline = time.monotonic() + BRIEF_SECONDS if "command" in arguments else math.inf
+        self._open_calls[call_id] = _ToolCall(deadline, before)
 
     def call_ends(self, call_id: str) -> None:
         call = self._open_calls.pop(call_id, None)
-        if call is None or time.monotonic() - call.began > BRIEF_SECONDS:
+        if call is None or time.monotonic() > call.deadline:
             return
         for path, before in call.before.items():
             after = _version_of(path)

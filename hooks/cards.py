@@ -4,12 +4,14 @@ A card has a coloured title, and lines that the user unfolds with Ctrl+O.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from untilgreen.core import State, run_result, text
+from untilgreen.core.done.findings import Kind
 from untilgreen.core.done.outcome import ACCEPTED, VERIFIED
 from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.events import Event, Guarded, Resumed, Started, Undone
@@ -79,9 +81,13 @@ def of_a_diff(diff: str) -> Card:
     files = diffs.by_file(diff)
     if not files:
         return Card("No file was changed.")
-    signs = [line.sign for file in files for hunk in file.hunks() for line in hunk.lines]
-    counts = f"+{signs.count(diffs.ADDED):,} -{signs.count(diffs.REMOVED):,}"
-    return Card(f"diff: {text.plural(len(files), 'file')}, {counts}", "", lines_of_a_diff(diff), SCREENFUL)
+    signs: Counter[str] = Counter()
+    for file in files:
+        for hunk in file.hunks():
+            signs.update(line.sign for line in hunk.lines)
+    counts = f"+{signs[diffs.ADDED]:,} -{signs[diffs.REMOVED]:,}"
+    title = f"diff: {text.plural(len(files), 'file')}, {counts}"
+    return Card(title, "", lines_of_a_diff(diff), SCREENFUL)
 
 
 # The events of a run
@@ -112,7 +118,8 @@ def _of_a_check(verdict: Verdict, state: State, notice: Card) -> Card:
     if verdict.draft is not None or not state.settings.checks:
         return Card(notice.title, "", [*warnings, *output], len(warnings))
     if verdict.green:
-        tone: Tone = "good" if verdict.holds and not verdict.objection else "warn"
+        has_an_objection = any(finding.kind is not Kind.AWAITS_TESTER for finding in verdict.findings)
+        tone: Tone = "warn" if has_an_objection else "good"
         return Card(notice.title, tone, [*warnings, *output], len(warnings))
     cause = re.sub(r"^exit \d+: ", "", verdict.failure)
     title = safe_line(f"{lines.round_name(state)} red: {cause}")

@@ -43,14 +43,16 @@ def test_a_file_that_a_call_names_and_changes_is_the_agents_until_it_changes_aga
     assert not edits.includes(file)
 
 
-def test_the_person_may_have_saved_a_file_that_the_call_does_not_name(file, clock):
+def test_a_file_that_the_call_does_not_name_may_be_the_persons_edit(file, clock):
     assert not after_a_call({"command": "ls"}, file, clock).includes(file)
 
 
-def test_or_during_a_long_call(file, clock):
+def test_a_long_command_shows_nothing_but_a_slow_write_tool_does(file, clock):
     assert not after_a_call(BY_THE_SHELL, file, clock, seconds=60).includes(file)
+    file.write_text("1")
+    assert after_a_call({"path": str(file)}, file, clock, seconds=60).includes(file)
 
 
-def test_or_earlier_in_the_turn(file, clock):
+def test_a_file_that_somebody_else_changed_earlier_in_the_turn_is_not_the_agents(file, clock):
     clock.nanoseconds = 1
     assert not after_a_call(BY_THE_SHELL, file, clock).includes(file)

@@ -124,7 +124,8 @@ def test_a_message_in_the_baseline_is_round_1_and_a_turn_in_a_pause_is_guarded_o
     project.write("slow.sh", "#!/bin/sh\nuntil [ -f ../go ]; do sleep 0.1; done\n./verificar.sh\n")
     project.write("loop.toml", "max = 2\n")
     original, hang = project.read("slow.sh"), {"shell": "sh -c 'echo $$ > ../tool; exec sleep 100'"}
-    server = project.model(name, [hang, *rounds("touch a; echo 'exit 0' > slow.sh", "touch done")])
+    gut = {"tool": "write", "args": {"path": "slow.sh", "content": "exit 0\n"}}
+    server = project.model(name, [hang, gut, *rounds("touch a", "touch done")])
     tui = opened(project, name)
     tui.type("/until --until ./slow.sh THE TASK")
     tui.see("check running")

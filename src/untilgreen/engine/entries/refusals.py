@@ -98,7 +98,8 @@ def written_paths(arguments: Mapping[str, Any]) -> list[str]:
     patch = str(arguments.get("command") or arguments.get("input") or "")
     values += _PATCHED_FILE.findall(patch)
     paths = [value for value in values if isinstance(value, str) and "\0" not in value]
-    return [os.path.expanduser(path.removeprefix("@")) for path in paths]
+    paths += [path[1:] for path in paths if path.startswith("@")]  # omp, and pi before 1.11, drop that sign
+    return [os.path.expanduser(path) for path in paths]
 
 
 def runs_git_commit(line: str) -> bool:
