@@ -96,7 +96,7 @@ export class CardView implements Component {
 
   private titleWithHint(width: number): string {
     const hint = ` (${this.expandKey})`;
-    const title = this.toolkit.truncateToWidth(this.card.title, width - hint.length);
+    const title = this.toolkit.truncateToWidth(this.card.title, Math.max(width - hint.length, 1));
     return coloured(this.theme, this.card.tone, title) + coloured(this.theme, "dim", hint);
   }
 }

@@ -124,7 +124,7 @@ def test_tab_completes_subcommands_options_and_their_values(project, name):
     tui.press(TAB)
     tui.see("show how the run stands")
     tui.press("--mod")
-    tui.see("what a round remembers")
+    tui.see("--mode")
     tui.press(TAB)
     tui.see("/until --mode")
     tui.press("co")
