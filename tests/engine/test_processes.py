@@ -158,6 +158,12 @@ def test_discarded_work_can_be_had_back_even_if_the_repository_is_gone(project):
     assert "not empty" in project.loop("restore", "--to", "../back").err
 
 
+def test_uncommitted_work_that_the_agent_only_added_to_is_not_called_lost(project):
+    project.write("notes.txt", "mine\n")
+    ran = project.loop(*project.scripted("echo more >>notes.txt; touch done"))
+    assert (ran.code, project.records("work_lost")) == (0, [])
+
+
 def test_a_run_leaves_the_users_index_refs_and_status_alone(project):
     project.write("staged.txt", "x")
     project.git("add", "staged.txt")

@@ -11,7 +11,7 @@ from untilgreen.core import Phase, Reply, Settings, State, Stop, Texts, UsageErr
 from untilgreen.core.events import Author, Extras, Stopped, Woke, WorkBrought
 from untilgreen.core.records import FINAL_OUTCOMES
 from untilgreen.core.run.tester_calls import TesterEnded
-from untilgreen.engine import inbox, job
+from untilgreen.engine import inbox, job, only_copies
 from untilgreen.engine.agent_calls import AgentCalls, variables_of, work_of
 from untilgreen.engine.authorship import Authorship
 from untilgreen.engine.confinement import Confinement, Situation
@@ -155,6 +155,7 @@ class Run(job.Job[State]):
             self.supervisor.end_orphans()
             return Stopped(*ending, files_changed=self.files_changed(state.tree), extras=extras, head=self.head())
         self.close_what_is_open()
+        only_copies.note_overwritten_work(self, self.checkout.snapshots)
         stopped = Stopped(*ending, files_changed=self.files_changed(state.tree), extras=extras)
         if ending.outcome not in FINAL_OUTCOMES:
             # A Stop hook cannot end a turn or its subagents, so the agent may work on after a round that was cut.
