@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from untilgreen.core import Entries, Entry, State
-from untilgreen.core.events import Guarded, Started
+from untilgreen.core.events import Guarded
 from untilgreen.core.records import are_stored
 from untilgreen.core.run.safekeeping import WorkLost
 from untilgreen.engine.job import Job
 from untilgreen.system import Journal, Snapshots, Workspace, is_repository, places
-from untilgreen.system.git.commands import GitError, git, git_try
+from untilgreen.system.git.commands import GitError, git, git_try, stored_in
 
 REPLACED = "restore-*.json"  # in a run's folder: the user's versions that a `loop restore --in-place` replaced
 
@@ -48,22 +48,31 @@ def _replaced_by_the_run(journal: Journal, snapshots: Snapshots) -> Iterator[tup
 
 def note_overwritten_work(job: Job[State], snapshots: Snapshots) -> None:
     """Record the user's uncommitted work that the agent has overwritten, so that the closing lines can name it."""
-    started = job.journal.started
-    assert isinstance(started, Started)
-    uncommitted = job.state.persons_files.union(started.dirty)
-    if started.base or not uncommitted:  # a worktree has no file of the user's
+    safekeeping = job.state.safekeeping
+    if not safekeeping.start:  # a worktree has no file of the user's, and outside git nothing is ever committed
         return
-    overwritten = [path for path, _ in _overwritten_work(job.journal, job.state, snapshots)]
-    files = sorted(uncommitted.intersection(overwritten))
-    if tuple(files) != job.state.safekeeping.lost_work:
-        job.record(WorkLost(tuple(files)))
+    overwritten = {path for path, _ in _overwritten_work(job.journal, job.state, snapshots)}
+    files = tuple(sorted(overwritten - safekeeping.private_files))  # ignored files have a line of their own
+    if files != safekeeping.lost_work:
+        job.record(WorkLost(files))
 
 
 def _overwritten_work(journal: Journal, state: State, snapshots: Snapshots) -> Iterator[tuple[str, Entry]]:
+    committed = _blobs_at_the_start(state, snapshots.root)
     with suppress(GitError, OSError):  # the snapshots are gone already
         for path, (users, last) in _users_versions(journal, state, snapshots):
-            if users and are_stored(users) and not _has_its_uncommitted_lines(snapshots, path, users, last):
+            is_uncommitted = users and are_stored(users) and users.blob not in committed
+            if users and is_uncommitted and not _has_its_uncommitted_lines(snapshots, path, users, last):
                 yield path, users
+
+
+def _blobs_at_the_start(state: State, root: Path) -> set[str]:
+    """List the content of the run's first commit, so that most files need no call of git of their own."""
+    start = state.safekeeping.start
+    if start and start.commit and state.baseline.touched:
+        with suppress(GitError, OSError):  # the repository may be gone
+            return {blob for _, blob in stored_in(root, start.commit).values()}
+    return set()
 
 
 def _users_versions(
