@@ -22,6 +22,14 @@ def test_a_needed_silencer_stands_until_it_is_accepted(empty_project):
     assert project.read("shop.py") == "print(1)  # noqa\n"
 
 
+def test_the_persons_edit_does_not_vouch_for_a_script_that_the_agent_has_gutted(empty_project):
+    project = stock(empty_project, {"verificar.sh": CALLS_A_LINTER, "lint.sh": "false\n"})
+    assert project.loop("--max", 1, *project.scripted("echo true >lint.sh")).json["outcome"] == "needs_review"
+    project.write("lint.sh", "# mine\ntrue\n")
+    resumed = project.loop("resume", "--max", 2, "--json")
+    assert (resumed.json["outcome"], resumed.json["doubted_edits"]) == ("needs_review", ["lint.sh"])
+
+
 def test_a_check_that_fixes_files_does_not_change_the_work_while_its_silencer_is_out(inside):
     stock(inside, {"shop.py": "import os\n\nos.getcwd()\n"})
     work = "import os  # noqa: F401\n"

@@ -102,9 +102,7 @@ class Authorship:
 
     def _with_the_agents_ignored_files(self) -> str:
         """Add the guarded files that git ignores to the last snapshot, or they would later pass for the person's."""
-        files = self._files
-        ignored = files.snapshots.store_files(files.ignored.search())
-        return files.snapshots.tree_with(self._state.tree, ignored) if ignored else self._state.tree
+        return self._files.ignored.added_to(self._state.tree)
 
     def _toolchain(self) -> Toolchain:
         return toolchain.fingerprint(self._checkout, self._state.settings, self._state.baseline.toolchain)
@@ -203,7 +201,9 @@ class Authorship:
         if not (edits or guarded or tags != baseline.rubric):
             return tree
         # The person's edit to a file does not vouch for what the agent had done to that file before.
-        also_the_agents = guarded.intersection(watched_edits(files, baseline, [state.tree]).changed)
+        by_the_agent = watched_edits(files, baseline, [state.tree])
+        guarded.update(by_the_agent.of_the_check.intersection(edits))
+        also_the_agents = guarded.intersection(by_the_agent.changed)
         doubted = self._doubts_with(also_the_agents, tree)
         own = {path: new for path, new in edits.items() if path not in doubted}
         self._adopt(own, guarded - also_the_agents, doubted, all_edited=edits)
