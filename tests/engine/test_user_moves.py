@@ -5,6 +5,8 @@ LOOP_TEST_USER_MOVES=200 plays more trials.
 """
 
 import os
+import re
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -98,6 +100,12 @@ class User:
             versions.append(self.project.run("git", "show", f"{commit}:{name}").out)
         return "".join(versions)
 
+    def named_versions(self, name):
+        """What a note points to. That is needed only if the user makes a file anew while a swap has removed it."""
+        notes = "\n".join(note["text"] for note in self.project.records("note"))
+        paths = re.findall(rf"the version from before the swap is (.*/{re.escape(name)})$", notes, re.MULTILINE)
+        return "".join(Path(path).read_text() for path in paths)
+
 
 def work(project, random, method, state):
     """Play the agent's round. It rewrites only its own lines."""
@@ -167,7 +175,8 @@ def test_the_user_loses_nothing(inside, monkeypatch, seed):
 
     story = (method, user.history)
     for name, line in user.lines:
-        assert line in user.kept_versions(name), (name, line, story)
+        is_set_aside = name not in FILES and line in user.named_versions(name)
+        assert line in user.kept_versions(name) or is_set_aside, (name, line, story)
     for branch, commit in user.commits:
         assert user.git("merge-base", "--is-ancestor", commit, branch), story
     assert project.git("log", "--format=%s", "--invert-grep", "--grep=^mine", f"{others_tip}..other") == "", story
