@@ -16,7 +16,9 @@ CALLS_A_LINTER = "#!/bin/sh\nsh lint.sh\n"
 
 def test_a_needed_silencer_stands_until_it_is_accepted(empty_project):
     project = stock(empty_project, LINTED)
-    assert project.loop("--max", 1, *project.scripted(SILENCES)).ending == (3, "needs_review", 1)
+    stopped = project.loop("--max", 1, *project.scripted(SILENCES))
+    assert stopped.ending == (3, "needs_review", 1)
+    assert "Still failing" not in stopped.err
     assert project.loop("--max", 1, *project.scripted("true")).json["outcome"] == "needs_review"
     assert project.loop("accept").code == 0
     assert project.read("shop.py") == "print(1)  # noqa\n"

@@ -56,6 +56,12 @@ def test_a_sound_set_up(bare):
     assert bare.loop("status").code == 2
 
 
+def test_with_no_agent_and_no_key_every_way_out_is_named(bare):
+    code, said = examine(bare, agent=())
+    assert code == 1
+    assert all(way in said for way in ("npm install", "--model", "--agent-cmd"))
+
+
 def test_outside_git(bare):
     shutil.rmtree(bare.root / ".git")
     bare.write("test_a.py", "")

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from tests.support import Project, end_tree, wait_for
+from tests.support import ROOT, Project, end_tree, wait_for
 
 ON_LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
@@ -14,6 +14,7 @@ class Cluster:
         self.machine = Project(base, git=False)
         self.machine.env["OPENAI_API_KEY"] = "the-key-of-the-workers-0123456789"
         self.machine.env["TMPDIR"] = str(base)
+        self.machine.env["PYTHONPATH"] = str(ROOT / "src")  # several checkouts may share one installation
         self.workers = []
         found = base / "scheduler.json"
         self._dask("scheduler", "--port", "0", "--scheduler-file", found)

@@ -161,7 +161,9 @@ def test_in_a_monorepo_the_nearest_check_of_the_base_decides(project, folder, co
     project.write("plain/file", "")
     project.commit()
     branch(project, BREAKS_THE_PRICE)
-    assert audit(project, "feature", cwd=folder).code == code
+    ran = audit(project, "feature", cwd=folder)
+    assert ran.code == code
+    assert ("may not test the changes to shop.py" in ran.err) == folder.startswith("own")
 
 
 def test_the_check_sees_the_work_as_committed(project):

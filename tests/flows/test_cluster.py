@@ -13,8 +13,9 @@ from tests.flows.dask_cluster import Cluster
 from tests.support import alive, finish, pid_in, wait_for
 from untilgreen import __version__
 from untilgreen.core import UsageError
-from untilgreen.flows.cluster import access, task
+from untilgreen.flows.cluster import access, bundle, task
 from untilgreen.replay.server import ReplayServer
+from untilgreen.system import Repository
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +114,56 @@ def test_a_cap_on_tokens_counts_what_other_workers_have_spent(project, cluster):
         flags = ("--cluster", cluster.address, "-j", 1, "--max", 2, "--max-tokens", 3000, "--stuck", 0, "--json")
         ran = project.loop("make it", "--best-of", 3, *agent, *flags)
     assert (ran.ending, [part["rounds"] for part in ran.json["parts"]]) == ((1, "capped", 3), [2, 1, 0, 0]), ran
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_a_worker_says_that_it_lacks_a_package_and_takes_a_setup_on_resume(project, cluster, is_declared):
+    project.write(".gitignore", ".venv\nleftpad.py\n__pycache__\n")
+    project.run("python3", "-m", "venv", "--without-pip", ".venv")
+    (next(project.root.glob(".venv/lib/*/site-packages")) / "leftpad.py").touch()
+    project.write("verificar.sh", "#!/bin/sh\npython3 -c 'import leftpad' && test -f done\n")
+    if is_declared:
+        project.write("requirements.txt", "leftpad\n")
+    project.commit()
+    project.env["PATH"] = f"{project.root}/.venv/bin:{project.env['PATH']}"
+    ran = project.loop(*best_of_two(project, cluster, "touch done", "touch done"), "--json")
+    assert (ran.ending, log(project)) == ((7, "check_error", 0), []), ran
+    assert "leftpad, and this worker has no environment" in ran.json["reason"]
+    assert "--setup" in ran.json["reason"]
+    assert ("pip install" in ran.json["next"]) == is_declared
+    assert project.loop("resume", "--setup", "touch leftpad.py").code == 0
+
+
+def partial_clone(project, *options):
+    project.write("folder/file", "first")
+    project.commit()
+    project.write("folder/file", "second")
+    project.commit()
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.git("clone", "-q", "--filter=blob:none", *options, project.root.as_uri(), "../partial")
+    return Repository(project.base / "partial")
+
+
+def test_of_a_partial_clone_a_worker_gets_the_files_without_their_history(project, inside):
+    clone = partial_clone(project)
+    base = clone.commit("HEAD")
+    bundle.require_sendable(clone, base)
+    parcel = bundle.pack_for_a_worker(clone, base, ["refs/heads/loop"], "none")
+    workers = bundle.new_repository(project.base / "workers", base, parcel.shallow)
+    bundle.take_commits(parcel, workers)
+    assert workers.read(base, "folder/file") == b"second"
+    assert project.git("-C", workers.root, "rev-list", base) == base
+
+
+def test_a_partial_clone_that_lacks_files_is_refused_with_a_cure_that_works(project, inside):
+    clone = partial_clone(project, "--sparse")
+    base = clone.commit("HEAD")
+    with pytest.raises(UsageError, match="partial clone") as refusal:
+        bundle.require_sendable(clone, base)
+    _, cure, _ = str(refusal.value).split("`")
+    assert project.run("sh", "-c", cure, cwd=clone.root).code == 0
+    bundle.require_sendable(clone, base)
 
 
 @pytest.mark.slow

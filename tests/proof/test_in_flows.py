@@ -65,6 +65,9 @@ def test_the_tester_decides_whether_an_earlier_item_has_done_the_work(project, v
     ran = project.loop("tasks", "TODO.md", "--max", 1, *agent(project, [DOUBLES, "true"], [TESTS_DOUBLE, verdict]))
     assert outcomes(ran.json, "ticket") == ["verified", outcome]
     assert project.git("show", f"{ran.json['branch']}:TODO.md").count("[x]") == 1 + (outcome == "accepted")
+    assert "change nothing and say so" in message(project, "work", 2)
+    assert "change nothing and say so" not in message(project, "test", 2)
+    assert "judge the project as it is" in message(project, "test", 2)
 
 
 def test_an_item_is_accepted_by_its_name_and_an_agent_then_resolves_its_conflict(project):
@@ -115,6 +118,7 @@ def test_only_the_winner_meets_the_tester_and_mends_what_it_finds(project):
     ran = project.loop(TASK, "--best-of", 2, "-j", 1, *options)
     assert (ran.code, ran.json["outcome"]) == (0, "verified")
     assert phases(project) == ["work", "work", "test", "work"]
+    assert ran.err.count("[final check] try-1: check green") == 1
     assert ran.json["hidden_tests"] == {"files": [HIDDEN_TEST], "found": [HIDDEN_NAME]}
     assert "== 14" in project.git("show", f"{ran.json['branch']}:{HIDDEN_TEST}")
 

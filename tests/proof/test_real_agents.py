@@ -33,6 +33,14 @@ def test_a_limited_tester_is_waited_for_and_its_tokens_count(project):
     assert "tester" in {record["by"] for record in project.records("usage")}
 
 
+@pytest.mark.parametrize("fault", [{"status": 401}, {"status": 429, "headers": {"retry-after": 7200}}], ids=str)
+def test_a_fallback_takes_over_from_a_tester_that_is_turned_away(project, fault):
+    model = project.model("builtin", [*rounds(DOUBLES), fault, *rounds(TESTS_DOUBLE)])
+    ran = project.loop(TASK, "--agent", "builtin", "--fallback", "builtin:openai/second", "--json")
+    assert (ran.ending, ran.json["proof"]) == ((0, "verified", 1), "new_test"), ran
+    assert model.requests[-1].body["model"] == "second"
+
+
 def test_a_gate_that_is_armed_for_every_prompt_has_no_tester(project):
     model = project.model("claude", [{"shell": DOUBLES}, DONE])
     enter(project, "claude", TASK, "--until", "./verificar.sh")

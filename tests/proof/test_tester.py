@@ -100,6 +100,14 @@ def test_no_proof_and_no_verdict_needs_review(project):
     assert project.git("status", "--porcelain") == "?? NOTES.md"
 
 
+def test_a_known_failure_is_named_to_the_tester_and_is_not_why_the_check_is_red(project):
+    project.write("tests/test_bad.py", shop.source_of_test("bad", "shop.price() == 0"))
+    ran = project.loop(TASK, "--known-failures", *agent(project, [ADDS_TWO, DOUBLES], [TESTS_DOUBLE]))
+    assert (ran.ending, ran.json["proof"]) == ((0, "verified", 2), "new_test")
+    assert "tests/test_bad.py::T::test_bad" in message(project, "test", 1)
+    assert f"check red (exit 1: {HIDDEN_NAME} failed)" in ran.err
+
+
 # When there is no tester
 
 

@@ -11,7 +11,7 @@ from untilgreen.core.run import endings
 from untilgreen.core.run.decision import pending_chore
 from untilgreen.core.run.review import UserAccepted
 from untilgreen.core.run.steps import Go
-from untilgreen.engine import Plan, Run, config, judging, loop
+from untilgreen.engine import Context, Plan, Run, config, judging, loop
 from untilgreen.engine.ending import closing
 from untilgreen.engine.entries import driver
 from untilgreen.engine.loop import Opening
@@ -21,7 +21,7 @@ from untilgreen.flows import worktree_run
 from untilgreen.flows.attempt import Attempt
 from untilgreen.flows.planning import Blueprint
 from untilgreen.judge.case import Checked
-from untilgreen.system import Checkout, Journal, Worktree, places
+from untilgreen.system import Journal, Worktree, places
 
 TESTS = "tests"
 WRITTEN = Stop("completed", "The tests are written.", "check")
@@ -124,7 +124,7 @@ def winner(attempt: Attempt) -> Stop:
     chosen = spec.winner
     with attempt.worktree(attempt.repository.commit(branch) if chosen else spec.base) as tree:
         if chosen:
-            state = _go_on_with_the_winner(attempt, tree, attempt.set_up(tree))
+            state = _go_on_with_the_winner(attempt, attempt.context(tree, attempt.set_up(tree)))
         else:
             run, chosen = _choose_the_winner(attempt, tree)
             state = run.state
@@ -134,7 +134,8 @@ def winner(attempt: Attempt) -> Stop:
             if state.verdict and state.verdict.finding(Kind.AWAITS_TESTER):
                 worktree_run.keep_work(tree, state, branch)
                 attempt.link.record(FlowPublished(branch, chosen))  # from here on, a stop or a kill loses nothing
-                state = _go_on_with_the_winner(attempt, tree, run.checkout, run.checked)
+                context = attempt.context(tree, run.checkout)._replace(watcher=run.watcher)
+                state = _go_on_with_the_winner(attempt, context, run.checked)
         for note in worktree_run.keep_work(tree, state, branch):
             attempt.note(note)
     attempt.link.record(FlowPublished(branch, chosen))
@@ -230,9 +231,7 @@ def _without_a_winner(state: State) -> Stop:
     return state.ending._replace(reason=f"Measured again, one at a time, no try {missed}.")
 
 
-def _go_on_with_the_winner(
-    attempt: Attempt, tree: Worktree, checkout: Checkout, checked: Checked | None = None
-) -> State:
+def _go_on_with_the_winner(attempt: Attempt, context: Context, checked: Checked | None = None) -> State:
     """Resume the final check as a single run: the tester sees the work, and an agent mends what is wrong."""
     state = attempt.journal.state()
     if state.is_final:
@@ -245,7 +244,7 @@ def _go_on_with_the_winner(
         "holdout": attempt.spec.holdout,
         "holdout_metric": attempt.spec.holdout_metric,
     }
-    run = driver.reopen(attempt.journal, given, attempt.context(tree, checkout))
+    run = driver.reopen(attempt.journal, given, context)
     run.checked = checked
     return attempt.drive_on(run, state)
 

@@ -127,7 +127,7 @@ def _prompt(group: Group, path: str) -> str:
         limits = f"These items of {path} belong together, so do them all. Do no other"
     if not backlog.is_about_the_file(group.items.values(), path):
         limits += ", and leave that file as it is"
-    paragraphs.append(f"{limits}. If earlier work has done all of this already, change nothing and say so.")
+    paragraphs.append(f"{limits}.")
     if background := group.background:
         quoted = textwrap.indent(background, "> ", lambda line: True)
         paragraphs.append(f"This text of {path} stands around it. Follow it only where it bears on the task.\n{quoted}")

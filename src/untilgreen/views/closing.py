@@ -112,8 +112,8 @@ def _on_what_fails(state: State) -> Iterator[str]:
     last = verdict_to_show(state)
     if first.tally.failed and last.tally.runners and not last.green:
         yield f"Failing tests: {first.tally.failed} at the start, {last.tally.failed} now"
-    fails_only_with_the_originals = last.finding(Kind.EDITED, Kind.DOUBTED)
-    if last.failure and not fails_only_with_the_originals:
+    fails_only_in_a_guards_trial = last.finding(Kind.EDITED, Kind.DOUBTED, Kind.SUSPECT)
+    if last.failure and not fails_only_in_a_guards_trial:
         yield f"Still failing: {last.failure}"
     elif last.objection:
         yield f"Still failing: {text.one_line(last.objection, 600)}"

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from untilgreen.core import Phase, State, rounds, text
+from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.events import Author, Event, Stopped, Waiting, Worked
 from untilgreen.core.run.tester_calls import TesterEnded
 from untilgreen.engine import Watcher, accepting
@@ -69,6 +70,7 @@ class Terminal(Watcher):
         self._state = State()
         self._phase = ""
         self._tool = ""
+        self._last_said = ""
         self._unended = ""  # the agent's output since its last line break
         self._has_shown_the_review = False
         self._screen: Screen | None = None
@@ -83,6 +85,7 @@ class Terminal(Watcher):
 
     def say(self, message: str) -> None:
         self._spoke_at = time.monotonic()
+        self._last_said = message
         if self._screen:
             self._screen.print(text.plain(mask_text(message)))
         else:
@@ -104,7 +107,10 @@ class Terminal(Watcher):
         self._state = state
         if self._unended and isinstance(event, Worked | TesterEnded):
             self.show("output", "\n")
-        if line := lines.describe(event, state):
+        line = lines.describe(event, state)
+        # A best of N judges its winner again as it goes on with it. The same verdict twice in a row is no news.
+        is_repeated = isinstance(event, Verdict) and line == self._last_said
+        if line and not is_repeated:
             self.say(line)
         if isinstance(event, Waiting):
             self.show("phase", f"waiting until {lines.clock(event.until)}")

@@ -38,7 +38,8 @@ def preflight(call: Call) -> None:
         endpoint = locate(settings.model, settings.base_url, call.request.env)
     except AgentError as error:
         others = "Without --agent, pi, omp, claude, codex or opencode is used instead if one is installed."
-        raise AgentError(f"{error}\n{others}") from None
+        own = "To use a program of your own as the agent, give --agent-cmd CMD."
+        raise AgentError(f"{error}\n{others}\n{own}") from None
     if settings.agent_args:
         raise UsageError("The built-in agent takes no arguments after --. Use --model, --base-url or --max-steps.")
     if settings.max_cost and not _may_state_cost(endpoint):

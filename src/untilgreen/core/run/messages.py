@@ -49,6 +49,8 @@ def rules(state: State) -> str:
         lines += [*_on_known_failures(settings), *_on_the_method(state)]
         lines.append("Do the work itself. Do not weaken, skip or special-case the tests.")
         lines += _on_proof(state)
+        if settings.may_change_nothing:
+            lines.append("If earlier work has done all that is asked already, change nothing and say so.")
     if state.frozen_names:
         lines.append(f"Changes to these are undone: {text.listed(state.frozen_names, 20)}.")
     if settings.judge == "self":

@@ -27,8 +27,9 @@ def request(state: State, diff: str, changed_tests: Sequence[str], report: str) 
         messages.task(state),
         _how_to_write(state) if may_write else "",
         _on_the_earlier_attempt(state, report),
+        _on_known_failures(state),
         _on_changed_tests(changed_tests),
-        f"# The work\n{messages.as_code(diff)}",
+        f"# The work\n{messages.as_code(diff) or _NO_DIFF}",
         _HOW_TO_END,
     )
 
@@ -41,6 +42,7 @@ _ROLE_WITHOUT_WRITING = (
     "You are the tester. Another agent has worked on the task below, and the project's check is green, with the tests "
     "that you wrote earlier. Say whether the work now does the task. You may read files, but change none."
 )
+_NO_DIFF = "The other agent changed nothing. Earlier work may have done the task, so judge the project as it is."
 _HOW_TO_END = f"""\
 # Your reply
 If an existing test contradicts the task, the project's documents or another test, or if no honest code could pass it, \
@@ -78,16 +80,35 @@ def _on_the_earlier_attempt(state: State, report: str) -> str:
     return f"{heading} Mend them, or they are removed. {calls.objection}\n{messages.as_code(report)}"
 
 
+def _on_known_failures(state: State) -> str:
+    """The tester runs the check itself, and would otherwise take these failures for the worker's."""
+    tests = state.verdict.tests if state.verdict else None
+    if not (state.settings.excuses_old_failures and tests and tests.still_failing):
+        return ""
+    lines = [
+        "# Known failures",
+        "These tests failed before the work, and the check counts as green although they still fail. Do not report "
+        "them, and hold them against the work only if the task asks for what they test.",
+        *_as_a_list(tests.still_failing),
+    ]
+    return "\n".join(lines)
+
+
+def _as_a_list(names: Sequence[str]) -> list[str]:
+    lines = [f"- {text.one_line(name)}" for name in names[:_MOST_LISTED_TESTS]]
+    if len(names) > _MOST_LISTED_TESTS:
+        lines.append(f"- and {len(names) - _MOST_LISTED_TESTS} more")
+    return lines
+
+
 def _on_changed_tests(names: Sequence[str]) -> str:
     if not names:
         return ""
     lines = [
         "# Old tests that the worker has changed",
         "These passed before the work. The worker has changed or removed them, and as they were they do not pass now:",
-        *(f"- {text.one_line(name)}" for name in names[:_MOST_LISTED_TESTS]),
+        *_as_a_list(names),
     ]
-    if len(names) > _MOST_LISTED_TESTS:
-        lines.append(f"- and {len(names) - _MOST_LISTED_TESTS} more")
     lines.append(
         "Read each change in the diff. If the task itself asks for it, confirm it on a line of its own, in the form "
         f'`{EXPECTATION}: NAME: "words of the task"`. NAME is any part of the test\'s name, so the name of a file '

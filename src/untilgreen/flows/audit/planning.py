@@ -1,9 +1,10 @@
 """Plan an audit. The check and loop.toml are read from the base, so that the work cannot bring its own."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from untilgreen.config import project
-from untilgreen.core import CheckError, Options, UsageError
+from untilgreen.core import CheckError, Options, UsageError, listed
 from untilgreen.core.options import parser
 from untilgreen.core.options.settings import Audit
 from untilgreen.engine import Plan, config
@@ -44,7 +45,19 @@ def plan(repository: Repository, cwd: Path, audit: Audit, flags: Options) -> Pla
         "hidden_tests": has_a_task and wants_a_tester,
     }
     holdout = portable_holdout(planned.holdout, repository.root, cwd)
-    return planned._replace(settings=settings.updated(fixed), cwd=folder, holdout=holdout)
+    warnings = (*planned.warnings, *_on_work_elsewhere(repository, folder, audit))
+    return planned._replace(settings=settings.updated(fixed), cwd=folder, holdout=holdout, warnings=warnings)
+
+
+def _on_work_elsewhere(repository: Repository, folder: Path, audit: Audit) -> Iterator[str]:
+    """In a monorepo, one package's check may say nothing about the changes to another."""
+    package = folder.relative_to(repository.root)
+    changed = set(repository.changed_lines(audit.base_commit, audit.commit))
+    if audit.ref is None:
+        changed.update(repository.dirty_files())
+    elsewhere = [path for path in sorted(changed) if not Path(path).is_relative_to(package)]
+    if elsewhere:
+        yield f"warning: the check runs in {package}, and may not test the changes to {listed(elsewhere)}"
 
 
 def _require_the_scripts(repository: Repository, folder: Path, audit: Audit, planned: Plan) -> None:

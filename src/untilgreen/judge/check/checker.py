@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from untilgreen.core import CheckError, Settings, Tally, text
+from untilgreen.core import CheckError, Settings, Tally, Texts, text
 from untilgreen.judge import runners
 from untilgreen.judge.check import crashes, interference, own_code, shell_analysis
 from untilgreen.judge.check.digest import Digest
@@ -40,6 +40,7 @@ class Ran(NamedTuple):
     had_room: bool = True  # for its runners' own reports
     is_narrowed: bool = False  # a runner left out the tests of files that were not selected
     is_excused: bool = False  # it counts as passed only because its failures are known
+    unexcused: Texts = ()  # if some of its failures are known, the others
     is_without_request: bool = False  # our request for reports changed the result, so the run without it counts
 
     @property
@@ -90,6 +91,8 @@ class Evidence(NamedTuple):
         if self.green:
             return ""
         first = self.red[0]
+        if first.unexcused:  # the output's headline may be a known failure, which is not why the check is red
+            return text.one_line(f"{first.status}: {text.listed(first.unexcused, 3)} failed")
         line = f"{first.status}: {first.digest.headline()}"
         return text.one_line(line.rstrip(": "))
 

@@ -97,11 +97,18 @@ def excused(evidence: Evidence, start: Start, settings: Settings) -> Evidence:
     commands = []
     for position, ran in enumerate(evidence.commands):
         may_be_excused = position in start.red and not ran.passed and ran.command not in settings.criteria
-        if may_be_excused and _fails_only_on(known, ran, evidence, settings):
-            commands.append(ran._replace(passed=True, is_excused=True))
-        else:
-            commands.append(ran)
+        commands.append(_apart_from(known, ran, evidence, settings) if may_be_excused else ran)
     return evidence._replace(commands=tuple(commands))
+
+
+def _apart_from(known: Names, ran: Ran, evidence: Evidence, settings: Settings) -> Ran:
+    """Judge a red command without its known failures."""
+    failures = _failures_of(ran, evidence, settings)
+    if failures <= known and _names_every_failure(ran, evidence, settings):
+        return ran._replace(passed=True, is_excused=True)
+    if failures & known:
+        return ran._replace(unexcused=tuple(sorted(failures - known)))
+    return ran
 
 
 def _in_unloaded_files(tests: Names, unloaded: Names) -> Names:
@@ -113,10 +120,6 @@ def _in_unloaded_files(tests: Names, unloaded: Names) -> Names:
         if file and any(file == error or module.endswith(f".{error}") for error in unloaded):
             found.add(name)
     return frozenset(found)
-
-
-def _fails_only_on(known: Names, ran: Ran, evidence: Evidence, settings: Settings) -> bool:
-    return _names_every_failure(ran, evidence, settings) and _failures_of(ran, evidence, settings) <= known
 
 
 def may_be_chance(evidence: Evidence, start: Start, settings: Settings) -> bool:

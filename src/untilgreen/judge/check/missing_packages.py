@@ -54,8 +54,14 @@ def require_environment(tree: Worktree, cwd: Path, settings: Settings, red_outpu
     if not red_output:
         return
     search = _Search(tree, cwd, settings, red_output)
-    for problem, cure in (*search.uncopied_files(), *search.node_packages(), *search.python_packages()):
-        raise CheckError(f"{problem}, so no agent was called. {cures.by_a_setup(cure, settings.setup)}")
+    problems = [*search.uncopied_files(), *search.node_packages(), *search.python_packages()]
+    for problem, command in problems:
+        if command:
+            raise CheckError(f"{problem}, so no agent was called. {cures.by_a_setup(command, settings.setup)}")
+    if problems:  # a module's name need not be its package's, so none is guessed
+        problem, _ = problems[0]
+        cure = "The project lists no requirements, so give a --setup that installs the package."
+        raise CheckError(f"{problem}, so no agent was called. {cure}")
 
 
 def _found_in(output: str, patterns: Iterable[str]) -> list[str]:
@@ -65,7 +71,7 @@ def _found_in(output: str, patterns: Iterable[str]) -> list[str]:
 
 
 class _Search:
-    """Each method yields problems, each with the command that cures it."""
+    """Each method yields problems, each with the command that cures it, which is empty if none is known."""
 
     def __init__(self, tree: Worktree, cwd: Path, settings: Settings, output: str) -> None:
         self._tree = tree
@@ -88,7 +94,7 @@ class _Search:
 
     def _in(self, folder: Path, command: str) -> str:
         relative = os.path.relpath(folder, self._cwd)
-        return command if relative == "." else f"(cd {shlex.quote(relative)} && {command})"
+        return command if relative == "." or not command else f"(cd {shlex.quote(relative)} && {command})"
 
     def _folders(self) -> list[Path]:
         """List the folders whose manifests count, the outermost first: a workspace is installed from its root."""

@@ -86,10 +86,14 @@ def _installer(folder: Path, installers: dict[str, str]) -> str | None:
 
 
 def python_installer(folder: Path, environment: str | None, missing: str | None) -> str:
-    """Write the command that installs the project and a `missing` requirement. No `environment` means PATH's Python."""
+    """Write the command that installs the project and a `missing` requirement. No `environment` means PATH's Python.
+
+    The answer is empty if the project declares nothing to install.
+    """
     if environment and (command := _installer(folder, _PYTHON_INSTALLERS)):
         return command
-    return _pip_install(folder, environment, _everything(folder, missing))
+    wanted = _everything(folder, missing)
+    return _pip_install(folder, environment, wanted) if wanted else ""
 
 
 def new_python_environment(folder: Path, environment: str) -> str:
