@@ -47,9 +47,10 @@ def test_work_with_no_proof_is_accepted_and_never_verified(project):
 
 
 def test_a_disputed_hidden_test_is_taken_out_and_saved(project):
-    stopped_for_review(project, TASK, [ADDS_TWO, "echo 'LOOP_WRONG_TEST: test_hidden: no'"], [TESTS_DOUBLE])
+    stopped_for_review(project, TASK, [ADDS_TWO, "echo 'LOOP_WRONG_TEST: test_hidden: no'"], [TESTS_DOUBLE], "--commit")
     assert project.loop("accept", "--json").ending == (0, "accepted", 2)
     assert not (project.root / HIDDEN_TEST).exists()
+    assert HIDDEN_TEST not in project.git("log", "-1", "--format=%B")  # it was overruled, not accepted
     assert "== 14" in (project.run_folder() / "round-2" / "rejected-hidden-tests.patch").read_text()
 
 

@@ -128,3 +128,13 @@ def test_an_audit_does_not_pass_the_testers_tests_off_as_the_branchs(empty_proje
     sections = description(project)
     assert "1 file: `shop.py`" in sections["What changed"]
     assert "not in this change" in sections["Proof"]
+
+
+def test_a_backlog_names_its_known_failures_once(empty_project):
+    project = shop.make(empty_project, price=0)
+    project.write("TODO.md", "- [ ] Write a note.\n- [ ] Write another.\n")
+    project.commit()
+    project.loop("tasks", "TODO.md", "--known-failures", *shop.agent(project, [shop.WRITES_A_NOTE], [shop.APPROVES]))
+    description = project.loop("report", "--format", "pr").out
+    assert description.count(shop.OLD_NAME) == 1
+    assert "(for 2 items)" in description

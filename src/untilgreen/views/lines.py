@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from untilgreen.core import Phase, Round, Settings, State, Texts, events, text
 from untilgreen.core.done import findings
 from untilgreen.core.done.contract import Stage
+from untilgreen.core.done.exemptions import for_findings
 from untilgreen.core.done.findings import Kind
 from untilgreen.core.done.verdict import Verdict
 from untilgreen.core.events import Event, Worked
@@ -166,7 +167,7 @@ def _between_rounds(event: Event, state: State) -> str:
         case events.TestsAccepted():
             return f"tests accepted and frozen: {text.listed(state.baseline.acceptance)}"
         case UserAccepted():
-            return f"accepted by you: {text.listed(findings.files_of(event.findings)) or 'the work as it is'}"
+            return f"accepted by you: {text.listed(for_findings(event.findings).files) or 'the work as it is'}"
         case Measured() if words := measure_words(event):
             return f"{name}: {words}"
         case BestJudged() if event.verdict.findings or event.verdict.passed(Stage.HOLDOUT):

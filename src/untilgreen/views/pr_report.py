@@ -3,7 +3,7 @@
 Its reader has only the branch, so it has no advice, and nothing about rounds or spending.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -246,7 +246,13 @@ class _Writer:
             yield "Nothing broke, but no test shows this change."
 
     def to_review(self) -> Topic:
-        bullets = [self._of(work, doubt) for work in self._works for doubt in self._doubts(work)]
+        works_by_doubt = defaultdict(list)  # every item of a backlog has the same known failures
+        for work in self._works:
+            for doubt in self._doubts(work):
+                works_by_doubt[doubt].append(work)
+        bullets = []
+        for doubt, works in works_by_doubt.items():
+            bullets.append(self._of(works[0], doubt) if len(works) == 1 else f"{doubt} (for {len(works)} items)")
         return Topic("To review", bullets=bullets)
 
     def _doubts(self, work: Work) -> Iterator[str]:

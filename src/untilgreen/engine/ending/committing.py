@@ -7,7 +7,7 @@ from pathlib import Path
 
 from untilgreen.core import LoopError, State, Texts, text
 from untilgreen.core.done.ending import NO_PROOF
-from untilgreen.core.done.findings import files_of
+from untilgreen.core.done.exemptions import for_findings
 from untilgreen.core.done.outcome import ACCEPTED, VERIFIED
 from untilgreen.core.events import Started, Stopped
 from untilgreen.core.ratchet.rules import gain_in_words
@@ -36,7 +36,7 @@ def commit_message(state: State, outcome: str, title: str = "") -> str:
     whole_line = text.one_line(masked, 1000)
     if whole_line != subject:
         paragraphs.append(textwrap.fill(f"Task: {whole_line}", 72))
-    if accepted_files := files_of(state.accepted):
+    if accepted_files := for_findings(state.accepted).files:
         paragraphs.append(f"Accepted after review: {text.listed(accepted_files, 20)}")
     if outcome == VERIFIED:
         paragraphs.append(_what_was_shown(state))
