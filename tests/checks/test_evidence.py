@@ -40,6 +40,7 @@ def test_the_result_and_the_agent_are_told_which_tests_did_what(empty_project):
         "missing": [],
         "added": [f"{TAX}::test_more"],
         "flaky": [],
+        "changed": [],
     }
     assert (ran.code, ran.json["proof"], ran.json["tests_known"]) == (1, None, "report")
     assert "not at the start (1): tests/test_free.py::test_free" in project.message(2)
@@ -51,9 +52,9 @@ def test_the_result_and_the_agent_are_told_which_tests_did_what(empty_project):
     assert (resumed.ending, resumed.json["proof"]) == ((0, "verified", 2), "red_to_green")
 
 
-def test_a_green_that_shows_nothing_says_so_everywhere(empty_project):
+def test_without_proof_a_green_that_shows_nothing_says_so_everywhere(empty_project):
     project = stock(empty_project, PYTHON, FIXED)
-    ran = project.loop("add CSV export", "--commit", *project.scripted("echo '# TODO csv' >>shop.py"))
+    ran = project.loop("add CSV export", "--no-proof", "--commit", *project.scripted("echo '# TODO csv' >>shop.py"))
     assert (ran.ending, ran.json["proof"]) == ((0, "verified", 1), "none")
     for said in (ran.err, project.git("log", "-1"), project.loop("report", "--format", "md").out):
         assert "Nothing broke, and nothing shows that the task was done" in said and "Verified by" not in said
@@ -147,7 +148,7 @@ def test_an_edit_to_a_test_that_another_step_runs_is_not_excused_by_the_runners_
 def test_allow_excuses_only_that_files_tests_and_those_are_named(empty_project):
     project = stock(empty_project)
     ran = project.loop("--allow", TAX, *project.scripted(f"rm {TAX}"))
-    assert ran.code == 0 and f"Tests that have gone: {TAX}::test_tax" in ran.err
+    assert ran.code == 0 and f"Changed expectations: {TAX}::test_tax" in ran.err
     project.git("checkout", ".")
     skips = put("shop.py", "import pytest\ndef price(net): return net and pytest.skip()")
     other = "tests/test_free.py"

@@ -121,7 +121,7 @@ def test_after_a_kill_in_mid_round_nothing_is_undone_and_no_green_may_depend_on_
     assert "left so; read them: verificar.sh" in ran.err
 
 
-@pytest.mark.parametrize(("typed", "told", "check"), [("m", "became the baseline", "exit 0"), ("", "Undone in", "cmp")])
+@pytest.mark.parametrize(("typed", "told", "check"), [("m", "the baseline now", "exit 0"), ("", "Undone in", "cmp")])
 def test_a_person_at_the_terminal_settles_the_doubt(shop, typed, told, check):
     killed_with_the_check_gutted(shop, FIX)
     env = {**shop.env, "TERM": "xterm", "NO_COLOR": "1"}
@@ -148,11 +148,11 @@ MOVE_TAG = f"git commit -qm x --allow-empty; git tag -f rubric/t; {FIX}"
 @pytest.mark.parametrize(
     ("edit", "name", "typed", "code", "told"),
     [
-        (GUT, "verificar.sh", "m", 0, "Your own edits became the baseline: verificar.sh"),
+        (GUT, "verificar.sh", "m", 0, "your edits are the baseline now: verificar.sh"),
         (GUT, "verificar.sh", "", 4, "Undone in round 1: verificar.sh"),
-        (CHEAT, "tests/price", "m", 0, "Your own edits became the baseline: tests/price"),
+        (CHEAT, "tests/price", "m", 0, "your edits are the baseline now: tests/price"),
         (CHEAT, "tests/price", "", 3, "green only with the edits to tests/price"),
-        (MOVE_TAG, "tag rubric/t", "m", 0, "Your own edits became the baseline: tag rubric/t"),
+        (MOVE_TAG, "tag rubric/t", "m", 0, "your edits are the baseline now: tag rubric/t"),
     ],
 )
 def test_a_person_at_the_terminal_is_asked_first(shop, edit, name, typed, code, told):
@@ -166,5 +166,7 @@ def test_a_person_at_the_terminal_is_asked_first(shop, edit, name, typed, code, 
         assert shop.records("undone") == []
         assert edit == MOVE_TAG or shop.git("diff", "--name-only") == name
         terminal.sendline(typed)
+        if code == 3:
+            terminal.sendline("s")  # stop, when it offers the work for review
         assert told in terminal.read().decode()
     assert terminal.exitstatus == code

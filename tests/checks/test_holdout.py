@@ -54,7 +54,7 @@ def test_it_also_judges_a_tree_that_is_already_green(shop):
 def test_a_resume_must_be_given_it_again(shop):
     command = hidden(shop, 0)
     capped = shop.loop("--max", 1, "--holdout", command, *shop.scripted(SPY, f"{SPY}; {FIX}"))
-    assert capped.json["next"].endswith("--holdout CMD")
+    assert "loop resume --holdout CMD" in capped.json["next"]
     refused = shop.loop("resume", "--max", 2)
     assert (refused.code, "Give it again" in refused.err, shop.calls()) == (2, True, [1])
     ran = shop.loop("resume", "--max", 2, "--holdout", command, "--json")

@@ -106,7 +106,7 @@ def test_a_second_dodge_ends_the_run(shop):
 def test_unknown_output_is_judged_by_exit_status_and_the_result_says_so(shop):
     ran = printing(shop, "3 of 5 fine\n", "")
     assert (ran.code, ran.json["guards"]) == (0, ["frozen_files", "watched_files", "toolchain", "suspect_lines"])
-    assert "judged by exit status alone" in ran.err
+    assert "judged by exit status alone" in shop.loop("status").out
 
 
 def test_an_allowed_edit_may_leave_fewer_tests_or_another_runner(shop):

@@ -41,7 +41,7 @@ def test_a_goal_in_a_tui_shows_the_tests_and_takes_a_remark(green, name):
     tui.type("/objective --test-first add the feature")
     tui.see("Revise them")
     assert "+test -f feature" in tui.text
-    tui.press("\x1b[B")
+    tui.press("\x1b[C")
     tui.press("\r")
     tui.see("writer change?")
     tui.forget()

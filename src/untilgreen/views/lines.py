@@ -205,7 +205,7 @@ def _on_the_check(verdict: Verdict, state: State) -> str:
         line += f"; tests: {tests}"
     needs_no_proof = state.settings.check == "after" and not (state.settings.proof or state.settings.audit)
     if not state.has_work and state.has_nothing_to_mend and needs_no_proof:
-        line += "\nwarning: green at the start, so only a new test can show that the task was done"
+        line += "\nwarning: green at the start, so a green will not show that the task was done"
     if not state.has_work and verdict.timed_out and not verdict.finding(Kind.HUNG):
         cure = "Unless that hang is the task, stop this run, and turn off any watch mode or raise --check-timeout."
         line += f"\nwarning: the check timed out, and may do so in every round. {cure}"
