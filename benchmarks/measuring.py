@@ -29,7 +29,11 @@ class Figure(NamedTuple):
         return self.value <= self.at_most if self.at_most else self.value >= (self.at_least or 0)
 
     def __str__(self) -> str:
-        target = f"at most {self.at_most:g}" if self.at_most else f"at least {self.at_least:g}"
+        target = "no target"
+        if self.at_most:
+            target = f"at most {self.at_most:g}"
+        elif self.at_least:
+            target = f"at least {self.at_least:g}"
         return f"{'ok  ' if self.holds else 'MISS'} {self.name}: {self.value:.3g} {self.unit}, {target} ({self.detail})"
 
 

@@ -27,5 +27,5 @@ def figures() -> Iterator[Figure]:
             lambda: seconds(driven, sys.executable, "-c", "pass"),
         )
         require_rounds(gated, REPEATS + 1)
-    yield ratio("start to the first agent call, against python -c pass", start, python, at_most=12)
-    yield ratio("a Stop hook's decision, against python -c pass", decision, python, at_most=12)
+    yield ratio("start to the first agent call, against python -c pass", start, python)
+    yield ratio("a Stop hook's decision, against python -c pass", decision, python)

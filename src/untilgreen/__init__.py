@@ -6,7 +6,7 @@ a program, call `loop --json`.
 
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Agent", "Answer", "Conversation", "ModelError", "ToolError", "coding_tools", "tool"]
 
 if TYPE_CHECKING:

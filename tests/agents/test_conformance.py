@@ -49,7 +49,12 @@ class Agent:
         wait_for(lambda: recorded_output_tokens(self.project) >= server.usage.output)
 
 
-@pytest.fixture(params=[*PROGRAMS, OMP_OVER_ACP, "builtin-openai", "builtin-anthropic"])
+def as_a_case(name):
+    """opencode takes several seconds to start. test_adapters.py and test_opencode.py run it in every suite."""
+    return pytest.param(name, marks=pytest.mark.slow) if name == "opencode" else name
+
+
+@pytest.fixture(params=[*map(as_a_case, PROGRAMS), OMP_OVER_ACP, "builtin-openai", "builtin-anthropic"])
 def agent(request, project):
     return Agent(project, request.param)
 
