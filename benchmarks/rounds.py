@@ -24,7 +24,7 @@ from benchmarks.measuring import (
 from tests.support import LOOP, Project, finish
 from untilgreen.engine import Context, config
 from untilgreen.engine.entries import driver
-from untilgreen.judge.files.ignored_files import HiddenFiles
+from untilgreen.judge.files.ignored_files import IgnoredFiles
 from untilgreen.judge.guards import rules
 
 
@@ -72,7 +72,7 @@ def time_in_guards(project: Project, agent: str, outcome: str) -> float:
     with ExitStack() as patches:
         patches.enter_context(mock.patch.dict(os.environ, project.env, clear=True))
         patches.enter_context(mock.patch.object(rules, "GUARDS", [*map(timed, rules.GUARDS)]))
-        patches.enter_context(mock.patch.object(HiddenFiles, "search", timed(HiddenFiles.search)))
+        patches.enter_context(mock.patch.object(IgnoredFiles, "search", timed(IgnoredFiles.search)))
         run = driver.start(config.plan(project.root, {"agent_cmd": agent, "max": 1}), Context())
         state = driver.drive(run)
     if state.ending.outcome != outcome:

@@ -1,5 +1,6 @@
 """The manual names what exists."""
 
+import importlib
 import re
 import runpy
 
@@ -46,3 +47,9 @@ def test_the_headline_counts_are_those_of_the_catalogue():
         text = (ROOT / page).read_text()
         assert re.findall(r"\d+ of \d+ kinds", text) == [stopped, passed]
         assert f" {by_an_option} of them need `--protect` or `--holdout`" in text
+
+
+def test_the_benchmarks_that_the_manual_names_can_be_loaded():
+    named = re.search(r"one group: (.*)", (ROOT / "docs/development/benchmarks.md").read_text())[1]
+    for group in re.split(r", | or ", named):
+        assert callable(importlib.import_module(f"benchmarks.{group}").figures)
