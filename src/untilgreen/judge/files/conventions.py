@@ -58,6 +58,7 @@ def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, patterns)))
 
 
+@cache  # every file of the project is classified in each round
 def kind(path: str) -> str | None:
     """Classify a file as `manifest`, `configuration` or `test`. None for a file that is not watched."""
     *folders, name = path.split("/")

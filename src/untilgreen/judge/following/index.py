@@ -74,7 +74,8 @@ class Index:
 
     @cached_property
     def folders(self) -> set[str]:
-        return {folder for path in self.paths for folder in folders_of(path)}
+        one_file_of_each = {path.rpartition("/")[0]: path for path in self.paths}
+        return {folder for path in one_file_of_each.values() for folder in folders_of(path)}
 
     @cached_property
     def by_folder(self) -> dict[str, list[str]]:
