@@ -38,7 +38,7 @@ export function withOurCommands<Provider extends object>(provider: Provider, com
       const method = member.bind(provider);
       if (name === "getSuggestions") return oursFirst(method);
       if (name !== "shouldTriggerFileCompletion") return method;
-      // Or in pi, Tab does nothing right after a command's name.
+      // Without this, Tab in pi does nothing right after a command's name.
       return (lines: string[], row: number, column: number) => ourCommand.test(lines[row]) || method(lines, row, column);
     },
   });

@@ -83,7 +83,7 @@ export class Gate {
     this.engine = new Engine(argv, (answer) => this.inBackground(async () => this.apply(answer)));
   }
 
-  // A host only logs what an extension throws, and goes on. So all that it calls goes through here.
+  // A host only logs what an extension throws, and goes on. So everything that it calls is wrapped in `guarded`.
 
   /** Register the flags, the commands and the handlers. It never throws, or the host would drop all of them. */
   load(subscribe: () => void): void {
@@ -97,7 +97,7 @@ export class Gate {
       for (const [name, description] of Object.entries(FLAGS)) this.api.registerFlag(name, { type: "string", description });
     });
     const hearsPrompts = this.registers(subscribe);
-    if (!hearsCommands && !hearsPrompts && !process.stdin.isTTY) exit.asked = true; // for all that we can tell
+    if (!hearsCommands && !hearsPrompts && !process.stdin.isTTY) exit.asked = true; // a piped prompt may have asked
     if (this.loadFault) this.fail(this.loadFault);
   }
 

@@ -3,8 +3,9 @@
 import type { ExtensionAPI, ExtensionContext } from "@oh-my-pi/pi-coding-agent";
 
 const BACKGROUND = ["async.enabled", "bash.autoBackground.enabled"] as const;
-// It came with omp 18.3. An older omp looks for each name that stands in an `import` as it loads the extension, and Bun
-// then downloads the newest omp, 650 MB, to find it.
+// This module came with omp 18.3, and its name is in a constant on purpose.
+// An older omp looks for each name that stands in an `import` as it loads the extension, and Bun then downloads
+// the newest omp, 650 MB, to find it.
 const REGISTRY = "@oh-my-pi/pi-coding-agent/config/registry";
 export const JOBS_HINT = `If omp left background jobs, set ${BACKGROUND.join(" and ")} to false.`;
 

@@ -16,7 +16,7 @@ const NAMES = "untilgreen: here /loop and /goal are omp's own. Use /until and /o
 // omp loads the extension again for each subagent, whose tool calls are the main conversation's business.
 const shared = globalThis as { untilgreenGate?: Gate };
 
-/** omp drops a handler after 30 s and goes on as if it had agreed. So each waits a while, then adds the next. */
+/** omp drops a handler after 30 s and goes on as if it had agreed. So each handler waits a while, then adds another. */
 function patiently<E extends object, R>(
   register: (handler: (event: E, ctx: ExtensionContext) => Promise<R | undefined>) => void,
   work: (event: E, ctx: ExtensionContext) => Promise<R | undefined>,

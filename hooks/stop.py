@@ -62,10 +62,11 @@ class _Ending:
 
 
 class _Mailbox:
-    """Claude Code reports the end of a background task as a prompt. After a run's end, those wait for the user's."""
+    """Holds the results of background tasks, which Claude Code sends as prompts, until the user's next prompt."""
 
     def __init__(self, gate: Gate) -> None:
-        self._held, self._answered = gate.hooks_file("held"), gate.hooks_file("answered")
+        self._held = gate.hooks_file("held")
+        self._answered = gate.hooks_file("answered")
 
     def hold(self, result: str) -> None:
         with open(self._held, "a", encoding="utf-8", errors="replace") as file:
@@ -89,7 +90,10 @@ class _Mailbox:
 def _host_process() -> Identity:
     """Find the nearest ancestor that is not the shell of a hook command."""
     shells = ("sh", "bash", "dash", "zsh", "fish", "ksh")
-    return Identity.of(next((p.pid for p in psutil.Process().parents() if p.name() not in shells), os.getppid()))
+    for ancestor in psutil.Process().parents():
+        if ancestor.name() not in shells:
+            return Identity.of(ancestor.pid)
+    return Identity.of(os.getppid())
 
 
 def _is_interactive(host: str, transcript: str) -> bool:
@@ -109,11 +113,15 @@ def _has_subagents(stop_event: Mapping[str, Any]) -> bool:
 class Hook:
     def __init__(self, name: str, given: Options, event: Mapping[str, Any], notices: _Notices) -> None:
         self._deadline = time.monotonic() + given.get("deadline", DEFAULT_DEADLINE)
-        self._event, self._notices, self._given = event, notices, arming.for_the_run(given)
-        self._prompt, self._transcript = event.get("prompt", ""), event.get("transcript_path") or ""
+        self._event = event
+        self._notices = notices
+        self._given = arming.for_the_run(given)
+        self._prompt = event.get("prompt", "")
+        self._transcript = event.get("transcript_path") or ""
         self.typed = arming.typed(self._prompt)
         # Claude Code's cwd follows the agent's `cd`.
-        cwd = Path(os.path.realpath((name == "claude" and os.environ.get("CLAUDE_PROJECT_DIR")) or event["cwd"]))
+        project_folder = os.environ.get("CLAUDE_PROJECT_DIR") if name == "claude" else None
+        cwd = Path(os.path.realpath(project_folder or event["cwd"]))
         host = Host(name, event["session_id"], cwd, _is_interactive(name, self._transcript), event.get("model"))
         self.gate = Gate(host, Context(notices, owner=_host_process, deadline=self._deadline))
 
@@ -123,13 +131,15 @@ class Hook:
 
     def _plan(self, given: Options) -> Plan:
         """Plan a run, in the worktree that the conversation has moved to if it has."""
-        host, root = self.gate.host, Workspace.around(self.gate.host.cwd).root
+        host = self.gate.host
+        root = Workspace.around(host.cwd).root
         if worktree := other_worktree(root, self._agents_cwd):
             self.gate.host = host._replace(cwd=worktree / host.cwd.relative_to(root))
         return arming.plan(self.gate, given, self._notices.lines.append)
 
     def answer(self, installation: str) -> Output:
-        kind, gate = self._event["hook_event_name"], self.gate
+        kind = self._event["hook_event_name"]
+        gate = self.gate
         if os.environ.get(confinement.INSIDE):
             return {}  # a run that is out of sight from here started this agent, and does its own checking
         if kind == "PreToolUse":
@@ -152,7 +162,7 @@ class Hook:
     def _once(self, installation: str, handle: Callable[[], Output]) -> Output:
         """Handle the event, unless another installation has: the user's and the project's both get each one.
 
-        The same words to the same installation are a new event.
+        An identical event that reaches the same installation again counts as a new event.
         """
         if not (arming.for_every_prompt(self._given) or self.gate.journal() or self.typed is not None):
             return handle()  # a hook that nobody has armed leaves no file
@@ -178,10 +188,10 @@ class Hook:
         gate = self.gate
         if gate.run and gate.in_round:
             self._interrupt_round(gate.run)
-        if self.typed is not None and (
-            answer := self._command(*arming.read_command("loop", self.typed, gate.host.cwd))
-        ):
-            return _blocked(answer)
+        if self.typed is not None:
+            verb, said = arming.read_command("loop", self.typed, gate.host.cwd)
+            if answer := self._command(verb, said):
+                return _blocked(answer)
         briefing = self._users_turn() if self.typed is None else gate.open_turn(self._prompt, by_user=False)
         state = gate.state()
         if gate.run and gate.run.state.stop and (self.typed is not None or gate.run.state.stop.exit_code):
@@ -209,7 +219,7 @@ class Hook:
             self.gate.run = None  # no end to announce: the prompt may take it up again
 
     def _command(self, verb: str, said: Options) -> str:
-        """Obey a typed command. Returns the answer to one that is not for the model."""
+        """Obey a typed command. Returns the answer for the user, or "" if the prompt goes on to the model."""
         gate = self.gate
         if "holdout" in said:
             raise UsageError("Here the agent would read --holdout. Put it in the file that `loop doctor` names.")
@@ -230,7 +240,9 @@ class Hook:
 
     def _on_result(self) -> Output:
         """Take a background task's result. It starts no run, and gets no turn after the run's end or Esc."""
-        gate, run, state = self.gate, self.gate.run, self.gate.state()
+        gate = self.gate
+        run = gate.run
+        state = gate.state()
         if run and gate.in_round:
             if not (gate.host.interactive and run.state.transcript and hosts.turn(run.state.transcript).was_cut):
                 return {}
@@ -238,7 +250,8 @@ class Hook:
             before = run.state.tree
             run.authorship.lose_track()  # the task ran beside the person
             run.authorship.hand_to_the_agent()
-            if briefing := gate.open_turn(self._prompt, by_user=run.state.tree == before):  # else it must be checked
+            is_unchanged = run.state.tree == before  # if the task changed files, the turn must be checked
+            if briefing := gate.open_turn(self._prompt, by_user=is_unchanged):
                 return self._begun(briefing)
         elif not (state and state.stop) or _Mailbox(gate).user_wrote_after(state):
             return self._begun("")
@@ -258,7 +271,8 @@ class Hook:
     # A stop, and a tool
 
     def _on_stop(self) -> Output:
-        gate, said = self.gate, self._event.get("last_assistant_message") or ""
+        gate = self.gate
+        said = self._event.get("last_assistant_message") or ""
         if (state := gate.state()) and not _Mailbox(gate).user_wrote_after(state):
             gate.reopen(still_working=_has_subagents(self._event))
         if _has_subagents(self._event):
@@ -272,7 +286,10 @@ class Hook:
             if not gate.run.state.transcript or gate.run.state.transcript.path != self._transcript:
                 gate.run.record(TranscriptRead(0, gate.host.name, self._transcript))
             gate.run.calls.count_transcript(said)
-        if not (gate.run and (opening := gate.turn_ended(Reply("ok", said)))):
+        if not gate.run:
+            return {}
+        opening = gate.turn_ended(Reply("ok", said))
+        if not opening:
             return {}
         gate.run.logs.save(gate.run.logs.folder() / "agent" / "message.md", opening.message)
         return _blocked(opening.message)
@@ -280,7 +297,8 @@ class Hook:
     def _call_back(self, run: Run, worktree: Path) -> Output:
         """Answer a stop in another worktree, without judging the idle checkout. The agent is told once a round."""
         cause = f"The agent works in {worktree}, but the check judges {run.workspace.root}."
-        told, this_round = self.gate.hooks_file("called-back"), f"{run.state.run} {run.state.round}"
+        told = self.gate.hooks_file("called-back")
+        this_round = f"{run.state.run} {run.state.round}"
         if told.exists() and told.read_text() == this_round:
             run.stop(Stop("blocked", f"{cause} Nothing was checked. Bring the work back, or start a new run there."))
             return {}
@@ -294,7 +312,8 @@ class Hook:
             self.gate.start(self._plan({**given, "check": "before"}), missed_the_start=True)
 
     def _wait_for_subagents(self) -> None:
-        if not (run := self.gate.run):
+        run = self.gate.run
+        if not run:
             return
         budget = run.calls.budget()  # nothing is counted yet: that would move the start of the turn
         if budget.spending_caps() and (gained := hosts.usage_since(run.state.transcript, run.settings.model)):
@@ -305,8 +324,11 @@ class Hook:
             self._notices.lines.append("untilgreen checks when the subagents have finished")
 
     def _on_tool(self) -> Output:
-        gate, event, own = self.gate, self._event, self.gate.state()
-        journal = gate.journal() if own and not own.stop else governing(gate.host.cwd)
+        gate = self.gate
+        event = self._event
+        state = gate.state()
+        has_own_run = state and not state.stop
+        journal = gate.journal() if has_own_run else governing(gate.host.cwd)
         supervisor = Supervisor("commit", deadline=self._deadline)
         reason = refusal(journal, event["tool_name"], event["tool_input"], self._agents_cwd, supervisor)
         decision = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}

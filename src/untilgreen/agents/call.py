@@ -45,7 +45,7 @@ class Call:
         self.cut: Status | None = None  # why we ended the agent, if we did
         self.leftovers: list[str] = []
         self.errors = Tail(2000)  # the end of stderr
-        # An adapter may set these three. See Command.
+        # An adapter may set these five. Command explains the first three.
         self.has_own_sandbox = False
         self.only_reads = False
         self.unprinted_errors: Callable[[], str] = str

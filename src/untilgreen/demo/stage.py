@@ -14,7 +14,7 @@ from untilgreen.core import Interrupted
 from untilgreen.replay import homes
 from untilgreen.replay.server import Lane, ReplayServer
 from untilgreen.system import places
-from untilgreen.system.git.commands import git
+from untilgreen.system.git.commands import NO_HOOKS, git
 from untilgreen.system.process import children, signals
 from untilgreen.views.terminal import say
 
@@ -60,7 +60,7 @@ class Stage:
 
     def commit(self, message: str, *paths: str) -> None:
         git(self.shop, "add", "--", *paths)
-        git(self.shop, "-c", f"core.hooksPath={os.devnull}", "commit", "-qm", message)
+        git(self.shop, *NO_HOOKS, "commit", "-qm", message)
 
     @contextmanager
     def model(self, steps: Lane) -> Iterator[None]:

@@ -34,7 +34,7 @@ class Checkout:
     ) -> None:
         """Commands run in `cwd`, with `env` unless they bring their own. Snapshots cover the whole workspace.
 
-        No command starts until the checkout has a `policy_for`: engine.confinement's, or `sandbox.unconfined`.
+        `policy_for` says how each command is confined (see engine.confinement). While it is None, no command starts.
         """
         self.cwd = cwd
         self.env = env

@@ -46,7 +46,8 @@ def locate(model: str | None, base_url: str | None, env: Mapping[str, str]) -> E
 
 def signs_in(model: str | None, env: Mapping[str, str]) -> bool:
     """Whether a request to this model would carry a key of the user's."""
-    provider = (model or env.get("LOOP_MODEL", "")).partition("/")[0]
+    model = model or env.get("LOOP_MODEL", "")
+    provider, _, _ = model.partition("/")
     return any(env.get(name) for name in CREDENTIALS.get(provider, ()))
 
 

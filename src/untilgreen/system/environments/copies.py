@@ -23,13 +23,8 @@ _LARGEST_REWRITTEN = 2**20
 # The files directly inside these folders say what is installed and where the project is.
 _INSTALLERS_FOLDERS = {"node_modules", ".bin", "site-packages"}
 _INSTALLERS_FILES = {"RECORD", "direct_url.json", "lock.yaml"}  # Poetry uninstalls by the full paths in a RECORD
-_CACHES = {
-    ".cache",
-    ".vite",
-    ".vite-temp",
-    ".vitest",
-    ".tmp",
-}  # in node_modules; they start empty, as they describe the checkout
+# These folders in node_modules start empty, because they describe the user's checkout.
+_CACHES = {".cache", ".vite", ".vite-temp", ".vitest", ".tmp"}
 _POLL_SECONDS = 0.02
 
 PlaceFile = Callable[[os.DirEntry[str], str], None]

@@ -18,6 +18,7 @@ _REDIRECTING_VARIABLES = (
     "GIT_COMMON_DIR",
     "GIT_PREFIX",
 )
+NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 _FIXED_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
 
 

@@ -1,10 +1,9 @@
 """Merges that an agent finishes, and files that a branch has moved."""
 
-import os
 import re
 from pathlib import Path
 
-from untilgreen.system.git.commands import GitError, git, names
+from untilgreen.system.git.commands import NO_HOOKS, GitError, git, names
 
 # The name by which a merged commit appears in the conflict markers. Ordinary merges and test data do not use it.
 _LABEL = "loop/earlier-work"
@@ -17,16 +16,15 @@ def conflicted_files(root: Path) -> list[str]:
 
 def merge_into_the_files(root: Path, commit: str, identity: tuple[str, ...]) -> list[str]:
     """Merge the commit into the working tree alone, with markers where it conflicts. Returns the files in conflict."""
-    no_hooks = ("-c", f"core.hooksPath={os.devnull}")
-    git(root, *no_hooks, "update-ref", f"refs/{_LABEL}", commit)
-    git(root, *no_hooks, "reset", "-q", "--hard", "--no-recurse-submodules")  # the check may have rewritten files
+    git(root, *NO_HOOKS, "update-ref", f"refs/{_LABEL}", commit)
+    git(root, *NO_HOOKS, "reset", "-q", "--hard", "--no-recurse-submodules")  # the check may have rewritten files
     try:
-        git(root, *no_hooks, *identity, "merge", "-q", "--squash", "--ff", "--no-verify-signatures", _LABEL)
+        git(root, *NO_HOOKS, *identity, "merge", "-q", "--squash", "--ff", "--no-verify-signatures", _LABEL)
     except GitError:
         if not conflicted_files(root):
             raise
     conflicts = conflicted_files(root)
-    git(root, *no_hooks, "reset", "-q")
+    git(root, *NO_HOOKS, "reset", "-q")
     return conflicts
 
 

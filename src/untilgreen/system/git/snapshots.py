@@ -84,6 +84,11 @@ class Snapshots:
     def _git(self, *args: str, stdin: bytes = b"") -> bytes:
         return git(self.root, *args, stdin=stdin, env=self._env)
 
+    def query(self, *args: str, stdin: bytes = b"") -> bytes:
+        """Run a git command that reads only the store, and so works even if the workspace is gone."""
+        env = {**environment(), "GIT_DIR": str(self.store)}
+        return git(self.store, *args, stdin=stdin, env=env)
+
     def prepare(self) -> None:
         """Make the store ready for writing. The caller must be the only process that uses the workspace."""
         if not (self.store / "sight.json").exists() or not (self.store / "HEAD").exists():
@@ -231,14 +236,12 @@ class Snapshots:
         return self._diff_tree("-p", *options, before, after, "--", *paths)
 
     def _diff_tree(self, *args: str) -> bytes:
-        env = {**environment(), "GIT_DIR": str(self.store)}  # the workspace may be gone by the time that someone asks
-        return git(self.store, "diff-tree", "-r", "--ignore-submodules=none", *args, env=env)
+        return self.query("diff-tree", "-r", "--ignore-submodules=none", *args)
 
     # Single files
 
     def read(self, entry: Entry) -> bytes:
-        env = {**environment(), "GIT_DIR": str(self.store)}  # the workspace may be gone
-        return git(self.store, "cat-file", "blob", entry.blob, env=env)
+        return self.query("cat-file", "blob", entry.blob)
 
     def has(self, tree: str, path: str) -> bool:
         return bool(self._git("ls-tree", tree, "--", path))

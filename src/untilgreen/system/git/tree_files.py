@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from untilgreen.core.records import EXECUTABLE, REGULAR, Entry
-from untilgreen.system.git.commands import environment, git, names
+from untilgreen.system.git.commands import names
 from untilgreen.system.git.snapshots import Snapshots
 
 _FILES_IN_A_BATCH = 500  # so that memory does not grow with the project
@@ -21,7 +21,7 @@ class TreeFiles:
     def _blobs(self) -> dict[str, tuple[Entry, int]]:
         """The version and the size of each file."""
         blobs = {}
-        for line in names(_git(self._snapshots, "ls-tree", "-r", "-l", "-z", self._tree)):
+        for line in names(self._snapshots.query("ls-tree", "-r", "-l", "-z", self._tree)):
             header, _, path = line.partition("\t")
             mode, _, blob, size = header.split()
             if mode in (REGULAR, EXECUTABLE) and size.isdigit():
@@ -50,18 +50,13 @@ class TreeFiles:
 def texts_of(snapshots: Snapshots, blobs: Sequence[str]) -> Iterator[str]:
     for first in range(0, len(blobs), _FILES_IN_A_BATCH):
         batch = blobs[first : first + _FILES_IN_A_BATCH]
-        output = _git(snapshots, "cat-file", "--batch=%(objectsize)", stdin="\n".join(batch).encode())
+        output = snapshots.query("cat-file", "--batch=%(objectsize)", stdin="\n".join(batch).encode())
         position = 0
         for _ in batch:
             start = output.index(b"\n", position) + 1
             end = start + int(output[position:start])
             yield as_text(output[start:end])
             position = end + 1  # a line break follows each blob
-
-
-def _git(snapshots: Snapshots, *args: str, stdin: bytes = b"") -> bytes:
-    env = {**environment(), "GIT_DIR": str(snapshots.store)}
-    return git(snapshots.store, *args, stdin=stdin, env=env)
 
 
 def as_text(content: bytes) -> str:

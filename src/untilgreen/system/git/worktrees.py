@@ -16,8 +16,19 @@ from untilgreen.core.records import REGULAR
 from untilgreen.system import places
 from untilgreen.system.environments import editable
 from untilgreen.system.git import worktree_notes
-from untilgreen.system.git.commands import GitError, environment, git, git_text, git_try, joined, names, stored_in
+from untilgreen.system.git.commands import (
+    NO_HOOKS,
+    GitError,
+    environment,
+    git,
+    git_text,
+    git_try,
+    joined,
+    names,
+    stored_in,
+)
 from untilgreen.system.git.git_dir import Setting, create_git_dir
+from untilgreen.system.git.merges import conflicted_files
 from untilgreen.system.git.snapshot_scope import MOST_BYTES, as_spelled
 from untilgreen.system.git.snapshots import CACHES
 from untilgreen.system.git.worktree_notes import Prepared
@@ -32,7 +43,6 @@ _SETUP_NOTE = "setup"  # the files that --setup made or changed
 TOOLS_OWN = (*CACHES, "*venv/", ".tox/", ".nox/", ".gradle/", ".next/", "*.egg-info/", "build/", "dist/", "target/")
 MOST_TO_SET_ASIDE = 500  # ignored files, for one check; more than that are a tool's output
 _SUBMODULE_MODE = "160000"
-_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 _IDENTITY_KEYS = r"^(user|author|committer|gpg)\.|^(commit|tag)\.gpgsign$"
 _FALLBACK_IDENTITY = ("-c", "user.name=untilgreen", "-c", "user.email=untilgreen@localhost")
 
@@ -77,18 +87,18 @@ class Repository:
     def move(self, branch: str, commit: str) -> None:
         """Point one of our branches at a commit that the repository has. Commits that it would lose are kept aside."""
         self.keep_lost_commits(branch, commit, self.root)
-        git(self.root, *_NO_HOOKS, "update-ref", f"refs/heads/{branch}", commit)
+        git(self.root, *NO_HOOKS, "update-ref", f"refs/heads/{branch}", commit)
 
     def keep_lost_commits(self, branch: str, new_tip: str, checkout: Path) -> None:
         """If the branch's tip is no ancestor of `new_tip`, save it as another branch. `checkout` has both commits."""
         tip = self.find(f"refs/heads/{branch}")
         if tip and not _is_ancestor(checkout, tip, new_tip):
-            git(self.root, *_NO_HOOKS, "update-ref", f"refs/heads/{_aside_branch(branch, tip)}", tip)
+            git(self.root, *NO_HOOKS, "update-ref", f"refs/heads/{_aside_branch(branch, tip)}", tip)
 
     def remove_branch(self, branch: str, earlier_tip: str = "") -> None:
         """Remove one of our branches, and the branch on which its `earlier_tip` was kept aside."""
         branches = [branch, _aside_branch(branch, earlier_tip)] if earlier_tip else [branch]
-        git_try(self.root, *_NO_HOOKS, "branch", "-D", *branches)  # git refuses a branch that is checked out
+        git_try(self.root, *NO_HOOKS, "branch", "-D", *branches)  # git refuses a branch that is checked out
 
     def require_unused(self, branch: str) -> None:
         """Refuse a branch that is checked out: publishing would move it under the user's feet."""
@@ -192,7 +202,7 @@ def _fill_submodules(root: Path, users_root: Path) -> None:
             continue
         if not is_repository(root / path):
             git(root, "clone", "-q", "--shared", "--no-checkout", "--", str(source), path)
-        git(root / path, *_NO_HOOKS, "checkout", "-q", "--force", "--detach", commit)
+        git(root / path, *NO_HOOKS, "checkout", "-q", "--force", "--detach", commit)
         _fill_submodules(root / path, source)
 
 
@@ -213,7 +223,7 @@ class Worktree:
         return ""
 
     def _git(self, *args: str, stdin: bytes = b"", **variables: str) -> str:
-        options = list(_NO_HOOKS)
+        options = list(NO_HOOKS)
         if args[0] in ("commit-tree", "merge"):
             options += self.repository.fallback_identity
         output = git(self.root, *options, *args, stdin=stdin, env=self._env(**variables))
@@ -297,7 +307,7 @@ class Worktree:
         try:
             self._git("merge", *options, "-m", f"Merge {branch}", self.repository.commit(branch))
         except GitError:
-            conflicts = names(git(self.root, "diff", "-z", "--name-only", "--diff-filter=U"))
+            conflicts = conflicted_files(self.root)
             if not conflicts:
                 raise
             cause = f"Branch {branch} conflicts with {listed(already_merged) or 'the start'} in {listed(conflicts)}."
@@ -441,7 +451,7 @@ class Worktree:
         self._git("update-ref", "refs/published", commit)
         options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--no-prune")
         refspec = f"+refs/published:refs/heads/{branch}"
-        settings = (*_NO_HOOKS, "-c", "protocol.file.allow=always")
+        settings = (*NO_HOOKS, "-c", "protocol.file.allow=always")
         git(self.repository.root, *settings, "fetch", *options, str(self.root), refspec)
 
     def publish_strays(self, branch: str) -> list[str]:

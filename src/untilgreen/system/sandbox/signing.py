@@ -1,4 +1,4 @@
-"""Let git sign a commit while ~/.gnupg is read-only, so that the private keys stay out of the agent's reach."""
+"""Let git sign a commit while ~/.gnupg is read-only, so that the agent needs no right to write there."""
 
 import os
 import shlex
