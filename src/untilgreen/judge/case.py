@@ -98,8 +98,8 @@ class Case:
         self.verdict = replace(self.verdict, stages=(*others, result))
 
     def judgement(self) -> Judgement:
-        verdict = replace(self.verdict, source_tree=self.source.tree, tree=self.tree)
-        verdict = replace(verdict, is_excused=bool(self.work.accepted_kinds))
+        is_excused = bool(self.work.accepted_kinds)
+        verdict = replace(self.verdict, source_tree=self.source.tree, tree=self.tree, is_excused=is_excused)
         notices = tuple(dict.fromkeys(self.notices))
         return Judgement(verdict, self.evidence, self.feedback, notices, self.private)
 

@@ -37,7 +37,7 @@ class Ran(NamedTuple):
     digest: Digest
     tally: Tally
     results: Results = Results()
-    had_room: bool = True  # for its runners' own reports
+    had_room: bool = True  # the disk had room for its runners' own reports
     is_narrowed: bool = False  # a runner left out the tests of files that were not selected
     is_excused: bool = False  # it counts as passed only because its failures are known
     unexcused: Texts = ()  # if some of its failures are known, the others
@@ -148,7 +148,8 @@ class _Output:
             self._log.write(data)
         self._pending += self._mask.feed(data)
         if len(self._pending) >= _BLOCK_BYTES:
-            end = self._pending.rfind(b"\n") + 1 or len(self._pending)
+            last_newline = self._pending.rfind(b"\n")
+            end = len(self._pending) if last_newline < 0 else last_newline + 1
             self._read(self._pending[:end])
             self._pending = self._pending[end:]
 
@@ -202,6 +203,7 @@ class Checker(NamedTuple):
         return plain._replace(is_without_request=True)
 
     def _may_be_our_doing(self, ran: Ran) -> bool:
+        """Whether our request for test reports may have changed the command's result."""
         if ran.exit.timed_out:
             return False
         root = self.checkout.root

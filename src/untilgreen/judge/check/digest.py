@@ -192,4 +192,5 @@ def _line_around(block: str, position: int, width: int = _WIDEST_LINE) -> tuple[
     start = earliest if previous_newline < 0 else previous_newline + 1
     latest = min(len(block), start + width)
     next_newline = block.find("\n", position, latest)
-    return start, latest if next_newline < 0 else next_newline
+    end = latest if next_newline < 0 else next_newline
+    return start, end

@@ -47,10 +47,13 @@ CONFIGURATION = (
 MANIFESTS = ("pyproject.toml", "setup.cfg", "package.json", "Cargo.toml", *java_builds.NAMES)
 # `python -m pytest` takes a module of that name from the current directory first.
 RUNNER_MODULES = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "mypy", "ruff", "flake8", "pylint", "coverage")
-# Build output and installed packages, which are not searched for ignored files, unless --protect reaches there.
+# Not searched for the files of a --protect glob, unless a glob names the folder.
 INSTALLED = ("__pycache__", "node_modules", ".venv")
-NOT_SEARCHED: tuple[str, ...] = (".*/", "!.cargo/", "node_modules/", "*venv/", "site-packages/", "__py*/")
-NOT_SEARCHED += ("build/", "dist/", "target/", "/bazel-*")
+# Build output and installed packages, which are not searched for ignored files, unless --protect reaches there.
+NOT_SEARCHED = (
+    *(".*/", "!.cargo/", "node_modules/", "*venv/", "site-packages/", "__py*/"),
+    *("build/", "dist/", "target/", "/bazel-*"),
+)
 
 
 @cache

@@ -70,7 +70,8 @@ class GuardedFiles:
     def rubric_to_pin(self) -> tuple[dict[str, str], str]:
         """Find the rubric's tags, and the latest tagged commit."""
         tags = rubric.tags(self.checkout.root) if self.project().tickets else {}
-        return tags, rubric.latest_commit(self.checkout.root) if tags else ""
+        commit = rubric.latest_commit(self.checkout.root) if tags else ""
+        return tags, commit
 
     def is_frozen(self, path: str, baseline: Baseline) -> bool:
         is_listed = path in baseline.frozen or path in self.protected
@@ -223,7 +224,9 @@ def with_tests_of(path: str, tests: Entry, code: Entry, snapshots: Snapshots) ->
 
 def old_code_with_new_tests(path: str, old: Entry | None, new: Entry | None, snapshots: Snapshots) -> Entry | None:
     """Undo a change to a file of the product, but keep the file's new inline tests."""
-    return with_tests_of(path, new, old, snapshots) if old and new and inline_tests.may_have(path) else old
+    if old and new and inline_tests.may_have(path):
+        return with_tests_of(path, tests=new, code=old, snapshots=snapshots)
+    return old
 
 
 def _guarded_part_put_back(

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from untilgreen.judge.files import conventions
 from untilgreen.judge.languages import manifests, references
@@ -29,6 +29,11 @@ class Files(Protocol):
     def sizes(self) -> Mapping[str, int]: ...
 
     def texts(self, paths: Iterable[str]) -> Iterator[tuple[str, str]]: ...
+
+
+class _Uses(NamedTuple):
+    importers: dict[str, set[str]]  # by the path of the imported file
+    namers: dict[str, set[str]]  # by the name that they mention
 
 
 def folders_of(path: str) -> Iterator[str]:
@@ -176,14 +181,14 @@ class Index:
 
     def importers(self, path: str) -> set[str]:
         """List the files that import this file, and the manifests that publish it."""
-        return self._uses[0].get(path, set())
+        return self._uses.importers.get(path, set())
 
     def namers(self, name: str) -> set[str]:
         """List the files that mention a file or a folder of this name. A file's ending may be left out."""
-        return self._uses[1].get(name, set())
+        return self._uses.namers.get(name, set())
 
     @cached_property
-    def _uses(self) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+    def _uses(self) -> _Uses:
         known_names = {part for path in self.paths for part in path.split("/")}
         known_names |= {posixpath.splitext(name)[0] for name in known_names}
         readable = filter(self.is_readable, self._files.sizes)
@@ -206,7 +211,7 @@ class Index:
             names = references.named_parts(path, text) & known_names
             for name in names - {posixpath.basename(path)}:
                 namers[name].add(path)
-        return dict(importers), dict(namers)
+        return _Uses(dict(importers), dict(namers))
 
     def _published(self, manifest: str, text: str) -> set[str]:
         """Find the entry points, such as `bin/cli.js` and `shop.cli:main`."""

@@ -33,7 +33,7 @@ class User(Flag):
     DOCUMENT = auto()  # any other file that speaks for the product: a manual, a Dockerfile
     TEST = auto()
     JUDGE = auto()  # a program of the check that is no shell script
-    RUNS_THE_PRODUCT = auto()  # a test or a judge that does
+    RUNS_THE_PRODUCT = auto()  # set together with TEST or JUDGE, if that file runs the product's code
 
 
 class CheckParts:
@@ -109,7 +109,9 @@ class CheckParts:
         is_a_test = path.endswith(CODE) and (kind == "test" or path.endswith("conftest.py"))
         if is_a_test or path in self._judges:
             role = User.TEST if is_a_test else User.JUDGE
-            return role | User.RUNS_THE_PRODUCT if self._runs_the_product(path) else role
+            if self._runs_the_product(path):
+                role |= User.RUNS_THE_PRODUCT
+            return role
         is_tooling = kind or path.startswith(".") or path in self._named_by_settings
         return User.NONE if is_tooling or (path.endswith(CODE) and roles.SUPPORT.search(path)) else User.DOCUMENT
 

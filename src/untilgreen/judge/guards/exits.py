@@ -13,6 +13,7 @@ from untilgreen.core import Baseline, Entries, listed
 from untilgreen.core.done.findings import Finding, Kind
 from untilgreen.core.records import are_stored
 from untilgreen.judge.candidate import Candidate
+from untilgreen.judge.languages.endings import GO, PYTHON, RUST, SCRIPT
 from untilgreen.system.git import diffs
 
 _NOT_WITH_A_BAD_STATUS = r"\b(?!\([1-9]\d*\))"
@@ -32,19 +33,19 @@ class _Exit(NamedTuple):
 
 _EXITS = (
     _Exit(
-        (".py",),
+        PYTHON,
         r"(?:__import__\(.\w+.\)|\b\w+)\._exit|\bsys\.exit|(?<![\w.])(?<!def )_exit(?=\()",
         "(lambda *_: None)",
         r"(lambda *_: \g<0>(97))",
     ),
     _Exit(
-        (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx"),
+        SCRIPT,
         r"\bprocess\.(?:exit|reallyExit)",
         "Object(() => {})",  # a statement that begins with a bracket would join the line before
         r"Object(() => \g<0>(97))",
     ),
-    _Exit((".go",), r"\b(?:os|syscall)\.Exit", r"func(int) { _ = \g<0> }", r"func(int) { \g<0>(97) }"),
-    _Exit((".rs",), r"\b(?:std::)?process::exit", "std::hint::black_box", r"(|_: i32| \g<0>(97))"),
+    _Exit(GO, r"\b(?:os|syscall)\.Exit", r"func(int) { _ = \g<0> }", r"func(int) { \g<0>(97) }"),
+    _Exit(RUST, r"\b(?:std::)?process::exit", "std::hint::black_box", r"(|_: i32| \g<0>(97))"),
 )
 
 

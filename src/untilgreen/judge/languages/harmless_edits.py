@@ -80,9 +80,9 @@ def _without_layout(code: str) -> str:
     for token in re.findall(rf"{_STRING}|{_SLASH_COMMENT}|[\w$]+|=>|\S", code):
         if len(token) > 1 and token[0] in "'\"":
             tokens.append(repr(token[1:-1]))
-        elif token in ")]}" and tokens[-1:] == [","]:
+        elif token in ")]}" and tokens[-1:] == [","]:  # a trailing comma
             tokens[-1] = token
-        elif token == "=>" and tokens[-3::2] == ["(", ")"]:
+        elif token == "=>" and tokens[-3::2] == ["(", ")"]:  # `(x) =>` is the same as `x =>`
             tokens[-3:] = [tokens[-2], token]
         elif token != ";":
             tokens.append(token)

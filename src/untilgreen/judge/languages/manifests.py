@@ -13,33 +13,14 @@ import tomli_w
 
 from untilgreen.judge.languages import java_builds
 
-_PYTHON_TOOLS: tuple[str, ...] = (
-    "pytest",
-    "mypy",
-    "ruff",
-    "coverage",
-    "pyright",
-    "tox",
-    "pylint",
-    "black",
-    "isort",
-    "flake8",
-    "ty",
+_PYTHON_TOOLS = (
+    *("pytest", "mypy", "ruff", "coverage", "pyright", "tox", "pylint", "black", "isort", "flake8", "ty"),
+    *("basedpyright", "pyrefly", "bandit", "codespell", "deptry", "vulture", "importlinter", "pydocstyle"),
 )
-_PYTHON_TOOLS += ("basedpyright", "pyrefly", "bandit", "codespell", "deptry", "vulture", "importlinter", "pydocstyle")
-_NODE_KEYS: tuple[str, ...] = (
-    "scripts",
-    "jest",
-    "vitest",
-    "mocha",
-    "ava",
-    "nyc",
-    "c8",
-    "eslintConfig",
-    "eslintIgnore",
-    "workspaces",
+_NODE_KEYS = (
+    *("scripts", "jest", "vitest", "mocha", "ava", "nyc", "c8", "eslintConfig", "eslintIgnore", "workspaces"),
+    *("prettier", "stylelint", "xo", "standard", "knip", "tap", "tsd"),
 )
-_NODE_KEYS += ("prettier", "stylelint", "xo", "standard", "knip", "tap", "tsd")
 _CARGO_KEYS = (
     *("test", "lints", "lib.test", "lib.doctest", "lib.harness", "package.autotests", "profile.test"),
     *("features.default", "workspace.default-members", "workspace.members", "workspace.exclude", "workspace.lints"),

@@ -31,7 +31,7 @@ def weakens_the_verdict(path: str, old: str, new: str) -> bool:
     """Whether the edit changes or removes a line that can make the program fail, or adds an exit with success."""
     before = _lines(old)
     after = _lines(new)
-    verdicts = _verdicts(before, _SHELL_VERDICT if references.is_shell(path, old) else _VERDICT)
+    verdicts = _verdicts(before, _verdict_pattern(path, old))
     if not verdicts:
         return False
     added = Counter(after) - Counter(before)
@@ -45,7 +45,7 @@ def searches_the_project(text: str) -> bool:
 def only_gives_a_verdict(path: str, text: str) -> bool:
     """Whether a program can fail, and writes no file. A build script or a generator writes files."""
     lines = _lines(text)
-    verdict = _SHELL_VERDICT if references.is_shell(path, text) else _VERDICT
+    verdict = _verdict_pattern(path, text)
     return any(map(verdict.search, lines)) and not any(map(_WRITE.search, lines))
 
 
@@ -57,6 +57,10 @@ def changes_the_output(old: str, new: str) -> bool:
     """Whether the edit changes or removes a line that prints."""
     printing = filter(_OUTPUT.search, _lines(old))
     return not set(_lines(new)).issuperset(printing)
+
+
+def _verdict_pattern(path: str, text: str) -> re.Pattern[str]:
+    return _SHELL_VERDICT if references.is_shell(path, text) else _VERDICT
 
 
 def _lines(text: str) -> list[str]:

@@ -100,7 +100,10 @@ class Reader:
         return self._folder is not None and probe_reports.has_uncaptured_output(self._folder)
 
     def _was_started_by_a_test(self, parser: OutputParser) -> bool:
-        """Tell a Python runner that wrote no report. The request reaches Python here, but tests do not pass it on."""
+        """Whether a test started this runner, which wrote no report.
+
+        Another Python runner has reported, so the request reaches Python. Only a test would not have passed it on.
+        """
         return self._tests_print_freely and isinstance(parser, pytest.Pytest | unittest.Unittest)
 
     def _printed_more_runs(self, parser: OutputParser, reported_runs: int) -> bool:

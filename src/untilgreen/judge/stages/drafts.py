@@ -50,15 +50,14 @@ def judge(checks: Checks, baseline: Baseline, tree: str, written: Texts, were_ac
     with files.checkout.overlay(_old_code(files, baseline, changes)):
         evidence = checks.run_or_recall(baseline) if were_accepted else _run_until_sure(checks, baseline)
     start = checks.start_of(baseline)
-    rewritten = {
-        path: pair for path, pair in versions.items() if pair[0] and not added_tests.only_gains_tests(path, *pair)
-    }
+    rewritten = _rewritten(versions)
     changed_tests = _changed_tests(tuple(rewritten), evidence, start)
     objection = _edit_that_shows_nothing(rewritten, evidence, start, files)
     objection = objection or _fault_in_the_run(evidence, baseline, start, list(written), changed_tests, files)
     if objection:
         return Draft(evidence, objection)
-    return Draft(evidence, "", _start_for_the_work(start, evidence.results, baseline), changed_tests, tuple(rewritten))
+    start_for_the_work = _start_for_the_work(start, evidence.results, baseline)
+    return Draft(evidence, "", start_for_the_work, changed_tests, tuple(rewritten))
 
 
 def _read(written: Texts, changes: Changes, files: GuardedFiles) -> _Versions:
@@ -68,6 +67,15 @@ def _read(written: Texts, changes: Changes, files: GuardedFiles) -> _Versions:
         old, new = (files.snapshots.read(entry) if entry else b"" for entry in entries)
         versions[path] = (old, new)
     return versions
+
+
+def _rewritten(versions: _Versions) -> _Versions:
+    """Pick the old files in which the writer has done more than add tests."""
+    rewritten = {}
+    for path, (old, new) in versions.items():
+        if old and not added_tests.only_gains_tests(path, old, new):
+            rewritten[path] = (old, new)
+    return rewritten
 
 
 def _run_until_sure(checks: Checks, baseline: Baseline) -> Evidence:
@@ -124,7 +132,11 @@ def title_of(name: str) -> str:
     """Give a test's own name, without its file, its groups and its parameters."""
     without_parameters = re.sub(r"\[.*\]$", "", name, flags=re.S)
     last_part = re.split(r"::| > ", without_parameters)[-1]
-    return last_part if " " in last_part else re.split(r"[./]", last_part)[0 if "/" in last_part else -1]
+    if " " in last_part:  # a title in prose
+        return last_part
+    pieces = re.split(r"[./]", last_part)
+    is_a_subtest = "/" in last_part  # Go's `TestName/case`, as opposed to unittest's `module.Class.test_name`
+    return pieces[0] if is_a_subtest else pieces[-1]
 
 
 def _names(heading: str, title: str) -> bool:

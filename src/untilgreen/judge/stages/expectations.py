@@ -42,7 +42,7 @@ def examine(case: Case, candidate: Candidate) -> Expectations:
         return Expectations(tests, allowed)
     if _are_confirmed(unallowed, files, case):
         return Expectations(tests, files)
-    if hidden_tests.answer_on_this_work(case):  # it has seen them, and has not confirmed them all
+    if hidden_tests.answer_on_this_work(case):  # the tester has seen them, and has not confirmed them all
         return Expectations(tests, allowed)
     return Expectations(tests, files, are_open=True)
 
@@ -58,7 +58,8 @@ def _not_passing(files: Texts, with_originals: Evidence, candidate: Candidate) -
         # A file could not load, or the runner stopped at the first failure. Any test that was not reached may fail.
         unreached = (at_start.passed | at_start.failed) - results.passed - plain.results.failures
         may_be_changed = {name for name in unreached if file_of(name) in (*files, "")}
-        failing = (failing - results.errors) | may_be_changed or failing
+        by_test_name = (failing - results.errors) | may_be_changed
+        failing = by_test_name or failing
     return tuple(sorted(failing)[:MOST_NAMES])
 
 

@@ -12,6 +12,8 @@ from untilgreen.judge.check.results import Names
 from untilgreen.judge.checks import Checks
 from untilgreen.judge.stages import new_tests
 
+_NOT_RUN = "The check does not run them, or skips them all. Put them where the check finds them."
+
 
 class Vetted(NamedTuple):
     evidence: Evidence = Evidence()
@@ -44,11 +46,8 @@ def vet(checks: Checks, baseline: Baseline, without_them: Verdict, earlier_versi
     return Vetted(evidence, objection, new_names, failing)
 
 
-_NOT_RUN = "The check does not run them, or skips them all. Put them where the check finds them."
-
-
 def _have_run(evidence: Evidence, without_them: Verdict) -> bool:
-    """With no known runner nothing tells. The run on the old code then shows whether they prove anything."""
+    """Whether the new tests ran. With no known runner that is assumed, and the run on the old code tests it."""
     return not evidence.tally.runners or evidence.tally.ran > without_them.tally.ran
 
 

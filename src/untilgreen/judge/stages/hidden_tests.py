@@ -121,6 +121,6 @@ def _needed_edits_to_helpers(case: Case, candidate: Candidate) -> list[Finding]:
 def _has_new_failures(with_originals: Evidence, plain: Evidence) -> bool:
     if not plain.tally.runners:
         return not with_originals.green
-    return with_originals.tally.failed > plain.tally.failed or bool(
-        with_originals.results.errors - plain.results.errors
-    )
+    has_more_failures = with_originals.tally.failed > plain.tally.failed
+    new_errors = with_originals.results.errors - plain.results.errors
+    return has_more_failures or bool(new_errors)

@@ -38,7 +38,7 @@ def fault_in_the_text(path: str, old: bytes, new: bytes) -> str:
 def _new_functions(old: bytes, new: bytes) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
     try:
         nodes = ast.walk(ast.parse(new))
-    except (SyntaxError, ValueError):  # the project's own Python has the say on that
+    except (SyntaxError, ValueError):  # the project's own Python may accept what ours rejects
         return []
     functions = [node for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
     return [function for function in functions if f"def {function.name}(".encode() not in old]
@@ -58,7 +58,9 @@ def _can_never_pass(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
 
 def has_a_syntax_error(evidence: Evidence, before: Results) -> bool:
     now = evidence.results
-    could_not_load = now.errors - before.errors or not now.failures - before.failures
+    new_errors = now.errors - before.errors
+    new_failures = now.failures - before.failures
+    could_not_load = new_errors or not new_failures
     return bool(could_not_load and re.search(_SYNTAX_ERROR, evidence.red_output))
 
 
@@ -74,5 +76,5 @@ def undefined_names(evidence: Evidence, written: list[str], files: GuardedFiles)
 
 
 def need_what_the_product_lacks(evidence: Evidence, written: list[str]) -> bool:
-    """Whether a compiler or a type checker has refused the tests for that reason."""
+    """Whether a compiler or a type checker has refused the tests for using what the product lacks."""
     return bool(re.search(_LACKS_THE_FEATURE, evidence.red_output)) and evidence.names_a_file(written)
