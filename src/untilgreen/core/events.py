@@ -1,7 +1,8 @@
 """The events of a run, and those that every job has.
 
 Each event is one line of the journal; docs/reference/journal.md lists them.
-Other events are in core/done/verdict.py, core/run/tester_calls.py, core/run/review.py and core/ratchet/events.py.
+Other events are in core/done/verdict.py and core/ratchet/events.py, and in tester_calls.py, review.py and
+safekeeping.py under core/run/.
 """
 
 from enum import Enum
@@ -175,7 +176,7 @@ class Worked(Event, frozen=True, tag="worked"):
     leftovers: Texts = ()
     last_words: str = ""  # the end of its reply
     writes_confined: bool | None = None  # by default, not by --sandbox; unknown after a crash
-    uncounted: bool = False  # see Reply
+    uncounted: bool = False  # see Reply.is_uncounted
     seconds: float = 0
 
     @property

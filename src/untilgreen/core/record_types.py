@@ -1,4 +1,7 @@
-"""The types of record that a journal may hold, by the value of their `type` key."""
+"""The types of record that a journal may hold, by the value of their `type` key.
+
+A run's journal may also hold the RECORDS of core/run/safekeeping.py.
+"""
 
 from untilgreen.core import events
 from untilgreen.core.done.verdict import Verdict

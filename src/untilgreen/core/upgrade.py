@@ -54,7 +54,7 @@ class Upgrader:
         added = {"stages": stages, "source_tree": record["tree"], "start": record.get("as_a_start", "")}
         if not record["round"]:
             self._is_green_at_start = bool(holds)
-            added["reference"] = not self._has_edits_in_doubt  # it went without saying
+            added["reference"] = not self._has_edits_in_doubt  # format 1 implied this for round 0
         if holds and not record.get("proof"):
             added["proof"] = "none" if self._is_green_at_start else "red_to_green"
         return record | added

@@ -167,7 +167,10 @@ class Authorship:
         return self._ask_about(names, "must leave the check green with the originals in place") is Author.PERSON
 
     def _ask_about(self, names: Collection[str], otherwise: str, once: bool = True) -> Author:
-        """Ask who made those of these edits that the agent was not seen to make, and adopt them if the person did."""
+        """Ask who made these edits, and adopt them if the person did. Skip those that the agent was seen to make.
+
+        `otherwise` ends the question: it says what happens to an edit of the agent's.
+        """
         names = [name for name in names if not self._is_the_agents(name)]
         if not names or (once and self._asked_about.issuperset(names)):
             return Author.UNKNOWN

@@ -230,8 +230,8 @@ def _with_agent(settings: Settings) -> Settings:
 
 
 def require_known_agents(settings: Settings) -> None:
-    for position in range(len(settings.fallback) + 1):
-        agent = settings.for_agent(position).agent
+    for acting in settings.for_each_agent():
+        agent = acting.agent
         if agent is not None and agent not in agents.PROGRAMS and acp_command_in(agent) is None:
             choices = f" Use one of {', '.join(agents.PROGRAMS)}, or acp:COMMAND."
             cure = did_you_mean(agent, agents.PROGRAMS, 0.5) or choices

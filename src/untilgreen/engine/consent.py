@@ -104,7 +104,9 @@ def _claims(layers: Sequence[Layer]) -> Iterator[_Claim]:
             continue
         for key in (*_REACH_THE_KEY, *_OPEN_THE_SANDBOX):
             values = layer.get(key, ()) if key == "writable" else [layer.get(key)]
-            yield from (_Claim(layer[project.SOURCE], key, value) for value in values if value is not None)
+            for value in values:
+                if value is not None:
+                    yield _Claim(layer[project.SOURCE], key, value)
 
 
 def _is_the_users_choice(layer: Layer) -> bool:
@@ -137,7 +139,7 @@ def _could_reach_a_key(claim: _Claim) -> bool:
 
 
 def _has_a_key_for(key: str, settings: Settings) -> bool:
-    agents = [settings.for_agent(position) for position in range(len(settings.fallback) + 1)]
+    agents = settings.for_each_agent()
     if key == "base_url":
         builtin = [agent for agent in agents if agent.agent == "builtin"]
         names = [name for agent in builtin for name in (agent.model, agent.judge_model or agent.model)]

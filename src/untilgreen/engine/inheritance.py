@@ -40,7 +40,7 @@ class Inheritance(NamedTuple):
 
 
 def note_turn(workspace: Workspace, run: str) -> None:
-    """Note that this run is the latest to write to the workspace. A resume or a restore makes an old run that."""
+    """Note that this run is the latest to write to the workspace. After a resume or a restore, it is an old run."""
     with open(workspace.folder / _TURNS, "a") as file:
         print(run, file=file)
 
@@ -108,7 +108,9 @@ def unverified_work(earlier: State, workspace: Workspace) -> Entries:
             changes = files.snapshots.changes(earlier.baseline.originals, earlier.tree)
             trusted = {path: old for path, (old, _) in changes.items() if path in earlier.baseline.touched}
         trusted |= watched_edits(files, earlier.baseline, [earlier.tree]).changed
-        left = files.snapshots.files(earlier.tree) | earlier.baseline.doubted if trusted else {}
+        left: Entries = {}
+        if trusted:
+            left = files.snapshots.files(earlier.tree) | earlier.baseline.doubted
         as_left = {path: left.get(path) for path in trusted}
         return {path: trusted[path] for path in _not_accepted(as_left, earlier, files)}
     return {}

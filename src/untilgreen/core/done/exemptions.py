@@ -1,4 +1,4 @@
-"""What a run has let through that the guards would otherwise refuse. A flow's final check honours its parts'."""
+"""What a run has let through that the guards would otherwise refuse. A flow's final check allows it too."""
 
 from collections.abc import Iterable
 

@@ -49,7 +49,8 @@ class Verdict(Event, frozen=True, kw_only=True, tag="checked"):
     @property
     def holds(self) -> bool:
         """Whether the check is green, and no guard doubts that."""
-        return self.green and False not in map(self.passed, CHECK_AND_GUARDS)
+        has_a_finding = any(self.passed(stage) is False for stage in CHECK_AND_GUARDS)
+        return self.green and not has_a_finding
 
     def finding(self, *kinds: Kind) -> Finding | None:
         """Give the first finding of any of these kinds."""

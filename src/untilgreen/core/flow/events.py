@@ -13,7 +13,7 @@ from untilgreen.core.run.result import AgentJson, HiddenTestsJson, MetricJson, T
 
 FLOW_KINDS = ("graph", "tasks", "compare", "best-of")
 FIRST_CHECK, FINAL_CHECK = "first check", "final check"  # with a space, which no name of the user's has
-# A part has these only if it states them itself.
+# The defaults of the settings that apply to a flow as a whole. A part has these values unless it states its own.
 OF_THE_WHOLE = {key: Settings().to_json()[key] for key in keys_in(Scope.WHOLE)}
 
 

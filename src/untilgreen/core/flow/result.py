@@ -12,6 +12,7 @@ from untilgreen.core.flow import comparison, schedule
 from untilgreen.core.flow.events import FINAL_CHECK, Figures, Node
 from untilgreen.core.flow.state import FlowState, Part
 from untilgreen.core.records import Proof, Usage, UsageJson
+from untilgreen.core.run.advice import holdout_flags
 from untilgreen.core.run.fallback import Shift
 from untilgreen.core.run.result import (
     AcceptedJson,
@@ -33,7 +34,7 @@ _MOST_REVIEWS = 3
 class PartResult(TypedDict):
     name: str
     kind: str
-    status: str  # see core.flow.events.Part
+    status: str  # see Part in core/flow/state.py
     outcome: str | None
     reason: str
     branch: str | None
@@ -155,7 +156,7 @@ def _flow_advice(state: FlowState) -> str:
     if state.is_final:
         return "Do not trust this work. Start a new run."
     take = _how_to_take(state, "what is done") if state.started.backlog else ""
-    holdouts = _holdout_flags(state)
+    holdouts = holdout_flags(state.settings)
     if to_review := schedule.to_review(state):
         review = _how_to_review(state, to_review)
         if set(schedule.unfinished(state)) <= {*to_review, FINAL_CHECK} or state.kind == "best-of":
@@ -170,7 +171,7 @@ def _flow_advice(state: FlowState) -> str:
 
 
 def _how_to_review(state: FlowState, names: list[str]) -> str:
-    holdouts = _holdout_flags(state)
+    holdouts = holdout_flags(state.settings)
     lines = []
     for name in names[:_MOST_REVIEWS]:
         part = [] if name == FINAL_CHECK else [name]
@@ -180,14 +181,6 @@ def _how_to_review(state: FlowState, names: list[str]) -> str:
     if others := names[_MOST_REVIEWS:]:
         lines.append(f"Do the same for {listed(others)}.")
     return "\n".join(lines)
-
-
-def _holdout_flags(state: FlowState) -> list[str]:
-    """A hold-out is never recorded, so a later command must give it again."""
-    flags = ["--holdout CMD"] if state.settings.holdout else []
-    if state.settings.holdout_metric:
-        flags.append("--holdout-metric CMD")
-    return flags
 
 
 def _how_to_take(state: FlowState, what: str) -> str:
@@ -201,7 +194,9 @@ def _how_to_take(state: FlowState, what: str) -> str:
 
 
 def _more_rounds(state: FlowState) -> str:
+    """Write the option that doubles the most rounds or attempts that a capped part has had."""
     capped = [part for part in state.parts.values() if part.outcome == "capped" and not part.figures]
     attempts = [part.returns + 1 for part in capped if part.returns]
-    most = max([0, *attempts, *(rounds for part in capped for rounds in part.runs.values())])
+    rounds = [count for part in capped for count in part.runs.values()]
+    most = max([0, *attempts, *rounds])
     return f"--max {2 * most}" if most else ""

@@ -72,7 +72,7 @@ def sent_back(state: FlowState, node: Node) -> set[str]:
 
 
 def is_answered(state: FlowState, name: str, among: Iterable[str]) -> bool:
-    """Whether a script's or a review's no is a branch, not a failure: a node that waited for that no has passed."""
+    """Whether a failed script or review only chose a branch: a node in `among` names it in `when`, and passed."""
     if state.nodes[name].kind not in ("run", "review") or state.parts[name].outcome not in RED:
         return False
     waiting_for_it = [other for other in among if name in state.nodes[other].when[:1]]
@@ -142,7 +142,7 @@ def to_merge(state: FlowState) -> list[str]:
 
 
 def is_halted(state: FlowState) -> bool:
-    """Whether a part has failed as every other would. A verified try shows that a try's failure was its own."""
+    """Whether a part has a failure that all others would have too. A verified try disproves that."""
     excused = state.having("failed") if verified_tries(state) else []
     return any(part.halts for name, part in state.parts.items() if name not in excused)
 
@@ -157,7 +157,10 @@ def has_chosen(state: FlowState) -> bool:
 
 def inputs(state: FlowState, node: Node) -> tuple[str, ...]:
     """List the branches that a node starts from: its own from before, and those of the nodes that it needs."""
-    return tuple(dict.fromkeys(head for name in (node.name, *node.needs) for head in state.parts[name].heads))
+    heads: list[str] = []
+    for name in (node.name, *node.needs):
+        heads += state.parts[name].heads
+    return tuple(dict.fromkeys(heads))
 
 
 def unfinished(state: FlowState) -> list[str]:
@@ -195,7 +198,7 @@ def _ending_of_the_tries(state: FlowState) -> Stop:
     tries = [name for name, node in state.nodes.items() if node.kind == "try"]
     if final.outcome and final.status != "pending":
         return Stop(final.outcome, final.reason, final.decided_by)
-    # One try's cheat is its own. The flow is final only if no other could go on.
+    # `tampered` cannot be resumed, so it becomes the flow's outcome only if every try has tampered.
     cheats = [name for name in tries if state.parts[name].outcome == "tampered"]
     left = [name for name in unfinished(state) if cheats == tries or name not in cheats]
     stop = _unfinished_ending(state, [FINAL_CHECK] if has_chosen(state) else left)

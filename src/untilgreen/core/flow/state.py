@@ -46,7 +46,7 @@ class Part(Struct):
     reason: str = ""
     decided_by: str | None = None
     halts: bool = False  # its failure would be every other part's too
-    attempt: str = ""  # the name of its latest attempt's worktree and run, while that can be gone on with
+    attempt: str = ""  # the name of its latest attempt's worktree and run, as long as that run can be resumed
     runs: dict[str, int] = {}  # each run's rounds
     branch: str | None = None
     heads: Texts = ()  # the branches that hold its work and all that came before it
@@ -67,7 +67,7 @@ class Part(Struct):
     exemptions: Exemptions = Exemptions()  # what its run has let through
     agents: dict[str, list[AgentJson]] = {}  # by run
     conflicting: str = ""  # as in PartEnded
-    to_merge: EarlierWork | None = None  # what its present attempt starts from
+    to_merge: EarlierWork | None = None  # after a conflict: the work that its present attempt starts from
 
     def begin_again(self, status: str = "pending") -> None:
         self.status = status

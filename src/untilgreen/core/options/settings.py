@@ -354,6 +354,10 @@ class Settings(Struct, frozen=True, rename=lambda name: name.rstrip("_")):
         changes["model"] = model.strip() or None
         return self.updated(changes)
 
+    def for_each_agent(self) -> list["Settings"]:
+        """Return the settings for the first agent, and then those for each fallback agent."""
+        return [self.for_agent(position) for position in range(len(self.fallback) + 1)]
+
     def _switch_agent(self, successor: str) -> Options:
         """Return the changes that select another agent and clear the settings meant for the current agent."""
         successor = agent_name(successor)

@@ -6,6 +6,7 @@ from untilgreen.core import cures
 from untilgreen.core.done import findings
 from untilgreen.core.done.exemptions import for_findings
 from untilgreen.core.done.outcome import ACCEPTED, VERIFIED
+from untilgreen.core.options.settings import Settings
 from untilgreen.core.records import FAULTS
 from untilgreen.core.run.state import State
 from untilgreen.core.text import exact_glob
@@ -101,13 +102,16 @@ def _program(state: State) -> str:
 
 def _what_names_the_run(state: State) -> list[str]:
     """List the arguments that a later command needs in order to go on with this run."""
-    settings = state.settings
-    words = [state.run] if settings.worktree else []
-    if settings.holdout:
-        words.append("--holdout CMD")
+    run_name = [state.run] if state.settings.worktree else []
+    return [*run_name, *holdout_flags(state.settings)]
+
+
+def holdout_flags(settings: Settings) -> list[str]:
+    """A hold-out is never recorded, so a later command must give it again."""
+    flags = ["--holdout CMD"] if settings.holdout else []
     if settings.holdout_metric:
-        words.append("--holdout-metric CMD")
-    return words
+        flags.append("--holdout-metric CMD")
+    return flags
 
 
 def _resume_command(state: State) -> str:

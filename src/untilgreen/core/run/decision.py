@@ -55,7 +55,7 @@ def _call_the_tester(state: State, budget: Budget) -> Step:
     error = fault.error.rstrip(".") if fault else ""
     if fault and fault.status == "refused":
         reason = f"The tester's call was refused: {error}."
-        position = state.agents.first_to_return(len(state.settings.fallback), state.now)
+        position = state.next_agent()
         return Stop("agent_error", reason) if position is None else AgentChanged(position, reason)
     delay = outages.delay_before_the_tester(state)
     if delay is None:
@@ -123,7 +123,7 @@ class _Rules:
             return None
         if self.cap or self.work.status == "limited":  # provider_is_limited has looked for a fallback already
             return None
-        position = self.state.agents.first_to_return(len(self.settings.fallback), self.state.now)
+        position = self.state.next_agent()
         return None if position is None else AgentChanged(position, step.reason)
 
     def tampered(self) -> Stop | None:
@@ -176,7 +176,8 @@ class _Rules:
         return None
 
     def is_past_mending(self, finding: Finding) -> bool:
-        is_sent_back = self.is_answered and self.state.untold_remarks and KINDS[finding.kind].outcome == "needs_review"
+        needs_review = KINDS[finding.kind].outcome == "needs_review"
+        is_sent_back = needs_review and self.is_answered and self.state.untold_remarks
         if is_sent_back and not self.cap:
             return False
         match KINDS[finding.kind].response:

@@ -133,9 +133,8 @@ def _situation(state: State) -> str:
     if state.is_writing_tests:
         return " before the new tests were accepted"
     if not verdict.holds:
-        return (
-            " while the check is red with the tester's tests" if state.tester.tests.files else " while the check is red"
-        )
+        with_hidden_tests = " with the tester's tests" if state.tester.tests.files else ""
+        return f" while the check is red{with_hidden_tests}"
     if verdict.finding(Kind.TESTER_REJECTS):
         return " while the tester still objects"
     if verdict.passed(Stage.REVIEW) is False:

@@ -44,7 +44,7 @@ def quicker_agent(state: State, delay: float, error: str) -> AgentChanged | None
     has_not_tried_yet = state.owes_a_round and not state.tester_calls.fault
     if is_short or has_waited_enough or has_not_tried_yet:
         return None
-    position = state.agents.first_to_return(len(state.settings.fallback), state.now)
+    position = state.next_agent()
     back_at = state.now + delay
     if position is None or state.agents.away_until.get(position, 0) >= back_at:
         return None

@@ -148,6 +148,10 @@ def run_result(state: State, live: bool = False) -> RunResult:
     changed = baseline.touched if state.files_changed is None else state.files_changed
     advice = advice_for(state) if state.run else ""
     tests = verdict.tests
+    tests_json = None
+    if tests:
+        with_all_changes = replace(tests, changed=state.changed_tests)
+        tests_json = convert(to_builtins(with_all_changes), TestsJson)
     return {
         **shared_result(state, live, advice, state.round, changed),
         "green_at_start": state.green_at_start,
@@ -158,7 +162,7 @@ def run_result(state: State, live: bool = False) -> RunResult:
         "doubted_edits": sorted(baseline.doubted),
         "tampering_rounds": sorted(state.tampering_rounds),
         "holdout": holdouts_passed(verdict),
-        "tests": convert(to_builtins(replace(tests, changed=state.changed_tests)), TestsJson) if tests else None,
+        "tests": tests_json,
         "tests_known": tests.known if tests else None,
         "proof": state.proof if state.ending.outcome == VERIFIED else None,
         "suspect": convert(to_builtins(verdict.suspect), list[SuspectJson]),

@@ -84,7 +84,7 @@ class State(JobState, kw_only=True):
     # Stopping and going on
     owes_a_round: bool = False  # it was resumed or another agent took over, and no round has begun since
     has_uncounted_work: bool = False  # since the start or the last resume
-    owed_a_round: bool = False  # the same before the latest round, in case that turn proves to be no round
+    owed_a_round: bool = False  # `owes_a_round` before the latest round, in case that turn proves to be no round
     stopped_at: float = 0
     head_at_stop: str | None = None  # the user's commit then
     was_restored: bool = False  # since the stop, by `loop restore --in-place`
@@ -122,6 +122,10 @@ class State(JobState, kw_only=True):
     def acting(self) -> Settings:
         """The settings of the agent whose turn it is."""
         return self.settings.for_agent(self.agents.position)
+
+    def next_agent(self) -> int | None:
+        """Give the position of the other agent that can work soonest, or None if no other agent can take over."""
+        return self.agents.first_to_return(len(self.settings.fallback), self.now)
 
     @property
     def standing_verdict(self) -> Verdict | None:

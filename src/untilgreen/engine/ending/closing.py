@@ -21,7 +21,10 @@ ON_STOP_SECONDS = 60
 
 
 def conclude(run: Run, ending: Stop, failed_holdout: str) -> None:
-    """Do what was asked for the end, and stop. A commit that cannot be made changes the outcome."""
+    """Do what was asked for the end, and stop. A commit that cannot be made changes the outcome.
+
+    The run does not stop if the user has added to the task during the commit.
+    """
     settings = run.settings
     extras: Extras = {}
     if settings.wrap_up and ending.outcome in ("capped", "stuck") and run.state.work:

@@ -59,9 +59,8 @@ def _run_git_commit(run: Run, files: list[str], message: str, index: str) -> Non
     untracked = names(git(root, "ls-files", "-zo", "--exclude-standard"))
     new_files = sorted(set(files).intersection(untracked))
     if new_files:
-        git(
-            root, "add", "--intent-to-add", *_PATHS_FROM_STDIN, stdin=joined(new_files), env=environment() | in_the_copy
-        )
+        our_env = environment() | in_the_copy
+        git(root, "add", "--intent-to-add", *_PATHS_FROM_STDIN, stdin=joined(new_files), env=our_env)
 
     # The user's hooks run, so the command has a timeout, and an environment with none of our settings.
     argv = ["git", "commit", "--only", "-m", message, *_PATHS_FROM_STDIN]

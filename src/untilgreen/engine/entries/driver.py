@@ -27,8 +27,8 @@ def preflight(settings: Settings, cwd: Path, holdout: str | None = None) -> None
     confinement.require(settings, cwd, holdout)
     if settings.audit and not settings.hidden_tests:  # it calls no agent
         return
-    for position in range(len(settings.fallback) + 1):
-        _try_the_agent(settings.for_agent(position), cwd, holdout)
+    for acting in settings.for_each_agent():
+        _try_the_agent(acting, cwd, holdout)
 
 
 def _try_the_agent(settings: Settings, cwd: Path, holdout: str | None) -> None:

@@ -124,7 +124,7 @@ class Gate:
             self.pause(Interrupted(reason="Replaced before any round."))
         elif claim and claim.owner == self._context.owner() and Journal(claim.run).state().is_idle:
             request_stop(Journal(claim.run))  # the host has moved on to this conversation
-        # For the run's resumes too.
+        # Hold-outs are never recorded, so the gate remembers them for the run's resumes.
         self._context = self._context._replace(holdout=plan.holdout, holdout_metric=plan.holdout_metric)
         self.run = start(plan, self._of_the_host()._replace(missed_the_start=missed_the_start))
         places.private_folder("conversations")
@@ -274,8 +274,9 @@ class Gate:
         with job.taking_over(journal):
             run = Run(journal, self._of_the_host())
             with run.workspace.locked():  # with a claim, the snapshot store is another run's
-                stands = not (still_working or run.workspace.recorded_claim()) and _is_as_recorded(run)
-            if stands:
+                is_in_use = still_working or run.workspace.recorded_claim()
+                verdict_stands = not is_in_use and _is_as_recorded(run)
+            if verdict_stands:
                 journal.close()
                 return
             recovery.resume(run, {}, recheck=False)

@@ -1,1 +1,1 @@
-"""The steps that only some runs take: tests first, and the ratchet."""
+"""The steps that only some runs take: tests first, the tester, and the ratchet."""

@@ -84,8 +84,10 @@ def _warn_of_unguarded_programs(run: Run) -> None:
 
 
 def _of_a_round(run: Run, meter: Meter, verdict: Verdict, contract: Contract) -> Measured:
-    with suppress(NoNumber):  # the round is to blame for that, so the best tree is measured once it is back
-        meter.refresh_the_best(verdict.tree)  # the metric stage has not, if an earlier stage had a finding
+    # After a finding of an earlier stage, the metric stage has not refreshed the best tree's number.
+    # If there is no number, the round is to blame, so the best tree is measured once the round is taken back.
+    with suppress(NoNumber):
+        meter.refresh_the_best(verdict.tree)
     measured = Measured(run.state.round, "", best=meter.best, measurements=meter.gauge.count)
     if not meter.differs_from_the_best(verdict.tree):
         return measured

@@ -76,11 +76,11 @@ def _diff_of_the_work(run: Run) -> str:
     work = [path for path in changes if path in state.baseline.touched]
     old_tests = [path for path in work if changes[path][0] and conventions.kind(path)]
     others = [path for path in work if path not in old_tests and (changes[path][0] or path not in testers_own)]
-    diffs = [
-        snapshots.diff(originals, state.tree, paths[:_MOST_FILES_IN_THE_DIFF]).decode(errors="replace")
-        for paths in (old_tests, others)
-        if paths
-    ]
+    diffs = []
+    for paths in (old_tests, others):
+        if paths:
+            patch = snapshots.diff(originals, state.tree, paths[:_MOST_FILES_IN_THE_DIFF])
+            diffs.append(patch.decode(errors="replace"))
     diff = mask_text("".join(diffs))
     if len(diff) <= LONGEST_DIFF and len(work) <= _MOST_FILES_IN_THE_DIFF:
         return diff
