@@ -7,7 +7,7 @@ from pathlib import Path
 from untilgreen.cli import common
 from untilgreen.cli.driving import drive, drive_flow, reopen, run_flow, start_flow
 from untilgreen.config import sandbox_options
-from untilgreen.core import Arguments, Option, Options, Scope, UsageError, text
+from untilgreen.core import FORMAT, Arguments, Option, Options, Scope, UsageError, text
 from untilgreen.core.flow import comparison
 from untilgreen.core.flow.events import Node
 from untilgreen.core.flow.result import left_out_lines
@@ -22,7 +22,7 @@ from untilgreen.views.terminal import Terminal
 
 
 def _show_plan(blueprint: Blueprint, shown: Sequence[str], **more: object) -> int:
-    record: dict[str, object] = {"format": 1, "dry_run": True, "kind": blueprint.kind, "jobs": blueprint.jobs}
+    record: dict[str, object] = {"format": FORMAT, "dry_run": True, "kind": blueprint.kind, "jobs": blueprint.jobs}
     record["settings"] = blueprint.plan.settings.to_json()
     record["parts"] = blueprint.nodes
     record.update(blueprint.experiment, **more)

@@ -79,7 +79,7 @@ def _list_all(as_json: bool) -> None:
         cells = (result["run"], result["kind"], result["outcome"] or result["status"], result["reason"])
         rows.append([text.one_line(str(cell), 70) for cell in cells])
     table = "\n".join(text.aligned(rows)) if results else f"No run has been recorded in {workspace.root}."
-    common.show(table, {"format": 1, "runs": results}, as_json)
+    common.show(table, {"format": FORMAT, "runs": results}, as_json)
 
 
 @common.command(parser.JSON)

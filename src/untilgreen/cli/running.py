@@ -1,7 +1,7 @@
 """The commands that start a single run."""
 
 from untilgreen.cli import common, driving
-from untilgreen.core import Arguments, State, UsageError, text
+from untilgreen.core import FORMAT, Arguments, State, UsageError, text
 from untilgreen.core.options import parser, values
 from untilgreen.core.options.settings import Option, Options, Scope, Settings
 from untilgreen.core.run import messages
@@ -72,7 +72,7 @@ def show_plan(plan: Plan) -> int:
         if value != defaults[key]:
             shown.append(f"  {key.replace('_', '-')} = {value!r}")
     shown += ["", "The first message, which will end with the check's output:", message]
-    record = {"format": 1, "dry_run": True, "settings": settings, "message": message}
+    record = {"format": FORMAT, "dry_run": True, "settings": settings, "message": message}
     common.show("\n".join(shown), record, plan.json)
     return 0
 

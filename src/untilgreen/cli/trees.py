@@ -141,7 +141,7 @@ def _put_in_a_folder(journal: Journal, tree: str, row: Round, name: str) -> str:
 
 
 def _private_empty_folder(name: str) -> Path:
-    """Only the user may enter it, since the workspace or a folder in it may have been private."""
+    """Make a folder that only the user may enter, since the workspace or a folder in it may have been private."""
     folder = Path(os.path.abspath(name))
     is_an_empty_folder = folder.is_dir() and not any(folder.iterdir())
     if folder.exists() and not is_an_empty_folder:

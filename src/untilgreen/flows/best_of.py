@@ -259,16 +259,16 @@ def _report_on_the_winner(attempt: Attempt, state: State, chosen: str) -> None:
 
     metric = found.shown["metric"]
     shown_by_the_try = attempt.spec.tries[chosen].shown
-    if metric and shown_by_the_try and shown_by_the_try["metric"]:  # the figures are from here, the rounds the try's
+    if metric and shown_by_the_try and shown_by_the_try["metric"]:  # the try made the rounds; this run only measured
         metric["kept"] = shown_by_the_try["metric"]["kept"]
         metric["best_round"] = shown_by_the_try["metric"]["best_round"]
 
 
 def _why_it_wins(attempt: Attempt, chosen: str) -> str:
-    verified = len(attempt.spec.tries)
+    tries = attempt.spec.tries
+    verified = len(tries)
     if verified == 1:
         return f"{chosen} wins, as the only verified try."
-    tries = attempt.spec.tries
     with_proof = [name for name, part in tries.items() if part.proof != "none"]
     if 0 < len(with_proof) < verified and not attempt.settings.measure:
         return f"{chosen} wins, with the smallest diff among the tries that have proof."

@@ -24,6 +24,7 @@ from untilgreen.system import Repository, Workspace, read_toml
 
 DEFAULT_TRIALS = 3
 MOST_TRIALS = 1000
+_DELEGATING_AGENTS = ("omp", "claude", "codex")  # pi and the built-in agent have no tool to delegate with
 
 
 def _shard(value: object) -> list[int]:
@@ -45,7 +46,8 @@ _ARM_KEYS = (*FILE_OPTIONS, Option("graph", values.words), Option("delegation", 
 def load(path: Path, cwd: Path, flags: Mapping[str, Any]) -> Blueprint:
     keys = (*FILE_OPTIONS, *OWN_OPTIONS, Option("arm", parser.tables))
     top = project.anchored(parser.from_table(read_toml(path), str(path), keys), path)
-    tables, given = top.pop("arm", {}), {**top, **flags}
+    tables = top.pop("arm", {})
+    given = {**top, **flags}
     if len(tables) < 2:
         raise UsageError(f"{path} needs two arms or more to compare. Add [arm.NAME], with what differs in it.")
     graph.require_names(tables, f"{path}, arm")
@@ -54,10 +56,8 @@ def load(path: Path, cwd: Path, flags: Mapping[str, Any]) -> Blueprint:
         raise UsageError(f"{path}: trials comes to {trials * len(tables):,} in all. The most is {MOST_TRIALS:,}.")
     planner = Planner(cwd, path, top, flags, has_trials=True)
     arms = {name: _arm(table, f"{path}, arm {name}", path, planner) for name, table in tables.items()}
-    # Turn by turn, so that an hour's load hits all arms alike; a shard is a stretch of that, so a machine's does.
-    nodes = [Node(f"{name}-{number}", "trial", arm=name) for number in range(1, trials + 1) for name in arms]
     shard, shards = given.get("shard", (1, 1))
-    nodes = nodes[(shard - 1) * len(nodes) // shards : shard * len(nodes) // shards]
+    nodes = _trials_of_a_shard(list(arms), trials, shard, shards)
     root = Workspace.around(cwd).root
     base = Repository(root).commit(given.get("base") or rubric.latest_commit(root) or "HEAD")
     label = given.get("label")
@@ -66,6 +66,16 @@ def load(path: Path, cwd: Path, flags: Mapping[str, Any]) -> Blueprint:
     experiment = {"arms": arms, "trials": trials, "shard": (shard, shards), "label": label, "fingerprint": fingerprint}
     jobs = given.get("jobs", min(len(nodes), access.MOST_JOBS) if planner.plan.settings.cluster else 1)
     return Blueprint("compare", planner.plan, nodes, jobs, planner.agents, base, experiment)
+
+
+def _trials_of_a_shard(arms: list[str], trials: int, shard: int, shards: int) -> list[Node]:
+    """The arms take turns, and a shard is one stretch of that order. So a slow hour or machine affects them alike."""
+    nodes = []
+    for number in range(1, trials + 1):
+        nodes += [Node(f"{arm}-{number}", "trial", arm=arm) for arm in arms]
+    start = (shard - 1) * len(nodes) // shards
+    end = shard * len(nodes) // shards
+    return nodes[start:end]
 
 
 def _fingerprint(described: object) -> str:
@@ -85,7 +95,10 @@ def _arm(table: Mapping[str, Any], where: str, path: Path, planner: Planner) -> 
     if {"prompt", "prompt_file"} & set(own):
         raise UsageError(f"{where}: it has a graph and a prompt. Keep one: the graph's nodes have the prompts.")
     # The comparison's caps and -j are for all its trials together; the graph's own are for each trial.
-    shared = [{k: v for k, v in layer.items() if k not in (*OF_THE_WHOLE, "jobs")} for layer in planner.layers]
+    not_inherited = (*OF_THE_WHOLE, "jobs")
+    shared = []
+    for layer in planner.layers:
+        shared.append({key: value for key, value in layer.items() if key not in not_inherited})
     shared.append({"known_failures": planner.plan.settings.excuses_old_failures, "fix": ()})
     try:
         inner = graph.load(path.parent / own.pop("graph"), planner.plan.cwd, *shared, own)
@@ -101,19 +114,23 @@ def _arm(table: Mapping[str, Any], where: str, path: Path, planner: Planner) -> 
 def template(cwd: Path, flags: Mapping[str, Any]) -> str:
     """Write a file that sets one agent against several, on the project's own check and its first ticket."""
     found = project.load(Workspace.around(cwd).root, cwd)
-    settings, ticket = config.plan(cwd, flags).settings, next(iter(found.tickets.values()), None)
-    task, check = settings.task, {"until": list(settings.until), "while": list(settings.while_)}
+    settings = config.plan(cwd, flags).settings
+    ticket = next(iter(found.tickets.values()), None)
+    task = settings.task
+    check = {"until": list(settings.until), "while": list(settings.while_)}
     if ticket and "until" not in flags:
         task = ticket.options.get("prompt", f"Do {ticket.name}. {ticket.description}").strip()
-        check = {"until": list(ticket.criteria.values())} if found.folder == cwd else check
-    # Of the others, pi and the built-in agent have no tool to delegate with.
-    agent = settings.agent if settings.agent in ("omp", "claude", "codex") else None
-    agent = agent or next((name for name in ("omp", "claude", "codex") if agents.installed(name)), "omp")
+        if found.folder == cwd:
+            check = {"until": list(ticket.criteria.values())}
+    agent = settings.agent
+    if agent not in _DELEGATING_AGENTS:
+        agent = next(filter(agents.installed, _DELEGATING_AGENTS), "omp")
     split = "Give the code to one subagent, and its tests to another that does not see the code. Then integrate."
     arms = {
         "one": {"prompt": f"{task}\n\nDo it all yourself, with no subagents.", "delegation": "forbidden"},
         "several": {"prompt": f"{task}\n\n{split}", "delegation": "required"},
     }
-    top = {"trials": flags.get("trials", DEFAULT_TRIALS), "agent": agent, **{k: v for k, v in check.items() if v}}
+    top = {"trials": flags.get("trials", DEFAULT_TRIALS), "agent": agent}
+    top |= {key: commands for key, commands in check.items() if commands}
     heading = "# One agent against several. Give both the same task, one that the check is red without.\n"
     return heading + tomli_w.dumps({**top, "arm": arms}, multiline_strings=True)

@@ -1,4 +1,4 @@
-"""An open flow, a job whose steps are parts, and the scheduler that hands each ready part to an executor."""
+"""A flow, which is a job made of parts, and the scheduler that hands each ready part to an executor."""
 
 import time
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ from untilgreen.system.git import worktrees
 from untilgreen.system.process import signals
 
 LONGEST_OUTPUT = 20_000
-# Their runs go on after a stop; the other kinds start again.
+# After a stop, parts of these kinds continue their runs. Parts of the other kinds start again.
 RESUMED_KINDS = ("prompt", "ticket", "tests", "try", "winner")
 FREE_KINDS = ("run", "approve", "survey", "final")  # they spend no tokens
 _POLL_SECONDS = 0.01
@@ -101,10 +101,15 @@ class Flow(Job[FlowState]):
             self._outer.heed_stop()
 
     def outputs_for(self, node: Node) -> list[str]:
-        """Read what the nodes that it needs have said or printed, each under its name."""
-        paths = [self.journal.outputs / name for name in node.needs if self.state.parts[name].outcome]
-        said = {path.name: text.plain(path.read_text("utf-8", "replace")).strip() for path in paths if path.exists()}
-        return [f"# Output of {name}\n{text.clip(output, LONGEST_OUTPUT)}" for name, output in said.items() if output]
+        """Read the output of each node that this node needs, and put it under a heading with that node's name."""
+        sections = {}
+        for name in node.needs:
+            path = self.journal.outputs / name
+            if not (self.state.parts[name].outcome and path.exists()):
+                continue
+            if output := text.plain(path.read_text("utf-8", "replace")).strip():
+                sections[name] = f"# Output of {name}\n{text.clip(output, LONGEST_OUTPUT)}"
+        return list(sections.values())
 
     def approve(self, name: str) -> None:
         """Pass an approval. What was approved, such as a plan, goes on to the nodes that waited for it."""
@@ -140,12 +145,13 @@ class Flow(Job[FlowState]):
         self.record(PartEnded(node.name, "pending", "interrupted", reason, halts=True, branch=branch))
 
     def _keep_work(self, node: Node, tree: Worktree, state: State) -> str | None:
-        """Put a killed part's work on its branch. Until a winner has been judged, its work is on its own."""
+        """Put a killed part's work on its branch. The final check of a best of N has none before it has a winner."""
         branch = self.state.branch if node.kind == "winner" else branch_name(self.state.run, node.name)
         if branch and node.kind == "tests":
             worktree_run.keep_tests(tree, state, branch)
         elif branch:
-            self.note(*(f"[{node.name}] {note}" for note in worktree_run.keep_work(tree, state, branch, node.text)))
+            for note in worktree_run.keep_work(tree, state, branch, node.text):
+                self.note(f"[{node.name}] {note}")
         return branch
 
 
@@ -251,7 +257,7 @@ class Scheduler:
                 self._running.add(node.name)
 
     def _ready(self) -> Iterator[Node]:
-        """Yield the nodes that can run, having passed over those that are not to."""
+        """Yield the nodes that can run. Record the end of each node that is skipped, not taken, or an approval."""
         flow = self._flow
         state = self._state
         held = self._follow_back_edges()
@@ -262,7 +268,8 @@ class Scheduler:
                 continue
             heads = schedule.inputs(state, node)
             if passed_over := schedule.passed_over(state, node):
-                flow.record(PartEnded(node.name, passed_over[0], None, passed_over[1], heads=heads))
+                status, reason = passed_over
+                flow.record(PartEnded(node.name, status, None, reason, heads=heads))
             elif node.kind == "approve":
                 question = f"A person must approve: {node.text}"
                 flow.record(PartEnded(node.name, "waiting", "blocked", question, heads=heads))
@@ -271,7 +278,10 @@ class Scheduler:
                 yield node
 
     def _follow_back_edges(self) -> set[str]:
-        """Returns the nodes that are running, or that a back edge is to take back once those have ended."""
+        """Send back the nodes whose work must be merged or redone, and return the nodes that may not start yet.
+
+        A back edge is followed only once all the nodes that it repeats have ended. Until then, those nodes are held.
+        """
         held = set(self._running)
         for name in schedule.to_merge(self._state):
             if name not in self._running:

@@ -32,15 +32,21 @@ def _text_or_flag(value: object) -> str | bool:
 
 _NODE_KEYS = (
     *FILE_OPTIONS,
-    *(Option("run", values.words), Option("review", _text_or_flag), Option("approve", _text_or_flag)),
-    *(Option("needs", values.several), Option("when", _condition), Option("on-fail", values.words)),
+    Option("run", values.words),
+    Option("review", _text_or_flag),
+    Option("approve", _text_or_flag),
+    Option("needs", values.several),
+    Option("when", _condition),
+    Option("on-fail", values.words),
     Option("attempts", values.count),
 )
 
 
 def is_a_name(name: str) -> bool:
     """Whether it can be a part of file and branch names."""
-    return bool(re.fullmatch(r"\w+([.-]\w+)*", name)) and len(name.encode()) <= 80 and name.split(".")[-1] != "lock"
+    is_well_formed = bool(re.fullmatch(r"\w+([.-]\w+)*", name))
+    is_refused_by_git = name.split(".")[-1] == "lock"
+    return is_well_formed and len(name.encode()) <= 80 and not is_refused_by_git
 
 
 def require_names(names: Iterable[str], where: str) -> None:
@@ -76,24 +82,36 @@ def load(path: Path, cwd: Path, *flags: Mapping[str, Any]) -> Blueprint:
 def _node(name: str, tables: Mapping[str, Any], path: Path, planner: Planner) -> Node:
     where = f"{path}, node {name}"
     own = project.anchored(parser.from_table(tables[name], where, _NODE_KEYS), path)
-    kind, when, on_fail = _kind(own, where), own.pop("when", ()), own.pop("on_fail", None)
-    needs = tuple(dict.fromkeys((*own.pop("needs", ()), *when[:1])))
-    for label, others in (("when", when[:1]), ("needs", needs), ("on_fail", [on_fail] if on_fail else [])):
-        _require_nodes(others, tables, f"{where}: {label}")
+    kind = _kind(own, where)
+    when = own.pop("when", ())
+    on_fail = own.pop("on_fail", None)
+    tested_node = when[:1]  # empty if there is no condition
+    needs = tuple(dict.fromkeys((*own.pop("needs", ()), *tested_node)))
+    _require_nodes(tested_node, tables, f"{where}: when")
+    _require_nodes(needs, tables, f"{where}: needs")
+    if on_fail:
+        _require_nodes([on_fail], tables, f"{where}: on_fail")
     if kind != "prompt" and (check := {"until", "while"} & set(own)):
         raise UsageError(f"{where}: only a prompt has {check.pop()}. Drop it, or make it the `run` of another node.")
     if kind != "prompt" and (method := sorted(key for key in NO_METHOD if own.get(key))):
         raise UsageError(f"{where}: only a prompt has {method[0].replace('_', '-')}. Drop it.")
     attempts = _attempts(own, kind, on_fail, where)
-    said = "" if kind == "prompt" else own.pop(kind)
-    settings = planner.part(own if kind == "prompt" else own | NO_METHOD, where, has_agent=kind in ("prompt", "review"))
-    return Node(name, kind, needs, _WITHOUT_TEXT[kind] if said is True else said, when, on_fail, attempts, settings)
+    if kind == "prompt":
+        text = ""
+        settings = planner.part(own, where)
+    else:
+        text_or_flag = own.pop(kind)
+        text = _WITHOUT_TEXT[kind] if text_or_flag is True else text_or_flag
+        settings = planner.part(own | NO_METHOD, where, has_agent=kind == "review")
+    return Node(name, kind, needs, text, when, on_fail, attempts, settings)
 
 
 def _kind(own: Options, where: str) -> str:
     kinds = [kind for kind in ("run", *_WITHOUT_TEXT) if own.get(kind)]
-    if own.get("prompt") or own.get("prompt_file"):  # beside which `review = true` is the option of a loop
-        kinds = ["prompt", *(kind for kind in kinds if (kind, own[kind]) != ("review", True))]
+    if own.get("prompt") or own.get("prompt_file"):
+        if own.get("review") is True:  # beside a prompt, that is the loop's option --review
+            kinds.remove("review")
+        kinds.insert(0, "prompt")
     if len(kinds) != 1:
         found = f"it has {' and '.join(kinds)}" if kinds else "it does nothing"
         raise UsageError(f"{where}: {found}. Give it exactly one of prompt, run, review and approve.")
@@ -101,16 +119,18 @@ def _kind(own: Options, where: str) -> str:
 
 
 def _require_nodes(names: Iterable[str], tables: Mapping[str, Any], where: str) -> None:
-    for name in (name for name in names if name not in tables):
-        cure = ' Write several as a list: ["a", "b"].' if "," in name else did_you_mean(name, tables)
-        raise UsageError(f"{where} names {one_line(name, 60)}, which is no node.{cure}")
+    for name in names:
+        if name not in tables:
+            cure = ' Write several as a list: ["a", "b"].' if "," in name else did_you_mean(name, tables)
+            raise UsageError(f"{where} names {one_line(name, 60)}, which is no node.{cure}")
 
 
 def _attempts(own: Options, kind: str, on_fail: str | None, where: str) -> int:
     if kind == "approve" and on_fail:
         raise UsageError(f"{where}: an approval waits and never fails, so on_fail would do nothing. Drop it.")
-    # A loop's `max` is its rounds. The other kinds have none, so theirs is the cap of the back edge.
-    attempts = own.pop("attempts", None) or (own.pop("max", None) if kind != "prompt" else None)
+    attempts = own.pop("attempts", None)
+    if not attempts and kind != "prompt":  # only a prompt has rounds, so on the other kinds `max` caps the back edge
+        attempts = own.pop("max", None)
     if attempts and not on_fail:
         raise UsageError(f'{where}: its max or attempts caps a back edge, and it has none. Add on_fail = "NODE".')
     return attempts or (DEFAULT_ATTEMPTS if on_fail else 1)

@@ -1,4 +1,4 @@
-"""What one attempt at a flow's part is given: a value that can be sent to another process, and a line back."""
+"""What one attempt at a flow's part is given: a spec, which can be sent to another process, and a link to the flow."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -93,7 +93,7 @@ def spec_for(state: FlowState, node: Node, outputs: list[str], users_root: str, 
 
 
 def _lacks_tickets(state: FlowState, node: Node) -> bool:
-    """Whether this is the final check of tickets of which some have not passed."""
+    """Whether the flow is `loop tasks`, and some part that the node needs has not passed."""
     return state.kind == "tasks" and any(state.parts[name].status != "passed" for name in node.needs)
 
 

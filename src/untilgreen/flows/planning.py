@@ -1,4 +1,4 @@
-"""From a flow's file and flags to its start; and from a stopped flow to its resume."""
+"""Work out the settings of a flow and its parts, start the flow, and resume it after a stop."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence

@@ -16,7 +16,7 @@ def survey(attempt: Attempt) -> Stop:
     """Find what is green already, of the tickets and of the project's own check, so that no ticket may break it."""
     tickets = attempt.spec.tickets
     projects = attempt.settings.updated({"until": attempt.node.settings.get("until", ()), "junit": None})
-    # An item's own loop finds it green, so that its tick gets a commit. A ratchet begins from a green.
+    # Two kinds of ticket run even if they are green now: a backlog's item, whose tick needs a commit, and a ratchet.
     rubric = {name: own for name, own in tickets.items() if own.criteria and not (own.measure or attempt.spec.backlog)}
     found = _run_each_once(attempt, [*rubric.values(), projects])
     if attempt.link.budget().out_of_time():
@@ -29,9 +29,10 @@ def survey(attempt: Attempt) -> Stop:
         if outcome == VERIFIED:
             attempt.link.record(PartEnded(name, "passed", outcome, "It was green at the start.", proof="none"))
             green.append(name)
+    left = len(tickets) - len(green)
     if len(rubric) < len(tickets):
-        return Stop("completed", f"{text.plural(len(tickets) - len(green), 'ticket')} to do.")
-    return Stop("completed", f"{len(tickets) - len(green)} of {text.plural(len(tickets), 'ticket')} red.")
+        return Stop("completed", f"{text.plural(left, 'ticket')} to do.")
+    return Stop("completed", f"{left} of {text.plural(len(tickets), 'ticket')} red.")
 
 
 def _run_each_once(attempt: Attempt, checks: list[Settings]) -> dict[str, Evidence]:
@@ -41,7 +42,9 @@ def _run_each_once(attempt: Attempt, checks: list[Settings]) -> dict[str, Eviden
         cached = Checks(attempt.checker(checkout, attempt.settings), cache=attempt.check_cache)
         cache_key = cached.cache_key()
         for settings in checks:
-            for command in (command for command in settings.until if command not in found):
+            for command in settings.until:
+                if command in found:
+                    continue
                 ran = attempt.checker(checkout, settings).run(command)
                 found[command] = Evidence((ran,), ran.tally, results=ran.results)
                 missing_packages.require_environment(tree, checkout.cwd, settings, found[command].red_output)

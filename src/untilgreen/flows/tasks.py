@@ -86,7 +86,8 @@ def _land(attempt: Attempt, state: State, settings: Settings) -> Stop | None:
                 return _in_conflict(attempt, stop)
             if stop.outcome not in DONE:
                 return stop
-        tree.publish(ticking.commit(attempt, tree, base, state) if attempt.spec.backlog else tree.start, shared)
+        commit = ticking.commit(attempt, tree, base, state) if attempt.spec.backlog else tree.start
+        tree.publish(commit, shared)
     return None
 
 

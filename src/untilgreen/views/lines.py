@@ -23,6 +23,7 @@ _WITHOUT_A_CHECK = {
     "self": "until the agent says so",
     None: "with no check",
 }
+_PHASES = {Phase.WORKING: "agent", Phase.TESTING: "tester", Phase.UNCHECKED: "check"}
 _PASSED = {Stage.REVIEW: "approved", Stage.HOLDOUT: "hold-out green"}
 
 
@@ -59,7 +60,8 @@ def round_name(state: State, number: int | None = None) -> str:
 
 
 def clock(moment: float) -> str:
-    return time.strftime("%H:%M:%S" if moment - time.time() < 43200 else "%a %H:%M", time.localtime(moment))
+    is_soon = moment - time.time() < 12 * 3600
+    return time.strftime("%H:%M:%S" if is_soon else "%a %H:%M", time.localtime(moment))
 
 
 def verdict_words(verdict: Verdict | None, settings: Settings) -> str:
@@ -101,7 +103,8 @@ def tests_words(verdict: Verdict | None) -> str:
         return ""
     words = {"fixed": "fixed", "broken": "broken", "still_failing": "left", "added": "new", "flaky": "flaky"}
     counts = {word: tests.count(which) for which, word in words.items()}
-    counts["broken"] -= len(set(tests.broken or ()).intersection(tests.added or ()))  # a new test was never whole
+    new_and_failing = set(tests.broken or ()).intersection(tests.added or ())
+    counts["broken"] -= len(new_and_failing)  # they never passed, so they count only as new
     return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 
 
@@ -200,7 +203,8 @@ def _on_the_undoing(event: events.Undone) -> Iterator[str]:
 
 
 def _on_the_check(verdict: Verdict, state: State) -> str:
-    line = f"{round_name(state)}: {'check ' if state.settings.checks else ''}{verdict_words(verdict, state.settings)}"
+    subject = "check " if state.settings.checks else ""
+    line = f"{round_name(state)}: {subject}{verdict_words(verdict, state.settings)}"
     if state.has_work and verdict.draft is None and (tests := tests_words(verdict)):
         line += f"; tests: {tests}"
     needs_no_proof = state.settings.check == "after" and not (state.settings.proof or state.settings.audit)
@@ -226,9 +230,7 @@ def phase(state: State) -> str:
         return "waiting for your next message"
     if state.streaks.waiting_until > time.time():
         return f"waiting for the provider until {clock(state.streaks.waiting_until)}"
-    return {Phase.WORKING: "agent", Phase.TESTING: "tester", Phase.UNCHECKED: "check"}.get(
-        state.phase, "between rounds"
-    )
+    return _PHASES.get(state.phase, "between rounds")
 
 
 def progress(state: State, phase: str, tool: str = "") -> str:
@@ -237,7 +239,8 @@ def progress(state: State, phase: str, tool: str = "") -> str:
     if state.ratchet.start:
         parts.append(f"best {text.figure(state.ratchet.best.value)} {text.one_line(state.ratchet.name, 20)}".strip())
     if state.settings.max_tokens:
-        parts.append(f"{text.tokens(state.usage) if state.usage.tokens else 0}/{state.settings.max_tokens:,} tokens")
+        used = text.tokens(state.usage) if state.usage.tokens else "0"
+        parts.append(f"{used}/{state.settings.max_tokens:,} tokens")
     elif state.usage.tokens:
         parts.append(f"{text.tokens(state.usage)} tokens")
     parts += [text.cost(state.usage) if state.usage.cost else "", text.one_line(tool, 60)]

@@ -1,7 +1,7 @@
 """What a reviewer needs to know of one run, from what it recorded."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -146,7 +146,7 @@ class RunReport:
                 marks.append(_mark("agent", now, row.work.seconds))
                 now += row.work.seconds
             if row.tester_seconds:
-                marks.append(Mark(f"tester: {text.duration(row.tester_seconds)}", now, row.tester_seconds, "tester"))
+                marks.append(_mark("tester", now, row.tester_seconds, "tester"))
                 now += row.tester_seconds
             if row.verdict:
                 marks.append(_mark("check", now, row.verdict.seconds, tone_of(row, self.state)))
@@ -197,5 +197,5 @@ class RunReport:
         return blocks
 
 
-def _mark(name: str, start: float, seconds: float, tone: Tone = "") -> Mark:
+def _mark(name: str, start: float, seconds: float, tone: Tone | Literal["tester"] = "") -> Mark:
     return Mark(f"{name}: {text.duration(seconds)}", start, seconds, tone)

@@ -92,7 +92,7 @@ class Terminal(Watcher):
             say("\n".join(self._prefix + line for line in message.split("\n")), self._stream)
 
     def tick(self) -> None:
-        # A wait has said how long it is.
+        # A wait needs no such line, because it was announced with its length.
         is_working = self._state.phase in (Phase.WORKING, Phase.TESTING, Phase.UNCHECKED)
         has_been_quiet = time.monotonic() - self._spoke_at >= QUIET_SECONDS
         if is_working and has_been_quiet and not self._screen:

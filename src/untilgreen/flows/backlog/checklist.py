@@ -121,9 +121,9 @@ def _ticks(box: Box) -> tuple[Mark, ...]:
     return tuple(chain(own, *map(_ticks, box.inner)))
 
 
-def _ids_in(listed: str) -> Iterator[str]:
+def _ids_in(dependencies: str) -> Iterator[str]:
     """Yield each id in a list such as `T001, T003-T005`, with the ranges spelled out."""
-    for first, last in re.findall(rf"({_ID})(?:\s*(?:[-\u2013]|\.\.|to|through)\s*({_ID}))?", listed):
+    for first, last in re.findall(rf"({_ID})(?:\s*(?:[-\u2013]|\.\.|to|through)\s*({_ID}))?", dependencies):
         yield first
         if first[1:].isdigit() and last[1:].isdigit():
             between = range(int(first[1:]) + 1, int(last[1:]))[:_LONGEST_RANGE]
