@@ -1,7 +1,7 @@
 // untilgreen inside omp: /until, /objective and --until. Every decision is the Python engine's.
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, join } from "node:path";
+import { dirname, isAbsolute, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ExtensionAPI, ExtensionContext } from "@oh-my-pi/pi-coding-agent";
 import { withOurCommands } from "./completion.ts";
@@ -42,9 +42,16 @@ function servesSubagent(omp: ExtensionAPI, ctx: ExtensionContext & { agent?: { k
   return ctx.agent ? ctx.agent.kind === "sub" : omp.getActiveTools().includes("yield");
 }
 
+/** The same folder as `state_dir` in system/places.py. */
+function stateFolder(): string {
+  const chosen = process.env.LOOP_STATE_DIR;
+  if (chosen) return chosen.replace(/^~(?=\/|$)/, () => homedir());
+  const base = process.env.XDG_STATE_HOME ?? "";
+  return join(isAbsolute(base) ? base : join(homedir(), ".local/state"), "untilgreen");
+}
+
 function isFirstStart(): boolean {
-  const base = process.env.LOOP_STATE_DIR ?? join(process.env.XDG_STATE_HOME ?? join(homedir(), ".local/state"), "untilgreen");
-  const marker = join(base, "omp-names-told");
+  const marker = join(stateFolder(), "omp-names-told");
   if (existsSync(marker)) return false;
   mkdirSync(dirname(marker), { recursive: true, mode: 0o700 });
   writeFileSync(marker, "");

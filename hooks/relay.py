@@ -134,7 +134,7 @@ class Relay:
         if message["type"] == "closed":
             return Interrupted(reason=f"{self._name} was closed.", by="exit")
         if message["type"] == "command":
-            return Interrupted(reason="Paused." if "pause" in message["line"] else "Stopped.")
+            return Interrupted(reason="Paused." if "pause" in message["line"].lower() else "Stopped.")
         if message.get("signal"):
             return Interrupted(message["signal"], by="exit")
         or_else = ", or by a command that ends the turn" if message.get("aborted") else ""
