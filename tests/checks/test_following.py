@@ -246,3 +246,9 @@ def test_no_command_is_too_odd_to_follow():
         files = {"a.sh": line, "ci/b.sh": line, "Makefile": f"test:\n\t{line}", "package.json": scripts(test=line)}
         for parts_class in (CheckParts, MeasureParts):
             assert kind_of("shop.py", f"sh a.sh; {command}", files, SHOP["shop.py"], parts_class) is None
+
+
+@pytest.mark.parametrize("command", ["python tools/g.py .", "cd tools; cd ..; python tools/g.py tools"])
+def test_the_root_is_a_folder_like_any_other(command):
+    index = Index(Files({**SHOP, "tools/g.py": "print()"}))
+    assert CheckParts(index, [command], "").calls.given_code == {"tools/g.py"}

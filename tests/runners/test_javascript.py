@@ -169,3 +169,15 @@ def test_nx_is_asked_to_run_its_tasks_aloud(spaced):
     spaced.env["NX_DEFAULT_OUTPUT_STYLE"] = "stream"
     found = check(spaced, "env | grep ^NX_ | sort", {"nx.json": "{}"})
     assert found.commands[0].digest.text(100) == "NX_DEFAULT_OUTPUT_STYLE=stream\nNX_SKIP_NX_CACHE=true"
+
+
+def test_a_suite_of_node_whose_title_holds_ok_is_not_taken_for_tap():
+    lines = [
+        "\u25b6 outer",
+        "  \u25b6 tokens",
+        "    \u2716 t (1.0ms)",
+        "  \u2716 tokens (1.0ms)",
+        "\u2716 outer (1.0ms)",
+    ]
+    found = read("\n".join([*lines, "\u2139 pass 0", "\u2139 fail 1", ""]))
+    assert names(found) == {"failed": {"outer > tokens > t"}}

@@ -136,15 +136,19 @@ class Calls:
     def _note_inputs(self, programs: list[str], arguments: list[str]) -> None:
         files = set(self._files(arguments)).difference(programs)
         self.inputs |= files
-        folders = {posixpath.normpath(posixpath.join(self._cwd, argument)) for argument in arguments}
+        folders = {self._as_folder(argument) for argument in arguments if argument}
         if any(file.endswith(CODE) for file in files) or not folders.isdisjoint(self._index.folders):
             self.given_code.update(programs)
 
     def _change_folder(self, target: str) -> None:
         """Scripts often go to their own folder or to the root in ways that only a shell can work out."""
-        folder = posixpath.normpath(posixpath.join(self._cwd, target))
+        folder = self._as_folder(target)
         if folder in self._index.folders:
             self._cwd = folder
+
+    def _as_folder(self, word: str) -> str:
+        folder = posixpath.normpath(posixpath.join(self._cwd, word))
+        return "" if folder == "." else folder  # the index gives the root an empty name
 
     def _note_call(self, path: str, output: _Output) -> None:
         self.programs.add(path)

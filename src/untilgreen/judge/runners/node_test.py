@@ -21,7 +21,7 @@ class NodeTest(OutputParser):
     def lines(self) -> Mapping[str, Callable[[Line], None]]:
         return {
             r"(?:#|\u2139) (pass|fail|cancelled|skipped|todo) (\d{1,9})$": self._closing,
-            r"( *)(?:# Subtest:|\u25b6) (.+)$": self._begins,
+            r"( *)(# Subtest:|\u25b6) (.+)$": self._begins,
             rf"(?P<indent> *)(?P<mark>ok|not ok) \d+ - (?P<title>.+)${_DETAILS}": self._ends,
             r"(?P<indent> *)(?P<mark>\u2714|\u2716) (?P<title>.+) \([\d.]+ms\)(?P<details>)$": self._ends,
             r"\u2716 failing tests:$": self._repeats,
@@ -34,8 +34,8 @@ class NodeTest(OutputParser):
         self.builder.counted[_COUNTS.get(word, "skipped")] += int(number)
 
     def _begins(self, line: Line) -> None:
-        indent, title = line.groups()
-        depth = _depth(indent, line[0])
+        indent, mark, title = line.groups()
+        depth = _depth(indent, mark)
         self._titles = (*self._titles[:depth], title)
 
     def _repeats(self, line: Line) -> None:

@@ -38,13 +38,14 @@ def examine(case: Case, candidate: Candidate) -> Expectations:
         return Expectations()
 
     unallowed = [name for name in tests if file_of(name) not in allowed] if files != allowed else []
+    listed = tests[:MOST_NAMES]  # only the list is cut: the rules below hold for every test
     if not unallowed or not all(_passed_at_the_start(name, candidate) for name in unallowed):
-        return Expectations(tests, allowed)
+        return Expectations(listed, allowed)
     if _are_confirmed(unallowed, files, case):
-        return Expectations(tests, files)
+        return Expectations(listed, files)
     if hidden_tests.answer_on_this_work(case):  # the tester has seen them, and has not confirmed them all
-        return Expectations(tests, allowed)
-    return Expectations(tests, files, are_open=True)
+        return Expectations(listed, allowed)
+    return Expectations(listed, files, are_open=True)
 
 
 def _not_passing(files: Texts, with_originals: Evidence, candidate: Candidate) -> Texts:
@@ -60,7 +61,7 @@ def _not_passing(files: Texts, with_originals: Evidence, candidate: Candidate) -
         may_be_changed = {name for name in unreached if file_of(name) in (*files, "")}
         by_test_name = (failing - results.errors) | may_be_changed
         failing = by_test_name or failing
-    return tuple(sorted(failing)[:MOST_NAMES])
+    return tuple(sorted(failing))
 
 
 def _passed_at_the_start(name: str, candidate: Candidate) -> bool:
