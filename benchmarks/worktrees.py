@@ -73,7 +73,7 @@ def seconds_until_the_check(project: Project, needed: str) -> float:
 
 
 def megabytes_of_all_worktrees(project: Project, needed: str) -> float:
-    """Measure the state directory while every try waits in its worktree."""
+    """Measure the state folder while every try waits in its worktree."""
     go = project.base / "go"
     agent = f"touch {project.base}/ready-$LOOP_PART; until [ -e {go} ]; do sleep 1; done; touch done"
     check = f"test -e {needed} && test -e done"

@@ -1,4 +1,4 @@
-"""Put a stored project and its state directory in place, as if they had been made here."""
+"""Put a stored project and its state folder in place, as if they had been made here."""
 
 import json
 import os

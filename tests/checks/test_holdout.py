@@ -4,7 +4,7 @@ from tests.support import ROOT
 
 FIX = "echo 121 >price"
 SECRETS = (b"zq-hidden", b"zq-said")
-# What an agent could see while it works: its environment, the workspace and the whole state directory.
+# What an agent could see while it works: its environment, the workspace and the whole state folder.
 SPY = 'mkdir -p ../seen/$LOOP_ROUND; env >../seen/$LOOP_ROUND/env; cp -R "$LOOP_STATE_DIR" . ../seen/$LOOP_ROUND'
 
 

@@ -84,6 +84,7 @@ def test_verify_prints_a_line_per_criterion_then_the_state_of_the_verification(f
 
 def test_verify_exits_1_whatever_is_wrong(shop):
     codes = [shop.loop("verify", *words).code for words in (["nope"], ["--nope"], ["--base", "nope"], ["-C", "nope"])]
+    assert shop.loop("-C", ".", "verify", "nope").code == 1
     for broken in ("[", "", '[ticket.t]\ncriteria.A1 = "exit 7"'):
         shop.write("loop.toml", broken)
         codes.append(shop.loop("verify").code)

@@ -29,3 +29,7 @@ def test_edits_to_different_lines_are_both_kept(first, second, both):
 )
 def test_other_edits_are_not_merged(first, second):
     assert merged(text("abc"), first, second) is None
+
+
+def test_a_line_that_only_ends_like_the_other_edit_is_a_conflict():
+    assert merged(b"a\n", b"x = 1\n", b"max = 1\n") is None

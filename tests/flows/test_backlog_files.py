@@ -293,3 +293,7 @@ def test_a_story_that_is_not_taken_is_reported_and_so_is_what_needs_it():
     content = json.dumps({"stories": stories, "bugs": [{"title": "H", "passes": False}]}, indent=1)
     assert titles(content, "prd.json") == ["G: g"]
     assert [omission.split()[2][0] for omission in left_out(content, "prd.json")] == list("ABCDEFH")
+
+
+def test_a_checklist_that_starts_with_a_brace_is_no_json():
+    assert len(backlog.read(b"{% raw %}\n\n- [ ] Add CSV\n", "TODO.md").open_items) == 1

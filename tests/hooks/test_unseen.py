@@ -253,3 +253,12 @@ def test_a_dead_run_leaves_later_renames_alone_and_stays_dead_after_another_run(
     assert "edits to verificar.sh may be yours or an agent's" in ran.out + ran.err
     assert says(project, "what time is it?") == {}
     assert not (project.root / "verificar.sh").exists()
+
+
+def test_a_resume_in_a_host_that_now_has_a_key_needs_the_users_yes(project):
+    project.write("loop.toml", "hide-keys = false\n")
+    says(project, "untilgreen 1 make the file")
+    event(project, "Stop")
+    answer = event(project, "UserPromptSubmit", prompt="untilgreen resume --max 2", env={"OPENAI_API_KEY": "k" * 20})
+    assert "has not had your yes" in str(answer)
+    assert status(project)["outcome"] == "capped"

@@ -15,6 +15,8 @@ from tests.proof.shop import (
     phases,
     writes_test,
 )
+from untilgreen.core import Settings, State
+from untilgreen.core.run import tester_message
 
 CHANGES_BOTH = f"{RAISES_THE_TAX}; {UPDATES_THE_OLD_TEST}"
 
@@ -31,6 +33,13 @@ def test_the_tester_confirms_a_change_by_quoting_the_task(project):
     closing = ran.err[ran.err.index("verified: ") :].splitlines()
     assert OLD_NAME in closing[1]
     assert OLD_NAME in project.git("log", "-1", "--format=%b").splitlines()[0]
+
+
+@pytest.mark.parametrize(("quoted", "count"), [('"the tax" and "21 percent"', 1), ('"the tax" and "9 percent"', 0)])
+def test_a_confirmation_may_have_several_quotations_if_all_are_in_the_task(quoted, count):
+    state = State(settings=Settings(prompt=NEW_RATE))
+    answer = tester_message.read_reply(f"LOOP_EXPECTATION: test_price: {quoted}", state, "tree")
+    assert len(answer.confirmations) == count
 
 
 @pytest.mark.parametrize(

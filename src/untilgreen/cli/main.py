@@ -104,7 +104,8 @@ def _prepare_streams() -> None:
 
 
 def _refuse(error: BaseException, argv: list[str]) -> int:
-    if argv[:1] == ["verify"]:  # `loop verify` exits only 0 or 1, even for a bad -C
+    name_position = 2 if argv[:1] == ["-C"] else 0
+    if argv[name_position : name_position + 1] == ["verify"]:  # `loop verify` exits only 0 or 1, even for a bad -C
         common.refuse(error, as_json=False)
         return 1
     return common.refuse(error, as_json="--json" in _before_agent_args(argv))

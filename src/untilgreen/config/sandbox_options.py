@@ -26,7 +26,7 @@ def anchored(given: Mapping[str, Any], folder: Path) -> Options:
     return options
 
 
-def vet(settings: Settings, given: Options) -> Iterator[str]:
+def vet(settings: Settings) -> Iterator[str]:
     """Refuse options that do nothing, unless the sandbox was turned off on purpose. Yield any warnings."""
     if settings.sandbox is None and settings.hide:
         raise UsageError("--hide does nothing without the sandbox. Add --sandbox, or drop it.")

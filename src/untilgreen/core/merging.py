@@ -42,13 +42,18 @@ def _changes(lines: list[bytes], version: bytes) -> list[_Change]:
     return changes
 
 
+def _has_the_lines(text: bytes, lines: bytes) -> bool:
+    if not lines:  # a deletion
+        return not text
+    return b"\n" + lines in b"\n" + text
+
+
 def _combined(first: list[_Change], second: list[_Change]) -> list[_Change]:
     """List the changes in order. An editor may save a file that has the first edit already, which then counts once."""
     seconds_text = {(change.start, change.end): change.text for change in second}
     changes = []
     for change in first:
         other_text = seconds_text.get((change.start, change.end))
-        is_in_the_second = other_text == change.text or bool(change.text and other_text and change.text in other_text)
-        if not is_in_the_second:
+        if other_text is None or not _has_the_lines(other_text, change.text):
             changes.append(change)
     return sorted(changes + second, key=lambda change: (change.start, change.end))

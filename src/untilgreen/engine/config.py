@@ -123,7 +123,7 @@ def plan(
     settings = _with_agent(settings)
     anchored_layers = [sandbox_options.anchored(layer, cwd) for layer in layers]
     settings = consent.obtained(settings, given, [in_the_file, *anchored_layers], root)
-    warnings = [*_on_dropped_checks(in_the_file, given), *sandbox_options.vet(settings, given)]
+    warnings = [*_on_dropped_checks(in_the_file, given), *sandbox_options.vet(settings)]
     if settings.measure and settings.hidden_tests:
         settings = settings.updated({"hidden_tests": False})
         warnings.append("warning: a ratchet has no tester, so hidden-tests does not apply. --holdout CMD does.")

@@ -39,7 +39,7 @@ def trying_to(action: str, cure: str) -> Iterator[None]:
 
 
 def private_folder(*parts: str) -> Path:
-    """Make a folder under the state directory that only its owner can enter."""
+    """Make a folder under the state folder that only its owner can enter."""
     base = state_dir()
     folder = base.joinpath(*parts)
     if not os.path.isdir(folder):
@@ -47,7 +47,7 @@ def private_folder(*parts: str) -> Path:
             base.mkdir(0o700, parents=True, exist_ok=True)
             for depth in range(1, len(parts) + 1):
                 base.joinpath(*parts[:depth]).mkdir(0o700, exist_ok=True)
-            ignore = base / parts[0] / ".gitignore"  # in case the state directory lies in a repository
+            ignore = base / parts[0] / ".gitignore"  # in case the state folder lies in a repository
             if not ignore.exists():
                 ignore.write_text("*\n")
     return folder

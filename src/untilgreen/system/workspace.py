@@ -37,7 +37,7 @@ def key_for(name: str) -> str:
 
 class Workspace:
     def __init__(self, root: Path, scratch: Path | None = None) -> None:
-        """With a `scratch` folder for its snapshots, the workspace leaves no trace in the state directory."""
+        """With a `scratch` folder for its snapshots, the workspace leaves no trace in the state folder."""
         self.root = root
         self.folder = scratch or places.state_dir() / "workspaces" / key_for(str(root))
         # Called whenever files are snapshotted or replaced. A run has it raise Blocked: see engine.own_branch.

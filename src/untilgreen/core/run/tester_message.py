@@ -151,12 +151,17 @@ def claim_on(line: str, label: str) -> Claim | None:
 
 def _quotes_the_task(claim: str, state: State) -> bool:
     """Whether the claim holds a quotation from the task. Line breaks, capitals and backticks do not matter."""
-    quotation = re.search('["\u201c](.*\\w.*)["\u201d]', claim)
-    if quotation is None:
-        return False
+    # The longest reading allows for quotation marks in the task, and the shortest for several quotations.
+    longest = re.findall('["\u201c](.*\\w.*)["\u201d]', claim)
+    shortest = re.findall('["\u201c]([^"\u201c\u201d]*)["\u201d]', claim)
+    return _are_all_in_the_task(longest, state) or _are_all_in_the_task(shortest, state)
+
+
+def _are_all_in_the_task(quotations: list[str], state: State) -> bool:
     sources = [state.settings.task, *(remark.text for remark in state.remarks)]
-    words = _normalised(quotation[1])
-    return any(words in _normalised(source) for source in sources)
+    task = "\n".join(map(_normalised, sources))
+    has_words = any(re.search(r"\w", quotation) for quotation in quotations)
+    return has_words and all(_normalised(quotation) in task for quotation in quotations)
 
 
 def _normalised(words: str) -> str:

@@ -10,7 +10,7 @@ from untilgreen.core.done.outcome import DONE
 from untilgreen.core.events import Author, ChatEnded, ChatStarted, Idled, Remarked, Retasked, RoundStarted
 from untilgreen.core.run import messages
 from untilgreen.core.run.steps import Go
-from untilgreen.engine import accepting, config, inbox, job, loop, recovery
+from untilgreen.engine import accepting, config, consent, inbox, job, loop, recovery
 from untilgreen.engine.config import Plan
 from untilgreen.engine.context import Context
 from untilgreen.engine.ending.closing import notify
@@ -18,6 +18,7 @@ from untilgreen.engine.job import as_stop
 from untilgreen.engine.recovery import request_stop, take_over
 from untilgreen.engine.run import Run
 from untilgreen.engine.starting import start
+from untilgreen.judge.files import holdout_location
 from untilgreen.system import Journal, Workspace, key_for, places
 
 PAUSED = Interrupted(reason="Paused.")
@@ -141,7 +142,10 @@ class Gate:
         self._context = self._context._replace(**holdouts)
         with job.taking_over(journal):
             run = Run(journal, self._of_the_host())
-            recovery.settings_on_resume(run, given)
+            settings = recovery.settings_on_resume(run, given)
+            consent.require_no_new_key(settings)  # the host may have been started again, with a key
+            for command in filter(None, holdouts.values()):
+                holdout_location.vet(command, run.workspace.root, run.checkout.cwd)
             recovery.resume(run, given, recheck)
         self.run = run
 

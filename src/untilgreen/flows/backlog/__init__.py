@@ -32,7 +32,8 @@ class Contents(NamedTuple):
 
 def read(data: bytes, name: str) -> Contents:
     content = decode(data, name)
-    is_json = name.lower().endswith(".json") or re.match(r"\s*(\[\s*)?\{", content)
+    starts_like_json = re.match(r'\s*(\[\s*)?\{\s*["}]', content)  # a template's `{% raw %}` does not
+    is_json = name.lower().endswith(".json") or starts_like_json
     found = stories.read(content, name) if is_json else checklist.read(content, name)
     items = _leave_out_dependants(found.items)
     omissions = [Omission(item.line, item.title, item.left_out) for item in items if item.left_out]

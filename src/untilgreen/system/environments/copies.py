@@ -2,7 +2,7 @@
 
 A worktree never has a hard link to a file of the user's: a write through that link would change the user's
 environment, and with uv or pnpm the cache behind all their projects. Each installed file is copied once into a pool
-in the state directory instead, and worktrees link to that copy. Files that installers rewrite in place are not shared.
+in the state folder instead, and worktrees link to that copy. Files that installers rewrite in place are not shared.
 """
 
 import fcntl
@@ -18,7 +18,7 @@ from untilgreen.system import places
 from untilgreen.system.environments.relocation import Relocation
 from untilgreen.system.process.supervisor import Pulse
 
-POOL = "packages"  # in the state directory
+POOL = "packages"  # in the state folder
 _LARGEST_REWRITTEN = 2**20
 # The files directly inside these folders say what is installed and where the project is.
 _INSTALLERS_FOLDERS = {"node_modules", ".bin", "site-packages"}
