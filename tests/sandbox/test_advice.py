@@ -82,3 +82,13 @@ def test_a_message_may_come_in_two_reads_and_is_named_once(home):
 )
 def test_other_denials_get_no_advice(home, message):
     assert advice(home, message) == []
+
+
+def test_the_advice_does_not_depend_on_where_the_output_is_split(home):
+    (home / "papers").mkdir(exist_ok=True)
+    (home / "papers/thesis").touch()
+    output = f"rm: cannot remove '{home}/papers/thesis': Permission denied\n" + "more output\n" * 150
+    whole = advice(home, output)
+    assert whole == ["The sandbox refused the removal of HOME/papers/thesis. To allow it, add: --writable HOME/papers"]
+    for split in [*range(0, 200, 20), *range(690, 730, 4), *range(1390, 1430, 4)]:  # in the message, and at the cuts
+        assert advice(home, output[:split], output[split:]) == whole, split

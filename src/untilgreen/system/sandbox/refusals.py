@@ -102,7 +102,7 @@ class Watch:
 
     def read(self, data: bytes) -> None:
         recent = self._earlier + data
-        self._earlier = recent[-_LONGEST_MESSAGE:]
+        self._earlier = self._to_read_again(recent)
         lower_case = recent.lower()
         if self._error == LANDLOCK:
             for message, program in _NEEDS_PRIVILEGES.items():
@@ -118,6 +118,12 @@ class Watch:
                 return
             if self._is_the_policys_doing(refusal.path):
                 self._by_cure.setdefault(refusal.cure, refusal)
+
+    def _to_read_again(self, recent: bytes) -> bytes:
+        """Keep the end of the output. An error far from the end has been read whole, and may now lose its start."""
+        end = recent[-_LONGEST_MESSAGE:]
+        context = recent[-2 * _LONGEST_MESSAGE : -_LONGEST_MESSAGE]
+        return re.sub(re.escape(self._error.encode()), b"", context, flags=re.I) + end
 
     def _is_the_policys_doing(self, path: Path) -> bool:
         """Leave out what is frozen on purpose inside a writable folder, and what the user could not write either."""
