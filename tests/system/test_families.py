@@ -61,7 +61,7 @@ def leave_a_job(launch, family=None):
     """Leave an orphan that no census has seen, and that only its variables can tell."""
     launch.start("sleep 100 & echo $! >job", family).wait()
     job = launch.job()
-    wait_for(lambda: psutil.Process(job).name() == "sleep")
+    wait_for(lambda: psutil.Process(job).cmdline() == ["sleep", "100"])  # a starting program has its name first
     return job
 
 
@@ -145,6 +145,7 @@ def test_an_orphan_that_cannot_be_proved_ours_is_named_and_left(launch, hidden_v
 def test_an_orphan_whose_variables_show_it_a_stranger_is_not_named(launch, tmp_path):
     family = Family(MARKER, folder=tmp_path)
     job = leave_a_job(launch)
+    wait_for(psutil.Process(job).environ)
     assert family.end() == []
     assert alive(job)
 
